@@ -1,0 +1,67 @@
+#include "stretto/algorithms/label_smoothing.h"
+
+#include <utility>
+
+#include "stretto/autograd/ops.h"
+#include "support/check.h"
+
+namespace stretto::algorithms {
+namespace {
+
+/// The classes move from the last dimension, where `one_hot` puts them, to dimension 1.
+Tensor dense_targets(const Tensor& logits, const Tensor& labels) {
+  Shape order;
+  for (int dim = 0; dim < labels.dim(); ++dim) order.push_back(dim);
+  order.insert(std::min(1, labels.dim()), labels.dim());
+  return permute(one_hot(labels, logits.size(1), promote(logits.dtype(), DType::float32)), order);
+}
+
+class LabelSmoothing : public Algorithm {
+ public:
+  explicit LabelSmoothing(const LabelSmoothingOptions& options)
+      : options_(checked("label_smoothing", options)) {}
+
+  bool match(Event event, const State& /*state*/) const override {
+    return event == Event::before_loss || event == Event::after_loss;
+  }
+
+  void apply(Event event, State& state, Logger& /*logger*/) override {
+    Tensor& targets = state.batch.targets;
+    if (event == Event::before_loss) {
+      true_targets_ = std::exchange(targets, smooth_labels(state.outputs, targets, options_));
+    } else {
+      targets = std::exchange(true_targets_, {});
+    }
+  }
+
+ private:
+  LabelSmoothingOptions options_;
+  Tensor true_targets_;
+};
+
+}  // namespace
+
+std::vector<Option> LabelSmoothingOptions::describe() {
+  return {{"smoothing",
+           smoothing,
+           "The share of each target that is spread over all classes",
+           {.range = Range::between(0, 1), .aliases = {"alpha"}}}};
+}
+
+Tensor smooth_labels(const Tensor& logits, const Tensor& targets,
+                     const LabelSmoothingOptions& options) {
+  const double smoothing = checked("smooth_labels", options).smoothing;
+  require(logits.dim() >= 2, "smooth_labels: needs logits [N, K, ...], not shape {}",
+          logits.shape());
+  const Tensor dense = is_floating(targets.dtype()) ? targets : dense_targets(logits, targets);
+  require(dense.shape() == logits.shape(),
+          "smooth_labels: {} targets of shape {} do not fit logits of shape {}", targets.dtype(),
+          targets.shape(), logits.shape());
+  return dense * (1 - smoothing) + smoothing / static_cast<double>(logits.size(1));
+}
+
+AlgorithmPtr label_smoothing(const LabelSmoothingOptions& options) {
+  return std::make_shared<LabelSmoothing>(options);
+}
+
+}  // namespace stretto::algorithms

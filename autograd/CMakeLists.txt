@@ -1,0 +1,5 @@
+stretto_module(autograd
+  USES core runtime
+  SOURCES
+    arithmetic.cpp chain.cpp checks.cpp conversion.cpp convolution.cpp functions.cpp in_place.cpp
+    indexing.cpp losses.cpp matmul.cpp reduction.cpp shaping.cpp spatial.cpp tape.cpp)

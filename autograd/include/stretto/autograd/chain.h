@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "stretto/autograd/convolution.h"
+#include "stretto/core/tensor.h"
+
+namespace stretto {
+
+/// Every tensor is optional. Without running statistics, the batch's own are always used.
+struct BatchNormArguments {
+  Tensor weight{};
+  Tensor bias{};
+  Tensor running_mean{};
+  Tensor running_var{};
+  Tensor num_batches_tracked{};
+  bool training = true;   ///< Use the batch's statistics, and update the running ones in place.
+  double momentum = 0.1;  ///< The weight of the new batch in the running statistics.
+  double eps = 1e-5;
+};
+
+/// Normalizes each channel of x [N, C, ...].
+Tensor batch_norm(const Tensor& x, const BatchNormArguments& arguments);
+
+enum class Activation : uint8_t { none, relu };
+
+/// An optional convolution without a bias, then batch norm, then an activation.
+struct ChainStage {
+  Tensor conv_weight{};
+  ConvOptions conv{};
+  BatchNormArguments norm{};
+  Activation activation = Activation::none;
+};
+
+/// Runs images through the stages, adding `residual` before the last activation. The result is that
+/// of the separate operations, but what lies between them need never reach memory.
+Tensor conv_chain(const Tensor& x, const std::vector<ChainStage>& stages,
+                  const Tensor& residual = {});
+
+}  // namespace stretto

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "stretto/core/tensor.h"
+
+// Indices are tensors of any integer type. One outside its dimension is an error.
+namespace stretto {
+
+/// result[i][j] = x[index[i][j]][j], for `dim` 0.
+Tensor gather(const Tensor& x, int dim, const Tensor& index);
+/// A copy of `x` in which result[index[i][j]][j] += source[i][j], for `dim` 0.
+Tensor scatter_add(const Tensor& x, int dim, const Tensor& index, const Tensor& source);
+/// The slices along `dim` that a one-dimensional `index` lists.
+Tensor index_select(const Tensor& x, int dim, const Tensor& index);
+Tensor flip(const Tensor& x, int dim);
+/// Adds a last dimension of size `classes`. A negative label gives a row of zeros.
+Tensor one_hot(const Tensor& labels, int64_t classes, DType dtype = DType::float32);
+
+}  // namespace stretto

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "stretto/core/tensor.h"
+
+namespace stretto {
+
+enum class Reduction : uint8_t { mean, sum, none };
+
+struct CrossEntropyOptions {
+  Reduction reduction = Reduction::mean;
+  int64_t ignore_index =
+      -100;  ///< Targets with this label add no loss, and do not count in a mean.
+};
+
+/// logits are [N, K, ...]. targets are labels [N, ...], or probabilities shaped like the logits.
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
+                     const CrossEntropyOptions& options = {});
+
+// These take two tensors of one shape.
+
+/// Logarithms are limited to -100, so that certainty gives a finite loss.
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& targets,
+                            Reduction reduction = Reduction::mean);
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets,
+                                        Reduction reduction = Reduction::mean);
+Tensor mse_loss(const Tensor& predictions, const Tensor& targets,
+                Reduction reduction = Reduction::mean);
+
+}  // namespace stretto

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "stretto/core/tensor.h"
+
+namespace stretto {
+
+/// The matrix product over the last two dimensions, broadcast over the others. A vector counts as
+/// a row on the left and as a column on the right.
+Tensor matmul(const Tensor& a, const Tensor& b);
+
+/// x [..., in] × weightᵀ [in, out] + bias [out]
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+}  // namespace stretto

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "stretto/core/tensor.h"
+
+// Pooling, resizing and blurring of images [N, C, H, W].
+namespace stretto {
+
+struct MaxPoolOptions {
+  Size2d kernel_size = 2;
+  std::optional<Size2d> stride{};  ///< The kernel size, by default.
+  Size2d padding = 0;
+  Size2d dilation = 1;
+  bool ceil_mode = false;
+};
+
+Tensor max_pool2d(const Tensor& x, const MaxPoolOptions& options);
+
+struct AvgPoolOptions {
+  Size2d kernel_size = 2;
+  std::optional<Size2d> stride{};  ///< The kernel size, by default.
+  Size2d padding = 0;
+  bool ceil_mode = false;
+  bool count_include_pad = true;
+};
+
+Tensor avg_pool2d(const Tensor& x, const AvgPoolOptions& options);
+Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size);
+Tensor adaptive_max_pool2d(const Tensor& x, Size2d output_size);
+
+enum class Interpolation : uint8_t { nearest, bilinear };
+
+/// Give either `size` or `scale_factor`.
+struct InterpolateOptions {
+  std::optional<Size2d> size{};
+  std::optional<double> scale_factor{};
+  Interpolation mode = Interpolation::nearest;
+  bool align_corners = false;
+};
+
+Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
+
+/// Filters each channel with the outer product of (1, 2, 1) / 4, padding with zeros.
+Tensor blur2d(const Tensor& x, Size2d stride = 1);
+
+}  // namespace stretto

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "stretto/core/tensor.h"
+
+namespace stretto {
+
+/// Whether operations on the calling thread are recorded.
+bool is_grad_enabled();
+
+/// Turns recording on or off for the calling thread, until the end of the scope.
+class GradMode {
+ public:
+  explicit GradMode(bool enabled);
+  GradMode(const GradMode&) = delete;
+  GradMode& operator=(const GradMode&) = delete;
+  ~GradMode();
+
+ private:
+  bool previous_;
+};
+
+class NoGrad : public GradMode {
+ public:
+  NoGrad() : GradMode(false) {}
+};
+
+/// A tensor that a gradient will need. Reading it is an error if it has since been changed in
+/// place.
+class SavedTensor {
+ public:
+  SavedTensor() = default;
+  explicit SavedTensor(const Tensor& tensor);
+
+  /// Undefined if an undefined tensor was saved.
+  const Tensor& get() const;
+
+ private:
+  Tensor tensor_;
+  uint64_t version_ = 0;
+};
+
+struct BackwardContext {
+  std::vector<bool> needs{};  ///< For each input, whether its gradient is wanted.
+  bool retain_graph = false;  ///< If not, this is the last call, and what was saved may be dropped.
+};
+
+/// One for each input; undefined means zero. The tape converts each to its input's type, and sums
+/// it over the dimensions in which the input was broadcast.
+using Gradients = std::vector<Tensor>;
+using BackwardFunction =
+    std::function<Gradients(const Tensor& grad_output, const BackwardContext&)>;
+
+/// Defines a differentiable function: returns `output`, linked to `inputs` through `backward`,
+/// which runs without recording. The built-in operations are written the same way.
+///
+///     Tensor cube(const Tensor& x) {
+///       const Tensor value = x.detach();
+///       return record("cube", {x}, value * value * value,
+///                     [saved = SavedTensor(x)](const Tensor& grad, const BackwardContext&) {
+///                       return Gradients{grad * 3 * square(saved.get())};
+///                     });
+///     }
+Tensor record(std::string_view name, const std::vector<Tensor>& inputs, const Tensor& output,
+              BackwardFunction backward);
+
+/// Replaces the gradient of a tensor that no recorded operation made with a copy of `gradient`.
+void set_grad(const Tensor& leaf, const Tensor& gradient);
+
+/// Keeps the gradient of `leaf`, present or future, in `buffer`, which outlasts `clear_grad`.
+/// Optimizers use this to lay all gradients out in one block.
+void place_grad(const Tensor& leaf, const Tensor& buffer);
+
+}  // namespace stretto

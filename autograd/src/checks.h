@@ -1,0 +1,40 @@
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+#include "stretto/autograd/arithmetic.h"
+#include "stretto/autograd/convolution.h"
+#include "stretto/core/kernels/convolution.h"
+#include "stretto/core/kernels/elementwise.h"
+
+// What the operations share: checks of their arguments, and steps that are not recorded.
+namespace stretto {
+
+/// Undefined tensors are skipped.
+void check_same_device(std::string_view op, const Tensor& first,
+                       std::initializer_list<Tensor> others);
+void check_same_type_and_device(std::string_view op, const Tensor& first,
+                                std::initializer_list<Tensor> others);
+void check_floating(std::string_view op, const Tensor& x);
+/// Floating-point, [N, C, H, W] and not empty.
+void check_images(std::string_view op, const Tensor& x);
+void check_at_least(std::string_view op, std::string_view what, Size2d value, int64_t least);
+
+/// Checks a convolution's arguments, and returns the shape of its result.
+Shape conv_output_shape(std::string_view op, const Tensor& x, const Tensor& weight,
+                        const ConvOptions& options);
+kernels::ConvGeometry geometry_of(const ConvOptions& options);
+/// `weight` in one of the two layouts that kernels take.
+Tensor packed_weight(const Tensor& weight);
+
+/// Detached and channels-last; undefined if `x` is.
+Tensor as_images(const Tensor& x);
+/// Uninitialized and channels-last, with the type and device of `x`.
+Tensor new_images(const Shape& shape, const Tensor& x);
+
+/// Promotes, broadcasts and launches. The result goes to `output`, if that is defined.
+Tensor apply_binary(std::string_view op, kernels::BinaryOp kind, const Operand& a, const Operand& b,
+                    const Tensor& output = {});
+
+}  // namespace stretto

@@ -1,0 +1,70 @@
+#include "stretto/autograd/in_place.h"
+
+#include "checks.h"
+#include "stretto/autograd/conversion.h"
+#include "stretto/autograd/tape.h"
+#include "stretto/runtime/launch.h"
+#include "stretto/runtime/transfer.h"
+#include "support/check.h"
+#include "support/views.h"
+
+namespace stretto {
+namespace {
+
+void check_writable(std::string_view op, const Tensor& destination, bool source_requires_grad) {
+  require(
+      !is_grad_enabled() || !(destination.requires_grad() || source_requires_grad),
+      "{}: in-place changes have no gradient; assign a new tensor, as in x = x + y, or make the "
+      "change inside a NoGrad scope",
+      op);
+  for (int dim = 0; dim < destination.dim(); ++dim) {
+    require(destination.size(dim) <= 1 || destination.stride(dim) > 0,
+            "{}: the elements of this expanded tensor of shape {} share memory; clone() it first",
+            op, destination.shape());
+  }
+}
+
+/// A copy of `source`, if writing to `destination` could change it before it has been read.
+Tensor safe_to_read(const Tensor& source, const Tensor& destination) {
+  const bool is_same_view = source.offset() == destination.offset() &&
+                            source.shape() == destination.shape() &&
+                            source.strides() == destination.strides();
+  return source.storage() == destination.storage() && !is_same_view ? clone(source) : source;
+}
+
+void update(std::string_view op, kernels::BinaryOp kind, const Tensor& destination,
+            const Operand& operand) {
+  check_writable(op, destination, operand.tensor().requires_grad());
+  apply_binary(op, kind, destination,
+               operand.is_number() ? operand : safe_to_read(operand.tensor(), destination),
+               destination);
+}
+
+}  // namespace
+
+void copy_(const Tensor& destination, const Tensor& source) {
+  check_writable("copy_", destination, source.requires_grad());
+  require(views::broadcast("copy_", source.shape(), destination.shape()) == destination.shape(),
+          "copy_: shape {} does not fit shape {}", source.shape(), destination.shape());
+  transfer(views::expand(safe_to_read(source, destination), destination.shape()), destination);
+}
+
+void fill_(const Tensor& destination, double value) {
+  check_writable("fill_", destination, false);
+  launch(destination.device(), kernels::Fill{value, destination});
+}
+
+void operator+=(const Tensor& destination, const Operand& operand) {
+  update("+=", kernels::BinaryOp::add, destination, operand);
+}
+void operator-=(const Tensor& destination, const Operand& operand) {
+  update("-=", kernels::BinaryOp::subtract, destination, operand);
+}
+void operator*=(const Tensor& destination, const Operand& operand) {
+  update("*=", kernels::BinaryOp::multiply, destination, operand);
+}
+void operator/=(const Tensor& destination, const Operand& operand) {
+  update("/=", kernels::BinaryOp::divide, destination, operand);
+}
+
+}  // namespace stretto

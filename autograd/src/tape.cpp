@@ -1,0 +1,259 @@
+#include "stretto/autograd/tape.h"
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "stretto/autograd/conversion.h"
+#include "stretto/autograd/in_place.h"
+#include "stretto/autograd/reduction.h"
+#include "stretto/autograd/shaping.h"
+#include "stretto/core/storage.h"
+#include "stretto/runtime/factories.h"
+#include "support/autograd_slot.h"
+#include "support/check.h"
+#include "support/views.h"
+
+namespace stretto {
+namespace {
+
+thread_local bool grad_enabled = true;
+
+/// The way back to one input of an operation; `target` is null if it wants no gradient.
+struct Edge {
+  std::shared_ptr<AutogradSlot> target;
+  Shape shape;
+  Shape strides;
+  DType dtype{};
+};
+
+class Slot : public AutogradSlot {
+ public:
+  void backward(const Tensor& self, const BackwardOptions& options) final;
+};
+
+/// Gathers the gradient of a tensor that asked for one.
+class Leaf : public Slot {
+ public:
+  bool is_result() const override { return false; }
+  Tensor grad() const override { return has_grad_ ? buffer_ : Tensor(); }
+
+  void clear_grad() override {
+    has_grad_ = false;
+    if (!placed_) buffer_ = {};
+  }
+
+  void accumulate(const Tensor& gradient, const Shape& strides) {
+    const bool leaf_has_moved = buffer_.defined() && (buffer_.device() != gradient.device() ||
+                                                      buffer_.dtype() != gradient.dtype());
+    if (!buffer_.defined() || leaf_has_moved) {
+      const Tensor flat = empty({gradient.numel()}, options_of(gradient));
+      place(views::restride(flat, gradient.shape(), strides));
+      placed_ = false;
+    }
+    has_grad_ ? buffer_ += gradient : copy_(buffer_, gradient);
+    has_grad_ = true;
+  }
+
+  void place(const Tensor& buffer) {
+    if (has_grad_) copy_(buffer, buffer_);
+    buffer_ = buffer;
+    placed_ = true;
+  }
+
+ private:
+  Tensor buffer_;
+  bool has_grad_ = false;
+  bool placed_ = false;
+};
+
+/// One recorded operation.
+class Node : public Slot {
+ public:
+  Node(std::string_view name, std::vector<Edge> edges, BackwardFunction backward)
+      : name_(name), edges_(std::move(edges)), backward_(std::move(backward)) {}
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+
+  ~Node() override {
+    // Unlinked in a loop, because recursion down a long tape would overflow the stack.
+    backward_ = nullptr;
+    while (!edges_.empty()) {
+      const std::shared_ptr<AutogradSlot> target = std::move(edges_.back().target);
+      edges_.pop_back();
+      if (target.use_count() != 1 || !target->is_result()) continue;
+      std::vector<Edge>& inherited = static_cast<Node&>(*target).edges_;
+      std::move(inherited.begin(), inherited.end(), std::back_inserter(edges_));
+      inherited.clear();
+    }
+  }
+
+  bool is_result() const override { return true; }
+  Tensor grad() const override { return {}; }
+  void clear_grad() override {}
+
+  uint64_t sequence() const { return sequence_; }
+  const std::vector<Edge>& edges() const { return edges_; }
+
+  /// Gradients that fit their edges.
+  Gradients differentiate(const Tensor& grad_output, bool retain_graph) try {
+    require(backward_ != nullptr,
+            "an earlier backward pass released its activations; give that one retain_graph");
+    BackwardContext context{.retain_graph = retain_graph};
+    for (const Edge& edge : edges_) context.needs.push_back(edge.target != nullptr);
+    Gradients gradients = retain_graph ? backward_(grad_output, context)
+                                       : std::exchange(backward_, nullptr)(grad_output, context);
+    require(gradients.size() == edges_.size(), "it returned {} gradients for {} inputs",
+            gradients.size(), edges_.size());
+    for (size_t i = 0; i < edges_.size(); ++i) {
+      const bool is_used = edges_[i].target && gradients[i].defined();
+      gradients[i] = is_used ? fit(gradients[i], edges_[i]) : Tensor();
+    }
+    return gradients;
+  } catch (const Error& error) {
+    fail("backward of {}: {}", name_, error.what());
+  }
+
+ private:
+  static Tensor fit(const Tensor& gradient, const Edge& edge) {
+    const int added = gradient.dim() - edge.shape.size();
+    bool fits = added >= 0;
+    Shape broadcast_dims;
+    for (int dim = 0; fits && dim < gradient.dim(); ++dim) {
+      if (dim >= added && gradient.size(dim) == edge.shape[dim - added]) continue;
+      fits = dim < added || edge.shape[dim - added] == 1;
+      broadcast_dims.push_back(dim);
+    }
+    require(fits, "a gradient of shape {} does not fit an input of shape {}", gradient.shape(),
+            edge.shape);
+    if (broadcast_dims.empty()) return to(gradient.detach(), edge.dtype);
+    return to(reshape(sum(gradient, broadcast_dims), edge.shape), edge.dtype);
+  }
+
+  inline static std::atomic<uint64_t> nodes_made = 0;
+
+  uint64_t sequence_ = nodes_made++;
+  std::string name_;
+  std::vector<Edge> edges_;
+  BackwardFunction backward_;
+};
+
+Edge edge_to(const Tensor& input) {
+  if (!input.defined() || !input.requires_grad()) return {};
+  std::shared_ptr<AutogradSlot>& slot = input.autograd_slot();
+  if (!slot) slot = std::make_shared<Leaf>();
+  return {slot, input.shape(), views::dense_strides(input), input.dtype()};
+}
+
+Leaf& leaf_of(std::string_view op, const Tensor& x, const Tensor& gradient) {
+  require(x.shape() == gradient.shape() && x.dtype() == gradient.dtype(),
+          "{}: a {} gradient of shape {} does not fit a {} tensor of shape {}", op,
+          gradient.dtype(), gradient.shape(), x.dtype(), x.shape());
+  std::shared_ptr<AutogradSlot>& slot = x.autograd_slot();
+  if (!slot) slot = std::make_shared<Leaf>();
+  require(!slot->is_result(), "{}: the tensor is the result of a recorded operation", op);
+  return static_cast<Leaf&>(*slot);
+}
+
+/// Visits nodes from the newest to the oldest, so that each has had all its gradient by its turn.
+class BackwardPass {
+ public:
+  void deliver(const Edge& edge, const Tensor& gradient) {
+    if (!edge.target->is_result()) {
+      static_cast<Leaf&>(*edge.target).accumulate(gradient, edge.strides);
+      return;
+    }
+    auto node = std::static_pointer_cast<Node>(edge.target);
+    Waiting& entry = waiting_[node->sequence()];
+    entry = {std::move(node), entry.gradient.defined() ? entry.gradient + gradient : gradient};
+  }
+
+  void run(bool retain_graph) {
+    while (!waiting_.empty()) {
+      auto [node, gradient] = std::move(waiting_.extract(std::prev(waiting_.end())).mapped());
+      const Gradients gradients = node->differentiate(std::exchange(gradient, {}), retain_graph);
+      for (size_t i = 0; i < gradients.size(); ++i) {
+        if (gradients[i].defined()) deliver(node->edges()[i], gradients[i]);
+      }
+    }
+  }
+
+ private:
+  struct Waiting {
+    std::shared_ptr<Node> node;
+    Tensor gradient;
+  };
+
+  std::map<uint64_t, Waiting> waiting_;
+};
+
+void Slot::backward(const Tensor& self, const BackwardOptions& options) {
+  const NoGrad no_grad;
+  require(options.gradient.defined() || self.numel() == 1,
+          "backward: a tensor of shape {} needs a gradient to start from; reduce it to one value",
+          self.shape());
+  const Tensor seed = options.gradient.defined() ? options.gradient.detach() : ones_like(self);
+  require(seed.shape() == self.shape(), "backward: a gradient of shape {} does not fit shape {}",
+          seed.shape(), self.shape());
+  BackwardPass pass;
+  pass.deliver(edge_to(self), to(seed, self.dtype()));
+  pass.run(options.retain_graph);
+}
+
+}  // namespace
+
+bool is_grad_enabled() { return grad_enabled; }
+
+GradMode::GradMode(bool enabled) : previous_(std::exchange(grad_enabled, enabled)) {}
+
+GradMode::~GradMode() { grad_enabled = previous_; }
+
+SavedTensor::SavedTensor(const Tensor& tensor) {
+  if (!tensor.defined()) return;
+  tensor_ = tensor.detach();
+  version_ = tensor.storage()->version();
+}
+
+const Tensor& SavedTensor::get() const {
+  if (tensor_.defined()) {
+    require(
+        tensor_.storage()->version() == version_,
+        "it needs a {} tensor of shape {} that has been changed in place since the forward pass",
+        tensor_.dtype(), tensor_.shape());
+  }
+  return tensor_;
+}
+
+Tensor record(std::string_view name, const std::vector<Tensor>& inputs, const Tensor& output,
+              BackwardFunction backward) {
+  Tensor result = output.detach();
+  if (!grad_enabled || !is_floating(output.dtype())) return result;
+  std::vector<Edge> edges;
+  bool is_wanted = false;
+  for (const Tensor& input : inputs)
+    is_wanted |= edges.emplace_back(edge_to(input)).target != nullptr;
+  if (!is_wanted) return result;
+  if (!backward)
+    backward = [](const Tensor&, const BackwardContext&) -> Gradients {
+      fail("it has no gradient");
+    };
+  result.autograd_slot() = std::make_shared<Node>(name, std::move(edges), std::move(backward));
+  return result;
+}
+
+void set_grad(const Tensor& leaf, const Tensor& gradient) {
+  const NoGrad no_grad;
+  Leaf& slot = leaf_of("set_grad", leaf, gradient);
+  const Tensor source = to(gradient, leaf.device());
+  slot.clear_grad();
+  slot.accumulate(source, views::dense_strides(leaf));
+}
+
+void place_grad(const Tensor& leaf, const Tensor& buffer) {
+  const NoGrad no_grad;
+  leaf_of("place_grad", leaf, buffer).place(buffer);
+}
+
+}  // namespace stretto

@@ -1,0 +1,43 @@
+# Warnings and sanitizers for one of our own targets. None of it reaches a consumer's flags.
+function(stretto_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${STRETTO_WERROR}>:-Werror>
+    -fno-math-errno -fno-semantic-interposition)
+  if(STRETTO_SANITIZE)
+    target_compile_options(${target} PRIVATE
+      -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS)
+    target_link_options(${target} PUBLIC -fsanitize=address,undefined)
+  endif()
+endfunction()
+
+# Lets a target include core's private helpers, as "support/...".
+function(stretto_use_support target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+endfunction()
+
+# stretto_module(NAME USES modules... LINKS private libraries... SOURCES files under src/...)
+#
+# A module sees the headers of the modules that it uses, and no others.
+function(stretto_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS;SOURCES")
+  list(TRANSFORM arg_SOURCES PREPEND src/)
+  list(TRANSFORM arg_USES PREPEND stretto_)
+  set(target stretto_${name})
+  add_library(${target} STATIC ${arg_SOURCES})
+  add_library(stretto::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  target_include_directories(${target} PRIVATE src PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${target} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
+  stretto_use_support(${target})
+  stretto_configure(${target})
+  install(TARGETS ${target} EXPORT stretto)
+  # A back end's header is for the runtime alone.
+  if(NOT name STREQUAL "cpu")
+    install(DIRECTORY include/ TYPE INCLUDE)
+  endif()
+endfunction()

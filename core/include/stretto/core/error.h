@@ -1,0 +1,19 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace stretto {
+
+/// Every failure that Stretto reports. The message names the operation and the values at fault.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A wrong option, recipe or path: the caller can mend it without touching any data.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace stretto

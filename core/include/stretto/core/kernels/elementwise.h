@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+
+#include "stretto/core/tensor.h"
+
+// Operands have the shape of the output; broadcasting shows as a stride of 0. The output may be the
+// very same view as an operand, but does not overlap one otherwise.
+namespace stretto::kernels {
+
+struct Fill {
+  static constexpr const char* name = "fill";
+  double value = 0;
+  Tensor output{};
+};
+
+/// Converts between any two element types.
+struct Copy {
+  static constexpr const char* name = "copy";
+  Tensor input{};
+  Tensor output{};
+};
+
+enum class UnaryOp : uint8_t {
+  // For every type.
+  negate,
+  abs,
+  sign,
+  relu,
+  floor,
+  ceil,
+  round,
+  // For floating-point types.
+  exp,
+  expm1,
+  log,
+  log1p,
+  sqrt,
+  rsqrt,
+  sin,
+  cos,
+  tanh,
+  erf,
+  sigmoid,
+  gelu,
+  silu,
+  softplus,
+};
+
+struct Unary {
+  static constexpr const char* name = "unary";
+  UnaryOp op{};
+  Tensor input{};
+  Tensor output{};
+};
+
+enum class BinaryOp : uint8_t {
+  // For every type.
+  add,
+  subtract,
+  multiply,
+  maximum,
+  minimum,
+  // For floating-point types.
+  divide,
+  pow,
+  // `left` is the gradient of an activation's output, and `right` its input.
+  relu_backward,
+  gelu_backward,
+  silu_backward,
+};
+
+/// Operands have the output's type, but a 16-bit output may have a float32 scalar for one.
+struct Binary {
+  static constexpr const char* name = "binary";
+  BinaryOp op{};
+  Tensor left{};
+  Tensor right{};
+  Tensor output{};
+};
+
+enum class CompareOp : uint8_t { equal, not_equal, less, less_equal };
+
+/// Operands have one type, and the output is boolean.
+struct Compare {
+  static constexpr const char* name = "compare";
+  CompareOp op{};
+  Tensor left{};
+  Tensor right{};
+  Tensor output{};
+};
+
+struct Where {
+  static constexpr const char* name = "where";
+  Tensor condition{};
+  Tensor if_true{};
+  Tensor if_false{};
+  Tensor output{};
+};
+
+}  // namespace stretto::kernels

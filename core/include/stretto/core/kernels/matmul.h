@@ -1,0 +1,17 @@
+#pragma once
+
+#include "stretto/core/tensor.h"
+
+namespace stretto::kernels {
+
+/// output = left × right + bias, with no size 0. Each operand's matrices are row- or column-major,
+/// with any leading dimension and any batch stride, 0 included.
+struct Matmul {
+  static constexpr const char* name = "matmul";
+  Tensor left{};    ///< [B, M, K]
+  Tensor right{};   ///< [B, K, N]
+  Tensor bias{};    ///< [N], contiguous and optional.
+  Tensor output{};  ///< [B, M, N], contiguous.
+};
+
+}  // namespace stretto::kernels

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+#include "stretto/core/tensor.h"
+
+namespace stretto::kernels {
+
+enum class UpdateMethod : uint8_t { none, sgd, adam };
+
+/// How one parameter changes in this step.
+struct ParameterUpdate {
+  int64_t offset = 0;  ///< Of its first element in each flat buffer.
+  int64_t count = 0;
+  double lr = 0;
+  double shrink = 1;  ///< The weights are multiplied by this: decoupled decay.
+  double l2 = 0;      ///< This much of the weights is added to the gradient: coupled decay.
+  double beta1 = 0;   ///< SGD's momentum.
+  double beta2 = 0;
+  double dampening = 0;
+  double eps = 0;
+  UpdateMethod method{};  ///< `none` for a parameter without a gradient.
+  bool nesterov = false;
+  bool amsgrad = false;
+};
+
+/// Updates every parameter in one launch. The flat buffers are contiguous, and of one type.
+struct OptimizerStep {
+  static constexpr const char* name = "optimizer_step";
+  Tensor updates{};  ///< The bytes of one ParameterUpdate for each parameter, by rising offset.
+  Tensor steps{};    ///< int64: how often each parameter has been updated. The kernel counts.
+  Tensor weights{};
+  Tensor gradients{};
+  Tensor first_moments{};  ///< This and the next two are defined if some update needs them.
+  Tensor second_moments{};
+  Tensor max_second_moments{};
+  Tensor loss_scale{};  ///< An optional float32 scalar that the gradients are divided by.
+  Tensor overflowed{};  ///< An optional boolean scalar. It is set if a gradient is not finite, and
+                        ///< nothing else then changes.
+};
+
+}  // namespace stretto::kernels

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace stretto {
+
+enum class Severity : uint8_t { info, warning };
+
+using MessageHandler = std::function<void(Severity, std::string_view)>;
+
+/// Routes the library's notices and warnings, which are dropped until a handler is set. The handler
+/// may be called from any thread. Returns the one that it replaces.
+MessageHandler set_message_handler(MessageHandler handler);
+
+void send_message(Severity severity, std::string_view text);
+
+}  // namespace stretto

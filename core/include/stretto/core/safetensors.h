@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "stretto/core/tensor.h"
+
+namespace stretto {
+
+using StateDict = std::map<std::string, Tensor>;
+
+struct Safetensors {
+  StateDict tensors{};
+  std::map<std::string, std::string> metadata{};
+};
+
+/// Reads a file into host tensors. Its header, of at most 100 MB, is checked against its length
+/// before any tensor is allocated.
+Safetensors load_safetensors(const std::filesystem::path& path);
+
+/// Writes tensors of any layout and device in row-major order. The file appears whole or not at
+/// all.
+void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
+                      const std::map<std::string, std::string>& metadata = {});
+
+}  // namespace stretto

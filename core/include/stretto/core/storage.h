@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "stretto/core/device.h"
+
+namespace stretto {
+
+class Backend;
+
+/// A block of memory that any number of tensors view.
+class Storage {
+ public:
+  /// `release` runs when the last view has gone. `backend` may be null for host memory.
+  Storage(void* data, int64_t bytes, std::function<void(void*)> release, Device device = {},
+          Backend* backend = nullptr);
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage();
+
+  const std::byte* data() const { return data_; }
+  /// Counts as a change, which is how autograd notices writes to what it has saved.
+  std::byte* mutable_data() {
+    version_.fetch_add(1, std::memory_order_relaxed);
+    return data_;
+  }
+  uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  int64_t bytes() const { return bytes_; }
+  Device device() const { return device_; }
+  Backend* backend() const { return backend_; }
+
+ private:
+  std::byte* data_;
+  int64_t bytes_;
+  std::function<void(void*)> release_;
+  Device device_;
+  Backend* backend_;
+  std::atomic<uint64_t> version_ = 0;
+};
+
+struct MemoryStats {
+  int64_t allocated_bytes = 0;       ///< Held by live tensors.
+  int64_t peak_allocated_bytes = 0;  ///< The most that they have held.
+  int64_t reserved_bytes = 0;        ///< Taken from the system, the cache included.
+  int64_t system_allocations = 0;    ///< How often the system has been asked.
+};
+
+/// Uninitialized host memory from the caching allocator, aligned to 64 bytes.
+std::shared_ptr<Storage> allocate_host(int64_t bytes);
+
+}  // namespace stretto

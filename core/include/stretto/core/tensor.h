@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "stretto/core/device.h"
+#include "stretto/core/dtype.h"
+#include "stretto/core/shape.h"
+
+namespace stretto {
+
+class AutogradSlot;
+class Storage;
+struct BackwardOptions;
+
+/// A handle to a strided view of shared storage. Copies of a handle are the same tensor, and
+/// `const` protects the handle, not the elements. Operations are free functions.
+class Tensor {
+ public:
+  /// An undefined tensor, which stands for "none".
+  Tensor() = default;
+  /// A view of `storage`. Strides and offset count elements, and must stay inside it.
+  Tensor(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape, const Shape& strides,
+         int64_t offset = 0);
+
+  /// Uninitialized host memory.
+  static Tensor on_host(const Shape& shape, DType dtype, Layout layout = Layout::contiguous);
+
+  bool defined() const { return impl_ != nullptr; }
+  /// Whether both handles are the same tensor, not merely equal ones.
+  bool is(const Tensor& other) const { return impl_ == other.impl_; }
+
+  const Shape& shape() const;
+  const Shape& strides() const;
+  int dim() const { return shape().size(); }
+  /// Negative dimensions count from the end, here and in every operation.
+  int64_t size(int dim) const;
+  int64_t stride(int dim) const;
+  int64_t numel() const;
+  int64_t offset() const;
+  DType dtype() const;
+  Device device() const;
+  const std::shared_ptr<Storage>& storage() const;
+  bool is_contiguous(Layout layout = Layout::contiguous) const;
+
+  /// The first element, in the memory of the tensor's device. `T` must be its element type.
+  template <class T>
+  const T* data() const {
+    expect(dtype_of<T>());
+    return static_cast<const T*>(raw_data());
+  }
+  /// The same for writing. Each call counts as an in-place change.
+  template <class T>
+  T* mutable_data() const {
+    expect(dtype_of<T>());
+    return static_cast<T*>(mutable_raw_data());
+  }
+  const void* raw_data() const;
+  void* mutable_raw_data() const;
+
+  /// The only element, converted to `T`. Waits for the device.
+  template <class T = double>
+  T item() const {
+    T value{};
+    read(dtype_of<T>(), &value, 1);
+    return value;
+  }
+  /// All elements in row-major order, converted to `T`. Waits for the device.
+  template <class T = float>
+  std::vector<T> to_vector() const {
+    if constexpr (std::is_same_v<T, bool>) {
+      const std::vector<double> numbers = to_vector<double>();
+      return std::vector<bool>(numbers.begin(), numbers.end());
+    } else {
+      std::vector<T> values(static_cast<size_t>(numel()));
+      read(dtype_of<T>(), values.data(), numel());
+      return values;
+    }
+  }
+
+  bool requires_grad() const;
+  /// Asks for, or stops, gradients for a tensor that no recorded operation made.
+  Tensor set_requires_grad(bool wanted = true) const;
+  /// The accumulated gradient; undefined if none has arrived since `clear_grad`.
+  Tensor grad() const;
+  void clear_grad() const;
+  /// Adds the gradient of this tensor to that of every tensor that asked for one.
+  void backward() const;
+  void backward(const BackwardOptions& options) const;
+  /// The same elements, cut off from the tape.
+  Tensor detach() const;
+
+  /// Points every copy of this handle at the elements of `other`, which has the same shape. This is
+  /// how a parameter moves while optimizers and modules keep hold of it.
+  void set_data(const Tensor& other) const;
+
+  /// Belongs to the autograd module.
+  std::shared_ptr<AutogradSlot>& autograd_slot() const;
+
+ private:
+  struct Impl;
+
+  Impl& impl() const;
+  void expect(DType dtype) const;
+  void read(DType dtype, void* values, int64_t count) const;
+
+  std::shared_ptr<Impl> impl_;
+};
+
+struct BackwardOptions {
+  Tensor gradient{};          ///< Of the tensor itself; needed unless it has one element.
+  bool retain_graph = false;  ///< Keep saved activations for another backward pass.
+};
+
+/// A host tensor holding a copy of `values`, in row-major order; one-dimensional by default.
+template <class T>
+Tensor tensor(const std::vector<T>& values, const Shape& shape);
+
+template <class T>
+Tensor tensor(const std::vector<T>& values) {
+  return tensor(values, {static_cast<int64_t>(values.size())});
+}
+
+template <class T>
+Tensor tensor(std::initializer_list<T> values) {
+  return tensor(std::vector<T>(values));
+}
+
+template <class T>
+Tensor tensor(std::initializer_list<T> values, const Shape& shape) {
+  return tensor(std::vector<T>(values), shape);
+}
+
+/// Type, shape and the first few elements.
+std::string to_string(const Tensor& tensor);
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+}  // namespace stretto

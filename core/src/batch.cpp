@@ -1,0 +1,12 @@
+#include "stretto/core/batch.h"
+
+namespace stretto {
+
+Batch Batch::map(const std::function<Tensor(const Tensor&)>& function) const {
+  const auto apply = [&](const Tensor& part) { return part.defined() ? function(part) : part; };
+  Batch result{.inputs = apply(inputs), .targets = apply(targets)};
+  for (const auto& [name, extra] : extras) result.extras.emplace(name, apply(extra));
+  return result;
+}
+
+}  // namespace stretto

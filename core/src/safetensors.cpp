@@ -1,0 +1,182 @@
+#include "stretto/core/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "support/check.h"
+#include "support/files.h"
+#include "support/host_copy.h"
+#include "support/text.h"
+
+namespace stretto {
+namespace {
+
+using nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+
+constexpr int64_t length_bytes = 8;
+constexpr uint64_t longest_header = 100'000'000;
+constexpr int deepest_header = 3;
+constexpr const char* metadata_key = "__metadata__";
+constexpr std::array<std::string_view, 8> dtype_codes{"BOOL", "U8",   "I32", "I64",
+                                                      "F16",  "BF16", "F32", "F64"};
+
+struct Entry {
+  std::string name;
+  DType dtype{};
+  Shape shape;
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+Shape read_counts(const json& description, const char* key) {
+  const auto list = description.find(key);
+  require(list != description.end() && list->is_array(), "it has no list '{}'", key);
+  Shape counts;
+  for (const json& count : *list) {
+    if (!count.is_number_unsigned() || count.get<int64_t>() < 0) {
+      fail("'{}' holds {}", key, in_quotes(count.dump()));
+    }
+    counts.push_back(count.get<int64_t>());
+  }
+  return counts;
+}
+
+Entry read_entry(const std::string& name, const json& description, int64_t data_bytes) try {
+  require(
+      description.is_object() && description.contains("dtype") && description["dtype"].is_string(),
+      "it has no 'dtype'");
+  const auto code = description["dtype"].get<std::string>();
+  const auto* known = std::ranges::find(dtype_codes, code);
+  require(known != dtype_codes.end(), "its type {} is not supported", in_quotes(code));
+  const auto dtype = static_cast<DType>(known - dtype_codes.begin());
+
+  const Shape shape = read_counts(description, "shape");
+  const Shape range = read_counts(description, "data_offsets");
+  require(range.size() == 2 && range[0] <= range[1], "its offsets are {}", range);
+  const int64_t bytes = shape.numel() * size_of(dtype);
+  require(range[1] - range[0] == bytes, "{} of shape {} takes {} bytes, but its offsets span {}",
+          dtype, shape, bytes, range[1] - range[0]);
+  require(range[1] <= data_bytes, "it ends at byte {} of {}; the file is truncated", range[1],
+          data_bytes);
+  return {name, dtype, shape, range[0], range[1]};
+} catch (const Error& error) {
+  fail("tensor {}: {}", in_quotes(name), error.what());
+}
+
+json read_header(File& file, int64_t& data_bytes) {
+  const int64_t file_bytes = file.size();
+  require(file_bytes >= length_bytes, "it has only {} bytes", file_bytes);
+  uint64_t length = 0;
+  file.read(&length, length_bytes);
+  require(length <= static_cast<uint64_t>(file_bytes - length_bytes),
+          "its header claims {} bytes, but the file has {}; it is truncated, or not safetensors",
+          length, file_bytes);
+  require(length <= longest_header, "its header has {} bytes, and the limit is {}", length,
+          longest_header);
+  std::string text(length, ' ');
+  file.read(text.data(), std::ssize(text));
+  data_bytes = file_bytes - length_bytes - std::ssize(text);
+
+  const auto limit_depth = [](int depth, json::parse_event_t, json&) {
+    require(depth <= deepest_header, "its header is nested too deeply");
+    return true;
+  };
+  json header = json::parse(text, limit_depth, /*allow_exceptions=*/false);
+  require(header.is_object(), "its header is not a JSON object");
+  return header;
+}
+
+/// Tensors that tile the data exactly cannot make a small file claim much memory.
+void sort_and_check_coverage(std::vector<Entry>& entries, int64_t data_bytes) {
+  std::ranges::sort(entries, {},
+                    [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  int64_t position = 0;
+  for (const Entry& entry : entries) {
+    require(entry.begin == position, "tensor {} starts at byte {}, but the one before ends at {}",
+            in_quotes(entry.name), entry.begin, position);
+    position = entry.end;
+  }
+  require(position == data_bytes, "its tensors take {} bytes, but {} follow the header", position,
+          data_bytes);
+}
+
+Safetensors read_safetensors(File& file) {
+  int64_t data_bytes = 0;
+  const json header = read_header(file, data_bytes);
+  Safetensors result;
+  std::vector<Entry> entries;
+  for (const auto& [name, value] : header.items()) {
+    if (name != metadata_key) {
+      entries.push_back(read_entry(name, value, data_bytes));
+      continue;
+    }
+    for (const auto& [key, text] : value.items()) {
+      require(text.is_string(), "its metadata {} is not text", in_quotes(key));
+      result.metadata[key] = text.get<std::string>();
+    }
+  }
+  sort_and_check_coverage(entries, data_bytes);
+
+  for (const Entry& entry : entries) {
+    const Tensor tensor = Tensor::on_host(entry.shape, entry.dtype);
+    auto* bytes = static_cast<uint8_t*>(tensor.mutable_raw_data());
+    file.read(bytes, entry.end - entry.begin);
+    if (entry.dtype == DType::boolean) {
+      std::replace_if(bytes, bytes + tensor.numel(), [](uint8_t byte) { return byte > 1; }, 1);
+    }
+    result.tensors[entry.name] = tensor;
+  }
+  return result;
+}
+
+}  // namespace
+
+Safetensors load_safetensors(const std::filesystem::path& path) {
+  File file(path, "rb");
+  try {
+    return read_safetensors(file);
+  } catch (const Error& error) {
+    fail("cannot read {}: {}", path.string(), error.what());
+  }
+}
+
+void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
+                      const std::map<std::string, std::string>& metadata) {
+  require(!tensors.contains(metadata_key), "no tensor may be called {}", metadata_key);
+  // The widest types go first, so that each tensor is aligned for readers that map the file.
+  std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
+  std::ranges::stable_sort(ordered, {},
+                           [](const auto& item) { return -size_of(item.second.dtype()); });
+
+  json header = json::object();
+  if (!metadata.empty()) header[metadata_key] = metadata;
+  int64_t position = 0;
+  for (const auto& [name, tensor] : ordered) {
+    const int64_t end = position + tensor.numel() * size_of(tensor.dtype());
+    header[name] = {{"dtype", dtype_codes.at(static_cast<size_t>(tensor.dtype()))},
+                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+                    {"data_offsets", {position, end}}};
+    position = end;
+  }
+  std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
+  text.resize(round_up(std::ssize(text), length_bytes), ' ');
+
+  AtomicFile file(path);
+  const auto length = std::bit_cast<std::array<char, length_bytes>>(uint64_t{text.size()});
+  file.write({length.data(), length.size()});
+  file.write(text);
+  for (const auto& [name, tensor] : ordered) {
+    const Tensor packed = Tensor::on_host(tensor.shape(), tensor.dtype());
+    host_copy(fetch_to_host(tensor), packed);
+    file.write({static_cast<const char*>(packed.raw_data()),
+                static_cast<size_t>(packed.numel() * size_of(packed.dtype()))});
+  }
+  file.commit();
+}
+
+}  // namespace stretto

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <set>
+#include <tuple>
+
+#include "stretto/core/storage.h"
+
+namespace stretto {
+
+/// Takes large segments from the system and keeps them. A request gets the front of the smallest
+/// free block that fits, and a freed block merges with its neighbours, so memory that held one
+/// image size serves the next. It never touches the memory, which may be a device's.
+class CachingAllocator {
+ public:
+  struct System {
+    std::function<std::byte*(int64_t bytes)> allocate;  ///< Null when there is no more.
+    std::function<void(std::byte*, int64_t bytes)> release;
+    int64_t alignment = 64;
+  };
+
+  explicit CachingAllocator(System system) : system_(std::move(system)) {}
+  CachingAllocator(const CachingAllocator&) = delete;
+  CachingAllocator& operator=(const CachingAllocator&) = delete;
+  ~CachingAllocator() { empty_cache(); }
+
+  std::byte* allocate(int64_t bytes);
+  void release(std::byte* address);
+  /// Returns the segments of which nothing is in use.
+  void empty_cache();
+  MemoryStats stats() const;
+
+ private:
+  struct Block {
+    int64_t bytes;
+    std::byte* segment;
+    bool small;  // Small blocks have segments of their own, lest they pin large ones.
+    bool free;
+  };
+  using Blocks = std::map<std::byte*, Block>;
+  using FreeKey = std::tuple<bool, int64_t, std::byte*>;
+
+  static FreeKey key(const Blocks::value_type& entry);
+  Blocks::iterator add_segment(int64_t bytes, bool small);
+  void absorb_next(Blocks::iterator block);
+  void release_unused_segments();
+
+  System system_;
+  mutable std::mutex mutex_;
+  Blocks blocks_;
+  std::set<FreeKey> free_;
+  MemoryStats stats_;
+};
+
+/// The allocator behind `allocate_host`.
+CachingAllocator& host_allocator();
+
+}  // namespace stretto

@@ -1,0 +1,120 @@
+#include "support/files.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "support/check.h"
+
+namespace stretto {
+namespace fs = std::filesystem;
+namespace {
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+fs::path partial_name(const fs::path& path) {
+  static std::atomic<int> count = 0;
+  make_directories(path.parent_path());
+  return fmt::format("{}.{}-{}.partial", path.string(), getpid(), count++);
+}
+
+}  // namespace
+
+fs::path expand_home(const fs::path& path) {
+  const std::string& text = path.native();
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || (text != "~" && !text.starts_with("~/"))) return path;
+  return home + text.substr(1);
+}
+
+File::File(const fs::path& path, const char* mode)
+    : name_(expand_home(path).string()), file_(std::fopen(name_.c_str(), mode)) {
+  if (mode[0] != 'r') {
+    check(file_ != nullptr, "create");
+    return;
+  }
+  if (file_ == nullptr) fail<UsageError>("cannot open {}: {}", name_, last_error());
+  require<UsageError>(!fs::is_directory(name_), "cannot open {}: it is a directory", name_);
+}
+
+void File::check(bool succeeded, std::string_view action) const {
+  if (!succeeded) fail("cannot {} {}: {}", action, name_, last_error());
+}
+
+int64_t File::size() const {
+  struct stat status{};
+  check(fstat(fileno(file_.get()), &status) == 0, "examine");
+  return status.st_size;
+}
+
+void File::seek(int64_t position) { check(fseeko(file_.get(), position, SEEK_SET) == 0, "read"); }
+
+int64_t File::read_some(void* destination, int64_t bytes) {
+  if (bytes == 0) return 0;
+  const size_t count = std::fread(destination, 1, bytes, file_.get());
+  check(std::ferror(file_.get()) == 0, "read");
+  return static_cast<int64_t>(count);
+}
+
+void File::read(void* destination, int64_t bytes) {
+  require(read_some(destination, bytes) == bytes, "{} ends too soon", name_);
+}
+
+void File::write(std::string_view bytes) {
+  if (bytes.empty()) return;
+  check(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size(), "write");
+}
+
+void File::flush() { check(std::fflush(file_.get()) == 0, "write"); }
+
+void File::sync() {
+  flush();
+  check(fsync(fileno(file_.get())) == 0, "write");
+}
+
+AtomicFile::AtomicFile(const fs::path& path)
+    : path_(expand_home(path)), partial_(partial_name(path_)), file_(partial_, "wb") {}
+
+AtomicFile::~AtomicFile() {
+  std::error_code ignored;
+  fs::remove(partial_, ignored);
+}
+
+void AtomicFile::commit() {
+  file_.sync();
+  std::error_code error;
+  fs::rename(partial_, path_, error);
+  require(!error, "cannot write {}: {}", path_.string(), error.message());
+}
+
+std::string read_file(const fs::path& path, int64_t limit) {
+  File file(path, "rb");
+  std::string content;
+  std::array<char, 16384> block{};
+  while (const int64_t count = file.read_some(block.data(), block.size())) {
+    content.append(block.data(), count);
+    require<UsageError>(std::ssize(content) <= limit, "{} is longer than the limit of {} bytes",
+                        path.string(), limit);
+  }
+  return content;
+}
+
+void write_file(const fs::path& path, std::string_view content) {
+  AtomicFile file(path);
+  file.write(content);
+  file.commit();
+}
+
+void make_directories(const fs::path& path) {
+  if (path.empty()) return;
+  std::error_code error;
+  fs::create_directories(path, error);
+  require<UsageError>(!error, "cannot create the directory {}: {}", path.string(), error.message());
+}
+
+}  // namespace stretto

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace stretto {
+
+/// Replaces a leading "~" with the home directory, as a shell would have.
+std::filesystem::path expand_home(const std::filesystem::path& path);
+
+/// A file that reports each failure with its name.
+class File {
+ public:
+  /// `mode` is fopen's. A file that cannot be opened for reading is a UsageError.
+  File(const std::filesystem::path& path, const char* mode);
+
+  int64_t size() const;
+  void seek(int64_t position);
+  /// Returns how many bytes there were, which is fewer than asked only at the end.
+  int64_t read_some(void* destination, int64_t bytes);
+  void read(void* destination, int64_t bytes);
+  void write(std::string_view bytes);
+  void flush();
+  /// Flushes all the way to the disk.
+  void sync();
+
+ private:
+  struct Closer {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+  };
+
+  void check(bool succeeded, std::string_view action) const;
+
+  std::string name_;
+  std::unique_ptr<std::FILE, Closer> file_;
+};
+
+/// Written under another name, so that `path` holds either its old content or all of the new.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::filesystem::path& path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes) { file_.write(bytes); }
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path partial_;
+  File file_;
+};
+
+/// All of a file or pipe, which is refused as soon as it proves longer than `limit` bytes.
+std::string read_file(const std::filesystem::path& path, int64_t limit);
+/// Atomically, making the directories that are missing.
+void write_file(const std::filesystem::path& path, std::string_view content);
+void make_directories(const std::filesystem::path& path);
+
+}  // namespace stretto

@@ -1,0 +1,155 @@
+#include "stretto/core/tensor.h"
+
+#include <algorithm>
+#include <ostream>
+#include <utility>
+
+#include "stretto/core/storage.h"
+#include "support/autograd_slot.h"
+#include "support/check.h"
+#include "support/host_copy.h"
+#include "support/views.h"
+
+namespace stretto {
+
+struct Tensor::Impl {
+  std::shared_ptr<Storage> storage;
+  Shape shape;
+  Shape strides;
+  int64_t offset = 0;
+  int64_t numel = 0;
+  DType dtype{};
+  bool wants_grad = false;
+  std::shared_ptr<AutogradSlot> autograd;
+};
+
+Tensor::Tensor(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape,
+               const Shape& strides, int64_t offset) {
+  require(storage != nullptr, "Tensor: the storage is null");
+  require(shape.size() == strides.size(), "Tensor: shape {} does not go with strides {}", shape,
+          strides);
+  const int64_t capacity = storage->bytes() / size_of(dtype);
+  require(offset >= 0 && views::extent(shape, strides) <= capacity - offset,
+          "Tensor: shape {} with strides {} at offset {} does not fit in {} elements", shape,
+          strides, offset, capacity);
+  impl_ = std::make_shared<Impl>(
+      Impl{std::move(storage), shape, strides, offset, shape.numel(), dtype, false, nullptr});
+}
+
+Tensor Tensor::on_host(const Shape& shape, DType dtype, Layout layout) {
+  return {allocate_host(shape.numel() * size_of(dtype)), dtype, shape, strides_for(shape, layout)};
+}
+
+Tensor::Impl& Tensor::impl() const {
+  require(defined(), "an undefined tensor was used");
+  return *impl_;
+}
+
+const Shape& Tensor::shape() const { return impl().shape; }
+const Shape& Tensor::strides() const { return impl().strides; }
+int64_t Tensor::size(int dim) const { return shape()[wrap_dim("size", dim, shape())]; }
+int64_t Tensor::stride(int dim) const { return strides()[wrap_dim("stride", dim, shape())]; }
+int64_t Tensor::numel() const { return impl().numel; }
+int64_t Tensor::offset() const { return impl().offset; }
+DType Tensor::dtype() const { return impl().dtype; }
+Device Tensor::device() const { return storage()->device(); }
+const std::shared_ptr<Storage>& Tensor::storage() const { return impl().storage; }
+
+bool Tensor::is_contiguous(Layout layout) const {
+  return views::same_strides(shape(), strides(), strides_for(shape(), layout));
+}
+
+const void* Tensor::raw_data() const { return storage()->data() + offset() * size_of(dtype()); }
+
+void* Tensor::mutable_raw_data() const {
+  return storage()->mutable_data() + offset() * size_of(dtype());
+}
+
+void Tensor::expect(DType dtype) const {
+  require(dtype == this->dtype(), "data: the tensor holds {}, not {}", this->dtype(), dtype);
+}
+
+void Tensor::read(DType dtype, void* values, int64_t count) const {
+  require(numel() == count, "item: a tensor of shape {} is not a single value", shape());
+  const auto borrowed = std::make_shared<Storage>(values, count * size_of(dtype), nullptr);
+  host_copy(fetch_to_host(*this), Tensor(borrowed, dtype, shape(), strides_for(shape())));
+}
+
+bool Tensor::requires_grad() const {
+  return impl().wants_grad || (impl_->autograd && impl_->autograd->is_result());
+}
+
+Tensor Tensor::set_requires_grad(bool wanted) const {
+  require(!impl().autograd || !impl_->autograd->is_result(),
+          "set_requires_grad: the tensor is the result of a recorded operation; detach() it first");
+  require(!wanted || is_floating(dtype()), "set_requires_grad: a {} tensor has no gradient",
+          dtype());
+  impl_->wants_grad = wanted;
+  return *this;
+}
+
+Tensor Tensor::grad() const { return impl().autograd ? impl_->autograd->grad() : Tensor(); }
+
+void Tensor::clear_grad() const {
+  if (impl().autograd) impl_->autograd->clear_grad();
+}
+
+void Tensor::backward() const { backward({}); }
+
+void Tensor::backward(const BackwardOptions& options) const {
+  require(
+      requires_grad() && impl_->autograd,
+      "backward: this {} tensor of shape {} has no gradient: it was not computed, with gradients "
+      "enabled, from a tensor that requires one",
+      dtype(), shape());
+  impl_->autograd->backward(*this, options);
+}
+
+Tensor Tensor::detach() const { return views::restride(*this, shape(), strides()); }
+
+void Tensor::set_data(const Tensor& other) const {
+  require(shape() == other.shape(), "set_data: shape {} cannot replace {}", other.shape(), shape());
+  impl_->storage = other.storage();
+  impl_->strides = other.strides();
+  impl_->offset = other.offset();
+  impl_->dtype = other.dtype();
+}
+
+std::shared_ptr<AutogradSlot>& Tensor::autograd_slot() const { return impl().autograd; }
+
+template <class T>
+Tensor tensor(const std::vector<T>& values, const Shape& shape) {
+  require(shape.numel() == std::ssize(values), "tensor: {} values do not fill shape {}",
+          values.size(), shape);
+  Tensor result = Tensor::on_host(shape, dtype_of<T>());
+  std::copy(values.begin(), values.end(), result.mutable_data<T>());
+  return result;
+}
+
+template Tensor tensor(const std::vector<bool>&, const Shape&);
+template Tensor tensor(const std::vector<uint8_t>&, const Shape&);
+template Tensor tensor(const std::vector<int32_t>&, const Shape&);
+template Tensor tensor(const std::vector<int64_t>&, const Shape&);
+template Tensor tensor(const std::vector<Float16>&, const Shape&);
+template Tensor tensor(const std::vector<BFloat16>&, const Shape&);
+template Tensor tensor(const std::vector<float>&, const Shape&);
+template Tensor tensor(const std::vector<double>&, const Shape&);
+
+std::string to_string(const Tensor& tensor) {
+  if (!tensor.defined()) return "undefined";
+  constexpr size_t shown = 16;
+  const std::vector<double> values = tensor.to_vector<double>();
+  std::string text;
+  for (size_t i = 0; i < std::min(values.size(), shown); ++i) {
+    text += fmt::format("{}{:.{}g}", i > 0 ? ", " : "", values[i],
+                        is_floating(tensor.dtype()) ? 6 : 19);
+  }
+  return fmt::format("{}{} on {} {{{}{}}}", tensor.dtype(), tensor.shape(), tensor.device(), text,
+                     values.size() > shown ? ", ..." : "");
+}
+
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
+  return stream << to_string(tensor);
+}
+
+}  // namespace stretto

@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include "axis_taps.h"
+#include "families.h"
+#include "threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/resample.cpp"
+#include <hwy/foreach_target.h>
+
+#include "simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// Sums the blocks of `length` floats that `taps` pick from `blocks`.
+HWY_INLINE void mix(const std::vector<Tap>& taps, const float* blocks, int64_t length,
+                    float* result) {
+  for (int64_t i = 0; i < length; i += lanes) {
+    const int64_t count = std::min(lanes, length - i);
+    Vec total = zero();
+    for (const Tap& tap : taps) {
+      total = hn::MulAdd(splat(static_cast<float>(tap.weight)),
+                         load(blocks + tap.index * length + i, count), total);
+    }
+    store(total, result + i, count);
+  }
+}
+
+/// Each output row mixes whole input rows into one, and then that row's pixels.
+void resample_rows(const kernels::Resample& k, const ResampleTaps& taps, int64_t begin,
+                   int64_t end) {
+  const int64_t channels = k.input.size(1);
+  const int64_t input_row = k.input.size(3) * channels;
+  const int64_t input_image = k.input.size(2) * input_row;
+  const int64_t height = k.output.size(2);
+  const int64_t width = k.output.size(3);
+  const auto* input = k.input.data<float>();
+  auto* output = k.output.mutable_data<float>();
+  const Scratch mixed(input_row);
+  for (int64_t row = begin; row < end; ++row) {
+    mix(taps.vertical[row % height], input + row / height * input_image, input_row, mixed.data());
+    for (int64_t j = 0; j < width; ++j) {
+      mix(taps.horizontal[j], mixed.data(), channels, output + (row * width + j) * channels);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace stretto::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::cpu::simd {
+namespace {
+
+HWY_EXPORT(resample_rows);
+
+void resample(const kernels::Resample& k, Stream /*stream*/) {
+  const ResampleTaps taps(k);
+  const int64_t rows = k.output.size(0) * k.output.size(2);
+  parallel_ranges(rows, (k.input.numel() + k.output.numel()) / rows,
+                  [&](int64_t begin, int64_t end) {
+                    HWY_DYNAMIC_DISPATCH(resample_rows)(k, taps, begin, end);
+                  });
+}
+
+}  // namespace
+
+void add_resample(kernels::Table& table) {
+  table.add<kernels::Resample>({
+      .name = "simd",
+      .claims = [](const kernels::Resample& k) { return k.input.dtype() == DType::float32; },
+      .run = resample,
+  });
+}
+
+}  // namespace stretto::cpu::simd
+#endif

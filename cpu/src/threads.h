@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+// Work is divided by its size and the thread count alone, so that results never depend on timing.
+namespace stretto::cpu {
+
+/// How many threads `items` are worth, if each takes about `cost` simple operations.
+int parts_for(int64_t items, int64_t cost);
+
+/// Divides [0, items) into `parts` ranges, and calls `work(part, begin, end)` for each, in
+/// parallel. An exception from any of them reaches the caller.
+void parallel_parts(int64_t items, int parts,
+                    const std::function<void(int, int64_t, int64_t)>& work);
+
+/// Calls `work(begin, end)` on ranges that cover [0, items).
+template <class Work>
+void parallel_ranges(int64_t items, int64_t cost, const Work& work) {
+  parallel_parts(items, parts_for(items, cost),
+                 [&](int /*part*/, int64_t begin, int64_t end) { work(begin, end); });
+}
+
+/// Calls `work(i)` for each i in [0, items).
+template <class Work>
+void parallel_for(int64_t items, int64_t cost, const Work& work) {
+  parallel_ranges(items, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) work(i);
+  });
+}
+
+/// Lends our thread count to a library that asks OpenMP for it, and then restores the host's.
+class LibraryThreads {
+ public:
+  LibraryThreads();
+  LibraryThreads(const LibraryThreads&) = delete;
+  LibraryThreads& operator=(const LibraryThreads&) = delete;
+  ~LibraryThreads();
+
+ private:
+  int previous_;
+};
+
+}  // namespace stretto::cpu

@@ -1,0 +1,13 @@
+stretto_module(data
+  USES core runtime
+  LINKS Threads::Threads LibArchive::LibArchive
+  SOURCES
+    archives.cpp cifar.cpp dataset.cpp dataset_files.cpp labelled_images.cpp loader.cpp mnist.cpp
+    transforms.cpp)
+
+if(STRETTO_HAS_CURL)
+  target_sources(stretto_data PRIVATE src/download.cpp)
+  target_link_libraries(stretto_data PRIVATE CURL::libcurl OpenSSL::Crypto)
+else()
+  target_sources(stretto_data PRIVATE src/download_unavailable.cpp)
+endif()

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "stretto/core/batch.h"
+#include "stretto/core/options.h"
+#include "stretto/data/dataset.h"
+
+namespace stretto::data {
+
+struct LoaderOptions {
+  int64_t batch_size = 1;
+  bool shuffle = false;
+  bool drop_last = false;
+  int64_t num_workers = 1;        ///< With 0, batches are made on the calling thread.
+  int64_t prefetch_factor = 2;    ///< Batches that each worker may have ready.
+  std::optional<int64_t> seed{};  ///< By default, that of the thread which asks for a batch.
+
+  std::vector<Option> describe();
+};
+
+/// Stacks samples into host batches. A batch depends only on the seed, the epoch and its index.
+///
+/// The workers start with the first request and last as long as the loader. They prepare the
+/// batches that follow the one last asked for, into the next epoch if need be. One thread at a time
+/// may use a loader.
+class Loader {
+ public:
+  class Epoch;
+
+  Loader(DatasetPtr dataset, const LoaderOptions& options);
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+  ~Loader();
+
+  /// Batches in an epoch.
+  int64_t size() const;
+  const DatasetPtr& dataset() const { return dataset_; }
+  const LoaderOptions& options() const { return options_; }
+
+  /// If epochs are being cut short, `epoch_length` tells the workers where the next one starts.
+  /// An exception from the dataset is thrown here.
+  Batch batch(int64_t epoch, int64_t index, std::optional<int64_t> epoch_length = std::nullopt);
+
+  /// For hand-written loops: `for (const Batch& batch : loader->epoch(e))`.
+  Epoch epoch(int64_t epoch);
+
+ private:
+  class Workers;
+
+  DatasetPtr dataset_;
+  LoaderOptions options_;
+  std::unique_ptr<Workers> workers_;
+};
+
+class Loader::Epoch {
+ public:
+  Epoch(Loader& loader, int64_t epoch) : loader_(&loader), epoch_(epoch) {}
+
+  Epoch begin() const { return *this; }
+  static std::default_sentinel_t end() { return {}; }
+  bool operator==(std::default_sentinel_t /*end*/) const { return index_ == loader_->size(); }
+  Batch operator*() const { return loader_->batch(epoch_, index_); }
+  void operator++() { ++index_; }
+
+ private:
+  Loader* loader_;
+  int64_t epoch_;
+  int64_t index_ = 0;
+};
+
+using LoaderPtr = std::shared_ptr<Loader>;
+
+LoaderPtr loader(DatasetPtr dataset, const LoaderOptions& options);
+
+}  // namespace stretto::data

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "stretto/core/options.h"
+#include "stretto/data/dataset.h"
+
+namespace stretto {
+
+enum class Split : uint8_t { train, test };
+
+}  // namespace stretto
+
+// The standard image datasets, read whole into memory. Each gives normalized float32 images
+// [C, H, W] and int64 labels. `path` is a directory with the files, unpacked or as they were
+// downloaded, or else the archive itself.
+namespace stretto::data {
+
+struct ImageOptions {
+  bool augment = false;
+  std::vector<double> mean{};
+  std::vector<double> std{};
+  bool download = false;
+  std::string mirror{};
+
+  std::vector<Option> describe();
+};
+
+/// The binary version. Augmentation pads by 4, crops and flips.
+DatasetPtr cifar10(const std::filesystem::path& path, Split split,
+                   const ImageOptions& options = {});
+/// Likewise, with the 100 fine labels.
+DatasetPtr cifar100(const std::filesystem::path& path, Split split,
+                    const ImageOptions& options = {});
+/// Pixels lie in [0, 1] by default. Augmentation pads by 2 and crops.
+DatasetPtr mnist(const std::filesystem::path& path, Split split, const ImageOptions& options = {});
+/// Likewise, and augmentation also flips.
+DatasetPtr fashion_mnist(const std::filesystem::path& path, Split split,
+                         const ImageOptions& options = {});
+
+}  // namespace stretto::data

@@ -1,0 +1,99 @@
+#include "archives.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "support/check.h"
+#include "support/files.h"
+
+namespace stretto::data {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr int64_t largest_file = int64_t{1} << 30;
+constexpr size_t block_bytes = 1 << 18;
+
+class Archive {
+ public:
+  enum class Kind : uint8_t { single_file, collection };
+
+  Archive(const fs::path& path, Kind kind)
+      : name_(path.string()), reader_(archive_read_new(), archive_read_free) {
+    // Only those that the library handles itself; for some others it would start a program.
+    for (const auto support : {archive_read_support_filter_gzip, archive_read_support_filter_bzip2,
+                               archive_read_support_filter_xz, archive_read_support_filter_zstd}) {
+      support(reader_.get());
+    }
+    if (kind == Kind::single_file) {
+      archive_read_support_format_raw(reader_.get());
+    } else {
+      archive_read_support_format_tar(reader_.get());
+      archive_read_support_format_zip(reader_.get());
+    }
+    check(archive_read_open_filename(reader_.get(), name_.c_str(), block_bytes) == ARCHIVE_OK);
+  }
+
+  /// Moves to the next member. Returns false after the last.
+  bool next() {
+    const int status = archive_read_next_header(reader_.get(), &entry_);
+    check(status >= ARCHIVE_WARN);
+    return status != ARCHIVE_EOF;
+  }
+
+  std::string member_name() const {
+    const char* name = archive_entry_pathname(entry_);
+    return name != nullptr ? name : "";
+  }
+
+  std::string read_member() {
+    require(archive_entry_size(entry_) <= largest_file,
+            "{} holds a file of {} bytes, and the limit is {}", name_, archive_entry_size(entry_),
+            largest_file);
+    std::string bytes;
+    std::vector<char> block(block_bytes);
+    while (const la_ssize_t count = archive_read_data(reader_.get(), block.data(), block.size())) {
+      check(count > 0);
+      require(std::ssize(bytes) + count <= largest_file,
+              "{} unpacks to more than the limit of {} bytes", name_, largest_file);
+      bytes.append(block.data(), count);
+    }
+    return bytes;
+  }
+
+ private:
+  void check(bool succeeded) const {
+    if (succeeded) return;
+    const char* reason = archive_error_string(reader_.get());
+    fail("cannot read {}, which may be truncated or damaged: {}", name_,
+         reason != nullptr ? reason : "no reason given");
+  }
+
+  std::string name_;
+  std::unique_ptr<archive, int (*)(archive*)> reader_;
+  archive_entry* entry_ = nullptr;
+};
+
+}  // namespace
+
+FileContent read_maybe_compressed(const fs::path& path) {
+  require(File(path, "rb").size() > 0, "{} is empty", path.string());
+  Archive archive(path, Archive::Kind::single_file);
+  return {path.string(), archive.next() ? archive.read_member() : ""};
+}
+
+std::map<std::string, FileContent> read_archive_members(const fs::path& path,
+                                                        const std::vector<std::string>& names) {
+  std::map<std::string, FileContent> found;
+  Archive archive(path, Archive::Kind::collection);
+  while (found.size() < names.size() && archive.next()) {
+    const std::string name = fs::path(archive.member_name()).filename().string();
+    if (std::ranges::find(names, name) == names.end()) continue;
+    found[name] = {fmt::format("{} in {}", name, path.string()), archive.read_member()};
+  }
+  return found;
+}
+
+}  // namespace stretto::data

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "stretto/nn/module.h"
+
+namespace stretto::nn {
+
+// These fill a parameter in place, from the calling thread's generator.
+void uniform_(const Tensor& x, double low, double high);
+void normal_(const Tensor& x, double mean, double deviation);
+
+enum class Initializer : uint8_t {
+  // For the weights of convolutions and linear layers.
+  kaiming_normal,
+  kaiming_uniform,
+  xavier_normal,
+  xavier_uniform,
+  // Batch norm's weight becomes 1, or uniform in [0, 1), and its bias 0.
+  bn_ones,
+  bn_uniform,
+  // A linear layer's bias becomes -log(outputs).
+  linear_log_constant_bias,
+};
+
+std::vector<std::string> enum_names(Initializer);
+
+/// Applies each in turn to the layers that it concerns, in `root` and below.
+void initialize(const Module& root, const std::vector<Initializer>& initializers);
+
+}  // namespace stretto::nn

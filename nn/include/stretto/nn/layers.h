@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "stretto/autograd/chain.h"
+#include "stretto/autograd/spatial.h"
+#include "stretto/nn/module.h"
+
+// Options, initial values and parameter names are PyTorch's.
+namespace stretto::nn {
+
+struct LinearOptions {
+  int64_t in_features = 0;
+  int64_t out_features = 0;
+  bool bias = true;
+};
+
+class Linear : public Module {
+ public:
+  explicit Linear(const LinearOptions& options);
+  Tensor forward(const Tensor& x) override;
+
+  const Tensor& weight() const { return weight_; }
+  const Tensor& bias() const { return bias_; }
+
+ private:
+  Tensor weight_;
+  Tensor bias_;
+};
+
+struct Conv2dOptions {
+  int64_t in_channels = 0;
+  int64_t out_channels = 0;
+  Size2d kernel_size = 0;
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+class Conv2d : public Module {
+ public:
+  explicit Conv2d(const Conv2dOptions& options);
+  /// Shares existing parameters, as surgery needs to.
+  Conv2d(const Tensor& weight, const Tensor& bias, const ConvOptions& geometry);
+  Tensor forward(const Tensor& x) override;
+
+  const Tensor& weight() const { return weight_; }
+  const Tensor& bias() const { return bias_; }
+  const ConvOptions& geometry() const { return geometry_; }
+  int64_t in_channels() const { return weight_.size(1) * geometry_.groups; }
+  int64_t out_channels() const { return weight_.size(0); }
+
+ private:
+  Tensor weight_;
+  Tensor bias_;
+  ConvOptions geometry_;
+};
+
+struct BatchNormOptions {
+  int64_t num_features = 0;
+  double eps = 1e-5;
+  double momentum = 0.1;
+  bool affine = true;
+  bool track_running_stats = true;
+};
+
+/// Takes [N, C, ...] of any rank.
+class BatchNorm : public Module {
+ public:
+  explicit BatchNorm(const BatchNormOptions& options);
+  Tensor forward(const Tensor& x) override;
+
+  const Tensor& weight() const { return arguments_.weight; }
+  const Tensor& bias() const { return arguments_.bias; }
+  /// All that `batch_norm` needs, in the present mode.
+  BatchNormArguments arguments() const;
+
+ private:
+  BatchNormArguments arguments_;
+};
+
+using BatchNorm1d = BatchNorm;
+using BatchNorm2d = BatchNorm;
+
+class MaxPool2d : public Module {
+ public:
+  explicit MaxPool2d(const MaxPoolOptions& options) : options_(options) {}
+  Tensor forward(const Tensor& x) override;
+
+  const MaxPoolOptions& options() const { return options_; }
+
+ private:
+  MaxPoolOptions options_;
+};
+
+class Dropout : public Module {
+ public:
+  explicit Dropout(double p);
+  Tensor forward(const Tensor& x) override;
+
+  double p() const { return p_; }
+
+ private:
+  double p_;
+};
+
+class ReLU : public Module {
+ public:
+  Tensor forward(const Tensor& x) override;
+};
+
+std::shared_ptr<Linear> linear(const LinearOptions& options);
+std::shared_ptr<Conv2d> conv2d(const Conv2dOptions& options);
+std::shared_ptr<BatchNorm> batch_norm(const BatchNormOptions& options);
+std::shared_ptr<MaxPool2d> max_pool2d(const MaxPoolOptions& options);
+std::shared_ptr<Dropout> dropout(double p = 0.5);
+std::shared_ptr<ReLU> relu();
+
+/// Any function without parameters, as a module.
+ModulePtr function(std::function<Tensor(const Tensor&)> forward);
+ModulePtr gelu();
+ModulePtr silu();
+ModulePtr sigmoid();
+ModulePtr tanh();
+ModulePtr avg_pool2d(const AvgPoolOptions& options);
+ModulePtr adaptive_avg_pool2d(Size2d output_size);
+/// [N, ...] to [N, everything else], channel by channel.
+ModulePtr flatten();
+
+}  // namespace stretto::nn

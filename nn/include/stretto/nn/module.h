@@ -1,0 +1,102 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "stretto/core/safetensors.h"
+#include "stretto/core/tensor.h"
+
+namespace stretto::nn {
+
+class Module;
+using ModulePtr = std::shared_ptr<Module>;
+
+template <class T>
+using Named = std::vector<std::pair<std::string, T>>;
+
+/// A parent's handle to one of its children. It follows the child when surgery replaces it.
+class Child {
+ public:
+  Child() = default;
+
+  explicit operator bool() const { return slot_ != nullptr; }
+  const ModulePtr& get() const;
+  Module& operator*() const { return *get(); }
+  Module* operator->() const { return get().get(); }
+  Tensor operator()(const Tensor& x) const;
+
+  void replace(ModulePtr module) const;
+
+ private:
+  friend class Module;
+
+  std::shared_ptr<ModulePtr> slot_;
+};
+
+/// A part of a network: parameters, buffers and child modules, named as PyTorch names them.
+///
+///     class Mlp : public nn::Module {
+///      public:
+///       Tensor forward(const Tensor& x) override { return out_(relu(hidden_(x))); }
+///
+///      private:
+///       nn::Child hidden_ = add_module("hidden", nn::linear({.in_features = 784, .out_features =
+///       64})); nn::Child out_ = add_module("out", nn::linear({.in_features = 64, .out_features =
+///       10}));
+///     };
+class Module {
+ public:
+  Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  virtual ~Module() = default;
+
+  /// A module that takes other arguments declares a `forward` of its own, and leaves this one.
+  virtual Tensor forward(const Tensor& x);
+  Tensor operator()(const Tensor& x) { return forward(x); }
+
+  // These cover the whole tree, in the order of definition, and list what is shared once.
+  std::vector<Tensor> parameters() const;
+  Named<Tensor> named_parameters() const;
+  Named<Tensor> named_buffers() const;
+  /// Every module below this one.
+  Named<ModulePtr> named_modules() const;
+
+  const Named<Child>& children() const { return children_; }
+
+  /// Views of the parameters and buffers, under every name that they have.
+  StateDict state_dict() const;
+
+  void train(bool training = true);
+  void eval() { train(false); }
+  bool is_training() const { return training_; }
+
+  // Handles to parameters stay valid. A type applies to floating-point tensors only.
+  void to(Device device) const;
+  void to(DType dtype) const;
+
+  void zero_grad() const;
+
+ protected:
+  /// `value` becomes trainable. An undefined one is skipped.
+  Tensor add_parameter(const std::string& name, const Tensor& value);
+  /// State that is saved and moved with the module, but not trained.
+  Tensor add_buffer(const std::string& name, const Tensor& value);
+  /// With an empty name, the child's parameters appear as this module's own.
+  Child add_module(const std::string& name, ModulePtr module);
+
+ private:
+  void check_name(const std::string& name) const;
+  void collect(Named<Tensor> Module::* list, const std::string& prefix, Named<Tensor>& found) const;
+  void collect_modules(const std::string& prefix, Named<ModulePtr>& found) const;
+  Named<Tensor> all_tensors() const;
+
+  Named<Tensor> parameters_;
+  Named<Tensor> buffers_;
+  Named<Child> children_;
+  bool training_ = true;
+};
+
+}  // namespace stretto::nn

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "stretto/nn/module.h"
+
+namespace stretto::nn {
+
+/// Returns a module's replacement, or null to keep it.
+using SurgeryPolicy = std::function<ModulePtr(const ModulePtr&)>;
+
+/// Offers every module below `root` to `policy`, and returns the names of those that it replaced. A
+/// shared module is offered once and replaced in all its parents. Replacements are not searched.
+std::vector<std::string> replace_modules(const Module& root, const SurgeryPolicy& policy);
+
+/// Offers only the modules of type `Layer`.
+template <class Layer>
+std::vector<std::string> replace_modules(const Module& root,
+                                         const std::function<ModulePtr(Layer&)>& policy) {
+  return replace_modules(root, [&](const ModulePtr& module) {
+    auto* layer = dynamic_cast<Layer*>(module.get());
+    return layer != nullptr ? policy(*layer) : nullptr;
+  });
+}
+
+}  // namespace stretto::nn

@@ -1,0 +1,143 @@
+#include "stretto/nn/layers.h"
+
+#include <cmath>
+
+#include "stretto/autograd/ops.h"
+#include "stretto/nn/initializers.h"
+#include "support/check.h"
+
+namespace stretto::nn {
+namespace {
+
+Tensor default_initial(const Shape& shape, int64_t fan_in) {
+  const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
+  Tensor value = empty(shape);
+  uniform_(value, -bound, bound);
+  return value;
+}
+
+class Function : public Module {
+ public:
+  explicit Function(std::function<Tensor(const Tensor&)> forward) : forward_(std::move(forward)) {}
+  Tensor forward(const Tensor& x) override { return forward_(x); }
+
+ private:
+  std::function<Tensor(const Tensor&)> forward_;
+};
+
+}  // namespace
+
+Linear::Linear(const LinearOptions& options) {
+  const auto [inputs, outputs, has_bias] = options;
+  require<UsageError>(inputs > 0 && outputs > 0,
+                      "linear: in_features and out_features must be positive, not {} and {}",
+                      inputs, outputs);
+  weight_ = add_parameter("weight", default_initial({outputs, inputs}, inputs));
+  if (has_bias) bias_ = add_parameter("bias", default_initial({outputs}, inputs));
+}
+
+Tensor Linear::forward(const Tensor& x) { return stretto::linear(x, weight_, bias_); }
+
+Conv2d::Conv2d(const Conv2dOptions& options)
+    : geometry_{options.stride, options.padding, options.dilation, options.groups} {
+  const int64_t inputs = options.in_channels;
+  const int64_t outputs = options.out_channels;
+  const auto [height, width] = options.kernel_size;
+  require<UsageError>(
+      inputs > 0 && outputs > 0 && height > 0 && width > 0,
+      "conv2d: in_channels, out_channels and kernel_size must be positive, not {}, {} and {}",
+      inputs, outputs, options.kernel_size);
+  require<UsageError>(
+      options.groups > 0 && inputs % options.groups == 0 && outputs % options.groups == 0,
+      "conv2d: {} groups do not divide {} input and {} output channels", options.groups, inputs,
+      outputs);
+  const Shape shape{outputs, inputs / options.groups, height, width};
+  const int64_t fan_in = shape.numel() / outputs;
+  weight_ = add_parameter("weight", default_initial(shape, fan_in));
+  if (options.bias) bias_ = add_parameter("bias", default_initial({outputs}, fan_in));
+}
+
+Conv2d::Conv2d(const Tensor& weight, const Tensor& bias, const ConvOptions& geometry)
+    : geometry_(geometry) {
+  const auto adopt = [this](const std::string& name, const Tensor& value) {
+    if (!value.defined()) return value;
+    const bool was_trainable = value.requires_grad();  // A frozen layer stays frozen.
+    return add_parameter(name, value).set_requires_grad(was_trainable);
+  };
+  weight_ = adopt("weight", weight);
+  bias_ = adopt("bias", bias);
+}
+
+Tensor Conv2d::forward(const Tensor& x) { return stretto::conv2d(x, weight_, bias_, geometry_); }
+
+BatchNorm::BatchNorm(const BatchNormOptions& options)
+    : arguments_{.momentum = options.momentum, .eps = options.eps} {
+  const int64_t features = options.num_features;
+  require<UsageError>(features > 0, "batch_norm: num_features must be positive, not {}", features);
+  if (options.affine) {
+    arguments_.weight = add_parameter("weight", ones({features}));
+    arguments_.bias = add_parameter("bias", zeros({features}));
+  }
+  if (options.track_running_stats) {
+    arguments_.running_mean = add_buffer("running_mean", zeros({features}));
+    arguments_.running_var = add_buffer("running_var", ones({features}));
+    arguments_.num_batches_tracked =
+        add_buffer("num_batches_tracked", zeros({}, {.dtype = DType::int64}));
+  }
+}
+
+BatchNormArguments BatchNorm::arguments() const {
+  BatchNormArguments current = arguments_;
+  current.training = is_training();
+  return current;
+}
+
+Tensor BatchNorm::forward(const Tensor& x) { return stretto::batch_norm(x, arguments()); }
+
+Tensor MaxPool2d::forward(const Tensor& x) { return stretto::max_pool2d(x, options_); }
+
+Dropout::Dropout(double p) : p_(p) {
+  require<UsageError>(p >= 0 && p <= 1, "dropout: the probability {} is not in [0, 1]", p);
+}
+
+Tensor Dropout::forward(const Tensor& x) { return stretto::dropout(x, p_, is_training()); }
+
+Tensor ReLU::forward(const Tensor& x) { return stretto::relu(x); }
+
+std::shared_ptr<Linear> linear(const LinearOptions& options) {
+  return std::make_shared<Linear>(options);
+}
+std::shared_ptr<Conv2d> conv2d(const Conv2dOptions& options) {
+  return std::make_shared<Conv2d>(options);
+}
+std::shared_ptr<BatchNorm> batch_norm(const BatchNormOptions& options) {
+  return std::make_shared<BatchNorm>(options);
+}
+std::shared_ptr<MaxPool2d> max_pool2d(const MaxPoolOptions& options) {
+  return std::make_shared<MaxPool2d>(options);
+}
+std::shared_ptr<Dropout> dropout(double p) { return std::make_shared<Dropout>(p); }
+std::shared_ptr<ReLU> relu() { return std::make_shared<ReLU>(); }
+
+ModulePtr function(std::function<Tensor(const Tensor&)> forward) {
+  return std::make_shared<Function>(std::move(forward));
+}
+ModulePtr gelu() { return function(stretto::gelu); }
+ModulePtr silu() { return function(stretto::silu); }
+ModulePtr sigmoid() { return function(stretto::sigmoid); }
+ModulePtr tanh() { return function(stretto::tanh); }
+
+ModulePtr avg_pool2d(const AvgPoolOptions& options) {
+  return function([options](const Tensor& x) { return stretto::avg_pool2d(x, options); });
+}
+
+ModulePtr adaptive_avg_pool2d(Size2d output_size) {
+  return function(
+      [output_size](const Tensor& x) { return stretto::adaptive_avg_pool2d(x, output_size); });
+}
+
+ModulePtr flatten() {
+  return function([](const Tensor& x) { return stretto::flatten(x, 1); });
+}
+
+}  // namespace stretto::nn

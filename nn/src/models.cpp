@@ -1,0 +1,131 @@
+#include "stretto/nn/models.h"
+
+#include "stretto/nn/containers.h"
+#include "stretto/nn/layers.h"
+#include "support/check.h"
+
+namespace stretto::nn {
+namespace {
+
+constexpr int64_t deepest_resnet = 1202;
+
+/// Named layers, run in order.
+class Pipeline : public Module {
+ public:
+  explicit Pipeline(const Named<ModulePtr>& layers) {
+    for (const auto& [name, layer] : layers) layers_.push_back(add_module(name, layer));
+  }
+  Tensor forward(const Tensor& x) override { return run_layers(layers_, x); }
+
+ private:
+  std::vector<Child> layers_;
+};
+
+ModulePtr conv3x3(int64_t inputs, int64_t outputs) {
+  return conv2d({.in_channels = inputs,
+                 .out_channels = outputs,
+                 .kernel_size = 3,
+                 .padding = 1,
+                 .bias = false});
+}
+
+ModulePtr basic_block(int64_t inputs, int64_t outputs, int64_t stride = 1) {
+  return std::make_shared<BasicBlock>(BasicBlockOptions{inputs, outputs, stride});
+}
+
+Named<ModulePtr> resnet_trunk(const ResNetCifarOptions& options) {
+  Named<ModulePtr> layers{{"conv", conv3x3(options.in_channels, 16)},
+                          {"bn", batch_norm({.num_features = 16})},
+                          {"relu", relu()}};
+  const auto blocks = sequential({});
+  int64_t channels = 16;
+  for (const int64_t width : {16, 32, 64}) {
+    for (int64_t i = 0; i < (options.depth - 2) / 6; ++i) {
+      blocks->append(basic_block(channels, width, width == channels ? 1 : 2));
+      channels = width;
+    }
+  }
+  layers.emplace_back("blocks", blocks);
+  return layers;
+}
+
+Named<ModulePtr> resnet9_trunk(const ResNetCifarOptions& options) {
+  const auto body = sequential({});
+  const auto append_conv = [&](int64_t inputs, int64_t outputs, bool pooled) {
+    body->append(conv3x3(inputs, outputs));
+    body->append(batch_norm({.num_features = outputs, .momentum = 0.9}));
+    body->append(relu());
+    if (pooled) body->append(max_pool2d({.kernel_size = 2}));
+  };
+  append_conv(options.in_channels, 64, false);
+  append_conv(64, 128, true);
+  body->append(basic_block(128, 128));
+  append_conv(128, 256, true);
+  append_conv(256, 256, true);
+  body->append(basic_block(256, 256));
+  return {{"body", body}};
+}
+
+template <class Options>
+std::vector<Option> describe_classifier(Options& options) {
+  return {
+      {"num_classes",
+       options.num_classes,
+       "Outputs of the last layer",
+       {.range = Range::between(1, 1e6)}},
+      {"in_channels",
+       options.in_channels,
+       "Channels of the images",
+       {.range = Range::between(1, 1024)}},
+      {"initializers", options.initializers, "Applied in order, after PyTorch's default"},
+      {"loss_name", options.loss_name, "The training loss"},
+  };
+}
+
+template <class Options>
+ModelPtr make_classifier(const Named<ModulePtr>& layers, const Options& options) {
+  ModelPtr model = classifier(std::make_shared<Pipeline>(layers), options.loss_name);
+  initialize(*model, options.initializers);
+  return model;
+}
+
+}  // namespace
+
+std::vector<Option> ResNetCifarOptions::describe() { return describe_classifier(*this); }
+std::vector<Option> MnistClassifierOptions::describe() { return describe_classifier(*this); }
+
+ModelPtr resnet_cifar(const ResNetCifarOptions& options) {
+  checked("resnet_cifar", options);
+  const int64_t depth = options.depth;
+  require<UsageError>(
+      depth == 9 || (depth >= 8 && depth <= deepest_resnet && depth % 6 == 2),
+      "resnet_cifar: depth must be 9, or 6n + 2 from 8 to {} (20, 32, 44, 56, 110), not {}",
+      deepest_resnet, depth);
+  Named<ModulePtr> layers = depth == 9 ? resnet9_trunk(options) : resnet_trunk(options);
+  layers.emplace_back("pool", adaptive_avg_pool2d(1));
+  layers.emplace_back("flatten", flatten());
+  layers.emplace_back(
+      "fc", linear({.in_features = depth == 9 ? 256 : 64, .out_features = options.num_classes}));
+  return make_classifier(layers, options);
+}
+
+ModelPtr mnist_classifier(const MnistClassifierOptions& options) {
+  checked("mnist_classifier", options);
+  return make_classifier(
+      {
+          {"conv1",
+           conv2d({.in_channels = options.in_channels, .out_channels = 16, .kernel_size = 3})},
+          {"relu1", relu()},
+          {"conv2", conv2d({.in_channels = 16, .out_channels = 32, .kernel_size = 3})},
+          {"bn", batch_norm({.num_features = 32})},
+          {"relu2", relu()},
+          {"pool", adaptive_avg_pool2d(4)},
+          {"flatten", flatten()},
+          {"fc1", linear({.in_features = 512, .out_features = 32})},
+          {"relu3", relu()},
+          {"fc2", linear({.in_features = 32, .out_features = options.num_classes})},
+      },
+      options);
+}
+
+}  // namespace stretto::nn

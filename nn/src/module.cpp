@@ -1,0 +1,148 @@
+#include "stretto/nn/module.h"
+
+#include <algorithm>
+
+#include "stretto/autograd/conversion.h"
+#include "support/check.h"
+#include "support/text.h"
+
+namespace stretto::nn {
+namespace {
+
+std::string joined(const std::string& prefix, const std::string& name) {
+  return prefix.empty() || name.empty() ? prefix + name : prefix + "." + name;
+}
+
+Named<Tensor> without_repeats(const Named<Tensor>& all) {
+  Named<Tensor> unique;
+  for (const auto& entry : all) {
+    const auto is_same = [&](const auto& seen) { return seen.second.is(entry.second); };
+    if (std::ranges::none_of(unique, is_same)) unique.push_back(entry);
+  }
+  return unique;
+}
+
+}  // namespace
+
+const ModulePtr& Child::get() const {
+  require(slot_ != nullptr, "a child module was used before add_module had set it");
+  return *slot_;
+}
+
+Tensor Child::operator()(const Tensor& x) const { return get()->forward(x); }
+
+void Child::replace(ModulePtr module) const {
+  require(module != nullptr, "a module cannot be replaced by null");
+  module->train(get()->is_training());
+  *slot_ = std::move(module);
+}
+
+Tensor Module::forward(const Tensor& /*x*/) {
+  fail("this module does not define forward(const Tensor&)");
+}
+
+void Module::collect(Named<Tensor> Module::* list, const std::string& prefix,
+                     Named<Tensor>& found) const {
+  for (const auto& [name, value] : this->*list) found.emplace_back(joined(prefix, name), value);
+  for (const auto& [name, child] : children_) child->collect(list, joined(prefix, name), found);
+}
+
+void Module::collect_modules(const std::string& prefix, Named<ModulePtr>& found) const {
+  for (const auto& [name, child] : children_) {
+    if (std::ranges::count(found, child.get(), &Named<ModulePtr>::value_type::second) > 0) continue;
+    found.emplace_back(joined(prefix, name), child.get());
+    child->collect_modules(joined(prefix, name), found);
+  }
+}
+
+Named<Tensor> Module::all_tensors() const {
+  Named<Tensor> found;
+  collect(&Module::parameters_, "", found);
+  collect(&Module::buffers_, "", found);
+  return found;
+}
+
+std::vector<Tensor> Module::parameters() const {
+  std::vector<Tensor> values;
+  for (const auto& [name, value] : named_parameters()) values.push_back(value);
+  return values;
+}
+
+Named<Tensor> Module::named_parameters() const {
+  Named<Tensor> found;
+  collect(&Module::parameters_, "", found);
+  return without_repeats(found);
+}
+
+Named<Tensor> Module::named_buffers() const {
+  Named<Tensor> found;
+  collect(&Module::buffers_, "", found);
+  return without_repeats(found);
+}
+
+Named<ModulePtr> Module::named_modules() const {
+  Named<ModulePtr> found;
+  collect_modules("", found);
+  return found;
+}
+
+StateDict Module::state_dict() const {
+  StateDict state;
+  for (const auto& [name, value] : all_tensors()) {
+    require(state.emplace(name, value.detach()).second, "two tensors are both named {}",
+            in_quotes(name));
+  }
+  return state;
+}
+
+void Module::train(bool training) {
+  training_ = training;
+  for (const auto& [name, child] : children_) child->train(training);
+}
+
+void Module::to(Device device) const {
+  for (const auto& [name, value] : all_tensors())
+    value.set_data(stretto::to(value.detach(), device));
+}
+
+void Module::to(DType dtype) const {
+  require(is_floating(dtype), "a module cannot be converted to {}", dtype);
+  for (const auto& [name, value] : all_tensors()) {
+    if (is_floating(value.dtype())) value.set_data(stretto::to(value.detach(), dtype));
+  }
+}
+
+void Module::zero_grad() const {
+  for (const Tensor& parameter : parameters()) parameter.clear_grad();
+}
+
+void Module::check_name(const std::string& name) const {
+  const auto has = [&](const auto& list) {
+    return std::ranges::any_of(list, [&](const auto& entry) { return entry.first == name; });
+  };
+  require(!has(parameters_) && !has(buffers_) && !has(children_),
+          "the module already has something named {}", in_quotes(name));
+}
+
+Tensor Module::add_parameter(const std::string& name, const Tensor& value) {
+  check_name(name);
+  if (value.defined()) parameters_.emplace_back(name, value.set_requires_grad());
+  return value;
+}
+
+Tensor Module::add_buffer(const std::string& name, const Tensor& value) {
+  check_name(name);
+  if (value.defined()) buffers_.emplace_back(name, value);
+  return value;
+}
+
+Child Module::add_module(const std::string& name, ModulePtr module) {
+  check_name(name);
+  require(module != nullptr, "the module to be added as {} is null", in_quotes(name));
+  Child child;
+  child.slot_ = std::make_shared<ModulePtr>(std::move(module));
+  children_.emplace_back(name, child);
+  return child;
+}
+
+}  // namespace stretto::nn

@@ -1,0 +1,39 @@
+#include "stretto/nn/surgery.h"
+
+#include <map>
+
+namespace stretto::nn {
+namespace {
+
+class Surgery {
+ public:
+  explicit Surgery(const SurgeryPolicy& policy) : policy_(policy) {}
+
+  void visit(const Module& parent, const std::string& prefix) {
+    for (const auto& [name, child] : parent.children()) {
+      const ModulePtr original = child.get();
+      const auto [decision, is_new] = decisions_.emplace(original, nullptr);
+      if (is_new) decision->second = policy_(original);
+      const bool is_replaced = decision->second != nullptr && decision->second != original;
+      if (is_replaced) child.replace(decision->second);
+      if (is_new && is_replaced) replaced.push_back(prefix + name);
+      if (is_new && !is_replaced) visit(*original, name.empty() ? prefix : prefix + name + ".");
+    }
+  }
+
+  std::vector<std::string> replaced;
+
+ private:
+  const SurgeryPolicy& policy_;
+  std::map<ModulePtr, ModulePtr> decisions_;
+};
+
+}  // namespace
+
+std::vector<std::string> replace_modules(const Module& root, const SurgeryPolicy& policy) {
+  Surgery surgery(policy);
+  surgery.visit(root, "");
+  return surgery.replaced;
+}
+
+}  // namespace stretto::nn

@@ -1,0 +1,3 @@
+stretto_module(optim
+  USES autograd
+  SOURCES flat_state.cpp optimizer.cpp schedulers.cpp update_rule.cpp)

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "stretto/core/tensor.h"
+#include "stretto/optim/schedulers.h"
+#include "stretto/optim/update_rule.h"
+
+namespace stretto::optim {
+
+struct ParameterGroup {
+  std::vector<Tensor> parameters{};
+  UpdateRule rule{};
+  Scheduler scheduler{};  ///< Takes the place of the trainer's, for this group.
+};
+
+/// Updates all its parameters, which share one type and device, in a single kernel launch.
+class Optimizer {
+ public:
+  explicit Optimizer(std::vector<ParameterGroup> groups);
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  ~Optimizer();
+
+  /// Parameters without a gradient are left alone, and do not decay.
+  void step();
+  void zero_grad() const;
+
+  const std::vector<ParameterGroup>& groups() const { return groups_; }
+  double lr(size_t group = 0) const;
+  void set_lr(double lr, size_t group = 0);
+  /// Sets each group's rate to its initial one times the factor from its own scheduler, or else
+  /// from `scheduler`. A group with neither keeps its rate.
+  void schedule(const Scheduler& scheduler, const ScheduleClock& clock);
+
+  /// After surgery: `added` join the group that `removed` leave, and start without state.
+  void replace_parameters(const std::vector<Tensor>& removed, const std::vector<Tensor>& added);
+
+  /// Moves parameters, gradients and state into flat buffers, unless they are there already.
+  /// Handles to parameters stay valid, but views of them do not follow. `step` does this when it
+  /// must.
+  void pack();
+
+ private:
+  class FlatState;
+
+  std::vector<Tensor> all_parameters() const;
+  size_t checked_group(size_t group) const;
+
+  std::vector<ParameterGroup> groups_;
+  std::vector<double> rates_;
+  std::unique_ptr<FlatState> flat_;
+};
+
+using OptimizerPtr = std::shared_ptr<Optimizer>;
+
+OptimizerPtr optimizer(std::vector<ParameterGroup> groups);
+
+// One group each. The first two are Composer's, and the others PyTorch's.
+OptimizerPtr decoupled_sgdw(std::vector<Tensor> parameters,
+                            const DecoupledSgdwOptions& options = {});
+OptimizerPtr decoupled_adamw(std::vector<Tensor> parameters,
+                             const DecoupledAdamwOptions& options = {});
+OptimizerPtr sgd(std::vector<Tensor> parameters, const SgdOptions& options = {});
+OptimizerPtr adam(std::vector<Tensor> parameters, const AdamOptions& options = {});
+OptimizerPtr adamw(std::vector<Tensor> parameters, const AdamwOptions& options = {});
+
+}  // namespace stretto::optim

@@ -1,0 +1,82 @@
+#include "flat_state.h"
+
+#include <algorithm>
+
+#include "stretto/autograd/tape.h"
+#include "stretto/runtime/factories.h"
+#include "stretto/runtime/launch.h"
+#include "stretto/runtime/transfer.h"
+#include "support/check.h"
+#include "support/views.h"
+
+namespace stretto::optim {
+namespace {
+
+constexpr int64_t alignment_bytes = 256;  // What GPU libraries assume of a matrix.
+constexpr auto update_bytes = static_cast<int64_t>(sizeof(kernels::ParameterUpdate));
+
+}  // namespace
+
+Optimizer::FlatState::FlatState(const std::vector<Tensor>& parameters, int moment_count,
+                                const FlatState* previous) {
+  const TensorOptions options = options_of(parameters.front());
+  int64_t total = 0;
+  for (const Tensor& parameter : parameters) {
+    require(parameter.dtype() == options.dtype && parameter.device() == options.device,
+            "optimizer: one parameter is {} on {}, and another {} on {}", options.dtype,
+            options.device, parameter.dtype(), parameter.device());
+    places_.push_back({parameter, views::dense_strides(parameter), total});
+    total += round_up(parameter.numel(), alignment_bytes / size_of(options.dtype));
+  }
+  weights_ = zeros({total}, options);
+  gradients_ = zeros({total}, options);
+  for (int i = 0; i < moment_count; ++i) moments_.at(i) = zeros({total}, options);
+  steps_ = zeros({std::ssize(places_)}, {.dtype = DType::int64, .device = options.device});
+  updates_ = empty({std::ssize(places_) * update_bytes},
+                   {.dtype = DType::uint8, .device = options.device});
+
+  for (size_t i = 0; i < places_.size(); ++i) {
+    const Place& place = places_[i];
+    transfer(place.parameter, view(weights_, place));
+    place.parameter.set_data(view(weights_, place));
+    place_grad(place.parameter, view(gradients_, place));
+    if (previous != nullptr) carry_over(*previous, i);
+  }
+}
+
+Tensor Optimizer::FlatState::view(const Tensor& buffer, const Place& place) {
+  return views::restride(buffer, place.parameter.shape(), place.strides, place.offset);
+}
+
+void Optimizer::FlatState::carry_over(const FlatState& previous, size_t index) const {
+  const Place& place = places_[index];
+  const auto old = std::ranges::find_if(
+      previous.places_, [&](const Place& other) { return other.parameter.is(place.parameter); });
+  if (old == previous.places_.end()) return;
+  transfer(views::select(previous.steps_, 0, old - previous.places_.begin()),
+           views::select(steps_, 0, static_cast<int64_t>(index)));
+  for (size_t i = 0; i < moments_.size(); ++i) {
+    if (moments_[i].defined()) transfer(view(previous.moments_[i], *old), view(moments_[i], place));
+  }
+}
+
+bool Optimizer::FlatState::holds(const std::vector<Tensor>& parameters) const {
+  return std::ranges::equal(parameters, places_, [&](const Tensor& parameter, const Place& place) {
+    return parameter.is(place.parameter) && parameter.storage() == weights_.storage();
+  });
+}
+
+void Optimizer::FlatState::apply(std::vector<kernels::ParameterUpdate> updates) const {
+  for (size_t i = 0; i < updates.size(); ++i) {
+    updates[i].offset = places_[i].offset;
+    updates[i].count = places_[i].parameter.numel();
+  }
+  const Device device = weights_.device();
+  Backend& backend = backend_for(device);
+  backend.upload(updates_.mutable_raw_data(), updates.data(), updates_.numel(),
+                 backend.current_stream(device));
+  launch(device, kernels::OptimizerStep{updates_, steps_, weights_, gradients_, moments_[0],
+                                        moments_[1], moments_[2]});
+}
+
+}  // namespace stretto::optim

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "stretto/core/kernels/optimizer.h"
+#include "stretto/optim/optimizer.h"
+
+namespace stretto::optim {
+
+/// Parameters, their gradients and their moments, each laid end to end in one buffer.
+class Optimizer::FlatState {
+ public:
+  /// Moves `parameters` in, with `moment_count` moments each, carrying over any from `previous`.
+  FlatState(const std::vector<Tensor>& parameters, int moment_count, const FlatState* previous);
+
+  /// Whether these very parameters still lie here. Surgery, a move or another optimizer ends that.
+  bool holds(const std::vector<Tensor>& parameters) const;
+
+  /// Takes one update for each parameter, and fills in its place.
+  void apply(std::vector<kernels::ParameterUpdate> updates) const;
+
+ private:
+  struct Place {
+    Tensor parameter;
+    Shape strides;
+    int64_t offset;
+  };
+
+  static Tensor view(const Tensor& buffer, const Place& place);
+  void carry_over(const FlatState& previous, size_t index) const;
+
+  std::vector<Place> places_;
+  Tensor weights_;
+  Tensor gradients_;
+  std::array<Tensor, 3> moments_;
+  Tensor steps_;
+  Tensor updates_;
+};
+
+}  // namespace stretto::optim

@@ -1,0 +1,22 @@
+# The bundled recipes are compiled in, so that the program is one file that works anywhere.
+file(GLOB recipe_files CONFIGURE_DEPENDS bundled/*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${recipe_files})
+set(entries "")
+foreach(file IN LISTS recipe_files)
+  get_filename_component(name ${file} NAME_WE)
+  file(READ ${file} text)
+  string(APPEND entries "{\"${name}\", R\"yaml(${text})yaml\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/bundled_recipes.inc CONTENT "@entries@" @ONLY)
+
+stretto_module(recipes
+  USES algorithms
+  LINKS
+    $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
+    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:CLI11::CLI11>
+  SOURCES
+    assembly.cpp builtin_components.cpp bundled.cpp command_line.cpp document.cpp overrides.cpp
+    recipe.cpp registry.cpp settings.cpp settings_reader.cpp settings_writer.cpp
+    commands/bench.cpp commands/list.cpp commands/train.cpp
+    report/chart.cpp report/page.cpp report/run_history.cpp)
+target_include_directories(stretto_recipes PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

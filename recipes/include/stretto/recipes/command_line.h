@@ -1,0 +1,12 @@
+#pragma once
+
+#include "stretto/recipes/registry.h"
+
+namespace stretto::recipes {
+
+/// The whole `stretto` program. Returns the exit status: 0; 2 for a wrong call or recipe; 1 for any
+/// other failure.
+int run_command_line(int argc, const char* const* argv,
+                     const Registry& registry = builtin_registry());
+
+}  // namespace stretto::recipes

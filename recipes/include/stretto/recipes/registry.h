@@ -1,0 +1,91 @@
+#pragma once
+
+#include <any>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "stretto/core/options.h"
+#include "stretto/data/vision.h"
+#include "stretto/trainer/trainer.h"
+
+namespace stretto::recipes {
+
+/// What a recipe knows about a component besides its own options.
+struct Context {
+  std::filesystem::path datadir{};  ///< For datasets.
+  Split split = Split::train;       ///< For datasets.
+};
+
+struct ComponentInfo {
+  std::string name{};
+  std::string summary{};
+  std::vector<std::string> aliases{};
+  /// For datasets: the options whose default differs in `train_dataset`.
+  std::map<std::string, std::string> train_defaults{};
+};
+
+/// One use of a component: its options, and the means to make it from them.
+struct Component {
+  ComponentInfo info{};
+  std::vector<Option> options{};
+  std::function<std::any(const Context&)> make{};
+};
+
+struct NoOptions {
+  static std::vector<Option> describe() { return {}; }
+};
+
+/// The components of one kind, whatever they make.
+class CatalogBase {
+ public:
+  /// Each with its default options, in the order in which they were added.
+  std::vector<Component> components() const;
+
+ protected:
+  void add_entry(std::function<Component()> entry);
+
+ private:
+  std::vector<std::function<Component()>> entries_;
+};
+
+template <class Product>
+class Catalog : public CatalogBase {
+ public:
+  /// `make` takes the options, and the Context too if it needs that. `Options` has a member
+  /// `describe()`; see Option. A name that is taken is an error.
+  template <class Options = NoOptions, class Make>
+  void add(const ComponentInfo& info, Make make) {
+    add_entry([info, make] {
+      const auto options = std::make_shared<Options>();
+      return Component{info, options->describe(), [options, make](const Context& context) {
+                         if constexpr (std::is_invocable_v<Make, const Options&, const Context&>) {
+                           return std::any(Product(make(*options, context)));
+                         } else {
+                           return std::any(Product(make(*options)));
+                         }
+                       }};
+    });
+  }
+};
+
+/// All that recipes can name.
+struct Registry {
+  Catalog<nn::ModelPtr> models;
+  Catalog<data::DatasetPtr> datasets;
+  Catalog<optim::UpdateRule> optimizers;
+  Catalog<optim::Scheduler> schedulers;
+  Catalog<AlgorithmPtr> algorithms;
+  Catalog<CallbackPtr> callbacks;
+  Catalog<LoggerDestinationPtr> loggers;
+};
+
+/// Stretto's own components, to which a program may add.
+Registry builtin_registry();
+
+}  // namespace stretto::recipes

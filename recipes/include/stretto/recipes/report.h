@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace stretto::recipes {
+
+/// Writes one HTML page, with no scripts and no other files, that overlays the runs' loss and
+/// evaluation metrics against epochs and against time. Each directory holds a metrics.jsonl.
+void write_report(const std::vector<std::filesystem::path>& run_directories,
+                  const std::filesystem::path& output);
+
+}  // namespace stretto::recipes

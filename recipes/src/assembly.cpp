@@ -1,0 +1,122 @@
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "settings.h"
+#include "stretto/autograd/shaping.h"
+#include "stretto/autograd/tape.h"
+#include "support/check.h"
+#include "support/text.h"
+
+namespace stretto::recipes {
+namespace {
+
+template <class Product>
+Product make(const Component& component, const Context& context = {}) {
+  return std::any_cast<Product>(component.make(context));
+}
+
+template <class Product>
+std::vector<Product> make_all(const std::vector<Component>& components) {
+  std::vector<Product> products;
+  products.reserve(components.size());
+  for (const Component& component : components) products.push_back(make<Product>(component));
+  return products;
+}
+
+optim::Scheduler make_scheduler(const std::vector<Component>& components) {
+  return components.empty() ? optim::Scheduler()
+                            : optim::product(make_all<optim::Scheduler>(components));
+}
+
+optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& model) {
+  nn::Named<Tensor> rest = model.named_parameters();
+  std::vector<optim::ParameterGroup> groups{{.rule = make<optim::UpdateRule>(settings.optimizer)}};
+  for (const GroupSettings& group : settings.parameter_groups) {
+    std::vector<Tensor> parameters;
+    std::erase_if(rest, [&](const auto& entry) {
+      const auto matches = [&](const std::string& pattern) {
+        return fnmatch(pattern.c_str(), entry.first.c_str(), 0) == 0;
+      };
+      const bool is_taken = std::ranges::any_of(group.match, matches);
+      if (is_taken) parameters.push_back(entry.second);
+      return is_taken;
+    });
+    require<UsageError>(!parameters.empty(),
+                        "{}: parameter_groups: no parameter that is still free matches {}{}",
+                        group.origin, in_quotes(join(group.match)),
+                        rest.empty() ? "" : "; one is named " + rest.back().first);
+    groups.push_back({parameters,
+                      make<optim::UpdateRule>(group.optimizer.value_or(settings.optimizer)),
+                      make_scheduler(group.schedulers)});
+  }
+  for (const auto& [name, parameter] : rest) groups[0].parameters.push_back(parameter);
+  return optim::optimizer(groups);
+}
+
+/// Runs one sample through the model, so that a mismatch is found before anything is trained.
+void check_fit(const std::string& what, nn::Model& model, const data::Dataset& dataset) {
+  Generator random(0);
+  const data::Sample sample = dataset.get(0, random);
+  const Batch batch = Batch{sample.input, sample.target, sample.extras}.map(
+      [](const Tensor& part) { return unsqueeze(part, 0); });
+  const NoGrad no_grad;
+  model.eval();
+  Tensor outputs;
+  try {
+    outputs = model.forward_batch(batch);
+  } catch (const Error& error) {
+    fail<UsageError>("{} has inputs of shape {}, which the model cannot take: {}", what,
+                     sample.input.shape(), error.what());
+  }
+  model.train();
+  const int64_t classes = dataset.num_classes().value_or(0);
+  if (outputs.dim() == 2 && classes > outputs.size(1)) {
+    fail<UsageError>("{} has {} classes, but the model has {} outputs; set its num_classes", what,
+                     classes, outputs.size(1));
+  }
+}
+
+data::LoaderPtr make_loader(const Settings& settings, const std::string& key,
+                            const DatasetSettings& dataset, std::optional<int64_t> batch_size,
+                            nn::Model& model) {
+  if (!dataset.component) fail<UsageError>("{}: the recipe has no {}", settings.origin, key);
+  if (!batch_size) fail<UsageError>("{}: the recipe has no train_batch_size", settings.origin);
+  data::LoaderOptions options = settings.dataloader;
+  options.batch_size = *batch_size;
+  options.shuffle = dataset.shuffle;
+  options.drop_last = dataset.drop_last;
+  const Context context{.datadir = dataset.datadir,
+                        .split = dataset.is_train ? Split::train : Split::test};
+  data::LoaderPtr loader =
+      data::loader(make<data::DatasetPtr>(*dataset.component, context), options);
+  check_fit(fmt::format("{}: {}", settings.origin, key), model, *loader->dataset());
+  return loader;
+}
+
+}  // namespace
+
+TrainerOptions assemble(const Settings& settings, bool for_training) {
+  TrainerOptions options = settings.trainer;
+  require<UsageError>(!for_training || options.max_duration, "{}: the recipe has no max_duration",
+                      settings.origin);
+  options.device = settings.hardware.resolve();
+  seed_all(options.seed.value_or(0));
+  options.model = make<nn::ModelPtr>(settings.model);
+  options.algorithms = make_all<AlgorithmPtr>(settings.algorithms);
+  if (for_training) {
+    options.optimizer = make_optimizer(settings, *options.model);
+    options.scheduler = make_scheduler(settings.schedulers);
+    options.train_dataloader = make_loader(settings, "train_dataset", settings.train_dataset,
+                                           settings.train_batch_size, *options.model);
+  }
+  if (!for_training || settings.val_dataset.component) {
+    options.eval_dataloader = make_loader(settings, "val_dataset", settings.val_dataset,
+                                          settings.eval_batch_size, *options.model);
+  }
+  options.callbacks = make_all<CallbackPtr>(settings.callbacks);
+  options.loggers = make_all<LoggerDestinationPtr>(settings.loggers);
+  return options;
+}
+
+}  // namespace stretto::recipes

@@ -1,0 +1,191 @@
+#include "stretto/recipes/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <utility>
+
+#include "commands/commands.h"
+#include "stretto/recipes/report.h"
+#include "stretto/runtime/devices.h"
+#include "support/check.h"
+#include "support/text.h"
+
+namespace stretto::recipes {
+namespace {
+
+constexpr int failure_status = 1;
+constexpr int usage_status = 2;
+
+void print_to_stderr(std::string_view prefix, std::string_view text) {
+  std::fputs(fmt::format("{}{}\n", prefix, text).c_str(), stderr);
+}
+
+/// Prints the library's messages, for as long as it lives.
+class MessagePrinter {
+ public:
+  MessagePrinter()
+      : previous_(set_message_handler([](Severity severity, std::string_view text) {
+          print_to_stderr(severity == Severity::warning ? "warning: " : "", text);
+        })) {}
+  MessagePrinter(const MessagePrinter&) = delete;
+  MessagePrinter& operator=(const MessagePrinter&) = delete;
+  ~MessagePrinter() { set_message_handler(std::move(previous_)); }
+
+ private:
+  MessageHandler previous_;
+};
+
+std::string info() {
+  std::string text = fmt::format("stretto {}\n", version());
+  for (const Device device : devices()) text += fmt::format("{}: {}\n", device, describe(device));
+  if (best_device().is_cpu()) text += "gpu: none that this build can use\n";
+  return text;
+}
+
+/// Parses the arguments, and runs the command that they name.
+class Program {
+ public:
+  explicit Program(const Registry& registry) : recipe_options_{.registry = registry} {
+    app_.set_version_flag("--version", version());
+    app_.require_subcommand(0, 1);
+    add_train();
+    add_eval();
+    add_report();
+    add_bench();
+    add_list();
+    app_.add_subcommand("info", "Show the version, devices and instruction set")->callback([this] {
+      output_ = info();
+    });
+  }
+
+  std::string run(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::CallForVersion&) {
+      return version() + "\n";
+    } catch (const CLI::CallForHelp&) {
+      return app_.help();
+    } catch (const CLI::ParseError& error) {
+      if (app_.get_subcommands().empty() && argc > 1) reject_command(argv[1]);
+      fail<UsageError>("{}; see --help", error.what());
+    }
+    require<UsageError>(!app_.get_subcommands().empty(), "name a command\n\n{}",
+                        trimmed(app_.help()));
+    return output_;
+  }
+
+ private:
+  [[noreturn]] void reject_command(const std::string& word) {
+    std::vector<std::string> names;
+    for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
+    fail<UsageError>("unknown command {}; did you mean '{}'?", in_quotes(word),
+                     nearest_name(word, names));
+  }
+
+  CLI::App* add_recipe_command(const std::string& name, const std::string& summary) {
+    CLI::App* command = app_.add_subcommand(name, summary);
+    command->add_option("-f,--file", source_, "A YAML file, or a name from 'list recipes'")
+        ->type_name("RECIPE")
+        ->required();
+    command
+        ->add_option_function<std::string>(
+            "--datadir", [this](const std::string& path) { recipe_options_.datadir = path; },
+            "Where both datasets are")
+        ->type_name("DIR");
+    command
+        ->add_option("overrides", recipe_options_.overrides,
+                     "A dotted path into the recipe, and a YAML value")
+        ->type_name("KEY=VALUE");
+    return command;
+  }
+
+  void add_train() {
+    CLI::App* command = add_recipe_command("train", "Train a model from a recipe");
+    command
+        ->add_option("--run-dir", path_,
+                     "For the results; by default $STRETTO_RUN_DIRECTORY, or runs/<run name>")
+        ->type_name("DIR");
+    command->callback([this] { output_ = commands::train(source_, recipe_options_, path_); });
+  }
+
+  void add_eval() {
+    CLI::App* command = add_recipe_command("eval", "Evaluate weights on a recipe's val_dataset");
+    command->add_option("--weights", path_, "A safetensors file")->type_name("FILE")->required();
+    command->callback([this] { output_ = commands::eval(source_, recipe_options_, path_); });
+  }
+
+  void add_report() {
+    CLI::App* command = app_.add_subcommand("report", "Compare runs on one HTML page");
+    command->add_option("runs", runs_, "Run directories")->type_name("RUN_DIR")->required();
+    command->add_option("-o,--output", report_path_, "The page")
+        ->type_name("FILE")
+        ->capture_default_str();
+    command->callback([this] {
+      write_report({runs_.begin(), runs_.end()}, report_path_);
+      output_ = report_path_ + "\n";
+    });
+  }
+
+  void add_bench() {
+    CLI::App* bench = app_.add_subcommand("bench", "Measure speed")->require_subcommand(1);
+    CLI::App* command = bench->add_subcommand("step", "Time whole training steps on random images");
+    const auto add_count = [&](const std::string& name, int64_t& value, int least,
+                               const std::string& help) {
+      return command->add_option(name, value, help)->check(CLI::Range(least, 1'000'000));
+    };
+    command->add_option("--model", bench_.model, "Such as resnet_56 or mnist_classifier")
+        ->type_name("NAME")
+        ->required();
+    add_count("--batch-size", bench_.batch_size, 1, "Samples in a step")->required();
+    add_count("--steps", bench_.steps, 1, "Steps to time")->capture_default_str();
+    add_count("--warmup-steps", bench_.warmup_steps, 0, "Steps before those")
+        ->capture_default_str();
+    add_count("--image-size", bench_.image_size, 1,
+              "Pixels on a side; by default 32, or 28 for one channel");
+    command->add_option("--device", bench_.device, "auto, cpu or gpu")->capture_default_str();
+    command->add_option("--precision", bench_.precision, "As in a recipe")->capture_default_str();
+    command->callback([this] { output_ = commands::bench_step(bench_, recipe_options_.registry); });
+  }
+
+  void add_list() {
+    CLI::App* command =
+        app_.add_subcommand("list", "Show components with their options, and the bundled recipes");
+    command->add_option("kind", kind_, "Such as models, algorithms or recipes");
+    command->add_option("name", name_, "One of that kind");
+    command->add_flag("--markdown", as_markdown_, "Print the options as tables");
+    command->callback(
+        [this] { output_ = commands::list(recipe_options_.registry, kind_, name_, as_markdown_); });
+  }
+
+  CLI::App app_{"Stretto trains neural networks, with no Python underneath."};
+  RecipeOptions recipe_options_;
+  commands::BenchStepOptions bench_;
+  std::string source_;
+  std::string path_;
+  std::vector<std::string> runs_;
+  std::string report_path_ = "report.html";
+  std::string kind_;
+  std::string name_;
+  bool as_markdown_ = false;
+  std::string output_;
+};
+
+}  // namespace
+
+int run_command_line(int argc, const char* const* argv, const Registry& registry) {
+  const MessagePrinter printer;
+  try {
+    const std::string output = Program(registry).run(argc, argv);
+    require(std::fputs(output.c_str(), stdout) >= 0 && std::fflush(stdout) == 0,
+            "cannot write to standard output");
+    return 0;
+  } catch (const UsageError& error) {
+    print_to_stderr("error: ", error.what());
+    return usage_status;
+  } catch (const std::exception& error) {
+    print_to_stderr("error: ", error.what());
+    return failure_status;
+  }
+}
+
+}  // namespace stretto::recipes

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <fstream>
+
+#include "commands/commands.h"
+#include "commands/json_line.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/runtime/devices.h"
+#include "support/check.h"
+#include "support/stopwatch.h"
+#include "support/text.h"
+
+namespace stretto::recipes::commands {
+namespace {
+
+const Option* find_option(const std::vector<Option>& options, std::string_view name) {
+  const auto found = std::ranges::find(options, name, &Option::name);
+  return found != options.end() ? &*found : nullptr;
+}
+
+/// A model goes by its own name, or by one of the choices for its `model_name`.
+Component find_model(const Registry& registry, const std::string& name) {
+  const auto plain = [](std::string text) {
+    std::erase_if(text, [](char letter) { return letter == '_' || letter == '-'; });
+    return lowercase(text);
+  };
+  std::vector<std::string> known;
+  for (Component& model : registry.models.components()) {
+    if (plain(known.emplace_back(model.info.name)) == plain(name)) return std::move(model);
+    const Option* variants = find_option(model.options, "model_name");
+    for (const std::string& variant :
+         variants != nullptr ? variants->choices() : std::vector<std::string>()) {
+      if (plain(known.emplace_back(variant)) != plain(name)) continue;
+      variants->set({variant});
+      return std::move(model);
+    }
+  }
+  fail<UsageError>("unknown model {}; did you mean '{}'? The choices are {}", in_quotes(name),
+                   nearest_name(name, known), join(known));
+}
+
+Device find_device(const BenchStepOptions& options) {
+  Hardware hardware;
+  for (const Option& option : hardware.describe()) {
+    try {
+      option.set({option.name() == "device" ? options.device : options.precision});
+    } catch (const UsageError& error) {
+      fail<UsageError>("--{}: {}", option.name(), error.what());
+    }
+  }
+  return hardware.resolve();
+}
+
+Batch random_batch(const Component& model, const BenchStepOptions& options, Device device) {
+  const auto count = [&](std::string_view name, int64_t usual) {
+    const Option* option = find_option(model.options, name);
+    return option != nullptr ? std::stoll(option->get().at(0)) : usual;
+  };
+  const int64_t channels = count("in_channels", 3);
+  const int64_t usual_side = channels == 1 ? 28 : 32;
+  const int64_t side = options.image_size > 0 ? options.image_size : usual_side;
+  return {.inputs = randn({options.batch_size, channels, side, side},
+                          {.device = device, .layout = Layout::channels_last}),
+          .targets = randint(count("num_classes", 10), {options.batch_size},
+                             {.dtype = DType::int64, .device = device})};
+}
+
+/// Unlike getrusage's figure, this one is not inherited from the process that started us.
+double peak_rss_mebibytes() {
+  std::ifstream status("/proc/self/status");
+  double kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return kibibytes / 1024;
+}
+
+}  // namespace
+
+std::string bench_step(const BenchStepOptions& options, const Registry& registry) {
+  const Component component = find_model(registry, options.model);
+  const Device device = find_device(options);
+  seed_all(0);
+  const auto model = std::any_cast<nn::ModelPtr>(component.make({}));
+  model->to(device);
+  const Batch batch = random_batch(component, options, device);
+  const auto optimizer = optim::decoupled_sgdw(model->parameters(),
+                                               {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4});
+
+  std::vector<double> seconds;
+  for (int64_t step = -options.warmup_steps; step < options.steps; ++step) {
+    const Stopwatch stopwatch;
+    optimizer->zero_grad();
+    model->loss(model->forward_batch(batch), batch).backward();
+    optimizer->step();
+    synchronize(device);
+    if (step >= 0) seconds.push_back(stopwatch.seconds());
+  }
+  std::ranges::sort(seconds);
+  const double median = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
+  const auto samples = static_cast<double>(options.batch_size);
+  return json_line({{"model", options.model},
+                    {"batch_size", options.batch_size},
+                    {"image_size", batch.inputs.size(2)},
+                    {"steps", options.steps},
+                    {"precision", options.precision},
+                    {"samples_per_sec", samples / median},
+                    {"slowest_samples_per_sec", samples / seconds.back()},
+                    {"fastest_samples_per_sec", samples / seconds.front()},
+                    {"peak_rss_mb", peak_rss_mebibytes()},
+                    {"device", describe(device)}});
+}
+
+}  // namespace stretto::recipes::commands

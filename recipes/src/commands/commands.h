@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "settings.h"
+
+// Each command returns what goes to standard output.
+namespace stretto::recipes::commands {
+
+std::string train(const std::string& source, const RecipeOptions& options,
+                  const std::string& run_directory);
+std::string eval(const std::string& source, const RecipeOptions& options,
+                 const std::string& weights);
+
+struct BenchStepOptions {
+  std::string model{};
+  int64_t batch_size = 0;
+  int64_t steps = 10;
+  int64_t warmup_steps = 2;
+  int64_t image_size = 0;  ///< 0 for the model's usual one.
+  std::string device = "auto";
+  std::string precision = "fp32";
+};
+
+std::string bench_step(const BenchStepOptions& options, const Registry& registry);
+
+/// `kind` and `name` may be empty. With `as_markdown`, the options of everything selected, as
+/// tables.
+std::string list(const Registry& registry, const std::string& kind, const std::string& name,
+                 bool as_markdown);
+
+}  // namespace stretto::recipes::commands

@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <charconv>
+
+#include "document.h"
+#include "support/check.h"
+#include "support/text.h"
+
+namespace stretto::recipes {
+namespace {
+
+constexpr size_t longest_path = 32;
+
+std::string present_name(const std::string& key) {
+  return key == "optimizer" || key == "scheduler" ? key + "s" : key;
+}
+
+/// Finds `key` below `parent`, or adds it there, written where `blank` was.
+Node& descend(Node& parent, const std::string& key, const Node& blank) {
+  if (parent.kind == Node::Kind::scalar) {
+    // A component that was only named now gets options.
+    if (parent.text != key)
+      blank.reject(fmt::format("{} is a single value, and has no {}", in_quotes(parent.text),
+                               in_quotes(key)));
+    parent.text.clear();
+  }
+  if (parent.kind != Node::Kind::list) {
+    parent.kind = Node::Kind::map;
+    if (Node* child = parent.find(key)) return *child;
+    parent.children.push_back(blank);
+    parent.children.back().key = key;
+    return parent.children.back();
+  }
+
+  size_t index = 0;
+  if (std::from_chars(key.data(), key.data() + key.size(), index).ptr == key.data() + key.size()) {
+    if (index >= parent.children.size()) {
+      blank.reject(fmt::format("there is no item {} in a list of {}, counting from 0", key,
+                               parent.children.size()));
+    }
+    return parent.children[index];
+  }
+  const auto names_it = [&](const Node& item) {
+    return item.text == key || item.find(key) != nullptr;
+  };
+  const auto item = std::ranges::find_if(parent.children, names_it);
+  return descend(item != parent.children.end() ? *item : parent.children.emplace_back(blank), key,
+                 blank);
+}
+
+}  // namespace
+
+void rename_old_sections(Node& map) {
+  for (Node& entry : map.children) {
+    const std::string name = present_name(entry.key);
+    if (name != entry.key && map.find(name) != nullptr) {
+      entry.reject(fmt::format("'{}' and '{}' are two names for one section", entry.key, name));
+    }
+    entry.key = name;
+  }
+}
+
+void apply_override(Node& root, const std::string& assignment) {
+  const Node blank{.origin = "argument " + in_quotes(assignment), .is_override = true};
+  const size_t equals = assignment.find('=');
+  std::vector<std::string> path =
+      split(trimmed(std::string_view(assignment).substr(0, equals)), '.');
+  if (equals == std::string::npos || std::ranges::count(path, "") > 0 ||
+      path.size() > longest_path) {
+    blank.reject("expected KEY=VALUE, as in max_duration=1ep");
+  }
+  path[0] = present_name(path[0]);
+  Node* target = &root;
+  for (const std::string& key : path) target = &descend(*target, key, blank);
+  Node value = parse_document(assignment.substr(equals + 1), blank.origin, false);
+  value.key = target->key;
+  *target = std::move(value);
+}
+
+}  // namespace stretto::recipes

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "document.h"
+#include "stretto/recipes/recipe.h"
+
+namespace stretto::recipes {
+
+enum class DeviceChoice : uint8_t { automatic, cpu, gpu };
+enum class Precision : uint8_t { fp32, tf32, amp, amp_bf16, amp_fp16 };
+
+std::vector<std::string> enum_names(DeviceChoice);
+std::vector<std::string> enum_names(Precision);
+
+/// Where and how to compute.
+struct Hardware {
+  DeviceChoice device = DeviceChoice::automatic;
+  std::optional<Precision> precision{};
+
+  std::vector<Option> describe();
+  /// Throws a UsageError if the device is missing or lacks the precision.
+  Device resolve() const;
+};
+
+/// `train_dataset` or `val_dataset`: a component, and the keys that every dataset takes.
+struct DatasetSettings {
+  explicit DatasetSettings(bool for_training)
+      : is_train(for_training), shuffle(for_training), drop_last(for_training) {}
+
+  std::optional<Component> component;
+  std::string datadir = "data";
+  bool is_train;
+  bool shuffle;
+  bool drop_last;
+
+  /// The common keys, and then those of `dataset`.
+  std::vector<Option> describe(const Component& dataset);
+};
+
+/// Parameters with an update rule or schedule of their own.
+struct GroupSettings {
+  std::vector<std::string> match{};
+  std::optional<Component> optimizer{};
+  std::vector<Component> schedulers{};
+  std::string origin{};
+
+  std::vector<Option> describe();
+};
+
+/// A recipe, checked and with its defaults filled in.
+struct Recipe::Settings {
+  std::string origin;
+  Component model;
+  DatasetSettings train_dataset{true};
+  DatasetSettings val_dataset{false};
+  Component optimizer;
+  std::vector<GroupSettings> parameter_groups;
+  std::vector<Component> schedulers;
+  std::vector<Component> algorithms;
+  std::vector<Component> callbacks;
+  std::vector<Component> loggers;
+  data::LoaderOptions dataloader;
+  TrainerOptions trainer;  ///< Only those that it describes.
+  std::optional<int64_t> train_batch_size;
+  std::optional<int64_t> eval_batch_size;
+  Hardware hardware;
+
+  /// The top-level keys that hold plain values.
+  std::vector<Option> describe();
+  std::vector<Option> describe_dataloader();
+};
+
+using Settings = Recipe::Settings;
+
+void read_settings(const Node& root, const Registry& registry, Settings& settings);
+Node write_settings(Settings& settings);
+
+TrainerOptions assemble(const Settings& settings, bool for_training);
+
+}  // namespace stretto::recipes

@@ -1,0 +1,217 @@
+#include <algorithm>
+#include <map>
+
+#include "settings.h"
+#include "support/check.h"
+#include "support/text.h"
+
+namespace stretto::recipes {
+namespace {
+
+using Kind = Node::Kind;
+
+const std::vector<std::string> sections{
+    "model",      "train_dataset", "val_dataset", "optimizers", "parameter_groups",
+    "schedulers", "algorithms",    "callbacks",   "loggers",    "dataloader"};
+
+[[noreturn]] void reject_unknown(const Node& node, std::string_view what,
+                                 const std::vector<std::string>& known) {
+  const std::string hint = known.empty()
+                               ? "there are none"
+                               : fmt::format("did you mean '{}'?", nearest_name(node.key, known));
+  node.reject(fmt::format("unknown {}; {}", what, hint));
+}
+
+/// Adds the place in the recipe to what `action` throws.
+template <class Action>
+void at(const Node& node, const std::string& path, const Action& action) {
+  try {
+    action();
+  } catch (const UsageError& error) {
+    const std::string_view reason = error.what();
+    node.reject(path.empty() ? std::string(reason) : fmt::format("{}: {}", path, reason));
+  }
+}
+
+void read_value(const Node& node, const Option& option) {
+  if (node.kind == Kind::null) {
+    // To YAML a lone ~ is nothing, but as a directory it can only mean home.
+    if (node.text == "~" && option.name() == "datadir") option.set({node.text});
+    require<UsageError>(!option.rules().required, "needs a value");
+    return;
+  }
+  if (node.kind == Kind::scalar) return option.set({node.text});
+  // Composer writes a choice like a component, as in "device: {cpu: {}}".
+  const bool names_a_choice = option.kind() == Option::Kind::choice && node.kind == Kind::map &&
+                              node.children.size() == 1 && node.children[0].children.empty() &&
+                              node.children[0].text.empty();
+  if (names_a_choice) return option.set({node.children[0].key});
+  require<UsageError>(node.kind == Kind::list && option.count() == Option::Count::list,
+                      "expected {}, not a {}",
+                      option.count() == Option::Count::list ? "a list" : "a single value",
+                      node.kind == Kind::list ? "list" : "mapping");
+  std::vector<std::string> texts;
+  for (const Node& item : node.children) {
+    require<UsageError>(item.kind == Kind::scalar, "expected a list of single values");
+    texts.push_back(item.text);
+  }
+  option.set(texts);
+}
+
+/// Sets `options` from a mapping. `others` are further keys that the caller reads.
+void read_options(const Node& map, const std::string& path, const std::vector<Option>& options,
+                  const std::vector<std::string>& others = {}) {
+  if (map.kind != Kind::map && map.kind != Kind::null)
+    map.reject(fmt::format("{}: expected a mapping of options", path));
+  std::vector<std::string> known = others;
+  for (const Option& option : options) known.push_back(option.name());
+  std::map<std::string, std::string> given;
+  for (const Node& entry : map.children) {
+    if (std::ranges::count(others, entry.key) > 0) continue;
+    const auto option = std::ranges::find_if(options, [&](const Option& candidate) {
+      return candidate.name() == entry.key ||
+             std::ranges::count(candidate.rules().aliases, entry.key) > 0;
+    });
+    if (option == options.end()) {
+      reject_unknown(
+          entry, fmt::format("key {}{}{}", in_quotes(entry.key), path.empty() ? "" : " in ", path),
+          known);
+    }
+    if (!given.emplace(option->name(), entry.key).second && !entry.is_override) {
+      entry.reject(fmt::format("'{}' and '{}' are two names for one option", given[option->name()],
+                               entry.key));
+    }
+    at(entry, path.empty() ? entry.key : path + "." + entry.key,
+       [&] { read_value(entry, *option); });
+  }
+  for (const Option& option : options) {
+    if (option.rules().required && !given.contains(option.name()))
+      map.reject(fmt::format("{} needs '{}'", path, option.name()));
+  }
+}
+
+/// The components in a section, each as a node whose key is its name. A section is a list or a
+/// mapping, and a bare name stands for a component with its defaults.
+std::vector<Node> entries_of(const Node* section) {
+  if (section == nullptr) return {};
+  if (section->kind == Kind::scalar) return {{.key = section->text, .origin = section->origin}};
+  if (section->kind != Kind::list) return section->children;
+  std::vector<Node> entries;
+  for (const Node& item : section->children) {
+    if (item.kind == Kind::list) item.reject("expected a component, not a list");
+    for (Node& entry : entries_of(&item)) entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
+/// One kind of component, as a recipe names it.
+struct Section {
+  std::string key;
+  std::string noun;
+  const CatalogBase& catalog;
+
+  Component find(const Node& entry) const {
+    std::vector<std::string> known;
+    for (Component& component : catalog.components()) {
+      if (component.info.name == entry.key ||
+          std::ranges::count(component.info.aliases, entry.key) > 0)
+        return std::move(component);
+      known.push_back(component.info.name);
+    }
+    reject_unknown(entry, fmt::format("{} {}", noun, in_quotes(entry.key)), known);
+  }
+
+  std::string path_of(const Node& entry) const { return key + "." + entry.key; }
+
+  std::optional<Node> single_entry(const Node& parent) const {
+    const std::vector<Node> entries = entries_of(parent.find(key));
+    if (entries.size() > 1) {
+      for (const Node& entry : entries)
+        find(entry);  // A misplaced option is better reported as that.
+      entries[1].reject(fmt::format(
+          "{} takes one {}, but has '{}' and '{}'{}", key, noun, entries[0].key, entries[1].key,
+          entries[1].is_override
+              ? fmt::format("; to replace it, write '{}={{{}: {{...}}}}'", key, entries[1].key)
+              : ""));
+    }
+    return entries.empty() ? std::nullopt : std::optional(entries[0]);
+  }
+
+  /// A component that is cheap and harmless to make is made once now, to check its options
+  /// together.
+  Component read(const Node& entry, bool try_making, const Component* defaults = nullptr) const {
+    Component component = find(entry);
+    for (size_t i = 0; defaults != nullptr && defaults->info.name == component.info.name &&
+                       i < component.options.size();
+         ++i) {
+      component.options[i].set(defaults->options[i].get());
+    }
+    read_options(entry, path_of(entry), component.options);
+    if (try_making) at(entry, "", [&] { component.make({}); });
+    return component;
+  }
+
+  std::vector<Component> read_all(const Node& parent, bool try_making) const {
+    std::vector<Component> components;
+    for (const Node& entry : entries_of(parent.find(key)))
+      components.push_back(read(entry, try_making));
+    return components;
+  }
+};
+
+void read_dataset(const Node& root, const Section& section, bool for_training,
+                  DatasetSettings& dataset) {
+  const std::optional<Node> entry = section.single_entry(root);
+  if (!entry) return;
+  const Component& component = dataset.component.emplace(section.find(*entry));
+  for (const Option& option : component.options) {
+    const auto& defaults = component.info.train_defaults;
+    if (for_training && defaults.contains(option.name())) option.set({defaults.at(option.name())});
+  }
+  read_options(*entry, section.path_of(*entry), dataset.describe(component));
+}
+
+void read_optimization(const Node& root, const Registry& registry, Settings& settings) {
+  const Section optimizers{"optimizers", "optimizer", registry.optimizers};
+  const Section schedulers{"schedulers", "scheduler", registry.schedulers};
+  settings.optimizer =
+      optimizers.read(optimizers.single_entry(root).value_or(Node{.key = "decoupled_sgdw"}), true);
+  settings.schedulers = schedulers.read_all(root, true);
+
+  const Node* groups = root.find("parameter_groups");
+  if (groups == nullptr || groups->kind == Kind::null) return;
+  for (Node item : groups->kind == Kind::list ? groups->children : std::vector{*groups}) {
+    rename_old_sections(item);
+    GroupSettings group{.origin = item.origin};
+    read_options(item, "parameter_groups", group.describe(), {optimizers.key, schedulers.key});
+    if (const auto entry = optimizers.single_entry(item))
+      group.optimizer = optimizers.read(*entry, true, &settings.optimizer);
+    group.schedulers = schedulers.read_all(item, true);
+    settings.parameter_groups.push_back(std::move(group));
+  }
+}
+
+}  // namespace
+
+void read_settings(const Node& root, const Registry& registry, Settings& settings) {
+  read_options(root, "", settings.describe(), sections);
+  if (const Node* node = root.find("dataloader"))
+    read_options(*node, "dataloader", settings.describe_dataloader());
+
+  const Section models{"model", "model", registry.models};
+  const std::optional<Node> model = models.single_entry(root);
+  if (!model) fail<UsageError>("{}: the recipe has no model", settings.origin);
+  settings.model = models.read(*model, false);
+  read_dataset(root, {"train_dataset", "dataset", registry.datasets}, true, settings.train_dataset);
+  read_dataset(root, {"val_dataset", "dataset", registry.datasets}, false, settings.val_dataset);
+  read_optimization(root, registry, settings);
+  settings.algorithms =
+      Section{"algorithms", "algorithm", registry.algorithms}.read_all(root, true);
+  settings.callbacks = Section{"callbacks", "callback", registry.callbacks}.read_all(root, false);
+  const Section loggers{"loggers", "logger", registry.loggers};
+  settings.loggers = root.find(loggers.key) != nullptr
+                         ? loggers.read_all(root, false)
+                         : std::vector{loggers.read({.key = "progress_bar"}, false)};
+}
+
+}  // namespace stretto::recipes

@@ -1,0 +1,73 @@
+"""Composer's CIFAR ResNets and MNIST classifier in PyTorch, with the same parameter names."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def conv(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
+
+
+class BasicBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = 1 if inputs == outputs else 2
+        self.conv1 = conv(inputs, outputs, stride=stride)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = conv(outputs, outputs)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        self.shortcut = nn.Sequential()
+        if stride != 1:
+            self.shortcut.extend([conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)])
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.bn2(self.conv2(F.relu(self.bn1(self.conv1(x)), inplace=True)))
+        y += self.shortcut(x)
+        return F.relu(y, inplace=True)
+
+
+class ResNetCifar(nn.Module):
+    def __init__(self, depth: int) -> None:
+        super().__init__()
+        widths = [width for width in (16, 32, 64) for _ in range((depth - 2) // 6)]
+        self.conv = conv(3, 16)
+        self.bn = nn.BatchNorm2d(16)
+        self.blocks = nn.Sequential(*map(BasicBlock, [16, *widths], widths))
+        self.fc = nn.Linear(64, 10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        features = self.blocks(F.relu(self.bn(self.conv(x)), inplace=True))
+        logits: Tensor = self.fc(F.adaptive_avg_pool2d(features, 1).flatten(1))
+        return logits
+
+
+class ResNet9(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+
+        def unit(inputs: int, outputs: int) -> list[nn.Module]:
+            return [conv(inputs, outputs), nn.BatchNorm2d(outputs, momentum=0.9), nn.ReLU()]
+
+        self.body = nn.Sequential(*unit(3, 64), *unit(64, 128), nn.MaxPool2d(2))
+        self.body.extend([BasicBlock(128, 128), *unit(128, 256), nn.MaxPool2d(2)])
+        self.body.extend([*unit(256, 256), nn.MaxPool2d(2), BasicBlock(256, 256)])
+        self.fc = nn.Linear(256, 10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.fc(F.adaptive_avg_pool2d(self.body(x), 1).flatten(1))
+        return logits
+
+
+class MnistClassifier(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(1, 16, 3)
+        self.conv2 = nn.Conv2d(16, 32, 3)
+        self.bn = nn.BatchNorm2d(32)
+        self.fc1 = nn.Linear(512, 32)
+        self.fc2 = nn.Linear(32, 10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        features = F.relu(self.bn(self.conv2(F.relu(self.conv1(x)))))
+        logits: Tensor = self.fc2(F.relu(self.fc1(F.adaptive_avg_pool2d(features, 4).flatten(1))))
+        return logits

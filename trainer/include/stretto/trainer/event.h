@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace stretto {
+
+/// The points at which algorithms, callbacks and loggers run. They are Composer's, in its order.
+enum class Event : uint8_t {
+  init,
+  before_load,
+  after_load,
+
+  fit_start,
+  iteration_start,
+  epoch_start,
+  before_dataloader,
+  after_dataloader,
+  batch_start,
+  before_train_batch,
+  before_forward,  // This and the next five come once for each microbatch.
+  after_forward,
+  before_loss,
+  after_loss,
+  before_backward,
+  after_backward,
+  after_train_batch,  // The gradients are complete, and the optimizer has not yet stepped.
+  batch_end,
+  batch_checkpoint,
+  epoch_end,
+  epoch_checkpoint,
+  fit_end,
+
+  eval_before_all,        // Around evaluation during a fit,
+  eval_standalone_start,  // or around Trainer::eval.
+  eval_start,
+  eval_batch_start,
+  eval_before_forward,
+  eval_after_forward,
+  eval_batch_end,
+  eval_end,
+  eval_standalone_end,
+  eval_after_all,
+};
+
+std::string to_string(Event event);
+
+}  // namespace stretto

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "record_queue.h"
+#include "stretto/trainer/trainer.h"
+
+namespace stretto {
+
+/// Runs algorithms, callbacks and loggers at each event, in their order, and closes them at its
+/// end.
+class Engine {
+ public:
+  Engine(State& state, const TrainerOptions& options);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  void run(Event event);
+  /// For the events at which the model may change: the optimizer then follows its parameters.
+  void run_with_surgery(Event event);
+
+  State& state() { return state_; }
+  RecordQueue& logger() { return logger_; }
+
+ private:
+  void run_algorithms(Event event);
+
+  State& state_;
+  std::vector<AlgorithmPtr> algorithms_;
+  std::vector<CallbackPtr> callbacks_;
+  std::vector<CallbackPtr> loggers_;
+  RecordQueue logger_;
+};
+
+}  // namespace stretto

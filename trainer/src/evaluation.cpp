@@ -1,0 +1,81 @@
+#include "evaluation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "stretto/autograd/conversion.h"
+#include "stretto/autograd/tape.h"
+#include "support/stopwatch.h"
+
+namespace stretto {
+namespace {
+
+/// Evaluation mode for a scope. Each module then gets back its own mode, so frozen norms stay
+/// frozen.
+class EvalMode {
+ public:
+  explicit EvalMode(const nn::ModelPtr& model) : modes_{{model, model->is_training()}} {
+    for (const auto& [name, module] : model->named_modules())
+      modes_.emplace_back(module, module->is_training());
+    model->eval();
+  }
+  EvalMode(const EvalMode&) = delete;
+  EvalMode& operator=(const EvalMode&) = delete;
+  ~EvalMode() {
+    for (const auto& [module, training] : modes_) module->train(training);  // Parents come first.
+  }
+
+ private:
+  std::vector<std::pair<nn::ModulePtr, bool>> modes_;
+};
+
+}  // namespace
+
+int64_t batches_to_use(const data::Loader& loader, int64_t subset) {
+  return subset > 0 ? std::min(subset, loader.size()) : loader.size();
+}
+
+Batch to_device(const Batch& batch, Device device) {
+  return batch.map([device](const Tensor& part) { return to(part, device); });
+}
+
+void log_metric_values(Logger& logger, const std::string& label,
+                       const std::map<std::string, LateScalar>& values) {
+  const std::string prefix = "metrics/" + label + "/";
+  for (const auto& [name, value] : values) logger.log_metrics({{prefix + name, value}});
+}
+
+void evaluate(Engine& engine, MetricSet& metrics, data::Loader& loader, int64_t subset,
+              const std::string& label) {
+  State& state = engine.state();
+  const NoGrad no_grad;
+  const EvalMode eval_mode(state.model);
+  Stopwatch stopwatch;
+  engine.logger().end_record();
+  state.eval_timestamp = {};
+  state.eval_batches = batches_to_use(loader, subset);
+  engine.run(Event::eval_start);
+  metrics.reset();
+
+  for (int64_t index = 0; index < state.eval_batches; ++index) {
+    state.batch = to_device(loader.batch(0, index, state.eval_batches), state.device);
+    const int64_t samples = state.batch.size();
+    engine.run(Event::eval_batch_start);
+    engine.run(Event::eval_before_forward);
+    state.outputs = state.model->forward_batch(state.batch);
+    engine.run(Event::eval_after_forward);
+    metrics.update(state.outputs, state.batch);
+    state.eval_timestamp.finish_batch(samples, 0, stopwatch.lap());
+    engine.run(Event::eval_batch_end);
+  }
+
+  const std::map<std::string, LateScalar> values = metrics.compute();
+  for (const auto& [name, value] : values) state.eval_metrics[label][name] = value.value();
+  state.eval_seconds += state.eval_timestamp.total_wct + stopwatch.lap();
+  log_metric_values(engine.logger(), label, values);
+  engine.logger().flush();
+  engine.run(Event::eval_end);
+  engine.logger().end_record();
+}
+
+}  // namespace stretto
