@@ -1,0 +1,42 @@
+find_package(doctest 2.4 REQUIRED)
+
+function(stretto_test_target target)
+  target_include_directories(${target} PRIVATE .)
+  target_link_libraries(${target} PRIVATE
+    stretto_recipes stretto_cpu doctest::doctest nlohmann_json::nlohmann_json)
+  target_compile_definitions(${target} PRIVATE
+    DOCTEST_CONFIG_SUPER_FAST_ASSERTS STRETTO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  stretto_use_support(${target})
+  stretto_configure(${target})
+  # Tests spend their time in the library, so optimizing them would only slow the build.
+  target_compile_options(${target} PRIVATE -O0)
+endfunction()
+
+file(GLOB case_sources CONFIGURE_DEPENDS autograd/cases/*.cpp)
+add_library(stretto_op_cases OBJECT ${case_sources} testing/numbers.cpp)
+stretto_test_target(stretto_op_cases)
+
+# Tells the oracle script what the cases are.
+add_executable(stretto_list_op_cases oracles/list_op_cases.cpp)
+target_link_libraries(stretto_list_op_cases PRIVATE stretto_op_cases)
+stretto_test_target(stretto_list_op_cases)
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
+add_executable(stretto_tests main.cpp testing/files.cpp testing/golden.cpp ${test_sources})
+target_link_libraries(stretto_tests PRIVATE stretto_op_cases LibArchive::LibArchive)
+target_include_directories(stretto_tests PRIVATE ../cpu/src ../data/src)
+target_compile_definitions(stretto_tests PRIVATE
+  STRETTO_HAS_CURL=$<BOOL:${STRETTO_HAS_CURL}> STRETTO_HAS_ONEDNN=$<BOOL:${STRETTO_HAS_ONEDNN}>)
+stretto_test_target(stretto_tests)
+
+foreach(module core cpu autograd nn optim data trainer algorithms recipes)
+  add_test(NAME ${module} COMMAND stretto_tests --source-file=*tests/${module}/*)
+  # Threads that spin while they wait would starve the tests that run beside them.
+  set_tests_properties(${module} PROPERTIES
+    ENVIRONMENT OMP_WAIT_POLICY=passive FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endforeach()
+
+if(STRETTO_BUILD_APPS AND PROJECT_IS_TOP_LEVEL)
+  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check
+    ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+endif()

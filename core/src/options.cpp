@@ -23,6 +23,15 @@ std::string to_string(const Range& range) {
                      range.includes_high ? ']' : ')');
 }
 
+std::string to_string(const std::vector<TimeUnit>& units) {
+  std::string text;
+  for (const TimeUnit& unit : units) {
+    text += text.empty() ? "in " : &unit == &units.back() ? " or " : ", ";
+    text += to_string(unit);
+  }
+  return text;
+}
+
 void Option::parse(const std::string& text, bool& value) {
   const std::string word = lowercase(trimmed(text));
   value = word == "true" || word == "yes" || word == "on";
@@ -77,6 +86,10 @@ void Option::check() const {
     if (!value) fail<UsageError>("must be finite, not {}", text);
     if (!rules_.range.contains(*value)) {
       fail<UsageError>("must be {}, not {}", to_string(rules_.range), text);
+    }
+    if (kind_ == Kind::time && !rules_.units.empty()) {
+      require<UsageError>(std::ranges::count(rules_.units, Time(text).unit()) > 0,
+                          "must be {}, not {}", to_string(rules_.units), text);
     }
   }
 }

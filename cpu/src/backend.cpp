@@ -63,8 +63,8 @@ class CpuBackend : public Backend {
   std::string name() const override { return "cpu"; }
   int device_count() const override { return 1; }
   std::string describe(Device /*device*/) const override {
-    return fmt::format("{}; {} threads; instruction set {}; {}", processor_name(), thread_count(),
-                       instruction_set(), libraries_);
+    return fmt::format("{}; {} thread{}; instruction set {}; {}", processor_name(), thread_count(),
+                       thread_count() == 1 ? "" : "s", instruction_set(), libraries_);
   }
 
   Stream current_stream(Device device) override { return {.device = device}; }

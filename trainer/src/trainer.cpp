@@ -94,7 +94,7 @@ Trainer::~Trainer() = default;
 
 void Trainer::fit(const FitOptions& options) {
   State& state = impl_->state;
-  if (options.duration) check_duration("fit: duration", *options.duration);
+  check_fit_options(options);
   if (options.train_dataloader) state.train_dataloader = options.train_dataloader;
   require<UsageError>(state.train_dataloader != nullptr, "fit: there is no train_dataloader");
   if (options.scheduler) state.scheduler = options.scheduler;

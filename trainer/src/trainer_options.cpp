@@ -6,14 +6,21 @@
 
 namespace stretto {
 
+namespace {
+
+OptionRules duration_rules() {
+  return {.range = Range::above(0),
+          .aliases = {"max_epochs"},
+          .units = {TimeUnit::epoch, TimeUnit::batch, TimeUnit::sample}};
+}
+
+}  // namespace
+
 std::vector<Option> TrainerOptions::describe() {
   const OptionRules subset{.range = Range::at_least(-1)};
   return {
       {"run_name", run_name, "Names the run, and by default its directory"},
-      {"max_duration",
-       max_duration,
-       "How long to train, in ep, ba or sp",
-       {.range = Range::above(0), .aliases = {"max_epochs"}}},
+      {"max_duration", max_duration, "How long to train", duration_rules()},
       {"seed",
        seed,
        "Seeds initial weights, data order, augmentation and algorithms",
@@ -25,7 +32,9 @@ std::vector<Option> TrainerOptions::describe() {
       {"eval_interval",
        eval_interval,
        "How often to evaluate, besides at the end; 0 for never",
-       {.aliases = {"validate_every_n_epochs"}}},
+       {.aliases = {"validate_every_n_epochs"},
+        .units = {TimeUnit::epoch, TimeUnit::batch, TimeUnit::sample, TimeUnit::duration,
+                  TimeUnit::second}}},
       {"train_subset_num_batches", train_subset_num_batches,
        "End each epoch after this many batches; -1 for all", subset},
       {"eval_subset_num_batches", eval_subset_num_batches,
@@ -41,11 +50,8 @@ std::vector<Option> TrainerOptions::describe() {
   };
 }
 
-void check_duration(std::string_view name, const Time& length) {
-  const TimeUnit unit = length.unit();
-  require<UsageError>(length.value() > 0 && (unit == TimeUnit::epoch || unit == TimeUnit::batch ||
-                                             unit == TimeUnit::sample),
-                      "{} must be a positive number of ep, ba or sp, not {}", name, length);
+void check_fit_options(FitOptions options) {
+  check_options("fit", {{"duration", options.duration, "", duration_rules()}});
 }
 
 TrainerOptions validated(TrainerOptions options) {
@@ -55,14 +61,10 @@ TrainerOptions validated(TrainerOptions options) {
   require<UsageError>(!has_null(options.algorithms) && !has_null(options.callbacks) &&
                           !has_null(options.loggers) && !has_null(options.metrics),
                       "trainer: an algorithm, callback, logger or metric is null");
-  if (options.max_duration) check_duration("max_duration", *options.max_duration);
+
   require<UsageError>(options.train_subset_num_batches != 0 && options.eval_subset_num_batches != 0,
                       "train_subset_num_batches and eval_subset_num_batches must be at least 1, or "
                       "-1 for all, not 0");
-  const TimeUnit interval_unit = options.eval_interval.unit();
-  require<UsageError>(interval_unit != TimeUnit::token && interval_unit != TimeUnit::iteration,
-                      "eval_interval must be in ep, ba, sp, dur or sec, not {}",
-                      options.eval_interval);
   require<UsageError>(
       options.load_path.empty() || options.load_weights_only,
       "load_path reads weights, and no optimizer state or time: set load_weights_only too");

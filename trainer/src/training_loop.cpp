@@ -37,15 +37,12 @@ void TrainingLoop::train_epoch() {
     engine_.run(Event::epoch_start);
     engine_.logger().log_metrics({{"time/epoch", static_cast<double>(now.epoch)}});
   }
-  const auto stops_inside_epoch = [&] {
-    return state_.is_finished() && now.batch_in_epoch < state_.batches_per_epoch;
-  };
-  while (!stops_inside_epoch() && fetch_batch()) {
+  while (!state_.is_finished() && fetch_batch()) {
     train_batch();
     evaluate_if_due(Event::batch_end);
     engine_.run(Event::batch_checkpoint);
   }
-  if (stops_inside_epoch()) return;
+  if (now.batch_in_epoch < state_.batches_per_epoch) return;
   now.finish_epoch();
   engine_.run(Event::epoch_end);
   evaluate_if_due(Event::epoch_end);

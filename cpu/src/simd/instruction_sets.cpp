@@ -1,13 +1,27 @@
-#include <hwy/targets.h>
-
 #include <cstdint>
 
 #include "stretto/cpu/backend.h"
 #include "support/check.h"
 #include "support/text.h"
 
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/instruction_sets.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+namespace stretto::cpu::HWY_NAMESPACE {
+namespace {
+
+int64_t running_target() { return HWY_TARGET; }
+
+}  // namespace
+}  // namespace stretto::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
 namespace stretto::cpu {
 namespace {
+
+HWY_EXPORT(running_target);
 
 /// The best first. Read once, because choosing one narrows what Highway reports.
 const std::vector<int64_t>& available_targets() {
@@ -42,6 +56,7 @@ void use_instruction_set(const std::string& name) {
                    in_quotes(name), join(instruction_sets()));
 }
 
-std::string instruction_set() { return name_of(hwy::SupportedAndGeneratedTargets().front()); }
+std::string instruction_set() { return name_of(HWY_DYNAMIC_DISPATCH(running_target)()); }
 
 }  // namespace stretto::cpu
+#endif

@@ -60,6 +60,8 @@ std::string meaning_of(const Option& option) {
   if (!option.choices().empty()) text += fmt::format(" From: {}.", join(option.choices()));
   if (const std::string range = to_string(option.rules().range); !range.empty())
     text += fmt::format(" Must be {}.", range);
+  if (!option.rules().units.empty())
+    text += fmt::format(" Must be {}.", to_string(option.rules().units));
   if (!option.rules().aliases.empty())
     text += fmt::format(" Also called {}.", join(option.rules().aliases));
   return text;

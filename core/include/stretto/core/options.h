@@ -39,7 +39,11 @@ struct OptionRules {
   Range range{};
   bool required = false;               ///< A recipe must give it.
   std::vector<std::string> aliases{};  ///< Older names.
+  std::vector<TimeUnit> units{};       ///< For times; any if empty.
 };
+
+/// "in ep, ba or sp", or nothing if every unit is accepted.
+std::string to_string(const std::vector<TimeUnit>& units);
 
 /// One field of an options struct, seen as text. A struct lists its fields once, in a member
 /// `std::vector<Option> describe()`, and that gives recipe parsing, validation, help and the record

@@ -1,0 +1,149 @@
+#include <cmath>
+#include <set>
+
+#include "autograd/cases/op_case.h"
+#include "stretto/cpu/backend.h"
+#include "testing/checks.h"
+#include "testing/golden.h"
+
+namespace stretto::testing {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+using Arrange = Tensor (*)(const Tensor&);
+
+constexpr int64_t cotangent_seed = 500;
+
+Tensor as_given(const Tensor& x) { return x; }
+Tensor channels_last(const Tensor& x) { return contiguous(x, Layout::channels_last); }
+
+/// With the dimensions stored in reverse, an offset, and a NaN or a wild index in every gap.
+Tensor scattered(const Tensor& x) {
+  Shape reversed;
+  for (int dim = x.dim(); dim-- > 0;) reversed.push_back(dim);
+  const Tensor gaps = full_like(permute(x, reversed), is_floating(x.dtype()) ? NAN : 1e9);
+  return permute(select(stack({gaps, permute(x, reversed)}, -1), -1, 1), reversed);
+}
+
+Tensor as_type(const Tensor& x, DType dtype) { return is_floating(x.dtype()) ? to(x, dtype) : x; }
+
+/// The output, and then the gradient of each variable.
+Tensors evaluate(const OpCase& op, const Tensors& values, DType dtype, Arrange arrange = as_given) {
+  Tensors inputs;
+  Tensors variables;
+  for (size_t i = 0; i < values.size(); ++i) {
+    inputs.push_back(arrange(as_type(values[i], dtype)).detach());
+    if (op.inputs[i].role == Role::variable) variables.push_back(inputs.back().set_requires_grad());
+  }
+  const Tensor output = op.run(inputs);
+  Tensors results{output.detach()};
+  if (!is_floating(output.dtype())) return results;
+  output.backward(
+      {.gradient = arrange(to(pattern(output.shape(), cotangent_seed), output.dtype()))});
+  for (const Tensor& variable : variables) results.push_back(variable.grad());
+  return results;
+}
+
+void check_agreement(const Tensors& actual, const Tensors& expected, double tolerance) {
+  REQUIRE(actual.size() == expected.size());
+  for (size_t result = 0; result < actual.size(); ++result) {
+    CAPTURE(result);
+    CHECK(relative_error(actual[result], expected[result]) <= tolerance);
+  }
+}
+
+/// The derivative, along `direction` in one input, of the output's product with the cotangent.
+double central_difference(const OpCase& op, const Tensors& values, size_t input,
+                          const Tensor& direction) {
+  constexpr double step = 1e-7;
+  const auto moved = [&](double distance) {
+    Tensors inputs = values;
+    inputs[input] = values[input] + direction * distance;
+    return op.run(inputs);
+  };
+  const Tensor change = moved(step) - moved(-step);
+  return sum(change * pattern(change.shape(), cotangent_seed)).item() / (2 * step);
+}
+
+/// Every element of a small input alone; a few of a large one, and a direction that moves them all.
+Tensors directions_for(const Shape& shape) {
+  const int64_t count = shape.numel();
+  Tensors directions{pattern(shape, 600) / std::sqrt(static_cast<double>(count))};
+  const int64_t stride = count <= 40 ? 1 : (count - 1) / 3;
+  for (int64_t i = 0; i < count; i += stride)
+    directions.push_back(reshape(to(arange(count) == i, DType::float64), shape));
+  return directions;
+}
+
+}  // namespace
+
+TEST_CASE("the float64 reference gives PyTorch's values and gradients") {
+  const json golden = read_golden("ops");
+  std::set<std::string> names;
+  for (const OpCase& op : op_cases()) {
+    INFO(op.name());
+    CHECK(names.insert(op.name()).second);
+    REQUIRE_MESSAGE(golden.contains(op.name()), "run scripts/make-golden to add the case");
+    const Tensors results = evaluate(op, op.make_inputs(), DType::float64);
+    REQUIRE(results.size() == golden[op.name()].size());
+    for (size_t i = 0; i < results.size(); ++i)
+      CHECK(fingerprint_error(results[i], golden[op.name()][i]) <= 1e-9);
+  }
+}
+
+TEST_CASE("gradients agree with finite differences") {
+  for (const OpCase& op : op_cases()) {
+    INFO(op.name());
+    const Tensors values = op.make_inputs();
+    const Tensors results = evaluate(op, values, DType::float64, scattered);
+    for (size_t input = 0, result = 1; result < results.size(); ++input) {
+      if (op.inputs[input].role != Role::variable) continue;
+      CAPTURE(input);
+      for (const Tensor& direction : directions_for(values[input].shape())) {
+        const double expected = central_difference(op, values, input, direction);
+        CHECK(sum(results[result] * direction).item() == doctest::Approx(expected).epsilon(1e-5));
+      }
+      ++result;
+    }
+  }
+}
+
+TEST_CASE("float32 agrees with the reference for each instruction set, layout and thread count") {
+  const std::string usual = cpu::instruction_set();
+  for (const OpCase& op : op_cases()) {
+    INFO(op.name());
+    const Tensors values = op.make_inputs();
+    const Tensors expected = evaluate(op, values, DType::float64);
+    check_agreement(evaluate(op, values, DType::float64, scattered), expected, 1e-12);
+    for (const std::string& instruction_set : cpu::instruction_sets()) {
+      CAPTURE(instruction_set);
+      cpu::use_instruction_set(instruction_set);
+      for (const Arrange arrange : {as_given, channels_last, scattered}) {
+        check_agreement(evaluate(op, values, DType::float32, arrange), expected, 1e-5);
+      }
+    }
+    cpu::use_instruction_set(usual);
+    for (const int threads : {1, 3, 7}) {
+      CAPTURE(threads);
+      const ThreadCount count(threads);
+      check_agreement(evaluate(op, values, DType::float32), expected, 1e-5);
+    }
+  }
+}
+
+TEST_CASE("16-bit types are right to within a few roundings, and get gradients of their own type") {
+  for (const auto& [dtype, rounding] :
+       {std::pair(DType::float16, 0x1p-11), {DType::bfloat16, 0x1p-8}}) {
+    for (const OpCase& op : op_cases()) {
+      INFO(op.name());
+      Tensors values = op.make_inputs();
+      for (Tensor& value : values) value = as_type(value, dtype);
+      const Tensors results = evaluate(op, values, dtype);
+      CHECK(relative_error(results[0], evaluate(op, values, DType::float64)[0]) <= 4 * rounding);
+      for (size_t i = 1; i < results.size(); ++i)
+        CHECK((results[i].dtype() == dtype && all(is_finite(results[i])).item<bool>()));
+    }
+  }
+}
+
+}  // namespace stretto::testing

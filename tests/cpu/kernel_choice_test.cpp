@@ -1,0 +1,114 @@
+#include <cmath>
+
+#include "stretto/autograd/ops.h"
+#include "stretto/core/kernels/convolution.h"
+#include "stretto/core/kernels/elementwise.h"
+#include "stretto/core/kernels/optimizer.h"
+#include "stretto/cpu/backend.h"
+#include "stretto/nn/models.h"
+#include "stretto/runtime/launch.h"
+#include "testing/checks.h"
+
+namespace stretto::testing {
+namespace {
+
+using namespace kernels;
+
+Table& table() { return backend_for(Device::cpu()).kernels(); }
+
+/// Counts the launches of a kernel, and leaves them to the others.
+template <class Kernel>
+class Launches {
+ public:
+  Launches() {
+    table().add<Kernel>(
+        {.name = "counter", .claims = [this](const Kernel&) { return ++count < 0; }});
+  }
+  Launches(const Launches&) = delete;
+  Launches& operator=(const Launches&) = delete;
+  ~Launches() { table().remove("counter"); }
+
+  int count = 0;
+};
+
+}  // namespace
+
+TEST_CASE("float32 gets the tuned kernels, and float64 the reference") {
+  const auto chosen = [](DType dtype, int64_t stride) {
+    return table().chosen(Conv2d{{.stride = stride},
+                                 empty({1, 3, 8, 8}, {.dtype = dtype}),
+                                 empty({4, 3, 3, 3}, {.dtype = dtype})});
+  };
+  CHECK(chosen(DType::float32, 1) == "winograd");
+  CHECK(chosen(DType::float32, 2) == (STRETTO_HAS_ONEDNN ? "onednn" : "reference"));
+  CHECK(chosen(DType::float64, 1) == "reference");
+}
+
+TEST_CASE("a user's kernel gets the calls that it claims") {
+  table().add<Unary>(
+      {.name = "mine",
+       .claims = [](const Unary& k) { return k.op == UnaryOp::exp && k.input.numel() == 3; },
+       .run = [](const Unary& k, Stream) { fill_(k.output, 42); }});
+  CHECK(exp(zeros({3})).to_vector() == Floats(3, 42));
+  CHECK(exp(zeros({2})).to_vector() == Floats(2, 1));
+  table().remove("mine");
+  CHECK(exp(zeros({3})).to_vector() == Floats(3, 1));
+  CHECK_FAILS(Table().run(Fill{}, {}), "fill", "no kernel on cpu");
+  CHECK_REFUSED(zeros({1}, {.device = Device::gpu()}), "gpu:0", "only the CPU");
+}
+
+TEST_CASE("a residual block stores no activation between its convolutions") {
+  const nn::ModelPtr model = nn::resnet_cifar({.depth = 20});
+  const Launches<BatchNormApply> applied;
+  const Launches<Unary> activations;
+  model->forward(float_pattern({2, 3, 16, 16}, 0));
+  CHECK(applied.count == 1 + 9 + 2);  // The stem, the blocks and the projections, of 21 norms.
+  CHECK(activations.count == 0);
+}
+
+TEST_CASE("each instruction set can be chosen, down to plain scalars") {
+  const std::string usual = cpu::instruction_set();
+  for (const std::string& name : cpu::instruction_sets()) {
+    MESSAGE("instruction set: ", name);
+    cpu::use_instruction_set(name);
+    CHECK(cpu::instruction_set() == name);
+  }
+  cpu::use_instruction_set(usual);
+  CHECK_REFUSED(cpu::use_instruction_set("mmx"), "mmx", usual);
+}
+
+TEST_CASE("batch statistics stay accurate when the mean is 1,000 deviations") {
+  const Tensor images =
+      contiguous(float_pattern({16, 5, 23, 21}, 0, 576, 579), Layout::channels_last);
+  const Tensor weight =
+      float_pattern({5, 5, 3, 3}, 1, 0, 0.1) * reshape(one_hot(tensor<int64_t>({4}), 9), {3, 3});
+  const auto variance = [](const Tensor& x) {
+    return var(to(x, DType::float64), {0, 2, 3}, false, 0);
+  };
+  const Tensor moments = empty({2, 5});
+  launch(Device::cpu(), ChannelMoments{images, moments});
+  CHECK(relative_error(select(moments, 0, 1), variance(images)) < 1e-4);
+  const Tensor output = empty({16, 5, 21, 19}, {.layout = Layout::channels_last});
+  launch(Device::cpu(), FusedConv2d{{}, images, {}, weight, output, moments});
+  CHECK(relative_error(select(moments, 0, 1), variance(output)) < 1e-4);
+}
+
+TEST_CASE("the optimizer kernel unscales gradients, and skips a step that overflowed") {
+  const ParameterUpdate update{.count = 2, .lr = 1, .method = UpdateMethod::sgd};
+  OptimizerStep step{.updates = empty({sizeof(update)}, {.dtype = DType::uint8}),
+                     .steps = zeros({1}, {.dtype = DType::int64}),
+                     .weights = zeros({2}),
+                     .gradients = tensor({8.0F, INFINITY}),
+                     .loss_scale = full({}, 4),
+                     .overflowed = zeros({}, {.dtype = DType::boolean})};
+  backend_for(Device::cpu()).upload(step.updates.mutable_raw_data(), &update, sizeof(update), {});
+  launch(Device::cpu(), step);
+  CHECK((step.overflowed.item<bool>() && step.steps.item() == 0 &&
+         sum(abs(step.weights)).item() == 0));
+  step.gradients = tensor({8.0F, 4.0F});
+  launch(Device::cpu(), step);
+  CHECK((!step.overflowed.item<bool>() && step.steps.item() == 1));
+  CHECK(step.weights.to_vector() == Floats{-2, -1});
+}
+
+}  // namespace stretto::testing
