@@ -1,6 +1,6 @@
 stretto_module(data
   USES core runtime
-  LINKS Threads::Threads LibArchive::LibArchive
+  LINKS Threads::Threads LibArchive::LibArchive ZLIB::ZLIB
   SOURCES
     archives.cpp cifar.cpp dataset.cpp dataset_files.cpp labelled_images.cpp loader.cpp mnist.cpp
     transforms.cpp)

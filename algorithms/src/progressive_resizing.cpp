@@ -97,8 +97,9 @@ std::vector<Option> ProgressiveResizingOptions::describe() {
 
 Batch resize_batch(const Batch& batch, const ResizeBatchOptions& options) {
   check_images(batch.inputs);
-  require(!options.resize_targets || batch.targets.dim() == 3 || batch.targets.dim() == 4,
-          "resize_batch: resize_targets needs targets [N, H, W] or [N, C, H, W]");
+  require<UsageError>(
+      !options.resize_targets || batch.targets.dim() == 3 || batch.targets.dim() == 4,
+      "resize_batch: resize_targets needs targets [N, H, W] or [N, C, H, W]");
   const double factor = options.scale_factor;
   if (factor >= 1) return batch;
   const Size2d size(batch.inputs.size(2), batch.inputs.size(3));

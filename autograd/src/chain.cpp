@@ -87,6 +87,13 @@ void check_norm(const BatchNormArguments& norm, const Tensor& images) {
         "batch_norm: a {} input with {} channels does not fit a {} parameter of shape {}",
         images.dtype(), images.size(1), x->dtype(), x->shape());
   }
+  const Tensor& counter = norm.num_batches_tracked;
+  check_same_device("batch_norm", images, {counter});
+  require(!counter.defined() || (counter.numel() == 1 && counter.dtype() == DType::int64),
+          "batch_norm: num_batches_tracked must be one int64");
+  require(norm.eps >= 0 && norm.momentum >= 0 && norm.momentum <= 1,
+          "batch_norm: eps must be at least 0 and momentum in [0, 1], not {} and {}", norm.eps,
+          norm.momentum);
   require(norm.running_mean.defined() == norm.running_var.defined(),
           "batch_norm: give both running statistics or neither");
   require(!uses_batch_statistics(norm) || images.numel() > images.size(1),

@@ -5,6 +5,7 @@
 
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/autograd/convolution.h"
+#include "stretto/autograd/tape.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/core/kernels/elementwise.h"
 
@@ -32,6 +33,11 @@ Tensor packed_weight(const Tensor& weight);
 Tensor as_images(const Tensor& x);
 /// Uninitialized and channels-last, with the type and device of `x`.
 Tensor new_images(const Shape& shape, const Tensor& x);
+
+/// `record` for a view. It holds no activations, so any number of backward passes may go through
+/// it.
+Tensor record_view(std::string_view name, const Tensor& input, const Tensor& view,
+                   BackwardFunction backward);
 
 /// Promotes, broadcasts and launches. The result goes to `output`, if that is defined.
 Tensor apply_binary(std::string_view op, kernels::BinaryOp kind, const Operand& a, const Operand& b,

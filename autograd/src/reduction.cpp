@@ -49,6 +49,9 @@ struct Reduced {
   int64_t count = 1;
 };
 
+/// A sum on the way to a result may overflow 16 bits, though the result would not.
+bool is_narrow(const Tensor& x) { return size_of(x.dtype()) == 2; }
+
 Tensor total(std::string_view op, ReduceOp kind, const Tensor& x, const Dims& dims, bool keepdim) {
   const Reduced reduced(op, x, dims);
   const Tensor result = reduced.run(kind, x, is_floating(x.dtype()) ? x.dtype() : DType::int64);
@@ -108,6 +111,7 @@ Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
 
 Tensor var(const Tensor& x, const Dims& dims, bool keepdim, int64_t correction) {
   check_floating("var", x);
+  if (is_narrow(x)) return to(var(to(x, DType::float32), dims, keepdim, correction), x.dtype());
   const int64_t freedom = std::max<int64_t>(Reduced("var", x, dims).count - correction, 0);
   return sum(square(x - mean(x, dims, true)), dims, keepdim) / freedom;
 }
@@ -120,6 +124,7 @@ Tensor min(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
+  if (is_narrow(x)) return to(logsumexp(to(x, DType::float32), dims, keepdim), x.dtype());
   const Reduced reduced("logsumexp", x, dims);
   const Tensor highest = max(x.detach(), dims, true);
   const Tensor shift = where(is_finite(highest), highest, 0);

@@ -61,10 +61,10 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   const Shape resolved = resolve_unknown_size(x, shape);
   const std::optional<Tensor> view = views::reshape(x, resolved);
   if (!view) return reshape(contiguous(x), resolved);
-  return record("reshape", {x}, *view,
-                [original = x.shape()](const Tensor& grad, const BackwardContext&) {
-                  return Gradients{reshape(grad, original)};
-                });
+  return record_view("reshape", x, *view,
+                     [original = x.shape()](const Tensor& grad, const BackwardContext&) {
+                       return Gradients{reshape(grad, original)};
+                     });
 }
 
 Tensor flatten(const Tensor& x, int first, int last) {
@@ -104,10 +104,10 @@ Tensor permute(const Tensor& x, const Shape& order) {
     require(order.size() == x.dim() && inverse[dim] < x.dim(),
             "permute: {} is not an order of the dimensions of shape {}", order, x.shape());
   }
-  return record("permute", {x}, views::permute(x, forward),
-                [inverse](const Tensor& grad, const BackwardContext&) {
-                  return Gradients{views::permute(grad, inverse)};
-                });
+  return record_view("permute", x, views::permute(x, forward),
+                     [inverse](const Tensor& grad, const BackwardContext&) {
+                       return Gradients{views::permute(grad, inverse)};
+                     });
 }
 
 Tensor transpose(const Tensor& x, int a, int b) {
@@ -124,8 +124,8 @@ Tensor expand(const Tensor& x, const Shape& shape) {
   }
   require(views::broadcast("expand", x.shape(), resolved) == resolved,
           "expand: shape {} cannot grow to {}", x.shape(), shape);
-  return record("expand", {x}, views::expand(x, resolved),
-                [](const Tensor& grad, const BackwardContext&) { return Gradients{grad}; });
+  return record_view("expand", x, views::expand(x, resolved),
+                     [](const Tensor& grad, const BackwardContext&) { return Gradients{grad}; });
 }
 
 Tensor slice(const Tensor& x, int dim, int64_t start, int64_t stop, int64_t step) {
@@ -136,8 +136,8 @@ Tensor slice(const Tensor& x, int dim, int64_t start, int64_t stop, int64_t step
   };
   start = inside(start);
   const int64_t length = inside(stop) > start ? (inside(stop) - start - 1) / step + 1 : 0;
-  return record(
-      "slice", {x}, views::narrow(x, dim, start, length, step),
+  return record_view(
+      "slice", x, views::narrow(x, dim, start, length, step),
       [=, shape = x.shape(), layout = layout_of(x)](const Tensor& grad, const BackwardContext&) {
         const Tensor whole = zeros(shape, options_of(grad, layout));
         transfer(grad, views::narrow(whole, dim, start, length, step));

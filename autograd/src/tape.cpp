@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "checks.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/reduction.h"
@@ -72,8 +73,11 @@ class Leaf : public Slot {
 /// One recorded operation.
 class Node : public Slot {
  public:
-  Node(std::string_view name, std::vector<Edge> edges, BackwardFunction backward)
-      : name_(name), edges_(std::move(edges)), backward_(std::move(backward)) {}
+  Node(std::string_view name, std::vector<Edge> edges, BackwardFunction backward, bool is_reusable)
+      : name_(name),
+        edges_(std::move(edges)),
+        backward_(std::move(backward)),
+        is_reusable_(is_reusable) {}
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
 
@@ -103,8 +107,9 @@ class Node : public Slot {
             "an earlier backward pass released its activations; give that one retain_graph");
     BackwardContext context{.retain_graph = retain_graph};
     for (const Edge& edge : edges_) context.needs.push_back(edge.target != nullptr);
-    Gradients gradients = retain_graph ? backward_(grad_output, context)
-                                       : std::exchange(backward_, nullptr)(grad_output, context);
+    Gradients gradients = retain_graph || is_reusable_
+                              ? backward_(grad_output, context)
+                              : std::exchange(backward_, nullptr)(grad_output, context);
     require(gradients.size() == edges_.size(), "it returned {} gradients for {} inputs",
             gradients.size(), edges_.size());
     for (size_t i = 0; i < edges_.size(); ++i) {
@@ -138,6 +143,7 @@ class Node : public Slot {
   std::string name_;
   std::vector<Edge> edges_;
   BackwardFunction backward_;
+  bool is_reusable_;
 };
 
 Edge edge_to(const Tensor& input) {
@@ -202,6 +208,24 @@ void Slot::backward(const Tensor& self, const BackwardOptions& options) {
   pass.run(options.retain_graph);
 }
 
+Tensor link(std::string_view name, const std::vector<Tensor>& inputs, const Tensor& output,
+            BackwardFunction backward, bool is_reusable) {
+  Tensor result = output.detach();
+  if (!grad_enabled || !is_floating(output.dtype())) return result;
+  std::vector<Edge> edges;
+  bool is_wanted = false;
+  for (const Tensor& input : inputs)
+    is_wanted |= edges.emplace_back(edge_to(input)).target != nullptr;
+  if (!is_wanted) return result;
+  if (!backward)
+    backward = [](const Tensor&, const BackwardContext&) -> Gradients {
+      fail("it has no gradient");
+    };
+  result.autograd_slot() =
+      std::make_shared<Node>(name, std::move(edges), std::move(backward), is_reusable);
+  return result;
+}
+
 }  // namespace
 
 bool is_grad_enabled() { return grad_enabled; }
@@ -228,19 +252,12 @@ const Tensor& SavedTensor::get() const {
 
 Tensor record(std::string_view name, const std::vector<Tensor>& inputs, const Tensor& output,
               BackwardFunction backward) {
-  Tensor result = output.detach();
-  if (!grad_enabled || !is_floating(output.dtype())) return result;
-  std::vector<Edge> edges;
-  bool is_wanted = false;
-  for (const Tensor& input : inputs)
-    is_wanted |= edges.emplace_back(edge_to(input)).target != nullptr;
-  if (!is_wanted) return result;
-  if (!backward)
-    backward = [](const Tensor&, const BackwardContext&) -> Gradients {
-      fail("it has no gradient");
-    };
-  result.autograd_slot() = std::make_shared<Node>(name, std::move(edges), std::move(backward));
-  return result;
+  return link(name, inputs, output, std::move(backward), false);
+}
+
+Tensor record_view(std::string_view name, const Tensor& input, const Tensor& view,
+                   BackwardFunction backward) {
+  return link(name, {input}, view, std::move(backward), true);
 }
 
 void set_grad(const Tensor& leaf, const Tensor& gradient) {

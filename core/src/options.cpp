@@ -62,8 +62,7 @@ std::string Option::print(double value) { return fmt::format("{}", value); }
 size_t Option::find_choice(const std::string& text, const Texts& choices) {
   const auto found = std::ranges::find(choices, lowercase(trimmed(text)), lowercase);
   if (found == choices.end()) {
-    fail<UsageError>("unknown value {}; did you mean '{}'? The choices are {}", in_quotes(text),
-                     nearest_name(text, choices), join(choices));
+    fail<UsageError>("unknown value {}; {}", in_quotes(text), suggestion(text, choices));
   }
   return found - choices.begin();
 }

@@ -48,8 +48,9 @@ std::vector<int64_t> Generator::permutation(int64_t count) {
 }
 
 void seed_all(uint64_t seed) {
-  latest_seed = seed;
   default_generator() = Generator(seed);
+  latest_seed = seed;
+  threads_seen = 1;
 }
 
 Generator& default_generator() {

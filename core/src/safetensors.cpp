@@ -68,6 +68,21 @@ Entry read_entry(const std::string& name, const json& description, int64_t data_
   fail("tensor {}: {}", in_quotes(name), error.what());
 }
 
+/// The parser can report depth too, but then takes quadratic time.
+int64_t nesting_of(std::string_view text) {
+  int64_t depth = 0;
+  int64_t deepest = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char letter = text[i];
+    if (in_string && letter == '\\') ++i;
+    if (letter == '"') in_string = !in_string;
+    if (!in_string && (letter == '[' || letter == '{')) deepest = std::max(deepest, ++depth);
+    if (!in_string && (letter == ']' || letter == '}')) --depth;
+  }
+  return deepest;
+}
+
 json read_header(File& file, int64_t& data_bytes) {
   const int64_t file_bytes = file.size();
   require(file_bytes >= length_bytes, "it has only {} bytes", file_bytes);
@@ -82,11 +97,8 @@ json read_header(File& file, int64_t& data_bytes) {
   file.read(text.data(), std::ssize(text));
   data_bytes = file_bytes - length_bytes - std::ssize(text);
 
-  const auto limit_depth = [](int depth, json::parse_event_t, json&) {
-    require(depth <= deepest_header, "its header is nested too deeply");
-    return true;
-  };
-  json header = json::parse(text, limit_depth, /*allow_exceptions=*/false);
+  require(nesting_of(text) <= deepest_header, "its header is nested too deeply");
+  json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
   require(header.is_object(), "its header is not a JSON object");
   return header;
 }

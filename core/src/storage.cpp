@@ -49,6 +49,12 @@ Storage::~Storage() {
   if (release_) release_(data_);
 }
 
+void Storage::relocate(void* data, std::function<void(void*)> release) {
+  if (release_) release_(data_);
+  data_ = static_cast<std::byte*>(data);
+  release_ = std::move(release);
+}
+
 CachingAllocator& host_allocator() {
   // Never destroyed, because tensors in static variables may outlive it.
   static auto* allocator = new CachingAllocator({.allocate = map_pages, .release = unmap_pages});

@@ -137,15 +137,17 @@ template Tensor tensor(const std::vector<double>&, const Shape&);
 
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return "undefined";
-  constexpr size_t shown = 16;
-  const std::vector<double> values = tensor.to_vector<double>();
+  constexpr int64_t shown = 16;
   std::string text;
-  for (size_t i = 0; i < std::min(values.size(), shown); ++i) {
-    text += fmt::format("{}{:.{}g}", i > 0 ? ", " : "", values[i],
-                        is_floating(tensor.dtype()) ? 6 : 19);
-  }
+  const auto print = [&](const auto& values, fmt::string_view pattern) {
+    for (int64_t i = 0; i < std::min(tensor.numel(), shown); ++i) {
+      text.append(i > 0 ? ", " : "").append(fmt::format(fmt::runtime(pattern), values[i]));
+    }
+  };
+  is_floating(tensor.dtype()) ? print(tensor.to_vector<double>(), "{:g}")
+                              : print(tensor.to_vector<int64_t>(), "{}");
   return fmt::format("{}{} on {} {{{}{}}}", tensor.dtype(), tensor.shape(), tensor.device(), text,
-                     values.size() > shown ? ", ..." : "");
+                     tensor.numel() > shown ? ", ..." : "");
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {

@@ -2,9 +2,12 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <zlib.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <memory>
+#include <system_error>
 
 #include "support/check.h"
 #include "support/files.h"
@@ -14,17 +17,49 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr int64_t largest_file = int64_t{1} << 30;
+constexpr int64_t largest_archive = 4 * largest_file;
 constexpr size_t block_bytes = 1 << 18;
+
+/// A file's bytes, inflated if it is gzip. libarchive could do that, but ignores gzip's checksum.
+class GzipStream {
+ public:
+  explicit GzipStream(const fs::path& path)
+      : file_(gzopen(path.c_str(), "rb"), gzclose), block_(block_bytes) {
+    require<UsageError>(file_ != nullptr, "cannot open {}: {}", path.string(),
+                        std::generic_category().message(errno));
+  }
+
+  /// As libarchive wants it: the size of the next block, 0 at the end, or -1 with `fault` set.
+  static la_ssize_t read(archive* /*reader*/, void* stream, const void** data) {
+    auto& self = *static_cast<GzipStream*>(stream);
+    const int count = gzread(self.file_.get(), self.block_.data(), block_bytes);
+    int status = Z_OK;
+    gzerror(self.file_.get(), &status);
+    self.total_ += count;
+    *data = self.block_.data();
+    if (status == Z_OK && self.total_ <= largest_archive) return count;
+    self.fault = status == Z_DATA_ERROR ? "its gzip data or checksum is wrong" : "it ends too soon";
+    if (status == Z_OK) self.fault = "it unpacks to more than 4 GiB";
+    return -1;
+  }
+
+  const char* fault = nullptr;
+
+ private:
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  std::vector<char> block_;
+  int64_t total_ = 0;
+};
 
 class Archive {
  public:
   enum class Kind : uint8_t { single_file, collection };
 
   Archive(const fs::path& path, Kind kind)
-      : name_(path.string()), reader_(archive_read_new(), archive_read_free) {
+      : name_(path.string()), stream_(path), reader_(archive_read_new(), archive_read_free) {
     // Only those that the library handles itself; for some others it would start a program.
-    for (const auto support : {archive_read_support_filter_gzip, archive_read_support_filter_bzip2,
-                               archive_read_support_filter_xz, archive_read_support_filter_zstd}) {
+    for (const auto support : {archive_read_support_filter_bzip2, archive_read_support_filter_xz,
+                               archive_read_support_filter_zstd}) {
       support(reader_.get());
     }
     if (kind == Kind::single_file) {
@@ -33,7 +68,8 @@ class Archive {
       archive_read_support_format_tar(reader_.get());
       archive_read_support_format_zip(reader_.get());
     }
-    check(archive_read_open_filename(reader_.get(), name_.c_str(), block_bytes) == ARCHIVE_OK);
+    check(archive_read_open(reader_.get(), &stream_, nullptr, GzipStream::read, nullptr) ==
+          ARCHIVE_OK);
   }
 
   /// Moves to the next member. Returns false after the last.
@@ -41,6 +77,13 @@ class Archive {
     const int status = archive_read_next_header(reader_.get(), &entry_);
     check(status >= ARCHIVE_WARN);
     return status != ARCHIVE_EOF;
+  }
+
+  /// Reads what is left, since the checksum comes last.
+  void finish() {
+    const void* ignored = nullptr;
+    while (const la_ssize_t count = GzipStream::read(reader_.get(), &stream_, &ignored))
+      check(count > 0);
   }
 
   std::string member_name() const {
@@ -66,12 +109,14 @@ class Archive {
  private:
   void check(bool succeeded) const {
     if (succeeded) return;
-    const char* reason = archive_error_string(reader_.get());
+    const char* reason =
+        stream_.fault != nullptr ? stream_.fault : archive_error_string(reader_.get());
     fail("cannot read {}, which may be truncated or damaged: {}", name_,
          reason != nullptr ? reason : "no reason given");
   }
 
   std::string name_;
+  GzipStream stream_;
   std::unique_ptr<archive, int (*)(archive*)> reader_;
   archive_entry* entry_ = nullptr;
 };
@@ -88,11 +133,12 @@ std::map<std::string, FileContent> read_archive_members(const fs::path& path,
                                                         const std::vector<std::string>& names) {
   std::map<std::string, FileContent> found;
   Archive archive(path, Archive::Kind::collection);
-  while (found.size() < names.size() && archive.next()) {
+  while (archive.next()) {
     const std::string name = fs::path(archive.member_name()).filename().string();
     if (std::ranges::find(names, name) == names.end()) continue;
     found[name] = {fmt::format("{} in {}", name, path.string()), archive.read_member()};
   }
+  archive.finish();
   return found;
 }
 

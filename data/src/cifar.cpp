@@ -52,6 +52,13 @@ DatasetPtr read_cifar(const std::vector<FileContent>& files, Split split, int64_
 
 }  // namespace
 
+ImageOptions cifar10_defaults() {
+  return {.mean = {0.4914, 0.4822, 0.4465}, .std = {0.247, 0.243, 0.261}};
+}
+ImageOptions cifar100_defaults() {
+  return {.mean = {0.507, 0.487, 0.441}, .std = {0.267, 0.256, 0.276}};
+}
+
 DatasetPtr cifar10(const std::filesystem::path& path, Split split, const ImageOptions& options) {
   DatasetSource source{
       .title = "the binary version of CIFAR-10",
@@ -66,13 +73,9 @@ DatasetPtr cifar10(const std::filesystem::path& path, Split split, const ImageOp
     source.names = {"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin", "data_batch_4.bin",
                     "data_batch_5.bin"};
   }
-  return read_cifar(read_dataset_files(source, path, options), split, 1,
-                    {.classes = 10,
-                     .mean = {0.4914, 0.4822, 0.4465},
-                     .std = {0.247, 0.243, 0.261},
-                     .crop_padding = 4,
-                     .flips = true},
-                    options);
+  return read_cifar(
+      read_dataset_files(source, path, options), split, 1,
+      {.classes = 10, .defaults = cifar10_defaults(), .crop_padding = 4, .flips = true}, options);
 }
 
 DatasetPtr cifar100(const std::filesystem::path& path, Split split, const ImageOptions& options) {
@@ -85,13 +88,9 @@ DatasetPtr cifar100(const std::filesystem::path& path, Split split, const ImageO
       .downloads = {{"cifar-100-binary.tar.gz",
                      "58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"}},
   };
-  return read_cifar(read_dataset_files(source, path, options), split, 2,
-                    {.classes = 100,
-                     .mean = {0.507, 0.487, 0.441},
-                     .std = {0.267, 0.256, 0.276},
-                     .crop_padding = 4,
-                     .flips = true},
-                    options);
+  return read_cifar(
+      read_dataset_files(source, path, options), split, 2,
+      {.classes = 100, .defaults = cifar100_defaults(), .crop_padding = 4, .flips = true}, options);
 }
 
 }  // namespace stretto::data

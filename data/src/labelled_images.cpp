@@ -30,12 +30,14 @@ std::vector<Option> ImageOptions::describe() {
   return {
       {"augment", augment,
        "Crop at random from the padded image, and flip it if that keeps its class"},
-      {"mean", mean,
-       "Subtracted from each channel, on a scale of 0 to 1; the dataset's usual one if empty"},
+      {"mean",
+       mean,
+       "Subtracted from each channel, with pixels from 0 to 1",
+       {.range = Range::between(0, 1)}},
       {"std",
        std,
-       "Divides each channel; the dataset's usual one if empty",
-       {.range = Range::above(0)}},
+       "Then divides each channel",
+       {.range = {.low = 0, .high = 1, .includes_low = false}}},
       {"download", download, "Fetch the files if they are missing, and verify their checksums"},
       {"mirror", mirror, "The URL of a folder to download from, in place of the publisher's"},
   };
@@ -57,8 +59,8 @@ DatasetPtr labelled_images(const Tensor& pixels, const std::vector<int64_t>& lab
   if (options.augment)
     transforms.push_back(random_crop({pixels.size(2), pixels.size(3)}, conventions.crop_padding));
   if (options.augment && conventions.flips) transforms.push_back(random_horizontal_flip());
-  transforms.push_back(normalize(options.mean.empty() ? conventions.mean : options.mean,
-                                 options.std.empty() ? conventions.std : options.std));
+  transforms.push_back(normalize(options.mean.empty() ? conventions.defaults.mean : options.mean,
+                                 options.std.empty() ? conventions.defaults.std : options.std));
   DatasetPtr dataset = transformed(
       std::make_shared<ClassifiedSamples>(tensors(pixels, tensor(labels)), conventions.classes),
       transforms);

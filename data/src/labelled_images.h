@@ -11,8 +11,7 @@ namespace stretto::data {
 /// What is usual for one dataset.
 struct ImageConventions {
   int64_t classes;
-  std::vector<double> mean;
-  std::vector<double> std;
+  ImageOptions defaults;
   int64_t crop_padding;
   bool flips;
 };

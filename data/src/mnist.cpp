@@ -73,7 +73,7 @@ DatasetPtr read_mnist(const Publication& publication, const std::filesystem::pat
   require(images.shape[0] == marks.shape[0], "{} has {} images, but {} has {} labels",
           files[0].origin, images.shape[0], files[1].origin, marks.shape[0]);
   const ImageConventions conventions{
-      .classes = 10, .mean = {0}, .std = {1}, .crop_padding = 2, .flips = publication.flips};
+      .classes = 10, .defaults = mnist_defaults(), .crop_padding = 2, .flips = publication.flips};
   std::vector<int64_t> labels;
   for (const char label : marks.elements)
     labels.push_back(checked_label(label, conventions, files[1].origin, std::ssize(labels)));
@@ -84,6 +84,8 @@ DatasetPtr read_mnist(const Publication& publication, const std::filesystem::pat
 }
 
 }  // namespace
+
+ImageOptions mnist_defaults() { return {.mean = {0}, .std = {1}}; }
 
 DatasetPtr mnist(const std::filesystem::path& path, Split split, const ImageOptions& options) {
   return read_mnist({.title = "MNIST",

@@ -1,6 +1,7 @@
 #include "stretto/nn/weights.h"
 
 #include "stretto/autograd/in_place.h"
+#include "stretto/autograd/reduction.h"
 #include "support/check.h"
 #include "support/text.h"
 
@@ -52,6 +53,11 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
 LoadReport load_weights(const Module& module, const std::filesystem::path& path,
                         const LoadOptions& options) {
   const StateDict state = load_safetensors(path).tensors;
+  for (const auto& [name, value] : state) {
+    // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
+    require(!any(value != value).item<bool>(), "{}: the tensor {} holds NaN", path.string(),
+            in_quotes(name));
+  }
   try {
     return load_state_dict(module, state, options);
   } catch (const UsageError& error) {

@@ -15,6 +15,21 @@ namespace {
 constexpr int64_t alignment_bytes = 256;  // What GPU libraries assume of a matrix.
 constexpr auto update_bytes = static_cast<int64_t>(sizeof(kernels::ParameterUpdate));
 
+/// The parameter keeps a storage of its own, so its views follow it and its changes count apart.
+void move_into(const Tensor& parameter, const Tensor& place) {
+  transfer(parameter, place);
+  const int64_t bytes = parameter.numel() * size_of(parameter.dtype());
+  const auto keep_block_alive = [block = place.storage()](void*) {};
+  if (parameter.storage()->bytes() == bytes && views::is_dense(parameter)) {
+    parameter.storage()->relocate(place.mutable_raw_data(), keep_block_alive);
+    return;
+  }
+  // Part of a larger tensor, which cannot come along.
+  const auto storage = std::make_shared<Storage>(place.mutable_raw_data(), bytes, keep_block_alive,
+                                                 place.device(), place.storage()->backend());
+  parameter.set_data({storage, place.dtype(), place.shape(), place.strides()});
+}
+
 }  // namespace
 
 Optimizer::FlatState::FlatState(const std::vector<Tensor>& parameters, int moment_count,
@@ -37,8 +52,7 @@ Optimizer::FlatState::FlatState(const std::vector<Tensor>& parameters, int momen
 
   for (size_t i = 0; i < places_.size(); ++i) {
     const Place& place = places_[i];
-    transfer(place.parameter, view(weights_, place));
-    place.parameter.set_data(view(weights_, place));
+    move_into(place.parameter, view(weights_, place));
     place_grad(place.parameter, view(gradients_, place));
     if (previous != nullptr) carry_over(*previous, i);
   }
@@ -62,7 +76,9 @@ void Optimizer::FlatState::carry_over(const FlatState& previous, size_t index) c
 
 bool Optimizer::FlatState::holds(const std::vector<Tensor>& parameters) const {
   return std::ranges::equal(parameters, places_, [&](const Tensor& parameter, const Place& place) {
-    return parameter.is(place.parameter) && parameter.storage() == weights_.storage();
+    return parameter.is(place.parameter) &&
+           parameter.raw_data() ==
+               weights_.storage()->data() + place.offset * size_of(weights_.dtype());
   });
 }
 
@@ -70,6 +86,9 @@ void Optimizer::FlatState::apply(std::vector<kernels::ParameterUpdate> updates) 
   for (size_t i = 0; i < updates.size(); ++i) {
     updates[i].offset = places_[i].offset;
     updates[i].count = places_[i].parameter.numel();
+    // The kernel writes through the flat buffer, which the parameter's own storage would not
+    // notice.
+    if (updates[i].method != kernels::UpdateMethod::none) places_[i].parameter.mutable_raw_data();
   }
   const Device device = weights_.device();
   Backend& backend = backend_for(device);

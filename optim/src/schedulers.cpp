@@ -22,9 +22,6 @@ struct Span {
       length *= static_cast<double>(*clock.batches_per_epoch);
       unit = TimeUnit::batch;
     }
-    require<UsageError>(
-        unit == TimeUnit::batch || unit == TimeUnit::sample || unit == TimeUnit::token,
-        "scheduler: the time {} must be in ep, ba, sp, tok or dur", time);
     const double stretch = scaled ? clock.scale_schedule_ratio : 1;
     length = std::trunc(length * (is_fraction ? clock.max_duration.value() : stretch));
     now = clock.timestamp.get(unit).value();
@@ -74,11 +71,18 @@ Scheduler after_warmup(std::string_view name, const Options& options, Curve curv
 constexpr Range positive = Range::above(0);
 constexpr Range not_negative = Range::at_least(0);
 
+OptionRules time_rules(Range range, bool required, std::vector<std::string> aliases = {}) {
+  return {range,
+          required,
+          std::move(aliases),
+          {TimeUnit::epoch, TimeUnit::batch, TimeUnit::sample, TimeUnit::duration}};
+}
+
 Option gamma_option(double& gamma) {
   return {"gamma", gamma, "The factor at each drop", {.range = not_negative}};
 }
 Option t_max_option(Time& t_max) {
-  return {"t_max", t_max, "When the schedule ends", {.range = not_negative, .aliases = {"T_max"}}};
+  return {"t_max", t_max, "When the schedule ends", time_rules(not_negative, false, {"T_max"})};
 }
 Option alpha_option(double& alpha) {
   return {"alpha", alpha, "The factor", {.range = not_negative}};
@@ -91,8 +95,7 @@ Option alpha_f_option(double& alpha) {
 }
 
 Option milestones_option(std::vector<Time>& milestones) {
-  return {
-      "milestones", milestones, "When the rate drops", {.range = not_negative, .required = true}};
+  return {"milestones", milestones, "When the rate drops", time_rules(not_negative, true)};
 }
 
 Option power_option(double& power, bool required) {
@@ -102,7 +105,7 @@ Option power_option(double& power, bool required) {
 template <class Options>
 std::vector<Option> with_warmup_options(Options& options, std::vector<Option> list) {
   list.insert(list.begin(), Option("t_warmup", options.t_warmup, "How long the rate rises from 0",
-                                   {.range = not_negative, .required = true}));
+                                   time_rules(not_negative, true)));
   list.emplace_back("scale_warmup", options.scale_warmup,
                     "Let a schedule's scale ratio stretch the warm-up too");
   return list;
@@ -111,7 +114,7 @@ std::vector<Option> with_warmup_options(Options& options, std::vector<Option> li
 }  // namespace
 
 std::vector<Option> StepOptions::describe() {
-  return {{"step_size", step_size, "The time between drops", {.range = positive, .required = true}},
+  return {{"step_size", step_size, "The time between drops", time_rules(positive, true)},
           gamma_option(gamma)};
 }
 
@@ -157,7 +160,7 @@ Scheduler linear(const LinearOptions& options) {
 
 std::vector<Option> ExponentialOptions::describe() {
   return {{"gamma", gamma, "The factor over each period", {.range = positive, .required = true}},
-          {"decay_period", decay_period, "The period", {.range = positive}}};
+          {"decay_period", decay_period, "The period", time_rules(positive, false)}};
 }
 
 Scheduler exponential(const ExponentialOptions& options) {
@@ -178,10 +181,7 @@ Scheduler cosine_annealing(const CosineAnnealingOptions& options) {
 }
 
 std::vector<Option> CosineAnnealingWarmRestartsOptions::describe() {
-  return {{"t_0",
-           t_0,
-           "The length of the first cycle",
-           {.range = positive, .required = true, .aliases = {"T_0"}}},
+  return {{"t_0", t_0, "The length of the first cycle", time_rules(positive, true, {"T_0"})},
           {"t_mult",
            t_mult,
            "How much longer each cycle is than the last",

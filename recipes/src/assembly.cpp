@@ -88,8 +88,12 @@ data::LoaderPtr make_loader(const Settings& settings, const std::string& key,
   options.drop_last = dataset.drop_last;
   const Context context{.datadir = dataset.datadir,
                         .split = dataset.is_train ? Split::train : Split::test};
-  data::LoaderPtr loader =
-      data::loader(make<data::DatasetPtr>(*dataset.component, context), options);
+  data::LoaderPtr loader;
+  try {
+    loader = data::loader(make<data::DatasetPtr>(*dataset.component, context), options);
+  } catch (const UsageError& error) {
+    fail<UsageError>("{}: {}: {}", settings.origin, key, error.what());
+  }
   check_fit(fmt::format("{}: {}", settings.origin, key), model, *loader->dataset());
   return loader;
 }

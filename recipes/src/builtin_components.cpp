@@ -50,24 +50,28 @@ void add_models(Catalog<nn::ModelPtr>& models) {
 }
 
 void add_datasets(Catalog<data::DatasetPtr>& datasets) {
-  const auto add = [&](const ComponentInfo& info, decltype(&data::cifar10) open) {
+  const auto add = [&](const ComponentInfo& info, decltype(&data::cifar10) open,
+                       const data::ImageOptions& defaults) {
     datasets.add<data::ImageOptions>(
-        info, [open](const data::ImageOptions& options, const Context& context) {
+        info,
+        [open](const data::ImageOptions& options, const Context& context) {
           return open(context.datadir, context.split, options);
-        });
+        },
+        defaults);
   };
   add({"cifar10",
        "60,000 colour images of 10 classes, in the binary version",
        {},
        {{"augment", "true"}}},
-      data::cifar10);
+      data::cifar10, data::cifar10_defaults());
   add({"cifar100",
        "60,000 colour images of 100 classes, in the binary version",
        {},
        {{"augment", "true"}}},
-      data::cifar100);
-  add({"mnist", "70,000 handwritten digits"}, data::mnist);
-  add({"fashion_mnist", "70,000 grey images of clothes"}, data::fashion_mnist);
+      data::cifar100, data::cifar100_defaults());
+  add({"mnist", "70,000 handwritten digits"}, data::mnist, data::mnist_defaults());
+  add({"fashion_mnist", "70,000 grey images of clothes"}, data::fashion_mnist,
+      data::mnist_defaults());
 }
 
 void add_optimizers(Catalog<optim::UpdateRule>& optimizers) {

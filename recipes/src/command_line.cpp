@@ -78,8 +78,7 @@ class Program {
   [[noreturn]] void reject_command(const std::string& word) {
     std::vector<std::string> names;
     for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
-    fail<UsageError>("unknown command {}; did you mean '{}'?", in_quotes(word),
-                     nearest_name(word, names));
+    fail<UsageError>("unknown command {}; {}", in_quotes(word), suggestion(word, names));
   }
 
   CLI::App* add_recipe_command(const std::string& name, const std::string& summary) {

@@ -156,7 +156,9 @@ Node parse_document(std::string_view yaml, const std::string& origin, bool cite_
   } catch (const YAML::Exception& error) {
     const bool has_tabs = text.find("\n\t") != std::string::npos;
     fail<UsageError>("{}: this is not valid YAML: {}{}", converter.origin_of(error.mark), error.msg,
-                     has_tabs ? " (indent with spaces, not tabs)" : "");
+                     has_tabs ? " (indent with spaces, not tabs)"
+                              : " (check this line and the one before: the indentation, the "
+                                "brackets, and a plain ': ' after each key)");
   }
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "document.h"
 #include "support/check.h"
@@ -14,14 +15,26 @@ std::string present_name(const std::string& key) {
   return key == "optimizer" || key == "scheduler" ? key + "s" : key;
 }
 
+bool holds_several(const std::string& section) {
+  return section == "algorithms" || section == "schedulers" || section == "callbacks" ||
+         section == "loggers";
+}
+
+void remove(Node& parent, const Node* descendant) {
+  for (auto child = parent.children.begin(); child != parent.children.end(); ++child) {
+    if (&*child == descendant) {
+      parent.children.erase(child);
+      return;
+    }
+    remove(*child, descendant);
+  }
+}
+
 /// Finds `key` below `parent`, or adds it there, written where `blank` was.
 Node& descend(Node& parent, const std::string& key, const Node& blank) {
   if (parent.kind == Node::Kind::scalar) {
-    // A component that was only named now gets options.
-    if (parent.text != key)
-      blank.reject(fmt::format("{} is a single value, and has no {}", in_quotes(parent.text),
-                               in_quotes(key)));
-    parent.text.clear();
+    // A component that was only named may now get options, or company.
+    parent.children = {{.key = std::exchange(parent.text, ""), .origin = parent.origin}};
   }
   if (parent.kind != Node::Kind::list) {
     parent.kind = Node::Kind::map;
@@ -72,6 +85,10 @@ void apply_override(Node& root, const std::string& assignment) {
   Node* target = &root;
   for (const std::string& key : path) target = &descend(*target, key, blank);
   Node value = parse_document(assignment.substr(equals + 1), blank.origin, false);
+  if (value.kind == Node::Kind::null && path.size() == 2 && holds_several(path[0])) {
+    remove(descend(root, path[0], blank), target);
+    return;
+  }
   value.key = target->key;
   *target = std::move(value);
 }

@@ -15,14 +15,12 @@ namespace {
 constexpr int64_t default_eval_batch_size = 256;
 
 /// Decides what the recipe leaves open, so that its record repeats the run from any directory.
-void resolve(Settings& settings, const RecipeOptions& options) {
+void resolve(Settings& settings) {
   const auto make_absolute = [](std::string& path) {
     path = fs::absolute(expand_home(path.empty() ? "." : path)).string();
   };
-  for (DatasetSettings* dataset : {&settings.train_dataset, &settings.val_dataset}) {
-    if (options.datadir) dataset->datadir = options.datadir->string();
-    make_absolute(dataset->datadir);
-  }
+  make_absolute(settings.train_dataset.datadir);
+  make_absolute(settings.val_dataset.datadir);
   if (!settings.trainer.load_path.empty()) make_absolute(settings.trainer.load_path);
   if (!settings.trainer.seed) settings.trainer.seed = std::random_device()();
   if (!settings.eval_batch_size)
@@ -40,8 +38,8 @@ Recipe Recipe::load(const std::string& source, const RecipeOptions& options) {
   if (!is_file && bundled_texts().contains(source))
     return parse(std::string(bundled_texts().at(source)), source, options);
   if (!fs::exists(path, ignored) && !path.has_parent_path() && !path.has_extension()) {
-    fail<UsageError>("{} is neither a file nor a bundled recipe; did you mean '{}'?",
-                     in_quotes(source), nearest_name(source, bundled_recipes()));
+    fail<UsageError>("{} is neither a file nor a bundled recipe; {}", in_quotes(source),
+                     suggestion(source, bundled_recipes()));
   }
   return parse(read_file(path, largest_document), source, options);
 }
@@ -56,8 +54,8 @@ Recipe Recipe::parse(const std::string& yaml, const std::string& origin,
 
   const auto settings = std::make_shared<Settings>();
   settings->origin = origin;
-  read_settings(root, options.registry, *settings);
-  resolve(*settings, options);
+  read_settings(root, options, *settings);
+  resolve(*settings);
   return Recipe(settings);
 }
 

@@ -76,7 +76,7 @@ struct Recipe::Settings {
 
 using Settings = Recipe::Settings;
 
-void read_settings(const Node& root, const Registry& registry, Settings& settings);
+void read_settings(const Node& root, const RecipeOptions& options, Settings& settings);
 Node write_settings(Settings& settings);
 
 TrainerOptions assemble(const Settings& settings, bool for_training);

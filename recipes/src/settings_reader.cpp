@@ -16,10 +16,7 @@ const std::vector<std::string> sections{
 
 [[noreturn]] void reject_unknown(const Node& node, std::string_view what,
                                  const std::vector<std::string>& known) {
-  const std::string hint = known.empty()
-                               ? "there are none"
-                               : fmt::format("did you mean '{}'?", nearest_name(node.key, known));
-  node.reject(fmt::format("unknown {}; {}", what, hint));
+  node.reject(fmt::format("unknown {}; {}", what, suggestion(node.key, known)));
 }
 
 /// Adds the place in the recipe to what `action` throws.
@@ -160,7 +157,7 @@ struct Section {
 };
 
 void read_dataset(const Node& root, const Section& section, bool for_training,
-                  DatasetSettings& dataset) {
+                  const RecipeOptions& options, DatasetSettings& dataset) {
   const std::optional<Node> entry = section.single_entry(root);
   if (!entry) return;
   const Component& component = dataset.component.emplace(section.find(*entry));
@@ -169,6 +166,9 @@ void read_dataset(const Node& root, const Section& section, bool for_training,
     if (for_training && defaults.contains(option.name())) option.set({defaults.at(option.name())});
   }
   read_options(*entry, section.path_of(*entry), dataset.describe(component));
+  const Node* own = entry->find("datadir");
+  if (options.datadir && (own == nullptr || !own->is_override))
+    dataset.datadir = options.datadir->string();
 }
 
 void read_optimization(const Node& root, const Registry& registry, Settings& settings) {
@@ -193,7 +193,8 @@ void read_optimization(const Node& root, const Registry& registry, Settings& set
 
 }  // namespace
 
-void read_settings(const Node& root, const Registry& registry, Settings& settings) {
+void read_settings(const Node& root, const RecipeOptions& options, Settings& settings) {
+  const Registry& registry = options.registry;
   read_options(root, "", settings.describe(), sections);
   if (const Node* node = root.find("dataloader"))
     read_options(*node, "dataloader", settings.describe_dataloader());
@@ -202,8 +203,10 @@ void read_settings(const Node& root, const Registry& registry, Settings& setting
   const std::optional<Node> model = models.single_entry(root);
   if (!model) fail<UsageError>("{}: the recipe has no model", settings.origin);
   settings.model = models.read(*model, false);
-  read_dataset(root, {"train_dataset", "dataset", registry.datasets}, true, settings.train_dataset);
-  read_dataset(root, {"val_dataset", "dataset", registry.datasets}, false, settings.val_dataset);
+  read_dataset(root, {"train_dataset", "dataset", registry.datasets}, true, options,
+               settings.train_dataset);
+  read_dataset(root, {"val_dataset", "dataset", registry.datasets}, false, options,
+               settings.val_dataset);
   read_optimization(root, registry, settings);
   settings.algorithms =
       Section{"algorithms", "algorithm", registry.algorithms}.read_all(root, true);

@@ -21,6 +21,11 @@ TEST_CASE("types promote as in PyTorch") {
   CHECK(sum(of(DType::uint8, {300})).item() == 300);
   CHECK((full({1}, 0x1p-10, {.dtype = DType::float16}) * 65536).item() == 64);
   CHECK((tensor<int64_t>({(int64_t{1} << 60) + 1}) + 1).item<int64_t>() == (int64_t{1} << 60) + 2);
+  CHECK(clamp(arange(3), 0.5, 1.5).to_vector() == Floats{0.5, 1, 1.5});
+  CHECK(var(to(pattern({70'000}, 0, -3, 3), DType::float16)).item() ==
+        doctest::Approx(3).epsilon(0.01));
+  CHECK(logsumexp(of(DType::float16, {70'000})).item() == doctest::Approx(12.156).epsilon(0.001));
+  CHECK_MENTIONS(to_string(tensor<int64_t>({INT64_MAX})), "9223372036854775807");
   CHECK((of(DType::uint8) < 256).to_vector() == Floats{1, 1});
 }
 
@@ -125,6 +130,8 @@ TEST_CASE("wrong arguments name the operation and the values") {
   CHECK_FAILS(conv2d(images, ones({8, 3, 1, 1}), {}, {.stride = 0}), "conv2d", "stride", "0x0");
   CHECK_FAILS(conv_chain(images, {{}}, matrix), "conv_chain", "[2, 3]");
   CHECK_FAILS(batch_norm(images, {.weight = ones({4})}), "batch_norm", "3 channels", "[4]");
+  CHECK_FAILS(batch_norm(images, {.num_batches_tracked = arange(0)}), "num_batches_tracked");
+  CHECK_FAILS(batch_norm(images, {.eps = -5}), "eps", "-5");
   CHECK_FAILS(batch_norm(ones({1, 3}), {}), "batch_norm", "more than one value");
   CHECK_FAILS(max_pool2d(images, {.kernel_size = 5}), "max_pool2d", "5x5");
   CHECK_FAILS(interpolate(images, {}), "interpolate", "size or a scale");

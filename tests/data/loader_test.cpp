@@ -76,6 +76,13 @@ TEST_CASE("batches stack samples in order, and a short last one is kept or dropp
   CHECK_REFUSED(data::loader(loader.dataset(), {.batch_size = 0}), "batch_size");
 }
 
+TEST_CASE("a loop keeps a temporary loader alive") {
+  int64_t samples = 0;
+  for (const Batch& batch : data::loader(std::make_shared<Noise>(), {.batch_size = 4})->epoch(0))
+    samples += batch.size();
+  CHECK(samples == 10);
+}
+
 TEST_CASE("order and augmentation depend on the seed, the epoch and the sample alone") {
   const auto read = [](int64_t workers, int64_t batch_size, uint64_t seed, int64_t first_epoch,
                        int64_t epoch) {

@@ -114,6 +114,25 @@ TEST_CASE("damaged IDX files are named") {
   CHECK_FAILS(with(labels, idx_labels(4).replace(10, 1, "\x0A")), labels, "record 2", "label 10");
 }
 
+TEST_CASE("a flipped bit in a gzip file is noticed, even where it still unpacks") {
+  const TempDir directory;
+  const auto damage = [&](const std::string& name) {
+    std::string bytes = directory.read(name);
+    bytes[bytes.size() - 5] ^= 1;  // In the checksum, which is as if the content had changed.
+    directory.write(name, bytes);
+  };
+  directory.write("t10k-images-idx3-ubyte", idx_images(12));
+  write_archive(directory / "t10k-labels-idx1-ubyte.gz", {{"labels", idx_labels(12)}});
+  write_archive(directory / "a.tar.gz",
+                {{"test_batch.bin", cifar_records(2)}, {"z", std::string(2'000'000, 'z')}});
+  CHECK(data::mnist(directory.path(), Split::test)->size() == 12);
+  CHECK(data::cifar10(directory / "a.tar.gz", Split::test)->size() == 2);
+  damage("t10k-labels-idx1-ubyte.gz");
+  damage("a.tar.gz");
+  CHECK_FAILS(data::mnist(directory.path(), Split::test), "t10k-labels-idx1-ubyte.gz", "checksum");
+  CHECK_FAILS(data::cifar10(directory / "a.tar.gz", Split::test), "a.tar.gz", "checksum");
+}
+
 TEST_CASE("Debian's Fashion-MNIST has its published statistics") {
   const fs::path path = "/usr/share/datasets/fashion-mnist";
   if (!fs::exists(path)) {

@@ -175,6 +175,15 @@ TEST_CASE("weights travel through a file") {
                 directory / "w", "3.weight", "[2, 4]", "[7, 4]");
 }
 
+TEST_CASE("weights that hold a NaN are refused by name") {
+  const TempDir directory;
+  const nn::ModulePtr network = small_network();
+  fill_(select(network->state_dict().at("1.bias"), 0, 2), NAN);
+  nn::save_weights(*network, directory / "w");
+  CHECK_FAILS(nn::load_weights(*small_network(), directory / "w"), directory / "w", "1.bias",
+              "NaN");
+}
+
 TEST_CASE("a strict load lists what differs, and changes nothing") {
   const nn::ModulePtr network = small_network();
   const Tensor before = clone(network->parameters()[0]);

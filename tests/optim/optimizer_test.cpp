@@ -63,7 +63,7 @@ TEST_CASE("packing keeps handles, layouts and gradients, and threads share the u
   const Tensor expected = concatenate({flatten(filters.detach()), bias.detach()}) * 0.5;
   (sum(square(filters)) + sum(square(bias))).backward();
   optim::sgd({filters, bias}, {.lr = 0.25})->step();
-  CHECK(filters.storage() == bias.storage());
+  CHECK(bias.data<float>() - filters.data<float>() == bias.grad().offset());
   CHECK(filters.grad().storage() == bias.grad().storage());
   CHECK(filters.is_contiguous(Layout::channels_last));
   CHECK(relative_error(concatenate({flatten(filters), bias}), expected) == 0);
@@ -81,10 +81,27 @@ TEST_CASE("state survives surgery and a change of type, and new parameters start
   CHECK((kept.item() == -2.5 && added.item() == -1 && removed.item() == -1));
 }
 
+TEST_CASE("views follow a packed parameter, and a change to one parameter spoils no other") {
+  const Tensor a = ones({1, 2}).set_requires_grad();
+  const Tensor b = select(ones({2, 3}), 0, 1).set_requires_grad();
+  const Tensor tied = transpose(a);
+  const auto optimizer = optim::sgd({a, b}, {.lr = 0.25});
+  for (int step = 0; step < 2; ++step) {
+    optimizer->zero_grad();
+    const Tensor loss = sum(square(tied)) + sum(b);
+    b.detach() *= 2;
+    loss.backward();
+    optimizer->step();
+  }
+  CHECK(tied.to_vector() == Floats{0.25, 0.25});
+  CHECK(b.to_vector() == Floats(3, 3.25));
+}
+
 TEST_CASE("a step between forward and backward is noticed") {
   const Tensor x = parameter(1);
   const auto optimizer = optim::sgd({x});
-  step_with_unit_gradients(*optimizer);
+  SUBCASE("the first") { sum(x).backward(); }
+  SUBCASE("a later one") { step_with_unit_gradients(*optimizer); }
   const Tensor loss = square(x);
   optimizer->step();
   CHECK_FAILS(loss.backward(), "changed in place");

@@ -89,8 +89,8 @@ def optimize(name: str, options: Options) -> Options:
 
 
 def schedule(
-    name: str, scheduler: Any, options: Options, max_duration: str, ratio: float
-) -> Options:  # noqa: ANN401
+    name: str, scheduler: type, options: Options, max_duration: str, ratio: float
+) -> Options:
     factors = []
     for batch in range(4 * BATCHES_PER_EPOCH + 1):
         state = SimpleNamespace(

@@ -135,7 +135,7 @@ TEST_CASE("a wrong call exits with 2 and writes nothing") {
     CHECK_MENTIONS(outcome.err, mention);
   };
   check(shell.run({}), "name a command");
-  check(shell.run({"trian"}), "did you mean 'train'");
+  check(shell.run({"traim"}), "did you mean 'train'");
   check(shell.run({"train"}), "--file");
   check(shell.train({"--rundir", "x"}), "--rundir");
   check(shell.train({"grad_acum=2"}), "did you mean 'grad_accum'");
@@ -147,6 +147,13 @@ TEST_CASE("a wrong call exits with 2 and writes nothing") {
   check(shell.run({"bench", "step", "--model", "resnet_57", "--batch-size", "2"}),
         "did you mean 'resnet_56'");
   check(shell.run({"bench", "step", "--model", "resnet_20", "--batch-size", "0"}), "--batch-size");
+}
+
+TEST_CASE("a run that fails in its first batch does not block its directory") {
+  const Shell shell;
+  CHECK(shell.train({"--run-dir", "run", "algorithms.progressive_resizing.resize_targets=true"})
+            .status == 2);
+  CHECK(shell.train({"--run-dir", "run"}).status == 0);
 }
 
 TEST_CASE("a failure while running exits with 1, and keeps the log") {

@@ -81,7 +81,7 @@ TEST_CASE("the resolved recipe is complete, and resolves to itself") {
   CHECK_MENTIONS(yaml, "eval_batch_size: 1000", "min_channels: 16", "shuffle: true",
                  "augment: false", "progress_bar");
   CHECK(yaml.find("seed: ~") == std::string::npos);
-  CHECK_MENTIONS(with("mnist: ", "cifar10: "), "augment: true");
+  CHECK_MENTIONS(with("mnist: ", "cifar10: "), "augment: true", "mean: [0.4914, 0.4822, 0.4465]");
   CHECK_MENTIONS(with("train_dataset:\n  mnist", "val_dataset:\n  cifar10"), "augment: false",
                  "shuffle: false", "drop_last: false");
 }
@@ -96,6 +96,12 @@ TEST_CASE("overrides reach anywhere") {
                          "algorithms.blurpool={}"}) == resolved(usual));
   CHECK_MENTIONS(resolved(usual, {"train_dataset.mnist.mean=[0.5]", "dataloader.num_workers=3"}),
                  "mean: [0.5]", "num_workers: 3");
+  CHECK(resolved(usual, {"algorithms.blurpool=null"}) == with("  - blurpool: {}\n", ""));
+  CHECK(resolved(usual, {"algorithms=blurpool", "algorithms.label_smoothing={}"}) ==
+        resolved(usual, {"algorithms=[blurpool, label_smoothing]"}));
+  CHECK_MENTIONS(
+      Recipe::load("tutorial_baseline", {{"val_dataset.cifar10.datadir=/own"}, "/both"}).to_yaml(),
+      "/own", "/both");
   CHECK_REFUSED(resolved(usual, {"seed"}), "'seed'", "KEY=VALUE");
   CHECK_REFUSED(resolved(usual, {"sede=1"}), "argument 'sede=1'", "did you mean 'seed'");
   CHECK_REFUSED(resolved(usual, {"seed.x=1"}), "single value");
@@ -111,6 +117,10 @@ TEST_CASE("faults give the file, the line, and what would be right") {
                 "did you mean 'blurpool'");
   CHECK_REFUSED(with("momentum", "momentun"), "my.yaml:6", "optimizers.decoupled_sgdw",
                 "did you mean 'momentum'");
+  CHECK_REFUSED(with("lr:", "learning_rate:"), "the nearest is", "lr, momentum");
+  CHECK_REFUSED(with("seed: 42", "schedulers: {step: {step_size: 1sec}}"), "my.yaml:12",
+                "step_size", "1sec");
+  CHECK_REFUSED(with("/data", "/data, mean: [125]"), "my.yaml:4", "mean", "in [0, 1]");
   CHECK_REFUSED(with("0.2", "1.2"), "my.yaml:8", "algorithms.label_smoothing.smoothing",
                 "in [0, 1]", "1.2");
   CHECK_REFUSED(with("0.05", "0,05"), "my.yaml:6", "'05'");
@@ -119,7 +129,7 @@ TEST_CASE("faults give the file, the line, and what would be right") {
   CHECK_REFUSED(with("1000", "[1]"), "my.yaml:11", "single value");
   CHECK_REFUSED(with("3ep", "3 epochs"), "my.yaml:10", "not a time");
   CHECK_REFUSED(with("3ep", "0.5dur"), "my.yaml:10", "max_duration", "ep, ba or sp");
-  CHECK_REFUSED(with("seed: 42", "device: gup"), "my.yaml:12", "did you mean 'gpu'");
+  CHECK_REFUSED(with("seed: 42", "device: gpuu"), "my.yaml:12", "did you mean 'gpu'");
   CHECK_REFUSED(with("seed: 42", "max_duration: 1ep"), "my.yaml:12", "twice");
   CHECK_REFUSED(with("seed: 42", "max_epochs: 1"), "my.yaml:12", "two names");
   CHECK_REFUSED(with("seed: 42", "schedulers: [step]"), "my.yaml:12", "needs 'step_size'");

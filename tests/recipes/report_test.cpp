@@ -37,8 +37,10 @@ TEST_CASE("a report overlays runs against epochs and seconds") {
   CHECK_MENTIONS(page, "Training loss by epoch", "Training loss by wall-clock time",
                  "Accuracy (eval) by epoch", "Accuracy (eval) by wall-clock time",
                  "<td>15.0<td>0.50");
+  CHECK_REFUSED(recipes::write_report({directory / "slow"}, directory / "slow/metrics.jsonl"),
+                "name an HTML file");
   // The one runs from corner to corner, and the other's point is in the middle.
-  CHECK_MENTIONS(page, R"(points="58.0,12.0 544.0,284.0 ")", R"(points="301.0,148.0 ")");
+  CHECK_MENTIONS(page, R"(points="58.0,12.0 532.0,284.0 ")", R"(points="295.0,148.0 ")");
   for (const char* outside : {"<script", "src=", "href=", "url("})
     CHECK(page.find(outside) == std::string::npos);
 }

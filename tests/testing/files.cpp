@@ -100,6 +100,7 @@ void write_mnist(const TempDir& directory, int64_t count) {
 void write_archive(const std::string& path, const std::map<std::string, std::string>& members) {
   make_directories(fs::path(path).parent_path());
   archive* writer = archive_write_new();
+  archive_write_set_bytes_in_last_block(writer, 1);
   if (path.ends_with(".tar.gz") || path.ends_with(".zip")) {
     archive_write_set_format_filter_by_ext(writer, path.c_str());
   } else {

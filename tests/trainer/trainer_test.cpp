@@ -143,6 +143,35 @@ TEST_CASE("one seed gives the same bits, also with two trainers in two threads")
   CHECK(relative_error(from_thread, second) == 0);
 }
 
+TEST_CASE("a trainer's results depend neither on later trainers nor on the thread that fits it") {
+  const auto train = [](bool is_disturbed) {
+    const TrainerOptions options = small_resnet_run(1);
+    Trainer trainer(options);
+    if (is_disturbed) Trainer(small_resnet_run(2)).fit();
+    is_disturbed ? std::thread([&] { trainer.fit(); }).join() : trainer.fit();
+    return all_weights(*options.model);
+  };
+  CHECK(relative_error(train(true), train(false)) == 0);
+}
+
+TEST_CASE("a callback may change the loader") {
+  TrainerOptions options = tiny_run("2ep");
+  options.callbacks = {on_event(Event::epoch_end, [](State& state, Logger&) {
+    state.train_dataloader = data::loader(state.train_dataloader->dataset(), {.batch_size = 1});
+  })};
+  CHECK(observe_fit(options, Event::epoch_end, batch_count) == Integers{2, 10});
+}
+
+TEST_CASE("a last step that ruins the weights is a failure") {
+  TrainerOptions options = tiny_run("1ba");
+  options.optimizer = optim::sgd(options.model->parameters(), {.lr = 1e39});
+  const Messages messages;
+  Trainer trainer(options);
+  CHECK_FAILS(trainer.fit(), "2.weight", "not finite after batch 0");
+  trainer.eval();
+  CHECK_MENTIONS(messages.text, "eval/CrossEntropy is not finite");
+}
+
 TEST_CASE("steady steps take no memory from the system, and leak none") {
   TrainerOptions options = small_resnet_run(1);
   options.max_duration = "12ba";
@@ -193,6 +222,10 @@ TEST_CASE("wrong options are refused before training") {
   CHECK_REFUSED(Trainer({.model = options.model}).eval(), "eval_dataloader");
   options.scheduler = optim::linear_with_warmup({.t_warmup = "1ba", .t_max = "1ep"});
   CHECK_REFUSED(Trainer(options), "t_max");
+  options.scheduler = optim::cosine_annealing_warm_restarts({.t_0 = "2ba", .t_mult = 0.5});
+  CHECK_REFUSED(Trainer(options), "t_mult");
+  options.optimizer = optim::sgd(tiny_run("1ep").model->parameters());
+  CHECK_REFUSED(Trainer(options), "none of the model's parameters");
   options.grad_accum = 0;
   CHECK_REFUSED(Trainer(options), "grad_accum");
 }

@@ -1,10 +1,12 @@
 #include "evaluation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/tape.h"
+#include "support/check.h"
 #include "support/stopwatch.h"
 
 namespace stretto {
@@ -70,7 +72,11 @@ void evaluate(Engine& engine, MetricSet& metrics, data::Loader& loader, int64_t 
   }
 
   const std::map<std::string, LateScalar> values = metrics.compute();
-  for (const auto& [name, value] : values) state.eval_metrics[label][name] = value.value();
+  for (const auto& [name, value] : values) {
+    state.eval_metrics[label][name] = value.value();
+    if (!std::isfinite(value.value()))
+      warn("{}/{} is not finite; the model may have diverged", label, name);
+  }
   state.eval_seconds += state.eval_timestamp.total_wct + stopwatch.lap();
   log_metric_values(engine.logger(), label, values);
   engine.logger().flush();

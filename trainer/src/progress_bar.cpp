@@ -82,8 +82,9 @@ class ProgressBar : public LoggerDestination {
     if (event == Event::eval_start) eval_pace_ = {};
     if (event == Event::eval_batch_end) show_evaluation(state);
     if (event == Event::eval_end) {
-      keep_line(
-          fmt::format("after {} batches{}", state.timestamp.batch, std::exchange(results_, "")));
+      const int64_t batches = state.timestamp.batch;
+      keep_line((batches > 0 ? fmt::format("after {} batches", batches) : "results") +
+                std::exchange(results_, ""));
     }
   }
 
@@ -123,9 +124,10 @@ class ProgressBar : public LoggerDestination {
     const int64_t room = terminal_columns() - 1;  // A line that wrapped could not be redrawn.
     const int64_t width =
         std::clamp<int64_t>(room - std::ssize(title) - std::ssize(figures) - 4, 0, widest_bar);
-    const std::string filled(width * done / total, '#');
-    const std::string line =
-        fmt::format("{} [{:.<{}}] {}", title, filled, width, figures).substr(0, room);
+    const std::string bar =
+        fmt::format(" [{:.<{}}]", std::string(width * done / total, '#'), width);
+    std::string line = title + (width > 0 ? bar : " ") + " " + figures;
+    if (std::ssize(line) > room) line.resize(std::min<size_t>(line.rfind("  ", room), room));
     keep ? keep_line(line) : draw(line, true);
   }
 

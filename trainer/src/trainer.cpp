@@ -1,5 +1,6 @@
 #include "stretto/trainer/trainer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "evaluation.h"
@@ -26,6 +27,50 @@ State initial_state(const TrainerOptions& options) {
   };
 }
 
+/// Makes `own` the calling thread's generator for a scope. It is empty meanwhile, so scopes may
+/// nest.
+class GeneratorLoan {
+ public:
+  explicit GeneratorLoan(std::optional<Generator>& own) : own_(own) {
+    if (own) displaced_ = std::exchange(default_generator(), *own);
+    own.reset();
+  }
+  GeneratorLoan(const GeneratorLoan&) = delete;
+  GeneratorLoan& operator=(const GeneratorLoan&) = delete;
+  ~GeneratorLoan() {
+    if (displaced_) own_ = std::exchange(default_generator(), *displaced_);
+  }
+
+ private:
+  std::optional<Generator>& own_;
+  std::optional<Generator> displaced_;
+};
+
+void check_optimizer_fits(const optim::Optimizer& optimizer, const nn::Module& model) {
+  const std::vector<Tensor> parameters = model.parameters();
+  for (const optim::ParameterGroup& group : optimizer.groups()) {
+    if (std::ranges::find_first_of(parameters, group.parameters, &Tensor::is) != parameters.end())
+      return;
+  }
+  fail<UsageError>("trainer: the optimizer has none of the model's parameters");
+}
+
+/// The clock for the last batch of the run.
+optim::ScheduleClock final_clock(const State& state) {
+  optim::ScheduleClock clock = state.schedule_clock();
+  const int64_t batch_size = state.train_dataloader->options().batch_size;
+  const int64_t length = clock.max_duration.count();
+  const TimeUnit unit = clock.max_duration.unit();
+  const int64_t batches = unit == TimeUnit::sample ? ceil_div(length, batch_size)
+                          : unit == TimeUnit::epoch
+                              ? std::min<int64_t>(length, INT32_MAX) * state.batches_per_epoch
+                              : length;
+  const int64_t last = std::min<int64_t>(batches, INT32_MAX) - 1;
+  clock.timestamp = {
+      .epoch = last / state.batches_per_epoch, .batch = last, .sample = last * batch_size};
+  return clock;
+}
+
 }  // namespace
 
 struct Trainer::Impl {
@@ -35,8 +80,10 @@ struct Trainer::Impl {
         metrics(options.metrics, options.model),
         engine(state, options) {}
 
-  void seed() const {
-    if (options.seed) seed_all(*options.seed);
+  /// With a seed, how many numbers surgery has drawn makes no difference to training.
+  void take_generator() {
+    Generator& shared = default_generator();
+    generator = options.seed ? Generator(*options.seed).fork(0) : shared.fork(shared.bits());
   }
 
   void load_weights() const {
@@ -55,12 +102,16 @@ struct Trainer::Impl {
     state.batches_per_epoch =
         batches_to_use(*state.train_dataloader, options.train_subset_num_batches);
     if (!state.optimizer) state.optimizer = optim::decoupled_sgdw(state.model->parameters());
-    if (state.max_duration) state.optimizer->schedule(state.scheduler, state.schedule_clock());
+    check_optimizer_fits(*state.optimizer, *state.model);
+    if (!state.max_duration) return;
+    state.optimizer->schedule(state.scheduler, final_clock(state));
+    state.optimizer->schedule(state.scheduler, state.schedule_clock());
   }
 
-  /// What was logged before a failure is not lost with it.
+  /// Works with the trainer's own generator. What was logged before a failure is not lost with it.
   template <class Work>
-  void with_logs_flushed(const Work& work) {
+  void run(const Work& work) {
+    const GeneratorLoan loan(generator);
     try {
       work();
     } catch (...) {
@@ -75,17 +126,18 @@ struct Trainer::Impl {
   State state;
   MetricSet metrics;
   Engine engine;
+  std::optional<Generator> generator;
 };
 
 Trainer::Trainer(TrainerOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {
-  impl_->seed();
+  if (const std::optional<int64_t> seed = impl_->options.seed) seed_all(*seed);
   impl_->engine.run_with_surgery(Event::init);
   impl_->engine.run_with_surgery(Event::before_load);
   impl_->load_weights();
   impl_->engine.run_with_surgery(Event::after_load);
   state().model->to(state().device);
   impl_->prepare_to_train();
-  impl_->seed();  // Again, so that how many numbers surgery drew makes no difference to training.
+  impl_->take_generator();
 }
 
 Trainer::Trainer(Trainer&& other) noexcept = default;
@@ -93,7 +145,7 @@ Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
 Trainer::~Trainer() = default;
 
 void Trainer::fit(const FitOptions& options) {
-  State& state = impl_->state;
+  State state = impl_->state;  // A copy, so that a fit that is refused changes nothing.
   check_fit_options(options);
   if (options.train_dataloader) state.train_dataloader = options.train_dataloader;
   require<UsageError>(state.train_dataloader != nullptr, "fit: there is no train_dataloader");
@@ -110,9 +162,9 @@ void Trainer::fit(const FitOptions& options) {
       !state.is_finished(),
       "fit: max_duration ({}) has been reached; give this fit a duration, or reset_time",
       *state.max_duration);
+  impl_->state = state;
   impl_->prepare_to_train();
-  impl_->with_logs_flushed(
-      [&] { TrainingLoop(impl_->engine, impl_->metrics, impl_->options).run(); });
+  impl_->run([&] { TrainingLoop(impl_->engine, impl_->metrics, impl_->options).run(); });
 }
 
 MetricValues Trainer::eval(const EvalOptions& options) {
@@ -122,7 +174,7 @@ MetricValues Trainer::eval(const EvalOptions& options) {
       options.subset_num_batches.value_or(impl_->options.eval_subset_num_batches);
   require<UsageError>(subset > 0 || subset == -1,
                       "eval: subset_num_batches must be at least 1, or -1 for all, not {}", subset);
-  impl_->with_logs_flushed([&] {
+  impl_->run([&] {
     impl_->engine.run(Event::eval_standalone_start);
     evaluate(impl_->engine, impl_->metrics, *loader, subset, options.label);
     impl_->engine.run(Event::eval_standalone_end);

@@ -25,6 +25,7 @@ void TrainingLoop::run() {
   batch_clock_.lap();
   while (!state_.is_finished()) train_epoch();
   check_losses(true);
+  check_weights();
   log_time();
   engine_.run(Event::fit_end);
   evaluate_if_due(Event::fit_end);
@@ -52,6 +53,9 @@ void TrainingLoop::train_epoch() {
 bool TrainingLoop::fetch_batch() {
   engine_.run(Event::before_dataloader);
   const Timestamp& now = state_.timestamp;
+  // A callback may have changed the loader.
+  state_.batches_per_epoch =
+      batches_to_use(*state_.train_dataloader, options_.train_subset_num_batches);
   if (now.batch_in_epoch >= state_.batches_per_epoch) return false;
   const Batch batch =
       state_.train_dataloader->batch(now.epoch, now.batch_in_epoch, state_.batches_per_epoch);
@@ -138,6 +142,15 @@ void TrainingLoop::check_losses(bool wait) {
             "the loss is {} at batch {} (counting from 0); try a lower learning rate, and check "
             "the data",
             std::isnan(loss.value()) ? "NaN" : "infinite", batch);
+  }
+}
+
+// No later loss would show that the last step went wrong.
+void TrainingLoop::check_weights() const {
+  for (const auto& [name, parameter] : state_.model->named_parameters()) {
+    require(all(is_finite(parameter)).item<bool>(),
+            "the parameter {} is not finite after batch {}; try a lower learning rate", name,
+            state_.timestamp.batch - 1);
   }
 }
 

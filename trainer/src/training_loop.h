@@ -32,6 +32,7 @@ class TrainingLoop {
   void log_time();
   void log_batch(const Tensor& loss);
   void check_losses(bool wait);
+  void check_weights() const;
   void evaluate_if_due(Event event);
 
   Engine& engine_;

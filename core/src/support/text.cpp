@@ -73,7 +73,8 @@ std::optional<double> parse_number(std::string_view text) {
   return value;
 }
 
-std::string nearest_name(std::string_view name, const std::vector<std::string>& candidates) {
+std::string suggestion(std::string_view name, const std::vector<std::string>& candidates) {
+  if (candidates.empty()) return "there are none";
   const std::string wanted = lowercase(name.substr(0, longest_quotation));
   const auto cost = [&](const std::string& candidate) {
     // An abbreviation is nearer than its many missing letters suggest.
@@ -81,8 +82,9 @@ std::string nearest_name(std::string_view name, const std::vector<std::string>& 
     const size_t distance = edit_distance(wanted, candidate);
     return std::pair(abbreviates ? std::min<size_t>(distance, 2) : distance, distance);
   };
-  const auto best = std::ranges::min_element(candidates, {}, cost);
-  return best == candidates.end() ? std::string() : *best;
+  const std::string& best = *std::ranges::min_element(candidates, {}, cost);
+  if (cost(best).second <= 1 + wanted.size() / 4) return fmt::format("did you mean '{}'?", best);
+  return fmt::format("the nearest is '{}', of: {}", best, join(candidates));
 }
 
 std::string in_quotes(std::string_view text) {

@@ -15,8 +15,8 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 /// The finite number that all of `text` spells, whatever the locale: "2e-3", "+1", "50_000".
 std::optional<double> parse_number(std::string_view text);
 
-/// The candidate that the fewest edits turn `name` into; empty if there are no candidates.
-std::string nearest_name(std::string_view name, const std::vector<std::string>& candidates);
+/// What to say after an unknown `name`: the nearest candidate, and all of them if that one is far.
+std::string suggestion(std::string_view name, const std::vector<std::string>& candidates);
 
 /// `text` in quotes, cut short and with control characters escaped, to go into a message.
 std::string in_quotes(std::string_view text);

@@ -34,8 +34,7 @@ Component find_model(const Registry& registry, const std::string& name) {
       return std::move(model);
     }
   }
-  fail<UsageError>("unknown model {}; did you mean '{}'? The choices are {}", in_quotes(name),
-                   nearest_name(name, known), join(known));
+  fail<UsageError>("unknown model {}; {}", in_quotes(name), suggestion(name, known));
 }
 
 Device find_device(const BenchStepOptions& options) {

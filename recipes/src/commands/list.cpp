@@ -106,9 +106,7 @@ void narrow(std::vector<Item>& items, std::string_view what, const std::string& 
   std::ranges::transform(items, std::back_inserter(names), name_of);
   std::erase_if(items, [&](const Item& item) { return name_of(item) != wanted && !matches(item); });
   require<UsageError>(!items.empty(), "{} is not among the {}; {}", in_quotes(wanted), what,
-                      names.empty() ? "there are none"
-                                    : fmt::format("did you mean '{}'? There are: {}",
-                                                  nearest_name(wanted, names), join(names)));
+                      suggestion(wanted, names));
 }
 
 }  // namespace

@@ -47,9 +47,17 @@ fs::path choose_run_directory(const std::string& given, const std::string& run_n
   const std::string named = given.empty() && from_environment != nullptr ? from_environment : given;
   fs::path directory = named.empty() ? directory_for(run_name) : expand_home(named);
   require<UsageError>(is_unused(directory),
-                      "the run directory {} is not empty; name another with --run-dir{}",
+                      "the run directory {} exists and is not empty; name another with --run-dir{}",
                       directory.string(), named.empty() ? " or run_name" : "");
   return directory;
+}
+
+/// A run that fails in its first batch has nothing to keep, and should not block the next attempt.
+void clear_if_nothing_logged(const fs::path& directory) {
+  std::error_code ignored;
+  if (fs::file_size(directory / "metrics.jsonl", ignored) != 0) return;
+  for (const fs::path& path : {directory / "metrics.jsonl", directory / "config.yaml"})
+    fs::remove(path, ignored);
 }
 
 void add_metrics(const State& state, Json& result) {
@@ -78,7 +86,12 @@ std::string train(const std::string& source, const RecipeOptions& options,
   config.write(recipe.to_yaml());
   config.sync();
   inform("training in {} on {}", directory.string(), describe(state.device));
-  trainer.fit();
+  try {
+    trainer.fit();
+  } catch (...) {
+    clear_if_nothing_logged(directory);
+    throw;
+  }
   nn::save_weights(*state.model, directory / "weights.safetensors");
   write_report({directory}, directory / "report.html");
 

@@ -13,7 +13,7 @@ namespace {
 constexpr double width = 560;
 constexpr double height = 330;
 constexpr double left = 58;
-constexpr double right = width - 16;
+constexpr double right = width - 28;
 constexpr double top = 12;
 constexpr double bottom = height - 46;
 constexpr size_t most_points = 500;

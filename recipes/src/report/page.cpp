@@ -6,7 +6,6 @@
 #include "stretto/recipes/report.h"
 #include "support/check.h"
 #include "support/files.h"
-#include "support/text.h"
 
 namespace stretto::recipes {
 namespace {
@@ -66,7 +65,7 @@ std::string summary_table(const Runs& runs) {
     const RunHistory& run = runs[i];
     html += fmt::format(
         "\n<tr><td>{}{}<td>{}<td>{:.3g}<td>{:.1f}<td>{}", swatch(i), escaped(run.name),
-        run.algorithms.empty() ? "none" : escaped(join(run.algorithms)), run.epochs, run.seconds,
+        escaped(run.algorithms), run.epochs, run.seconds,
         runs[0].seconds > 0 ? fmt::format("{:.2f}", run.seconds / runs[0].seconds) : "");
     for (const std::string& key : keys) {
       html += run.series.contains(key) ? fmt::format("<td>{:#.4g}", run.series.at(key).back().value)
@@ -103,6 +102,12 @@ void tell_names_apart(Runs& runs) {
 void write_report(const std::vector<std::filesystem::path>& run_directories,
                   const std::filesystem::path& output) {
   require<UsageError>(!run_directories.empty(), "report: there are no runs");
+  const std::filesystem::path target = expand_home(output);
+  const std::string kind = target.extension().string();
+  require<UsageError>(!std::filesystem::is_directory(target) && kind != ".jsonl" &&
+                          kind != ".yaml" && kind != ".safetensors",
+                      "report: {} is a directory or a run's data; name an HTML file",
+                      target.string());
   Runs runs;
   for (const std::filesystem::path& directory : run_directories)
     runs.push_back(read_run(directory));

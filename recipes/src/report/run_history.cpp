@@ -24,11 +24,13 @@ void read_config(const fs::path& path, RunHistory& run) {
       name != nullptr && name->kind == Node::Kind::scalar && !name->text.empty()) {
     run.name = name->text;
   }
-  if (const Node* algorithms = config.find("algorithms")) {
-    for (const Node& item : algorithms->children) {
-      if (!item.children.empty()) run.algorithms.push_back(item.children[0].key);
-    }
+  const Node* algorithms = config.find("algorithms");
+  if (algorithms == nullptr) return;
+  std::vector<std::string> names;
+  for (const Node& item : algorithms->children) {
+    if (!item.children.empty()) names.push_back(item.children[0].key);
   }
+  run.algorithms = names.empty() ? "none" : join(names);
 }
 
 /// Returns false if the row does not say when it was logged.
@@ -53,20 +55,21 @@ void read_metrics(const fs::path& path, RunHistory& run) {
   std::ifstream file(path, std::ios::binary);
   require<UsageError>(file && !fs::is_directory(path), "{} is not a run directory: cannot read {}",
                       run.directory.string(), path.string());
-  const auto only_flat = [](int depth, json::parse_event_t, json&) { return depth <= 1; };
   std::vector<char> buffer(longest_line);
   int64_t number = 1;
   for (; file.getline(buffer.data(), longest_line); ++number) {
     const std::string_view line(buffer.data(), file.gcount() - (file.eof() ? 0 : 1));
     if (trimmed(line).empty()) continue;
-    const json row = json::parse(line, only_flat, /*allow_exceptions=*/false);
+    const json row = json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (row.is_discarded() && file.eof() && number > 1) {
       warn("{}:{}: the last line is cut short, as when a run is killed, and is left out",
            path.string(), number);
       return;
     }
-    require(add_row(row, run),
-            "{}:{}: expected a JSON object with time/epoch and time/total, in UTF-8, not {}",
+    require(!row.is_discarded(),
+            "{}:{}: this is not one JSON object in UTF-8 (JSON has no NaN): {}", path.string(),
+            number, in_quotes(line));
+    require(add_row(row, run), "{}:{}: the row needs the numbers time/epoch and time/total: {}",
             path.string(), number, in_quotes(line));
   }
   require(file.eof(), "{}:{}: the line is longer than the limit of {} bytes", path.string(), number,

@@ -20,7 +20,7 @@ struct Measurement {
 struct RunHistory {
   std::string name{};  ///< Its run_name, or else the directory's.
   std::filesystem::path directory{};
-  std::vector<std::string> algorithms{};
+  std::string algorithms{};  ///< Empty if there is no config.yaml to tell.
   double epochs = 0;
   double seconds = 0;
   std::map<std::string, std::vector<Measurement>>

@@ -20,7 +20,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
 
 // These take two tensors of one shape.
 
-/// Logarithms are limited to -100, so that certainty gives a finite loss.
+/// Logarithms are limited to -100, so that certainty gives a finite loss. A probability outside
+/// [0, 1] gives NaN.
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& targets,
                             Reduction reduction = Reduction::mean);
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets,

@@ -55,7 +55,7 @@ class Generator {
 };
 
 /// Seeds initializers, dropout, algorithms, data order and augmentation on the calling thread, and
-/// on threads that first draw a number later (each of those gets a stream of its own).
+/// on threads that first draw a number later (each gets its own stream, in that order).
 void seed_all(uint64_t seed);
 
 /// The calling thread's generator. Before any `seed_all`, its seed is 0.

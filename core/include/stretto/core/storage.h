@@ -33,6 +33,9 @@ class Storage {
   Device device() const { return device_; }
   Backend* backend() const { return backend_; }
 
+  /// Moves every view at once to `data`, on the same device, where the caller has put a copy.
+  void relocate(void* data, std::function<void(void*)> release);
+
  private:
   std::byte* data_;
   int64_t bytes_;

@@ -86,7 +86,8 @@ class Tensor {
   bool requires_grad() const;
   /// Asks for, or stops, gradients for a tensor that no recorded operation made.
   Tensor set_requires_grad(bool wanted = true) const;
-  /// The accumulated gradient; undefined if none has arrived since `clear_grad`.
+  /// The accumulated gradient; undefined if none has arrived since `clear_grad`. Under an
+  /// optimizer, later gradients reuse its memory, so clone one that you want to keep.
   Tensor grad() const;
   void clear_grad() const;
   /// Adds the gradient of this tensor to that of every tensor that asked for one.

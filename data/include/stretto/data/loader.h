@@ -28,7 +28,7 @@ struct LoaderOptions {
 /// The workers start with the first request and last as long as the loader. They prepare the
 /// batches that follow the one last asked for, into the next epoch if need be. One thread at a time
 /// may use a loader.
-class Loader {
+class Loader : public std::enable_shared_from_this<Loader> {
  public:
   class Epoch;
 
@@ -59,7 +59,8 @@ class Loader {
 
 class Loader::Epoch {
  public:
-  Epoch(Loader& loader, int64_t epoch) : loader_(&loader), epoch_(epoch) {}
+  Epoch(Loader& loader, int64_t epoch)
+      : loader_(&loader), owner_(loader.weak_from_this().lock()), epoch_(epoch) {}
 
   Epoch begin() const { return *this; }
   static std::default_sentinel_t end() { return {}; }
@@ -69,6 +70,7 @@ class Loader::Epoch {
 
  private:
   Loader* loader_;
+  std::shared_ptr<Loader> owner_;  // A loop outlives the temporaries in its header.
   int64_t epoch_;
   int64_t index_ = 0;
 };

@@ -29,6 +29,11 @@ struct ImageOptions {
   std::vector<Option> describe();
 };
 
+// The options with the mean and deviation that an empty `mean` and `std` stand for.
+ImageOptions cifar10_defaults();
+ImageOptions cifar100_defaults();
+ImageOptions mnist_defaults();  ///< For Fashion-MNIST too.
+
 /// The binary version. Augmentation pads by 4, crops and flips.
 DatasetPtr cifar10(const std::filesystem::path& path, Split split,
                    const ImageOptions& options = {});

@@ -39,8 +39,7 @@ class Optimizer {
   void replace_parameters(const std::vector<Tensor>& removed, const std::vector<Tensor>& added);
 
   /// Moves parameters, gradients and state into flat buffers, unless they are there already.
-  /// Handles to parameters stay valid, but views of them do not follow. `step` does this when it
-  /// must.
+  /// Handles and views follow, but raw pointers do not. `step` does this when it must.
   void pack();
 
  private:

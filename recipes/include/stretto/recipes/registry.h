@@ -60,9 +60,9 @@ class Catalog : public CatalogBase {
   /// `make` takes the options, and the Context too if it needs that. `Options` has a member
   /// `describe()`; see Option. A name that is taken is an error.
   template <class Options = NoOptions, class Make>
-  void add(const ComponentInfo& info, Make make) {
-    add_entry([info, make] {
-      const auto options = std::make_shared<Options>();
+  void add(const ComponentInfo& info, Make make, const Options& defaults = {}) {
+    add_entry([info, make, defaults] {
+      const auto options = std::make_shared<Options>(defaults);
       return Component{info, options->describe(), [options, make](const Context& context) {
                          if constexpr (std::is_invocable_v<Make, const Options&, const Context&>) {
                            return std::any(Product(make(*options, context)));

@@ -59,6 +59,9 @@ struct EvalOptions {
 };
 
 /// Runs the training loop. Construction applies the algorithms' surgery and loads any weights.
+///
+/// It also takes a random generator of its own, from `seed` or else from the calling thread's, so
+/// neither other trainers nor the thread that calls `fit` change its results.
 class Trainer {
  public:
   explicit Trainer(TrainerOptions options);
