@@ -82,8 +82,9 @@ class Tutorial {
 
 int main(int argc, char** argv) try {
   const std::filesystem::path output = argc > 2 ? argv[2] : "runs/getting_started";
-  if (argc < 2 || argc > 4 || argv[1][0] == '-')
+  if (argc < 2 || argc > 4 || argv[1][0] == '-') {
     throw UsageError("usage: getting_started DATADIR [OUTPUT_DIR [SEED]]");
+  }
   if (std::filesystem::exists(output) && !std::filesystem::is_empty(output)) {
     throw UsageError(output.string() + " is not empty; name another directory after DATADIR");
   }

@@ -207,8 +207,9 @@ Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> h
   const auto is_whole = [](std::optional<double> value) {
     return !value || *value == std::trunc(*value);
   };
-  if (!is_floating(x.dtype()) && !(is_whole(low) && is_whole(high)))
+  if (!is_floating(x.dtype()) && !(is_whole(low) && is_whole(high))) {
     return clamp(to(x, DType::float32), low, high);
+  }
   const auto bound = [&](double value) { return full({}, value, options_of(x)); };
   const Tensor raised = low ? where(x < *low, bound(*low), x) : x;
   return high ? where(raised > *high, bound(*high), raised) : raised;

@@ -130,8 +130,9 @@ class Chain {
     for (const ChainStage& stage : stages) {
       value = forward_stage(value, stage);
       // With no backward pass to come, only the stage that is still unfinished need be kept.
-      if (!is_grad_enabled())
+      if (!is_grad_enabled()) {
         stages_ = {{.norm = stages_.back().norm, .relu = stages_.back().relu}};
+      }
     }
     if (residual.defined()) {
       check_same_type_and_device("conv_chain", value, {residual});
@@ -154,9 +155,9 @@ class Chain {
       return context.needs[images_input] || std::find(first + residual_input + 1, end, true) != end;
     };
     Flow flow{.grad = as_images(grad_output)};
-    for (size_t count = stages_.size(), i = count; i-- > 0;) {
+    for (size_t i = stages_.size(); i-- > 0;) {
       const SavedStage stage = context.retain_graph ? stages_[i] : std::exchange(stages_[i], {});
-      const bool is_last = i + 1 == count;
+      const bool is_last = i + 1 == stages_.size();
       if (!flow.sums.defined()) flow = reduce(stage, flow.grad, is_last ? output_.get() : Tensor());
       if (is_last && context.needs[residual_input]) gradients[residual_input] = flow.grad;
       if (!context.retain_graph) output_ = {};
@@ -164,8 +165,9 @@ class Chain {
       gradients[input_index(i, norm_weight_input)] = views::select(flow.sums, 0, 1);
 
       Tensor& grad_weight = gradients[input_index(i, conv_weight_input)];
-      if (context.needs[input_index(i, conv_weight_input)])
+      if (context.needs[input_index(i, conv_weight_input)]) {
         grad_weight = empty_like(stage.conv_weight.get());
+      }
       if (!wanted_before(i) && !grad_weight.defined()) return gradients;
       const Tensor addend =
           i == 0 && residual_is_input_ ? std::exchange(gradients[residual_input], {}) : Tensor();
@@ -263,8 +265,9 @@ Tensor run_chain(std::string_view op, const Tensor& x, const std::vector<ChainSt
   check_images(op, x);
   require(!stages.empty(), "{}: there are no stages", op);
   std::vector<Tensor> inputs{x, residual};
-  for (const ChainStage& stage : stages)
+  for (const ChainStage& stage : stages) {
     inputs.insert(inputs.end(), {stage.conv_weight, stage.norm.weight, stage.norm.bias});
+  }
   Chain chain;
   const Tensor output = chain.forward(x, stages, residual);
   return record(op, inputs, output, std::move(chain));

@@ -73,8 +73,9 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
   const Tensor rows =
       is_dense ? as_rows(to(targets, logits.dtype())) : flatten(to(targets, DType::int64));
   const Tensor losses = row_losses(as_rows(logits), rows, options.ignore_index);
-  if (!is_dense && options.reduction == Reduction::mean)
+  if (!is_dense && options.reduction == Reduction::mean) {
     return sum(losses) / sum(rows != options.ignore_index);
+  }
   return reduced(reshape(losses, samples), options.reduction);
 }
 

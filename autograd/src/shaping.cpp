@@ -25,8 +25,9 @@ Shape resolve_unknown_size(const Tensor& x, const Shape& requested) {
   const auto unknown = static_cast<int>(std::ranges::find(shape, -1) - shape.begin());
   if (unknown < shape.size()) shape[unknown] = 1;
   const bool is_valid = std::ranges::all_of(shape, [](int64_t size) { return size >= 0; });
-  if (is_valid && unknown < shape.size() && shape.numel() > 0)
+  if (is_valid && unknown < shape.size() && shape.numel() > 0) {
     shape[unknown] = x.numel() / shape.numel();
+  }
   require(is_valid && shape.numel() == x.numel(), "reshape: shape {} cannot become {}", x.shape(),
           requested);
   return shape;
@@ -157,8 +158,9 @@ std::vector<Tensor> split(const Tensor& x, int64_t size, int dim) {
   require(size > 0, "split: the size must be positive, not {}", size);
   const int64_t total = x.shape()[wrap_dim("split", dim, x.shape())];
   std::vector<Tensor> pieces;
-  for (int64_t start = 0; start < total; start += size)
+  for (int64_t start = 0; start < total; start += size) {
     pieces.push_back(slice(x, dim, start, start + size));
+  }
   return pieces;
 }
 
@@ -187,8 +189,9 @@ Tensor concatenate(const std::vector<Tensor>& parts, int dim) {
   return record("concatenate", parts, result,
                 [place](const Tensor& grad, const BackwardContext& context) {
                   Gradients gradients;
-                  for (size_t i = 0; i < context.needs.size(); ++i)
+                  for (size_t i = 0; i < context.needs.size(); ++i) {
                     gradients.push_back(place(grad, i));
+                  }
                   return gradients;
                 });
 }

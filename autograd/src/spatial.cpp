@@ -137,9 +137,10 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   return resample("interpolate", x, size, [&](Axis axis) {
     const auto inputs = static_cast<double>(size_of_images(x).*axis);
     const auto outputs = static_cast<double>(size.*axis);
-    if (options.align_corners)
+    if (options.align_corners) {
       return AxisFilter{.filter = Filter::linear,
                         .step = outputs > 1 ? (inputs - 1) / (outputs - 1) : 0};
+    }
     const double step = options.scale_factor ? 1 / scale : inputs / outputs;
     return AxisFilter{.filter = is_nearest ? Filter::nearest : Filter::linear,
                       .step = step,

@@ -1,5 +1,6 @@
 #include "stretto/autograd/tape.h"
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -89,7 +90,7 @@ class Node : public Slot {
       edges_.pop_back();
       if (target.use_count() != 1 || !target->is_result()) continue;
       std::vector<Edge>& inherited = static_cast<Node&>(*target).edges_;
-      std::move(inherited.begin(), inherited.end(), std::back_inserter(edges_));
+      std::ranges::move(inherited, std::back_inserter(edges_));
       inherited.clear();
     }
   }
@@ -214,13 +215,15 @@ Tensor link(std::string_view name, const std::vector<Tensor>& inputs, const Tens
   if (!grad_enabled || !is_floating(output.dtype())) return result;
   std::vector<Edge> edges;
   bool is_wanted = false;
-  for (const Tensor& input : inputs)
+  for (const Tensor& input : inputs) {
     is_wanted |= edges.emplace_back(edge_to(input)).target != nullptr;
+  }
   if (!is_wanted) return result;
-  if (!backward)
+  if (!backward) {
     backward = [](const Tensor&, const BackwardContext&) -> Gradients {
       fail("it has no gradient");
     };
+  }
   result.autograd_slot() =
       std::make_shared<Node>(name, std::move(edges), std::move(backward), is_reusable);
   return result;

@@ -54,7 +54,7 @@ void seed_all(uint64_t seed) {
 }
 
 Generator& default_generator() {
-  thread_local Generator generator(latest_seed, threads_seen++);
+  static thread_local Generator generator(latest_seed, threads_seen++);
   return generator;
 }
 

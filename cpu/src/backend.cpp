@@ -32,8 +32,9 @@ class FinishedDownload : public Download {
 std::string processor_name() {
   std::ifstream info("/proc/cpuinfo");
   for (std::string line; std::getline(info, line);) {
-    if (line.starts_with("model name"))
+    if (line.starts_with("model name")) {
       return std::string(trimmed(line.substr(line.find(':') + 1)));
+    }
   }
   return "processor";
 }

@@ -82,8 +82,9 @@ class Archive {
   /// Reads what is left, since the checksum comes last.
   void finish() {
     const void* ignored = nullptr;
-    while (const la_ssize_t count = GzipStream::read(reader_.get(), &stream_, &ignored))
+    while (const la_ssize_t count = GzipStream::read(reader_.get(), &stream_, &ignored)) {
       check(count > 0);
+    }
   }
 
   std::string member_name() const {

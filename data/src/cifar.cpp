@@ -31,8 +31,9 @@ DatasetPtr read_cifar(const std::vector<FileContent>& files, Split split, int64_
   }
   const int64_t records = std::ssize(longest.bytes) / record_bytes;
   const int64_t published = (split == Split::train ? 50'000 : 10'000) / std::ssize(files);
-  if (records != published)
+  if (records != published) {
     warn("{} has {} records, where the published file has {}", longest.origin, records, published);
+  }
 
   const Tensor pixels = Tensor::on_host({records * std::ssize(files), channels, side, side},
                                         DType::uint8, Layout::channels_last);

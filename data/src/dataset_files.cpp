@@ -42,8 +42,10 @@ std::vector<std::string> missing_from(const fs::path& folder, const DatasetSourc
 /// names.
 std::vector<fs::path> candidate_folders(const DatasetSource& source, const fs::path& path) {
   std::vector<fs::path> folders;
-  for (const std::string& folder : source.folders)
+  folders.reserve(source.folders.size() + 1);
+  for (const std::string& folder : source.folders) {
     folders.push_back(folder.empty() ? path : path / folder);
+  }
   folders.push_back(path);
   return folders;
 }
@@ -71,8 +73,9 @@ std::optional<Contents> read_if_present(const DatasetSource& source, const fs::p
   }
   for (const std::string& stem : source.archives) {
     for (const char* extension : {".tar.gz", ".tgz", ".tar", ".tar.xz", ".zip"}) {
-      if (is_file(path / (stem + extension)))
+      if (is_file(path / (stem + extension))) {
         return read_from_archive(source, path / (stem + extension));
+      }
     }
   }
   return std::nullopt;
@@ -81,8 +84,9 @@ std::optional<Contents> read_if_present(const DatasetSource& source, const fs::p
 [[noreturn]] void report_missing(const DatasetSource& source, const fs::path& path) {
   fs::path nearest = path;
   for (const fs::path& folder : candidate_folders(source, path)) {
-    if (missing_from(folder, source).size() < missing_from(nearest, source).size())
+    if (missing_from(folder, source).size() < missing_from(nearest, source).size()) {
       nearest = folder;
+    }
   }
   std::error_code ignored;
   const std::string fault =

@@ -56,8 +56,9 @@ DatasetPtr labelled_images(const Tensor& pixels, const std::vector<int64_t>& lab
                            const ImageConventions& conventions, const ImageOptions& options) {
   checked("dataset", options);
   std::vector<Transform> transforms;
-  if (options.augment)
+  if (options.augment) {
     transforms.push_back(random_crop({pixels.size(2), pixels.size(3)}, conventions.crop_padding));
+  }
   if (options.augment && conventions.flips) transforms.push_back(random_horizontal_flip());
   transforms.push_back(normalize(options.mean.empty() ? conventions.defaults.mean : options.mean,
                                  options.std.empty() ? conventions.defaults.std : options.std));

@@ -89,8 +89,9 @@ Batch make_batch(const Dataset& dataset, int64_t batch_size, const Position& pos
     place_row("input", index, sample.input, row, rows, batch.inputs);
     place_row("target", index, sample.target, row, rows, batch.targets);
     for (const auto& [name, value] : sample.extras) batch.extras.try_emplace(name);
-    for (auto& [name, stacked] : batch.extras)
+    for (auto& [name, stacked] : batch.extras) {
       place_row(name, index, sample.extras[name], row, rows, stacked);
+    }
   }
   return batch;
 }

@@ -23,8 +23,9 @@ Idx parse_idx(const FileContent& file, int rank) {
           bytes.size());
   const auto word = [&](int index) {
     int64_t value = 0;
-    for (const char byte : bytes.substr(index * word_bytes, word_bytes))
+    for (const char byte : bytes.substr(index * word_bytes, word_bytes)) {
       value = value * 256 + static_cast<unsigned char>(byte);
+    }
     return value;
   };
   require(word(0) == unsigned_bytes_code + rank,
@@ -75,8 +76,9 @@ DatasetPtr read_mnist(const Publication& publication, const std::filesystem::pat
   const ImageConventions conventions{
       .classes = 10, .defaults = mnist_defaults(), .crop_padding = 2, .flips = publication.flips};
   std::vector<int64_t> labels;
-  for (const char label : marks.elements)
+  for (const char label : marks.elements) {
     labels.push_back(checked_label(label, conventions, files[1].origin, std::ssize(labels)));
+  }
   const Tensor pixels =
       Tensor::on_host({images.shape[0], 1, images.shape[1], images.shape[2]}, DType::uint8);
   std::ranges::copy(images.elements, pixels.mutable_data<uint8_t>());

@@ -23,8 +23,9 @@ void initialize_weight(const Tensor& weight, Initializer initializer) {
 }
 
 void initialize_layer(const Module& module, Initializer initializer) {
-  if (const auto* conv = dynamic_cast<const Conv2d*>(&module))
+  if (const auto* conv = dynamic_cast<const Conv2d*>(&module)) {
     initialize_weight(conv->weight(), initializer);
+  }
   if (const auto* dense = dynamic_cast<const Linear*>(&module)) {
     initialize_weight(dense->weight(), initializer);
     if (initializer == Initializer::linear_log_constant_bias && dense->bias().defined()) {

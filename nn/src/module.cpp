@@ -101,8 +101,9 @@ void Module::train(bool training) {
 }
 
 void Module::to(Device device) const {
-  for (const auto& [name, value] : all_tensors())
+  for (const auto& [name, value] : all_tensors()) {
     value.set_data(stretto::to(value.detach(), device));
+  }
 }
 
 void Module::to(DType dtype) const {

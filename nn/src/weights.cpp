@@ -41,8 +41,9 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
   }
 
   std::string faults = summary("wrong shape", misshapen);
-  if (options.strict)
+  if (options.strict) {
     faults += summary("missing", report.missing) + summary("unexpected", report.unexpected);
+  }
   require<UsageError>(faults.empty(), "the weights do not fit the model{}", faults);
   for (const auto& [name, value] : own) {
     if (state.contains(name)) copy_(value, state.at(name).detach());

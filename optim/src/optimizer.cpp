@@ -37,8 +37,9 @@ Optimizer::~Optimizer() = default;
 
 std::vector<Tensor> Optimizer::all_parameters() const {
   std::vector<Tensor> all;
-  for (const ParameterGroup& group : groups_)
+  for (const ParameterGroup& group : groups_) {
     all.insert(all.end(), group.parameters.begin(), group.parameters.end());
+  }
   return all;
 }
 
@@ -47,8 +48,9 @@ void Optimizer::pack() {
   if (flat_ && flat_->holds(parameters)) return;
   require(!parameters.empty(), "optimizer: surgery has left it no parameters");
   int moments = 0;
-  for (const ParameterGroup& group : groups_)
+  for (const ParameterGroup& group : groups_) {
     moments = std::max(moments, moments_needed(group.rule.update_at(0)));
+  }
   flat_ = std::make_unique<FlatState>(parameters, moments, flat_.get());
 }
 
@@ -96,8 +98,9 @@ void Optimizer::replace_parameters(const std::vector<Tensor>& removed,
   };
   std::vector<ParameterGroup*> candidates;
   for (ParameterGroup& group : groups_) {
-    if (groups_.size() == 1 || std::ranges::any_of(group.parameters, is_removed))
+    if (groups_.size() == 1 || std::ranges::any_of(group.parameters, is_removed)) {
       candidates.push_back(&group);
+    }
   }
   require(
       added.empty() || candidates.size() == 1,
@@ -106,8 +109,9 @@ void Optimizer::replace_parameters(const std::vector<Tensor>& removed,
       candidates.size(), groups_.size());
   for (ParameterGroup& group : groups_) std::erase_if(group.parameters, is_removed);
   for (const Tensor& parameter : added) {
-    if (occurrences(all_parameters(), parameter) == 0)
+    if (occurrences(all_parameters(), parameter) == 0) {
       candidates.front()->parameters.push_back(parameter);
+    }
   }
 }
 

@@ -17,8 +17,9 @@ struct Span {
     unit = is_fraction ? clock.max_duration.unit() : time.unit();
     length = time.value();
     if (unit == TimeUnit::epoch) {
-      if (!clock.batches_per_epoch)
+      if (!clock.batches_per_epoch) {
         fail<UsageError>("scheduler: {} needs the number of batches in an epoch", time);
+      }
       length *= static_cast<double>(*clock.batches_per_epoch);
       unit = TimeUnit::batch;
     }

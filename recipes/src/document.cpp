@@ -27,10 +27,12 @@ class Converter {
 
   Node convert(const YAML::Node& source, int depth) {
     Node node{.origin = origin_of(source.Mark()), .is_override = !cite_lines_};
-    if (depth > deepest_nesting)
+    if (depth > deepest_nesting) {
       node.reject(fmt::format("values are nested more than {} deep", deepest_nesting));
-    if (++nodes_ > most_nodes)
+    }
+    if (++nodes_ > most_nodes) {
       node.reject(fmt::format("there are more than {} values, with aliases expanded", most_nodes));
+    }
     if (source.IsScalar()) {
       node.kind = Node::Kind::scalar;
       node.text = counted(source.Scalar(), node);
@@ -48,11 +50,12 @@ class Converter {
   }
 
  private:
-  const std::string& counted(const std::string& text, const Node& node) {
+  std::string counted(std::string text, const Node& node) {
     bytes_ += std::ssize(text);
-    if (bytes_ > largest_document)
+    if (bytes_ > largest_document) {
       node.reject(
           fmt::format("there are more than {} bytes, with aliases expanded", largest_document));
+    }
     return text;
   }
 
@@ -65,8 +68,9 @@ class Converter {
       if (!entry.first.IsScalar()) child.reject("a key must be a name");
       child.key = counted(entry.first.Scalar(), child);
       if (child.key != "<<") {
-        if (!keys.insert(child.key).second)
+        if (!keys.insert(child.key).second) {
           child.reject(fmt::format("the key {} is given twice", in_quotes(child.key)));
+        }
         map.children.push_back(std::move(child));
         continue;
       }
@@ -115,8 +119,9 @@ void emit(YAML::Emitter& out, const Node& node) {
   } else {
     const bool is_map = node.kind == Node::Kind::map;
     const auto is_scalar = [](const Node& child) { return child.kind == Node::Kind::scalar; };
-    if (node.children.empty() || (!is_map && std::ranges::all_of(node.children, is_scalar)))
+    if (node.children.empty() || (!is_map && std::ranges::all_of(node.children, is_scalar))) {
       out << YAML::Flow;
+    }
     out << (is_map ? YAML::BeginMap : YAML::BeginSeq);
     for (const Node& child : node.children) {
       if (is_map) out << YAML::Key << child.key << YAML::Value;
@@ -146,8 +151,9 @@ Node parse_document(std::string_view yaml, const std::string& origin, bool cite_
   std::string text(yaml);
   // Old Mac line ends, which YAML allows and the parser does not. UTF-16 has zero bytes, and is
   // left to it.
-  if (text.find_first_of(std::string_view("\n\0", 2)) == std::string::npos)
+  if (text.find_first_of(std::string_view("\n\0", 2)) == std::string::npos) {
     std::ranges::replace(text, '\r', '\n');
+  }
 
   Converter converter(text, origin, cite_lines);
   try {

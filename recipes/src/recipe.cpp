@@ -23,8 +23,9 @@ void resolve(Settings& settings) {
   make_absolute(settings.val_dataset.datadir);
   if (!settings.trainer.load_path.empty()) make_absolute(settings.trainer.load_path);
   if (!settings.trainer.seed) settings.trainer.seed = std::random_device()();
-  if (!settings.eval_batch_size)
+  if (!settings.eval_batch_size) {
     settings.eval_batch_size = settings.train_batch_size.value_or(default_eval_batch_size);
+  }
   if (!settings.hardware.precision) settings.hardware.precision = Precision::fp32;
 }
 
@@ -35,8 +36,9 @@ Recipe Recipe::load(const std::string& source, const RecipeOptions& options) {
   const fs::path path = expand_home(source);
   // A directory may share a bundled recipe's name, as that of an earlier run might.
   const bool is_file = fs::exists(path, ignored) && !fs::is_directory(path, ignored);
-  if (!is_file && bundled_texts().contains(source))
+  if (!is_file && bundled_texts().contains(source)) {
     return parse(std::string(bundled_texts().at(source)), source, options);
+  }
   if (!fs::exists(path, ignored) && !path.has_parent_path() && !path.has_extension()) {
     fail<UsageError>("{} is neither a file nor a bundled recipe; {}", in_quotes(source),
                      suggestion(source, bundled_recipes()));
@@ -47,8 +49,9 @@ Recipe Recipe::load(const std::string& source, const RecipeOptions& options) {
 Recipe Recipe::parse(const std::string& yaml, const std::string& origin,
                      const RecipeOptions& options) {
   Node root = parse_document(yaml, origin);
-  if (root.kind != Node::Kind::map)
+  if (root.kind != Node::Kind::map) {
     root.reject("a recipe is a mapping of keys such as model and train_dataset");
+  }
   rename_old_sections(root);
   for (const std::string& assignment : options.overrides) apply_override(root, assignment);
 

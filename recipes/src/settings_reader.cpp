@@ -58,8 +58,9 @@ void read_value(const Node& node, const Option& option) {
 /// Sets `options` from a mapping. `others` are further keys that the caller reads.
 void read_options(const Node& map, const std::string& path, const std::vector<Option>& options,
                   const std::vector<std::string>& others = {}) {
-  if (map.kind != Kind::map && map.kind != Kind::null)
+  if (map.kind != Kind::map && map.kind != Kind::null) {
     map.reject(fmt::format("{}: expected a mapping of options", path));
+  }
   std::vector<std::string> known = others;
   for (const Option& option : options) known.push_back(option.name());
   std::map<std::string, std::string> given;
@@ -82,8 +83,9 @@ void read_options(const Node& map, const std::string& path, const std::vector<Op
        [&] { read_value(entry, *option); });
   }
   for (const Option& option : options) {
-    if (option.rules().required && !given.contains(option.name()))
+    if (option.rules().required && !given.contains(option.name())) {
       map.reject(fmt::format("{} needs '{}'", path, option.name()));
+    }
   }
 }
 
@@ -123,8 +125,9 @@ struct Section {
   std::optional<Node> single_entry(const Node& parent) const {
     const std::vector<Node> entries = entries_of(parent.find(key));
     if (entries.size() > 1) {
-      for (const Node& entry : entries)
+      for (const Node& entry : entries) {
         find(entry);  // A misplaced option is better reported as that.
+      }
       entries[1].reject(fmt::format(
           "{} takes one {}, but has '{}' and '{}'{}", key, noun, entries[0].key, entries[1].key,
           entries[1].is_override
@@ -150,8 +153,9 @@ struct Section {
 
   std::vector<Component> read_all(const Node& parent, bool try_making) const {
     std::vector<Component> components;
-    for (const Node& entry : entries_of(parent.find(key)))
+    for (const Node& entry : entries_of(parent.find(key))) {
       components.push_back(read(entry, try_making));
+    }
     return components;
   }
 };
@@ -167,8 +171,9 @@ void read_dataset(const Node& root, const Section& section, bool for_training,
   }
   read_options(*entry, section.path_of(*entry), dataset.describe(component));
   const Node* own = entry->find("datadir");
-  if (options.datadir && (own == nullptr || !own->is_override))
+  if (options.datadir && (own == nullptr || !own->is_override)) {
     dataset.datadir = options.datadir->string();
+  }
 }
 
 void read_optimization(const Node& root, const Registry& registry, Settings& settings) {
@@ -184,8 +189,9 @@ void read_optimization(const Node& root, const Registry& registry, Settings& set
     rename_old_sections(item);
     GroupSettings group{.origin = item.origin};
     read_options(item, "parameter_groups", group.describe(), {optimizers.key, schedulers.key});
-    if (const auto entry = optimizers.single_entry(item))
+    if (const auto entry = optimizers.single_entry(item)) {
       group.optimizer = optimizers.read(*entry, true, &settings.optimizer);
+    }
     group.schedulers = schedulers.read_all(item, true);
     settings.parameter_groups.push_back(std::move(group));
   }
@@ -196,8 +202,9 @@ void read_optimization(const Node& root, const Registry& registry, Settings& set
 void read_settings(const Node& root, const RecipeOptions& options, Settings& settings) {
   const Registry& registry = options.registry;
   read_options(root, "", settings.describe(), sections);
-  if (const Node* node = root.find("dataloader"))
+  if (const Node* node = root.find("dataloader")) {
     read_options(*node, "dataloader", settings.describe_dataloader());
+  }
 
   const Section models{"model", "model", registry.models};
   const std::optional<Node> model = models.single_entry(root);

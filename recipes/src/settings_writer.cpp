@@ -11,10 +11,12 @@ Node options_node(const std::string& key, const std::vector<Option>& options) {
   Node map{.kind = Kind::map, .key = key};
   for (const Option& option : options) {
     Node value{.kind = Kind::list};
-    for (const std::string& text : option.get())
+    for (const std::string& text : option.get()) {
       value.children.push_back({.kind = Kind::scalar, .text = text});
-    if (option.count() != Option::Count::list)
+    }
+    if (option.count() != Option::Count::list) {
       value = value.children.empty() ? Node() : Node(value.children[0]);
+    }
     value.key = option.name();
     map.children.push_back(std::move(value));
   }
@@ -32,8 +34,9 @@ Node component_node(const std::string& key, const Component& component) {
 
 Node list_node(const std::string& key, const std::vector<Component>& components) {
   Node list{.kind = Kind::list, .key = key};
-  for (const Component& component : components)
+  for (const Component& component : components) {
     list.children.push_back(component_node("", component));
+  }
   return list;
 }
 

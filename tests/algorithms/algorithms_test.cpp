@@ -134,8 +134,9 @@ TEST_CASE("progressive resizing gives Composer's batches, and leaves evaluation 
     const auto inputs =
         observe_fit(options, Event::batch_start, [](State& state) { return state.batch.inputs; });
     REQUIRE(inputs.size() == expected["inputs"].size());
-    for (size_t i = 0; i < inputs.size(); ++i)
+    for (size_t i = 0; i < inputs.size(); ++i) {
       CHECK(fingerprint_error(inputs[i], expected["inputs"][i]) < 1e-9);
+    }
   }
 }
 

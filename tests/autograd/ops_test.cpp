@@ -70,8 +70,9 @@ Tensors directions_for(const Shape& shape) {
   const int64_t count = shape.numel();
   Tensors directions{pattern(shape, 600) / std::sqrt(static_cast<double>(count))};
   const int64_t stride = count <= 40 ? 1 : (count - 1) / 3;
-  for (int64_t i = 0; i < count; i += stride)
+  for (int64_t i = 0; i < count; i += stride) {
     directions.push_back(reshape(to(arange(count) == i, DType::float64), shape));
+  }
   return directions;
 }
 
@@ -86,8 +87,9 @@ TEST_CASE("the float64 reference gives PyTorch's values and gradients") {
     REQUIRE_MESSAGE(golden.contains(op.name()), "run scripts/make-golden to add the case");
     const Tensors results = evaluate(op, op.make_inputs(), DType::float64);
     REQUIRE(results.size() == golden[op.name()].size());
-    for (size_t i = 0; i < results.size(); ++i)
+    for (size_t i = 0; i < results.size(); ++i) {
       CHECK(fingerprint_error(results[i], golden[op.name()][i]) <= 1e-9);
+    }
   }
 }
 
@@ -140,8 +142,9 @@ TEST_CASE("16-bit types are right to within a few roundings, and get gradients o
       for (Tensor& value : values) value = as_type(value, dtype);
       const Tensors results = evaluate(op, values, dtype);
       CHECK(relative_error(results[0], evaluate(op, values, DType::float64)[0]) <= 4 * rounding);
-      for (size_t i = 1; i < results.size(); ++i)
+      for (size_t i = 1; i < results.size(); ++i) {
         CHECK((results[i].dtype() == dtype && all(is_finite(results[i])).item<bool>()));
+      }
     }
   }
 }

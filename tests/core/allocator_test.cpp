@@ -60,8 +60,9 @@ TEST_CASE("live blocks are aligned and never overlap") {
   std::map<std::byte*, int64_t> live;
   bool is_sound = true;
   for (int i = 0; i < 5000; ++i) {
-    if (live.size() > 30)
+    if (live.size() > 30) {
       allocator.release(live.extract(std::next(live.begin(), random.below(30))).key());
+    }
     const int64_t bytes = 1 + random.below(int64_t{1} << random.below(22));
     const auto [block, is_new] = live.emplace(allocator.allocate(bytes), bytes);
     is_sound &= is_new && (block->first - system.block->data()) % 64 == 0;

@@ -46,8 +46,9 @@ TEST_CASE("elements are written in row-major order, whatever the layout") {
 TEST_CASE("names may hold anything, and there may be many") {
   const TempDir directory;
   StateDict state;
-  for (int i = 0; i < 30'000; ++i)
+  for (int i = 0; i < 30'000; ++i) {
     state[R"(\"[[{{)" + std::to_string(i)] = Tensor::on_host({0}, DType::uint8);
+  }
   save_safetensors(directory / "many", state);
   CHECK(load_safetensors(directory / "many").tensors.size() == state.size());
 }

@@ -5,14 +5,16 @@
 namespace stretto::testing {
 
 TEST_CASE("times are read as people write them") {
-  for (const char* text : {"3ep", "3EP", " 3 Ep ", "3", "3.0ep", "0.3e1ep"})
+  for (const char* text : {"3ep", "3EP", " 3 Ep ", "3", "3.0ep", "0.3e1ep"}) {
     CHECK(Time(text) == Time(3, TimeUnit::epoch));
+  }
   CHECK(Time("3e4tok") == Time(30'000, TimeUnit::token));
   CHECK(Time("10_000ba").count() == 10'000);
   CHECK(Time("1h2m3s") == Time("3723sec"));
   CHECK(Time("90m") == Time("5400sec"));
-  for (const char* text : {"7ba", "12sp", "0.25dur", "2iter", "9sec"})
+  for (const char* text : {"7ba", "12sp", "0.25dur", "2iter", "9sec"}) {
     CHECK(to_string(Time(text)) == text);
+  }
 }
 
 TEST_CASE("what is not a time is refused") {

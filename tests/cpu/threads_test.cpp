@@ -21,8 +21,9 @@ TEST_CASE("the tightest quota of either cgroup version counts") {
   }
   SUBCASE("version 1") {
     root.write("proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/ours\n");
-    for (const std::string group : {"", "ours/", "other/"})
+    for (const std::string group : {"", "ours/", "other/"}) {
       root.write("sys/fs/cgroup/cpu/" + group + "cpu.cfs_period_us", "100000\n");
+    }
     root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
     root.write("sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "200000\n");
     CHECK(!cpu::cgroup_quota(root.path()));

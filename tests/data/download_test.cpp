@@ -33,8 +33,9 @@ class Server {
                                          std::to_string(length) + "\r\n\r\n" + body] {
       for (int client = 0; (client = accept(socket_, nullptr, nullptr)) >= 0; close(client)) {
         std::array<char, 4096> request{};
-        if (recv(client, request.data(), request.size(), 0) > 0)
+        if (recv(client, request.data(), request.size(), 0) > 0) {
           send(client, reply.data(), reply.size(), MSG_NOSIGNAL);
+        }
       }
     });
   }

@@ -78,8 +78,9 @@ TEST_CASE("batches stack samples in order, and a short last one is kept or dropp
 
 TEST_CASE("a loop keeps a temporary loader alive") {
   int64_t samples = 0;
-  for (const Batch& batch : data::loader(std::make_shared<Noise>(), {.batch_size = 4})->epoch(0))
+  for (const Batch& batch : data::loader(std::make_shared<Noise>(), {.batch_size = 4})->epoch(0)) {
     samples += batch.size();
+  }
   CHECK(samples == 10);
 }
 

@@ -158,8 +158,9 @@ TEST_CASE("augmentation is some shift of the zero-padded image, flipped half the
     outcomes[window.to_vector()] = outcomes[flip(window, 2).to_vector()] = 0;
   }
   const auto dataset = data::cifar10(directory.path(), Split::test, raw_bytes(true));
-  for (uint64_t seed = 0; seed < 1500; ++seed)
+  for (uint64_t seed = 0; seed < 1500; ++seed) {
     ++outcomes[round(sample_of(dataset, 0, seed).input).to_vector()];
+  }
   CHECK(outcomes.size() == 162);
   CHECK(std::ranges::none_of(outcomes, [](const auto& entry) { return entry.second == 0; }));
 }

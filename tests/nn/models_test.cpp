@@ -16,8 +16,9 @@ void check_model(const std::string& name, const nn::ModelPtr& model, int64_t cha
   INFO(name);
   const json expected = read_golden("models")[name];
   json shapes;
-  for (const auto& [key, value] : model->state_dict())
+  for (const auto& [key, value] : model->state_dict()) {
     shapes[key] = Integers(value.shape().begin(), value.shape().end());
+  }
   CHECK(shapes == expected["shapes"]);
   fill_with_patterns(*model);
   check_trace(*model, channels, side, expected);

@@ -42,8 +42,9 @@ std::vector<Tensor> effects(const nn::Module& module,
   const Tensor y = forward(x);
   y.backward({.gradient = float_pattern(y.shape(), 98)});
   std::vector<Tensor> gradients;
-  for (const Tensor& parameter : module.parameters())
+  for (const Tensor& parameter : module.parameters()) {
     gradients.push_back(flatten(parameter.grad()));
+  }
   std::vector<Tensor> all{y, x.grad(), concatenate(gradients)};
   for (const auto& [name, buffer] : module.named_buffers()) all.push_back(buffer);
   return all;
@@ -120,12 +121,14 @@ TEST_CASE("fused runs of layers match the same layers called one by one") {
       });
       const auto expected = effects(twin, [&](const Tensor& x) {
         Tensor y = x;
-        for (const auto& entry : twin.children())
+        for (const auto& entry : twin.children()) {
           y = entry.second(has_residual && &entry == &twin.children().back() ? y + x : y);
+        }
         return y;
       });
-      for (size_t i = 0; i < actual.size(); ++i)
+      for (size_t i = 0; i < actual.size(); ++i) {
         CHECK(relative_error(actual[i], expected[i]) < 1e-5);
+      }
     }
   }
 }
@@ -169,8 +172,9 @@ TEST_CASE("weights travel through a file") {
   source->forward(float_pattern({5, 3}, 0));
   nn::save_weights(*source, directory / "w");
   nn::load_weights(*target, directory / "w");
-  for (const auto& [name, value] : target->state_dict())
+  for (const auto& [name, value] : target->state_dict()) {
     CHECK(relative_error(value, source->state_dict().at(name)) == 0);
+  }
   CHECK_REFUSED(nn::load_weights(*small_network(7), directory / "w", {.strict = false}),
                 directory / "w", "3.weight", "[2, 4]", "[7, 4]");
 }

@@ -49,8 +49,9 @@ TEST_CASE("names and labels stay text") {
   const std::string page =
       page_for(row(1, "metrics/<i>/<b>", "1"),
                "run_name: \"</title><script>alert('x')</script>\\\"&{}\"\nalgorithms: [{<u>: {}}]");
-  for (const char* markup : {"<script", "<i>", "<b>", "<u>"})
+  for (const char* markup : {"<script", "<i>", "<b>", "<u>"}) {
     CHECK(page.find(markup) == std::string::npos);
+  }
   CHECK_MENTIONS(page, "&#60;script&#62;alert(&#39;x&#39;)", "&#34;&#38;{}", "&#60;u&#62;");
 }
 

@@ -46,8 +46,9 @@ std::string message_of(const std::function<void()>& action) {
 
 inline std::string missing_from(const std::string& text, std::initializer_list<std::string> parts) {
   for (const std::string& part : parts) {
-    if (text.find(part) == std::string::npos)
+    if (text.find(part) == std::string::npos) {
       return std::string("no '").append(part).append("' in: ").append(text);
+    }
   }
   return "";
 }

@@ -61,16 +61,18 @@ std::string cifar_records(int64_t count, int64_t label_bytes, int64_t classes) {
   std::string bytes;
   for (int64_t record = 0; record < count; ++record) {
     bytes.append(label_bytes - 1, 7).push_back(static_cast<char>(record % classes));
-    for (int i = 0; i < 3072; ++i)
+    for (int i = 0; i < 3072; ++i) {
       bytes += static_cast<char>(cifar_pixel(record, i / 1024, i / 32 % 32, i % 32));
+    }
   }
   return bytes;
 }
 
 void write_cifar10(const TempDir& directory, const std::string& folder, int64_t records_per_file) {
   const std::string records = cifar_records(records_per_file);
-  for (int i = 1; i <= 5; ++i)
+  for (int i = 1; i <= 5; ++i) {
     directory.write(fmt::format("{}/data_batch_{}.bin", folder, i), records);
+  }
   directory.write(folder + "/test_batch.bin", records);
 }
 

@@ -32,13 +32,14 @@ double fingerprint_error(const Tensor& actual, const json& fingerprint) {
 
 std::any make_any(const recipes::CatalogBase& catalog, const json& description) {
   for (const recipes::Component& component : catalog.components()) {
-    if (component.info.name != description.at("name")) continue;
+    if (component.info.name != description.at("name").get<std::string>()) continue;
     for (const auto& [key, value] : description.at("options").items()) {
       const auto option = std::ranges::find(component.options, key, &Option::name);
       require(option != component.options.end(), "{} has no option {}", component.info.name, key);
       std::vector<std::string> texts;
-      for (const json& item : value)
+      for (const json& item : value) {
         texts.push_back(item.is_string() ? item.get<std::string>() : item.dump());
+      }
       option->set(texts);
     }
     return component.make({});

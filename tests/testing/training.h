@@ -30,8 +30,9 @@ inline TrainerOptions tiny_run(const Time& max_duration) {
 
 inline Tensor all_weights(const nn::Module& model) {
   std::vector<Tensor> parts;
-  for (const auto& [name, value] : model.state_dict())
+  for (const auto& [name, value] : model.state_dict()) {
     parts.push_back(flatten(to(value, DType::float64)));
+  }
   return concatenate(parts);
 }
 

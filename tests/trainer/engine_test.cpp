@@ -123,7 +123,7 @@ TEST_CASE("callbacks work both ways") {
                       [](State& state) { return state.timestamp.batch; }) == Integers{2, 3});
   }
   SUBCASE("the optimizer follows their surgery") {
-    const auto head = nn::linear({3, 10});
+    const nn::ModulePtr head = nn::linear({3, 10});
     const Tensor initial = all_weights(*head);
     options.optimizer = optim::sgd(options.model->parameters());
     options.callbacks = {on_event(Event::init, [&](State& state, Logger&) {

@@ -117,7 +117,7 @@ TEST_CASE("durations, subsets and intervals decide what runs when") {
 }
 
 TEST_CASE("a second fit goes on exactly where the first ended") {
-  TrainerOptions unbroken = small_resnet_run(1);
+  const TrainerOptions unbroken = small_resnet_run(1);
   Trainer(unbroken).fit();
   TrainerOptions options = small_resnet_run(1);
   options.max_duration = "2ba";
@@ -215,8 +215,9 @@ TEST_CASE(
 TEST_CASE("wrong options are refused before training") {
   CHECK_REFUSED(Trainer(TrainerOptions{}), "no model");
   CHECK_REFUSED(Trainer(tiny_run("0ep")), "max_duration", "greater than 0");
-  for (const char* length : {"1dur", "5sec", "9tok"})
+  for (const char* length : {"1dur", "5sec", "9tok"}) {
     CHECK_REFUSED(Trainer(tiny_run(length)), "max_duration", length);
+  }
   TrainerOptions options = tiny_run("2ep");
   CHECK_REFUSED(Trainer({.model = options.model}).fit(), "train_dataloader");
   CHECK_REFUSED(Trainer({.model = options.model}).eval(), "eval_dataloader");

@@ -82,8 +82,9 @@ void Engine::run_with_surgery(Event event) {
   const std::vector<Tensor> before = state_.model->parameters();
   run(event);
   const std::vector<Tensor> after = state_.model->parameters();
-  if (state_.optimizer)
+  if (state_.optimizer) {
     state_.optimizer->replace_parameters(difference(before, after), difference(after, before));
+  }
 }
 
 }  // namespace stretto

@@ -17,8 +17,9 @@ namespace {
 class EvalMode {
  public:
   explicit EvalMode(const nn::ModelPtr& model) : modes_{{model, model->is_training()}} {
-    for (const auto& [name, module] : model->named_modules())
+    for (const auto& [name, module] : model->named_modules()) {
       modes_.emplace_back(module, module->is_training());
+    }
     model->eval();
   }
   EvalMode(const EvalMode&) = delete;
@@ -74,8 +75,9 @@ void evaluate(Engine& engine, MetricSet& metrics, data::Loader& loader, int64_t 
   const std::map<std::string, LateScalar> values = metrics.compute();
   for (const auto& [name, value] : values) {
     state.eval_metrics[label][name] = value.value();
-    if (!std::isfinite(value.value()))
+    if (!std::isfinite(value.value())) {
       warn("{}/{} is not finite; the model may have diverged", label, name);
+    }
   }
   state.eval_seconds += state.eval_timestamp.total_wct + stopwatch.lap();
   log_metric_values(engine.logger(), label, values);

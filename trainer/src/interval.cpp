@@ -9,8 +9,9 @@ namespace {
 Time in_counted_units(const Time& length, const State& state) {
   if (length.unit() != TimeUnit::duration) return length;
   Time run = state.max_duration.value_or(Time());
-  if (run.unit() == TimeUnit::epoch)
+  if (run.unit() == TimeUnit::epoch) {
     run = {run.value() * static_cast<double>(state.batches_per_epoch), TimeUnit::batch};
+  }
   return {std::ceil(length.value() * run.value()), run.unit()};
 }
 

@@ -56,8 +56,9 @@ class Pace {
 double batches_left(const State& state) {
   const Time goal = state.max_duration.value_or(Time());
   const double left = goal.value() - state.timestamp.get(goal.unit()).value();
-  if (goal.unit() == TimeUnit::sample)
+  if (goal.unit() == TimeUnit::sample) {
     return left / static_cast<double>(state.train_dataloader->options().batch_size);
+  }
   if (goal.unit() == TimeUnit::batch) return left;
   return left * static_cast<double>(state.batches_per_epoch) -
          static_cast<double>(state.timestamp.batch_in_epoch);
@@ -76,8 +77,9 @@ class ProgressBar : public LoggerDestination {
   }
 
   void run_event(Event event, State& state, Logger& /*logger*/) override {
-    if (event == Event::batch_start || event == Event::eval_batch_start)
+    if (event == Event::batch_start || event == Event::eval_batch_start) {
       samples_ = state.batch.size();
+    }
     if (event == Event::batch_end) show_training(state);
     if (event == Event::eval_start) eval_pace_ = {};
     if (event == Event::eval_batch_end) show_evaluation(state);
@@ -97,8 +99,9 @@ class ProgressBar : public LoggerDestination {
     const Timestamp& now = state.timestamp;
     train_pace_.add(samples_, now.batch_wct);
     std::string title = fmt::format("epoch {}", now.epoch + 1);
-    if (state.max_duration && state.max_duration->unit() == TimeUnit::epoch)
+    if (state.max_duration && state.max_duration->unit() == TimeUnit::epoch) {
       title += fmt::format("/{}", state.max_duration->count());
+    }
     const bool is_last = now.batch_in_epoch == state.batches_per_epoch || state.is_finished();
     show(title, now.batch_in_epoch, state.batches_per_epoch, train_pace_, batches_left(state),
          loss_, is_last);

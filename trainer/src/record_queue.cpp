@@ -19,13 +19,15 @@ void RecordQueue::log_metrics(const std::map<std::string, LateScalar>& metrics) 
 }
 
 void RecordQueue::log_hyperparameters(const std::map<std::string, std::string>& values) {
-  for (const LoggerDestinationPtr& destination : destinations_)
+  for (const LoggerDestinationPtr& destination : destinations_) {
     destination->log_hyperparameters(values);
+  }
 }
 
 void RecordQueue::end_record() {
-  if (std::exchange(last_is_open_, false))
+  if (std::exchange(last_is_open_, false)) {
     pending_.back().record.seconds = state_.timestamp.total_wct + state_.eval_seconds;
+  }
   deliver(false);
 }
 

@@ -13,6 +13,7 @@ const Value& find(std::string_view what, const std::map<std::string, Value>& val
                   const std::string& name) {
   if (values.contains(name)) return values.at(name);
   std::vector<std::string> names;
+  names.reserve(values.size());
   for (const auto& entry : values) names.push_back(entry.first);
   fail("there is no {} {}; so far there is: {}", what, in_quotes(name),
        names.empty() ? "none" : join(names));

@@ -49,8 +49,9 @@ class GeneratorLoan {
 void check_optimizer_fits(const optim::Optimizer& optimizer, const nn::Module& model) {
   const std::vector<Tensor> parameters = model.parameters();
   for (const optim::ParameterGroup& group : optimizer.groups()) {
-    if (std::ranges::find_first_of(parameters, group.parameters, &Tensor::is) != parameters.end())
+    if (std::ranges::find_first_of(parameters, group.parameters, &Tensor::is) != parameters.end()) {
       return;
+    }
   }
   fail<UsageError>("trainer: the optimizer has none of the model's parameters");
 }
@@ -90,10 +91,12 @@ struct Trainer::Impl {
     if (options.load_path.empty()) return;
     const auto [missing, unexpected] =
         nn::load_weights(*state.model, options.load_path, {.strict = options.load_strict});
-    if (!missing.empty())
+    if (!missing.empty()) {
       warn("{} lacks these, which keep their values: {}", options.load_path, join(missing));
-    if (!unexpected.empty())
+    }
+    if (!unexpected.empty()) {
       warn("{} also holds these, which are unused: {}", options.load_path, join(unexpected));
+    }
   }
 
   /// Also finds any fault in the schedules while nothing has been trained.
@@ -154,10 +157,12 @@ void Trainer::fit(const FitOptions& options) {
     state.timestamp = {};
     state.eval_seconds = 0;
   }
-  if (options.duration)
+  if (options.duration) {
     state.max_duration = state.timestamp.get(options.duration->unit()) + *options.duration;
-  if (!state.max_duration)
+  }
+  if (!state.max_duration) {
     fail<UsageError>("fit: give the trainer a max_duration, or this fit a duration");
+  }
   require<UsageError>(
       !state.is_finished(),
       "fit: max_duration ({}) has been reached; give this fit a duration, or reset_time",

@@ -27,8 +27,9 @@ template <class Exception = Error, class... Args>
 /// The message is formatted only on failure.
 template <class Exception = Error, class... Args>
 void require(bool condition, fmt::format_string<const Args&...> message, const Args&... args) {
-  if (!condition) [[unlikely]]
+  if (!condition) [[unlikely]] {
     fail<Exception, Args...>(message, args...);
+  }
 }
 
 template <class... Args>

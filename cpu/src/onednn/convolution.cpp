@@ -88,15 +88,17 @@ typename Primitive::primitive_desc describe(const Hint& hint, const Arguments&..
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // So that our allocator serves it.
   constexpr bool is_forward = std::is_same_v<Primitive, dnnl::convolution_forward>;
 #if DNNL_VERSION_MAJOR >= 3
-  if constexpr (is_forward)
+  if constexpr (is_forward) {
     return {engine(), arguments..., attributes};
-  else
+  } else {
     return {engine(), arguments..., hint, attributes};
+  }
 #else
-  if constexpr (is_forward)
+  if constexpr (is_forward) {
     return {typename Primitive::desc(arguments...), attributes, engine()};
-  else
+  } else {
     return {typename Primitive::desc(arguments...), attributes, engine(), hint};
+  }
 #endif
 }
 

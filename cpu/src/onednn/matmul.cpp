@@ -45,8 +45,9 @@ void matmul(const kernels::Matmul& k, Stream /*stream*/) {
   parallel_parts(batches, parts, [&](int /*part*/, int64_t begin, int64_t end) {
     for (int64_t b = begin; b < end; ++b) {
       float* result = output + b * rows * columns;
-      for (int64_t i = 0; bias != nullptr && i < rows; ++i)
+      for (int64_t i = 0; bias != nullptr && i < rows; ++i) {
         std::copy_n(bias, columns, result + i * columns);
+      }
       const dnnl_status_t status = dnnl_sgemm(
           left.transposed, right.transposed, rows, columns, depth, 1,
           left.data + b * left.batch_stride, left.leading, right.data + b * right.batch_stride,

@@ -67,8 +67,9 @@ void batch_norm_prepare(const BatchNormPrepare& k) {
       new_var(c) = static_cast<T>(std::lerp(double{running_var(c)}, unbiased, k.momentum));
     }
   });
-  if (k.moments.defined() && k.batches_tracked.defined())
+  if (k.moments.defined() && k.batches_tracked.defined()) {
     ++*k.batches_tracked.mutable_data<int64_t>();
+  }
 }
 
 void batch_norm_apply(const BatchNormApply& k) {

@@ -41,8 +41,9 @@ void map_unary(const In<T>& input, const Out<T>& output, const Function& functio
       T* y = output.data() + at[0];
       const T* x = input.data() + at[1];
       const auto run = [&](int64_t y_step, int64_t x_step) {
-        for (int64_t i = 0; i < length; ++i)
+        for (int64_t i = 0; i < length; ++i) {
           y[i * y_step] = static_cast<T>(function(x[i * x_step]));
+        }
       };
       const auto [y_step, x_step] = loop.steps();
       y_step == 1 && x_step == 1 ? run(1, 1) : run(y_step, x_step);

@@ -88,8 +88,9 @@ void optimizer_step(const OptimizerStep& k) {
       if (overflowed) return;
     }
     auto* steps = k.steps.mutable_data<int64_t>();
-    for (size_t p = 0; p < updates.size(); ++p)
+    for (size_t p = 0; p < updates.size(); ++p) {
       steps[p] += updates[p].method == UpdateMethod::none ? 0 : 1;
+    }
 
     parallel_ranges(k.weights.numel(), 4, [&](int64_t first, int64_t last) {
       for (size_t p = 0; p < updates.size(); ++p) {

@@ -90,8 +90,9 @@ void ChannelTotals::write_moments(std::span<ChannelTotals> parts, const Tensor& 
   const int64_t channels = moments.size(1);
   ChannelTotals& all = parts.front();
   for (const ChannelTotals& part : parts.subspan(1)) {
-    for (int64_t c = 0; c < channels; ++c)
+    for (int64_t c = 0; c < channels; ++c) {
       all.merge_moments(c, part.count_, part.first_[c], part.second_[c]);
+    }
     all.count_ += part.count_;
   }
   auto* result = moments.mutable_data<float>();

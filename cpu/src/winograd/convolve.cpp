@@ -31,8 +31,9 @@ void pack_weights(const Job& job, const Matrices& packed, int64_t source) {
   for (int64_t c = 0; c < channels; c += lanes) {
     std::array<std::array<float, lanes>, 9> taps{};
     for (int64_t lane = 0; lane < std::min(lanes, channels - c); ++lane) {
-      for (int64_t tap = 0; tap < 9; ++tap)
+      for (int64_t tap = 0; tap < 9; ++tap) {
         taps[tap][lane] = job.weight(source, c + lane, tap / 3, tap % 3);
+      }
     }
     transform_square<3, 6, transform_weights>(
         [&](int64_t row, int64_t column) HWY_ATTR { return load(taps[row * 3 + column].data()); },
@@ -51,8 +52,9 @@ void unpack_weight_gradient(const Job& job, std::span<const Matrices> parts, int
                                               });
     }
     for (int64_t lane = 0; lane < std::min(lanes, channels - c); ++lane) {
-      for (int64_t tap = 0; tap < 9; ++tap)
+      for (int64_t tap = 0; tap < 9; ++tap) {
         job.grad_weight(source, c + lane, tap / 3, tap % 3) = taps[tap][lane];
+      }
     }
   }
 }
@@ -91,22 +93,25 @@ void convolve_strips(const Job& job, const Matrices& weights, Matrices& grad_wei
                                    patch_size - job.padding.height));
     }
 
-    for (int64_t strip = first; strip < last; ++strip)
+    for (int64_t strip = first; strip < last; ++strip) {
       reader.read(strip, sources, (strip - first) * strips.tiles);
+    }
     for (int64_t position = 0; wants_result && position < positions; ++position) {
       for_writer.step();
       if (!wants_grad_weight) for_reader.step();
       multiply(Product{sources, weights, products, tiles, depth}, position);
     }
-    for (int64_t strip = first; strip < last; ++strip)
+    for (int64_t strip = first; strip < last; ++strip) {
       writer.write(strip, products, (strip - first) * strips.tiles);
+    }
     for (int64_t position = 0; wants_grad_weight && position < positions; ++position) {
       for_reader.step();
       multiply(TransposedProduct{sources, products, grad_weights, depth, tiles}, position);
     }
 
-    if (job.wants_moments)
+    if (job.wants_moments) {
       totals.carry_moments((result_end - result_begin) / job.result_extent.channels);
+    }
     if (!job.partner_norm.empty()) totals.carry_sums();
   }
 }

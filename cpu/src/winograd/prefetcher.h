@@ -20,10 +20,10 @@ class Prefetcher {
 
   void step() {
     for (size_t i = 0; i < count_; ++i) {
-      auto& [data, next, end, per_step] = ranges_[i];
-      for (const int64_t stop = std::min(next + per_step, end); next < stop;
-           next += floats_per_line) {
-        __builtin_prefetch(data + next, 0, second_level);
+      Range& range = ranges_[i];
+      const int64_t stop = std::min(range.next + range.per_step, range.end);
+      for (; range.next < stop; range.next += floats_per_line) {
+        __builtin_prefetch(range.data + range.next, 0, second_level);
       }
     }
   }

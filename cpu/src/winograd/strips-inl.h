@@ -182,8 +182,9 @@ class ResultWriter {
   HWY_INLINE static void restore(const Place& place, const Square& square, const Visit& visit) {
     transform_square<6, 4, restore_result>(square,
                                            [&](int64_t row, int64_t column, Vec value) HWY_ATTR {
-                                             if (place.contains(row, column))
+                                             if (place.contains(row, column)) {
                                                visit(row, column, value);
+                                             }
                                            });
   }
 

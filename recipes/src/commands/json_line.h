@@ -13,8 +13,9 @@ inline std::string json_line(const Json& object) {
     return value.dump(-1, ' ', false, Json::error_handler_t::replace);
   };
   std::string text;
-  for (const auto& [key, value] : object.items())
+  for (const auto& [key, value] : object.items()) {
     text += (text.empty() ? "" : ", ") + dump(key) + ": " + dump(value);
+  }
   return "{" + text + "}\n";
 }
 

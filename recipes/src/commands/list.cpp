@@ -19,8 +19,9 @@ struct Listing {
     std::vector<Component> datasets = registry.datasets.components();
     for (Component& dataset : datasets) {
       dataset.options = settings.val_dataset.describe(dataset);
-      for (const char* name : {"is_train", "shuffle", "drop_last"})
+      for (const char* name : {"is_train", "shuffle", "drop_last"}) {
         dataset.info.train_defaults[name] = "true";
+      }
     }
     kinds = {{"keys",
               {{{"trainer", "The plain values at the top of a recipe"}, settings.describe()},
@@ -50,20 +51,24 @@ std::string default_of(const Option& option, const ComponentInfo& info) {
   if (option.rules().required) return "required";
   std::string text = join(option.get());
   if (option.count() == Option::Count::list) return "[" + text + "]";
-  if (info.train_defaults.contains(option.name()))
+  if (info.train_defaults.contains(option.name())) {
     text += fmt::format("; {} in train_dataset", info.train_defaults.at(option.name()));
+  }
   return text.empty() ? "none" : text;
 }
 
 std::string meaning_of(const Option& option) {
   std::string text = option.help() + ".";
   if (!option.choices().empty()) text += fmt::format(" From: {}.", join(option.choices()));
-  if (const std::string range = to_string(option.rules().range); !range.empty())
+  if (const std::string range = to_string(option.rules().range); !range.empty()) {
     text += fmt::format(" Must be {}.", range);
-  if (!option.rules().units.empty())
+  }
+  if (!option.rules().units.empty()) {
     text += fmt::format(" Must be {}.", to_string(option.rules().units));
-  if (!option.rules().aliases.empty())
+  }
+  if (!option.rules().aliases.empty()) {
     text += fmt::format(" Also called {}.", join(option.rules().aliases));
+  }
   return text;
 }
 
@@ -130,10 +135,12 @@ std::string list(const Registry& registry, const std::string& kind, const std::s
   std::string text = as_markdown ? "# Components and their options\n\nThis page is the output of "
                                    "`stretto list --markdown`.\n"
                                  : "";
-  for (const Kind& item : kinds)
+  for (const Kind& item : kinds) {
     text += as_markdown ? as_tables(item) : as_text(item, !kind.empty());
-  if (kind.empty() && !as_markdown)
+  }
+  if (kind.empty() && !as_markdown) {
     text += "\n'stretto list KIND [NAME]' shows options and defaults, or a recipe's YAML.\n";
+  }
   return text;
 }
 

@@ -56,14 +56,16 @@ fs::path choose_run_directory(const std::string& given, const std::string& run_n
 void clear_if_nothing_logged(const fs::path& directory) {
   std::error_code ignored;
   if (fs::file_size(directory / "metrics.jsonl", ignored) != 0) return;
-  for (const fs::path& path : {directory / "metrics.jsonl", directory / "config.yaml"})
+  for (const fs::path& path : {directory / "metrics.jsonl", directory / "config.yaml"}) {
     fs::remove(path, ignored);
+  }
 }
 
 void add_metrics(const State& state, Json& result) {
   for (const auto& [label, values] : state.eval_metrics) {
-    for (const auto& [name, value] : values)
+    for (const auto& [name, value] : values) {
       result[fmt::format("metrics/{}/{}", label, name)] = value;
+    }
   }
 }
 

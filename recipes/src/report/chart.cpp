@@ -35,8 +35,9 @@ std::string stroke_of(size_t style) {
 class Axis {
  public:
   Axis(double low, double high, double start, double end) : start_(start), end_(end) {
-    if (high - low <= 1e-9 * std::max(std::abs(high), 1e-9))
+    if (high - low <= 1e-9 * std::max(std::abs(high), 1e-9)) {
       high = low + std::max(std::abs(low) / 10, 0.1);
+    }
     const double rough = (high - low) / 6;
     const double power = std::pow(10, std::floor(std::log10(rough)));
     for (const double multiple : {10, 5, 2, 1}) {
@@ -73,8 +74,9 @@ std::vector<Point> thinned(const std::vector<Point>& points) {
       return std::clamp(value, -largest_value, largest_value) / static_cast<double>(count);
     };
     Point mean{0, 0};
-    for (size_t i = first; i < first + count; ++i)
+    for (size_t i = first; i < first + count; ++i) {
       mean = {mean.x + share(points[i].x), mean.y + share(points[i].y)};
+    }
     result.push_back(mean);
   }
   return result;

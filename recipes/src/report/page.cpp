@@ -82,8 +82,9 @@ std::string figure(const Runs& runs, const std::string& key, bool against_time) 
   for (size_t i = 0; i < runs.size(); ++i) {
     if (!runs[i].series.contains(key)) continue;
     Curve& curve = chart.curves.emplace_back(Curve{i, runs[i].name, {}});
-    for (const Measurement& at : runs[i].series.at(key))
+    for (const Measurement& at : runs[i].series.at(key)) {
       curve.points.push_back({against_time ? at.seconds : at.epochs, at.value});
+    }
   }
   return fmt::format("<figure><figcaption>{}</figcaption>\n{}</figure>\n", escaped(chart.title),
                      to_svg(chart));
@@ -92,8 +93,9 @@ std::string figure(const Runs& runs, const std::string& key, bool against_time) 
 void tell_names_apart(Runs& runs) {
   const Runs original = runs;
   for (RunHistory& run : runs) {
-    if (std::ranges::count(original, run.name, &RunHistory::name) > 1)
+    if (std::ranges::count(original, run.name, &RunHistory::name) > 1) {
       run.name += " (" + run.directory.string() + ")";
+    }
   }
 }
 
@@ -109,12 +111,14 @@ void write_report(const std::vector<std::filesystem::path>& run_directories,
                       "report: {} is a directory or a run's data; name an HTML file",
                       target.string());
   Runs runs;
-  for (const std::filesystem::path& directory : run_directories)
+  for (const std::filesystem::path& directory : run_directories) {
     runs.push_back(read_run(directory));
+  }
   tell_names_apart(runs);
   std::string figures;
-  for (const std::string& key : keys_of(runs))
+  for (const std::string& key : keys_of(runs)) {
     figures += figure(runs, key, false) + figure(runs, key, true);
+  }
   if (figures.empty()) figures = "<p>Nothing has been logged yet.</p>\n";
   write_file(output, fmt::format("{}{}<div class=\"charts\">\n{}</div>\n</html>\n", page_head,
                                  summary_table(runs), figures));

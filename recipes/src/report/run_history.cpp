@@ -45,8 +45,9 @@ bool add_row(const json& row, RunHistory& run) {
   for (const auto& [key, value] : row.items()) {
     const bool is_shown =
         key == loss_key || (key.starts_with("metrics/") && !key.starts_with("metrics/train/"));
-    if (is_shown && value.is_number())
+    if (is_shown && value.is_number()) {
       run.series[key].push_back({epochs, seconds, value.get<double>()});
+    }
   }
   return true;
 }

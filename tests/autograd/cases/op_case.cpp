@@ -6,8 +6,9 @@ namespace stretto::testing {
 
 std::string OpCase::name() const {
   std::string text = torch + " on";
-  for (const Input& input : inputs)
+  for (const Input& input : inputs) {
     text += (input.role == Role::constant ? " fixed" : " ") + to_string(input.shape);
+  }
   return text;
 }
 

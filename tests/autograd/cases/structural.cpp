@@ -54,8 +54,9 @@ void add_products(OpCases& cases) {
                                                     {{2, 1, 5, 7}, {3, 7, 3}},
                                                     {{67, 129}, {129, 35}},
                                                     {{9, 33, 17}, {9, 17, 31}}};
-  for (const auto& [a, b] : shapes)
+  for (const auto& [a, b] : shapes) {
     cases.push_back({"a @ b", {{a}, {b}}, [](Args x) { return matmul(x[0], x[1]); }});
+  }
   cases.push_back({"a.mT @ b.mT", {{{3, 7, 5}}, {{3, 9, 7}}}, [](Args x) {
                      return matmul(transpose(x[0]), transpose(x[1]));
                    }});

@@ -29,21 +29,21 @@ struct BFloat16 {
 
 template <class T>
 constexpr DType dtype_of() {
-  if constexpr (std::is_same_v<T, bool>)
+  if constexpr (std::is_same_v<T, bool>) {
     return DType::boolean;
-  else if constexpr (std::is_same_v<T, uint8_t>)
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
     return DType::uint8;
-  else if constexpr (std::is_same_v<T, int32_t>)
+  } else if constexpr (std::is_same_v<T, int32_t>) {
     return DType::int32;
-  else if constexpr (std::is_same_v<T, int64_t>)
+  } else if constexpr (std::is_same_v<T, int64_t>) {
     return DType::int64;
-  else if constexpr (std::is_same_v<T, Float16>)
+  } else if constexpr (std::is_same_v<T, Float16>) {
     return DType::float16;
-  else if constexpr (std::is_same_v<T, BFloat16>)
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
     return DType::bfloat16;
-  else if constexpr (std::is_same_v<T, float>)
+  } else if constexpr (std::is_same_v<T, float>) {
     return DType::float32;
-  else {
+  } else {
     static_assert(std::is_same_v<T, double>, "no tensor holds this type");
     return DType::float64;
   }

@@ -33,7 +33,7 @@ class Shape {
   int64_t numel() const;
 
   friend bool operator==(const Shape& a, const Shape& b) {
-    return std::equal(a.begin(), a.end(), b.begin(), b.end());
+    return std::ranges::equal(a.begin(), a.end(), b.begin(), b.end());
   }
 
  private:
