@@ -127,7 +127,8 @@ TEST_CASE("callbacks work both ways") {
     const Tensor initial = all_weights(*head);
     options.optimizer = optim::sgd(options.model->parameters());
     options.callbacks = {on_event(Event::init, [&](State& state, Logger&) {
-      nn::replace_modules<nn::Linear>(*state.model, [&](nn::Linear&) { return head; });
+      nn::replace_modules<nn::Linear>(*state.model,
+                                      [&](nn::Linear&) { return nn::ModulePtr(head); });
     })};
     Trainer(options).fit();
     CHECK(options.optimizer->groups()[0].parameters.size() == 2);
