@@ -35,6 +35,18 @@ TEST_CASE("models have the published numbers of parameters") {
   CHECK_REFUSED(nn::resnet_cifar({.num_classes = 0}), "num_classes", "0");
 }
 
+TEST_CASE("each name in a recipe gives the ResNet of that depth") {
+  const recipes::Registry registry = recipes::builtin_registry();
+  const json counts{{"resnet_9", 2'440'266}, {"resnet_20", 272'474}, {"resnet_32", 466'906},
+                    {"resnet_44", 661'338},  {"resnet_56", 855'770}, {"resnet_110", 1'730'714}};
+  for (const auto& [name, count] : counts.items()) {
+    const nn::ModelPtr model = make_component(
+        registry.models, {{"name", "resnet_cifar"}, {"options", {{"model_name", name}}}});
+    CHECK(count_parameters(model) == count.get<int64_t>());
+    CHECK(model->forward(float_pattern({2, 3, 16, 16}, 0)).shape() == Shape{2, 10});
+  }
+}
+
 TEST_CASE("models have PyTorch's names, outputs, gradients and running statistics") {
   check_model("resnet_9", nn::resnet_cifar({.depth = 9}), 3, 9);
   check_model("resnet_20", nn::resnet_cifar({.depth = 20}), 3, 11);
