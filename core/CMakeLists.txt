@@ -3,5 +3,6 @@ stretto_module(core
   SOURCES
     batch.cpp device.cpp dtype.cpp kernel_policy.cpp kernel_table.cpp log.cpp options.cpp random.cpp
     safetensors.cpp shape.cpp storage.cpp tensor.cpp time.cpp
-    support/caching_allocator.cpp support/files.cpp support/host_copy.cpp support/text.cpp
+    support/caching_allocator.cpp support/directory_lock.cpp
+    support/files.cpp support/host_copy.cpp support/text.cpp
     support/views.cpp)

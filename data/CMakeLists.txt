@@ -3,11 +3,11 @@ stretto_module(data
   LINKS Threads::Threads LibArchive::LibArchive ZLIB::ZLIB
   SOURCES
     archives.cpp batch_maker.cpp byte_images.cpp cifar.cpp dataset.cpp dataset_files.cpp
-    labelled_images.cpp loader.cpp mnist.cpp transforms.cpp)
+    labelled_images.cpp loader.cpp mnist.cpp synthetic.cpp transforms.cpp support/compression.cpp)
 
 if(STRETTO_HAS_CURL)
-  target_sources(stretto_data PRIVATE src/download.cpp)
+  target_sources(stretto_data PRIVATE src/download.cpp src/support/http.cpp)
   target_link_libraries(stretto_data PRIVATE CURL::libcurl OpenSSL::Crypto)
 else()
-  target_sources(stretto_data PRIVATE src/download_unavailable.cpp)
+  target_sources(stretto_data PRIVATE src/without_curl.cpp)
 endif()

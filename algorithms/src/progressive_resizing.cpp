@@ -112,8 +112,10 @@ Batch resize_batch(const Batch& batch, const ResizeBatchOptions& options) {
   const auto reduce = [&](const Tensor& x) {
     return options.mode == ResizeMode::crop ? crop(x, factor, corner, size) : shrink(x, factor);
   };
-  return {reduce(batch.inputs), options.resize_targets ? reduce(batch.targets) : batch.targets,
-          batch.extras};
+  Batch resized = batch;
+  resized.inputs = reduce(batch.inputs);
+  if (options.resize_targets) resized.targets = reduce(batch.targets);
+  return resized;
 }
 
 AlgorithmPtr progressive_resizing(const ProgressiveResizingOptions& options) {

@@ -17,6 +17,7 @@
 #include "stretto/runtime/factories.h"
 #include "support/autograd_slot.h"
 #include "support/check.h"
+#include "support/tracing.h"
 #include "support/views.h"
 
 namespace stretto {
@@ -108,6 +109,7 @@ class Node : public Slot {
   Gradients differentiate(const Tensor& grad_output, bool retain_graph) try {
     require(backward_ != nullptr,
             "an earlier backward pass released its activations; give that one retain_graph");
+    const RunningModule running(module_);
     BackwardContext context{.retain_graph = retain_graph};
     for (const Edge& edge : edges_) context.needs.push_back(edge.target != nullptr);
     Gradients gradients = retain_graph || is_reusable_
@@ -147,6 +149,7 @@ class Node : public Slot {
   inline static std::atomic<uint64_t> nodes_made = 0;
 
   uint64_t sequence_ = nodes_made++;
+  const void* module_ = running_module;
   std::string name_;
   std::vector<Edge> edges_;
   BackwardFunction backward_;

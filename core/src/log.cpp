@@ -1,13 +1,17 @@
 #include "stretto/core/log.h"
 
+#include <map>
 #include <mutex>
 #include <utility>
+
+#include "support/message_listener.h"
 
 namespace stretto {
 namespace {
 
 std::mutex handler_mutex;
 MessageHandler current_handler;
+std::map<const MessageListener*, MessageHandler> listeners;
 
 }  // namespace
 
@@ -16,9 +20,20 @@ MessageHandler set_message_handler(MessageHandler handler) {
   return std::exchange(current_handler, std::move(handler));
 }
 
+MessageListener::MessageListener(MessageHandler listen) {
+  const std::scoped_lock lock(handler_mutex);
+  listeners.emplace(this, std::move(listen));
+}
+
+MessageListener::~MessageListener() {
+  const std::scoped_lock lock(handler_mutex);
+  listeners.erase(this);
+}
+
 void send_message(Severity severity, std::string_view text) {
   std::unique_lock lock(handler_mutex);
   const MessageHandler handler = current_handler;
+  for (const auto& [owner, listen] : listeners) listen(severity, text);
   lock.unlock();
   if (handler) handler(severity, text);
 }

@@ -32,6 +32,13 @@ std::string to_string(const std::vector<TimeUnit>& units) {
   return text;
 }
 
+CountOrAuto::CountOrAuto(const char* text) {
+  if (lowercase(trimmed(text)) == "auto") return;
+  require<UsageError>(parse_number(text).has_value(), "expected a whole number or auto, not {}",
+                      in_quotes(text));
+  Option::parse(text, count_.emplace());
+}
+
 void Option::parse(const std::string& text, bool& value) {
   const std::string word = lowercase(trimmed(text));
   value = word == "true" || word == "yes" || word == "on";
@@ -73,13 +80,19 @@ void Option::expect_count(const Texts& texts, size_t count) {
 }
 
 void Option::set(const std::vector<std::string>& texts) const {
-  set_(texts);
+  Texts respelled = texts;
+  for (std::string& text : respelled) {
+    const auto other = rules_.spellings.find(lowercase(trimmed(text)));
+    if (other != rules_.spellings.end()) text = other->second;
+  }
+  set_(respelled);
   check();
 }
 
 void Option::check() const {
-  if (kind_ != Kind::integer && kind_ != Kind::number && kind_ != Kind::time) return;
+  if (kind_ == Kind::boolean || kind_ == Kind::text || kind_ == Kind::choice) return;
   for (const std::string& text : get()) {
+    if (text == "auto") continue;
     const std::optional<double> value =
         kind_ == Kind::time ? Time(text).value() : parse_number(text);
     if (!value) fail<UsageError>("must be finite, not {}", text);

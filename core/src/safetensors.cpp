@@ -9,6 +9,7 @@
 #include "support/check.h"
 #include "support/files.h"
 #include "support/host_copy.h"
+#include "support/safetensors_io.h"
 #include "support/text.h"
 
 namespace stretto {
@@ -83,18 +84,39 @@ int64_t nesting_of(std::string_view text) {
   return deepest;
 }
 
-json read_header(File& file, int64_t& data_bytes) {
-  const int64_t file_bytes = file.size();
-  require(file_bytes >= length_bytes, "it has only {} bytes", file_bytes);
-  uint64_t length = 0;
-  file.read(&length, length_bytes);
-  require(length <= static_cast<uint64_t>(file_bytes - length_bytes),
+std::string pickle_advice(const std::string& name) {
+  const std::string converted =
+      std::filesystem::path(name).replace_extension(".safetensors").string();
+  return fmt::format(
+      "it is a PyTorch pickle, which would run code if it were loaded. If you trust it, convert "
+      "it:\n"
+      "  python -c \"import sys, torch, safetensors.torch as s; d = torch.load(sys.argv[1], 'cpu', "
+      "weights_only=False); d = d.state_dict() if hasattr(d, 'state_dict') else d.get('state', d); "
+      "d = next((d[k] for k in ('state_dict', 'model_state_dict', 'model') if k in d), d); "
+      "s.save_file({{k: v.contiguous().clone() for k, v in d.items()}}, sys.argv[2])\" {} {}",
+      shell_word(name), shell_word(converted == name ? name + ".safetensors" : converted));
+}
+
+/// `data_bytes` becomes the most that can follow the header.
+json read_header(const ByteSource& source, const std::string& name, int64_t& data_bytes) {
+  std::array<char, length_bytes> start{};
+  const int64_t count = source.read_some(start.data(), length_bytes);
+  require(count == length_bytes, "it has only {} bytes", count);
+  const auto length = std::bit_cast<uint64_t>(start);
+  const std::string_view magic(start.data(), start.size());
+  if (length > longest_header &&
+      (magic.starts_with("PK\3\4") || (magic[0] == '\x80' && magic[1] >= 2 && magic[1] <= 5))) {
+    fail<UsageError>("{}", pickle_advice(name));
+  }
+  const int64_t file_bytes = source.size.value_or(INT64_MAX);
+  require(!source.size || length <= static_cast<uint64_t>(file_bytes - length_bytes),
           "its header claims {} bytes, but the file has {}; it is truncated, or not safetensors",
           length, file_bytes);
   require(length <= longest_header, "its header has {} bytes, and the limit is {}", length,
           longest_header);
   std::string text(length, ' ');
-  file.read(text.data(), std::ssize(text));
+  require(source.read_some(text.data(), std::ssize(text)) == std::ssize(text),
+          "it is truncated in its header");
   data_bytes = file_bytes - length_bytes - std::ssize(text);
 
   require(nesting_of(text) <= deepest_header, "its header is nested too deeply");
@@ -104,7 +126,7 @@ json read_header(File& file, int64_t& data_bytes) {
 }
 
 /// Tensors that tile the data exactly cannot make a small file claim much memory.
-void sort_and_check_coverage(std::vector<Entry>& entries, int64_t data_bytes) {
+void sort_and_check_coverage(std::vector<Entry>& entries, std::optional<int64_t> data_bytes) {
   std::ranges::sort(entries, {},
                     [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
   int64_t position = 0;
@@ -113,13 +135,15 @@ void sort_and_check_coverage(std::vector<Entry>& entries, int64_t data_bytes) {
             in_quotes(entry.name), entry.begin, position);
     position = entry.end;
   }
-  require(position == data_bytes, "its tensors take {} bytes, but {} follow the header", position,
-          data_bytes);
+  if (!data_bytes) return;
+  require(position == *data_bytes, "its tensors take {} bytes, but {} follow the header", position,
+          *data_bytes);
 }
 
-Safetensors read_safetensors(File& file) {
+Safetensors read_content(const ByteSource& source, const std::string& file_name,
+                         SafetensorsPart part) {
   int64_t data_bytes = 0;
-  const json header = read_header(file, data_bytes);
+  const json header = read_header(source, file_name, data_bytes);
   Safetensors result;
   std::vector<Entry> entries;
   for (const auto& [name, value] : header.items()) {
@@ -132,33 +156,63 @@ Safetensors read_safetensors(File& file) {
       result.metadata[key] = text.get<std::string>();
     }
   }
-  sort_and_check_coverage(entries, data_bytes);
+  sort_and_check_coverage(entries, source.size ? std::optional(data_bytes) : std::nullopt);
+  if (part == SafetensorsPart::metadata) return result;
 
   for (const Entry& entry : entries) {
     const Tensor tensor = Tensor::on_host(entry.shape, entry.dtype);
     auto* bytes = static_cast<uint8_t*>(tensor.mutable_raw_data());
-    file.read(bytes, entry.end - entry.begin);
+    require(source.read_some(bytes, entry.end - entry.begin) == entry.end - entry.begin,
+            "it is truncated in the tensor {}", in_quotes(entry.name));
     if (entry.dtype == DType::boolean) {
       std::replace_if(bytes, bytes + tensor.numel(), [](uint8_t byte) { return byte > 1; }, 1);
     }
     result.tensors[entry.name] = tensor;
   }
+  char further = 0;
+  require(source.read_some(&further, 1) == 0, "it goes on after its last tensor");
   return result;
 }
 
 }  // namespace
 
-Safetensors load_safetensors(const std::filesystem::path& path) {
-  File file(path, "rb");
+std::string_view bytes_of(const Tensor& x) {
+  return {static_cast<const char*>(x.raw_data()),
+          static_cast<size_t>(x.numel() * size_of(x.dtype()))};
+}
+
+Tensor packed_on_host(const Tensor& x) {
+  Tensor on_host = fetch_to_host(x);
+  if (on_host.is_contiguous()) return on_host;
+  Tensor packed = Tensor::on_host(x.shape(), x.dtype());
+  host_copy(on_host, packed);
+  return packed;
+}
+
+std::string_view safetensors_code(DType dtype) {
+  return dtype_codes.at(static_cast<size_t>(dtype));
+}
+
+Safetensors read_safetensors(const ByteSource& source, const std::string& name,
+                             SafetensorsPart part) {
   try {
-    return read_safetensors(file);
+    return read_content(source, name, part);
+  } catch (const UsageError& error) {
+    fail<UsageError>("cannot read {}: {}", name, error.what());
   } catch (const Error& error) {
-    fail("cannot read {}: {}", path.string(), error.what());
+    fail("cannot read {}: {}", name, error.what());
   }
 }
 
-void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
-                      const std::map<std::string, std::string>& metadata) {
+Safetensors load_safetensors(const std::filesystem::path& path) {
+  File file(path, "rb");
+  return read_safetensors(
+      {[&](void* to, int64_t bytes) { return file.read_some(to, bytes); }, file.size()},
+      path.string());
+}
+
+void write_safetensors(const Safetensors& content, const ByteSink& sink) {
+  const auto& [tensors, metadata] = content;
   require(!tensors.contains(metadata_key), "no tensor may be called {}", metadata_key);
   // The widest types go first, so that each tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
@@ -170,7 +224,7 @@ void save_safetensors(const std::filesystem::path& path, const StateDict& tensor
   int64_t position = 0;
   for (const auto& [name, tensor] : ordered) {
     const int64_t end = position + tensor.numel() * size_of(tensor.dtype());
-    header[name] = {{"dtype", dtype_codes.at(static_cast<size_t>(tensor.dtype()))},
+    header[name] = {{"dtype", safetensors_code(tensor.dtype())},
                     {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
                     {"data_offsets", {position, end}}};
     position = end;
@@ -178,16 +232,16 @@ void save_safetensors(const std::filesystem::path& path, const StateDict& tensor
   std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
   text.resize(round_up(std::ssize(text), length_bytes), ' ');
 
-  AtomicFile file(path);
   const auto length = std::bit_cast<std::array<char, length_bytes>>(uint64_t{text.size()});
-  file.write({length.data(), length.size()});
-  file.write(text);
-  for (const auto& [name, tensor] : ordered) {
-    const Tensor packed = Tensor::on_host(tensor.shape(), tensor.dtype());
-    host_copy(fetch_to_host(tensor), packed);
-    file.write({static_cast<const char*>(packed.raw_data()),
-                static_cast<size_t>(packed.numel() * size_of(packed.dtype()))});
-  }
+  sink({length.data(), length.size()});
+  sink(text);
+  for (const auto& [name, tensor] : ordered) sink(bytes_of(packed_on_host(tensor)));
+}
+
+void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
+                      const std::map<std::string, std::string>& metadata) {
+  AtomicFile file(path);
+  write_safetensors({tensors, metadata}, [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
 }
 

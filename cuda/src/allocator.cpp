@@ -39,6 +39,7 @@ struct Pool {
     }
     check(status, "cudaMalloc");
     stats.reserved_bytes += bytes;
+    stats.peak_reserved_bytes = std::max(stats.peak_reserved_bytes, stats.reserved_bytes);
     ++stats.system_allocations;
     return static_cast<std::byte*>(segment);
   }
@@ -97,12 +98,14 @@ std::shared_ptr<Storage> Allocator::allocate(int64_t bytes, Stream stream) {
   if (address == nullptr) {
     empty_cache();
     address = try_allocate(bytes, stream);
+    const std::scoped_lock lock(mutex_);
+    ++stats_.allocation_retries;
   }
   if (address == nullptr) {
     const MemoryStats now = stats();
     fail<OutOfMemory>(
         "out of memory on {}: asked for {}, with {} held by tensors, {} reserved in all, and {} of "
-        "{} free; use smaller batches, or more grad_accum",
+        "{} free; use smaller batches, or device_train_microbatch_size",
         device_, mebibytes(bytes), mebibytes(now.allocated_bytes), mebibytes(now.reserved_bytes),
         mebibytes(now.free_bytes),
         mebibytes(static_cast<int64_t>(properties(device_).totalGlobalMem)));

@@ -23,8 +23,8 @@ constexpr size_t block_bytes = 1 << 18;
 /// A file's bytes, inflated if it is gzip. libarchive could do that, but ignores gzip's checksum.
 class GzipStream {
  public:
-  explicit GzipStream(const fs::path& path)
-      : file_(gzopen(path.c_str(), "rb"), gzclose), block_(block_bytes) {
+  GzipStream(const fs::path& path, int64_t limit)
+      : file_(gzopen(path.c_str(), "rb"), gzclose), block_(block_bytes), limit_(limit) {
     require<UsageError>(file_ != nullptr, "cannot open {}: {}", path.string(),
                         std::generic_category().message(errno));
   }
@@ -37,7 +37,7 @@ class GzipStream {
     gzerror(self.file_.get(), &status);
     self.total_ += count;
     *data = self.block_.data();
-    if (status == Z_OK && self.total_ <= largest_archive) return count;
+    if (status == Z_OK && self.total_ <= self.limit_) return count;
     self.fault = status == Z_DATA_ERROR ? "its gzip data or checksum is wrong" : "it ends too soon";
     if (status == Z_OK) self.fault = "it unpacks to more than 4 GiB";
     return -1;
@@ -48,6 +48,7 @@ class GzipStream {
  private:
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
   std::vector<char> block_;
+  int64_t limit_;
   int64_t total_ = 0;
 };
 
@@ -56,7 +57,9 @@ class Archive {
   enum class Kind : uint8_t { single_file, collection };
 
   Archive(const fs::path& path, Kind kind)
-      : name_(path.string()), stream_(path), reader_(archive_read_new(), archive_read_free) {
+      : name_(path.string()),
+        stream_(path, kind == Kind::collection ? largest_archive : INT64_MAX),
+        reader_(archive_read_new(), archive_read_free) {
     // Only those that the library handles itself; for some others it would start a program.
     for (const auto support : {archive_read_support_filter_bzip2, archive_read_support_filter_xz,
                                archive_read_support_filter_zstd}) {
@@ -92,14 +95,23 @@ class Archive {
     return name != nullptr ? name : "";
   }
 
+  int64_t read_some(void* destination, int64_t bytes) {
+    int64_t done = 0;
+    for (la_ssize_t count = 1; count > 0 && done < bytes; done += count) {
+      count =
+          archive_read_data(reader_.get(), static_cast<char*>(destination) + done, bytes - done);
+      check(count >= 0);
+    }
+    return done;
+  }
+
   std::string read_member() {
     require(archive_entry_size(entry_) <= largest_file,
             "{} holds a file of {} bytes, and the limit is {}", name_, archive_entry_size(entry_),
             largest_file);
     std::string bytes;
     std::vector<char> block(block_bytes);
-    while (const la_ssize_t count = archive_read_data(reader_.get(), block.data(), block.size())) {
-      check(count > 0);
+    while (const int64_t count = read_some(block.data(), block_bytes)) {
       require(std::ssize(bytes) + count <= largest_file,
               "{} unpacks to more than the limit of {} bytes", name_, largest_file);
       bytes.append(block.data(), count);
@@ -128,6 +140,14 @@ FileContent read_maybe_compressed(const fs::path& path) {
   require(File(path, "rb").size() > 0, "{} is empty", path.string());
   Archive archive(path, Archive::Kind::single_file);
   return {path.string(), archive.next() ? archive.read_member() : ""};
+}
+
+std::function<int64_t(void*, int64_t)> stream_compressed(const fs::path& path) {
+  const auto archive = std::make_shared<Archive>(path, Archive::Kind::single_file);
+  require(archive->next(), "{} is empty", path.string());
+  return [archive](void* destination, int64_t bytes) {
+    return archive->read_some(destination, bytes);
+  };
 }
 
 std::map<std::string, FileContent> read_archive_members(const fs::path& path,

@@ -18,9 +18,12 @@ Layout layout_for(const Shape& shape) {
 }  // namespace
 
 BatchMaker::BatchMaker(const Dataset& dataset, const LoaderOptions& options, Device device)
-    : dataset_(dataset), device_(device), pins_(options.pin_memory && !device.is_cpu()) {
+    : dataset_(dataset),
+      device_(device),
+      pins_(options.pin_memory && !device.is_cpu() && !options.collate),
+      collate_(options.collate) {
   const auto* images = dynamic_cast<const ByteImages*>(&dataset);
-  if (images == nullptr || !options.keep_on_device || device.is_cpu()) return;
+  if (images == nullptr || !options.keep_on_device || device.is_cpu() || collate_) return;
   resident_ = images->copy_to(device);
   if (!resident_)
     inform("the dataset is too large to keep on {}, so each batch is sent there", device);
@@ -50,7 +53,19 @@ void BatchMaker::place_row(std::string_view part, int64_t sample, const Tensor& 
   host_copy(fetch_to_host(value), destination);
 }
 
+Batch BatchMaker::collate(const std::vector<int64_t>& samples, const Generator& random) const {
+  std::vector<Sample> gathered;
+  for (const int64_t index : samples) {
+    Generator own = random.fork(index);
+    gathered.push_back(dataset_.get(index, own));
+  }
+  Batch batch = collate_(std::move(gathered));
+  if (batch.custom_size == 0) batch.custom_size = std::ssize(samples);
+  return batch;
+}
+
 Batch BatchMaker::prepare(const std::vector<int64_t>& samples, const Generator& random) const {
+  if (collate_) return collate(samples, random);
   const int64_t rows = std::ssize(samples);
   Batch batch;
   if (resident_) batch.inputs = new_host_tensor({rows, kernels::pick_columns}, DType::int64);
@@ -63,6 +78,8 @@ Batch BatchMaker::prepare(const std::vector<int64_t>& samples, const Generator& 
       continue;
     }
     Sample sample = dataset_.get(index, own);
+    require(!sample.custom.has_value(),
+            "loader: sample {} has a custom part, which needs the option collate", index);
     require(sample.input.defined(), "loader: sample {} has no input", index);
     place_row("input", index, sample.input, row, rows, batch.inputs);
     place_row("target", index, sample.target, row, rows, batch.targets);

@@ -24,6 +24,7 @@ class BatchMaker {
   Batch deliver(const Batch& prepared) const;
 
  private:
+  Batch collate(const std::vector<int64_t>& samples, const Generator& random) const;
   Tensor new_host_tensor(const Shape& shape, DType dtype) const;
   void place_row(std::string_view part, int64_t sample, const Tensor& value, int64_t row,
                  int64_t rows, Tensor& stacked) const;
@@ -32,6 +33,7 @@ class BatchMaker {
   const Dataset& dataset_;
   Device device_;
   bool pins_;
+  std::function<Batch(std::vector<Sample>)> collate_;
   std::optional<ByteImages::Resident> resident_;
 };
 

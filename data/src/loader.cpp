@@ -1,6 +1,7 @@
 #include "stretto/data/loader.h"
 
 #include <algorithm>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <future>
@@ -70,25 +71,33 @@ Batch prepare_batch(const BatchMaker& maker, int64_t dataset_size, int64_t batch
 
 class Loader::Workers {
  public:
-  Workers(const Dataset& dataset, const LoaderOptions& options, Device device)
-      : dataset_(dataset), options_(options), maker_(dataset, options, device) {
-    for (int64_t i = 0; i < options.num_workers; ++i) {
-      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
-    }
-  }
+  Workers(DatasetPtr dataset, const LoaderOptions& options, Device device)
+      : dataset_(std::move(dataset)), options_(options), maker_(*dataset_, options, device) {}
 
   Device device() const { return maker_.device(); }
 
-  Batch take(const Position& position, int64_t epoch_length) {
-    if (threads_.empty()) return maker_.deliver(task_for(position)());
+  /// Nothing, if the timeout passes.
+  std::optional<Batch> take(const Position& position, int64_t epoch_length) {
+    if (options_.num_workers == 0) return maker_.deliver(task_for(position)());
+    while (std::ssize(threads_) < options_.num_workers) {
+      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    }
     if (!expected_.empty() && expected_.front().position != position) discard_queue();
     if (expected_.empty()) enqueue(position);
     while (std::ssize(expected_) <= options_.num_workers * options_.prefetch_factor) {
-      enqueue(expected_.back().position.next(epoch_length));
+      const Position next = expected_.back().position.next(epoch_length);
+      if (!options_.persistent_workers && next.epoch != position.epoch) break;
+      enqueue(next);
     }
     std::future<Batch> batch = std::move(expected_.front().batch);
     expected_.pop_front();
-    return maker_.deliver(batch.get());
+    if (options_.timeout > 0 && batch.wait_for(std::chrono::duration<double>(options_.timeout)) ==
+                                    std::future_status::timeout) {
+      return std::nullopt;
+    }
+    const Batch prepared = batch.get();
+    if (expected_.empty()) threads_.clear();
+    return maker_.deliver(prepared);
   }
 
  private:
@@ -99,10 +108,10 @@ class Loader::Workers {
 
   std::function<Batch()> task_for(const Position& position) {
     if (options_.shuffle && !(order_ && order_->serves(position))) {
-      order_ = std::make_shared<EpochOrder>(position, dataset_.size());
+      order_ = std::make_shared<EpochOrder>(position, dataset_->size());
     }
     return [this, position, order = order_] {
-      return prepare_batch(maker_, dataset_.size(), options_.batch_size, position, order.get());
+      return prepare_batch(maker_, dataset_->size(), options_.batch_size, position, order.get());
     };
   }
 
@@ -132,8 +141,8 @@ class Loader::Workers {
     }
   }
 
-  const Dataset& dataset_;
-  const LoaderOptions& options_;
+  DatasetPtr dataset_;
+  LoaderOptions options_;
   BatchMaker maker_;
   std::shared_ptr<EpochOrder> order_;
   std::deque<Expected> expected_;
@@ -161,6 +170,12 @@ std::vector<Option> LoaderOptions::describe() {
       {"keep_on_device", keep_on_device,
        "Hold a dataset of byte images on the GPU, if it takes at most a quarter of the free "
        "memory"},
+      {"persistent_workers", persistent_workers,
+       "Keep the workers between epochs, so that they can start on the next"},
+      {"timeout",
+       timeout,
+       "Fail if the workers take more seconds than this over a batch; 0 for no limit",
+       {.range = Range::between(0, 1e6)}},
       {"seed",
        seed,
        "For order and augmentation; the run's seed by default",
@@ -189,10 +204,18 @@ Batch Loader::batch(int64_t epoch, int64_t index, std::optional<int64_t> epoch_l
   require(!is_capturing(), "taking a batch from a loader cannot be captured in a graph");
   auto workers = std::ranges::find(workers_, device, &Workers::device);
   if (workers == workers_.end()) {
-    workers = workers_.insert(workers, std::make_unique<Workers>(*dataset_, options_, device));
+    workers = workers_.insert(workers, std::make_unique<Workers>(dataset_, options_, device));
   }
   const uint64_t seed = options_.seed ? *options_.seed : default_generator().seed();
-  return (*workers)->take({seed, epoch, index}, std::min(size(), epoch_length.value_or(size())));
+  const int64_t length = std::min(size(), epoch_length.value_or(size()));
+  if (std::optional<Batch> batch = (*workers)->take({seed, epoch, index}, length))
+    return *std::move(batch);
+
+  // Joining a worker that is stuck would hang the caller too.
+  std::thread([stuck = std::move(*workers)]() mutable { stuck.reset(); }).detach();
+  workers_.erase(workers);
+  fail("loader: batch {} of epoch {} was not ready within the timeout of {} seconds", index, epoch,
+       options_.timeout);
 }
 
 Loader::Epoch Loader::epoch(int64_t epoch, Device device) { return {*this, epoch, device}; }

@@ -1,6 +1,7 @@
 #include "stretto/nn/model.h"
 
 #include "stretto/autograd/ops.h"
+#include "support/check.h"
 
 namespace stretto::nn {
 namespace {
@@ -26,6 +27,18 @@ class Classifier : public Model {
 };
 
 }  // namespace
+
+Tensor MultiLossModel::loss(const Tensor& outputs, const Batch& batch) {
+  return total_loss(losses(outputs, batch));
+}
+
+Tensor total_loss(const std::map<std::string, Tensor>& parts) {
+  require(!parts.empty(), "the model gave no losses");
+  if (parts.contains("total")) return mean(parts.at("total"));
+  Tensor total;
+  for (const auto& [name, part] : parts) total = total.defined() ? total + mean(part) : mean(part);
+  return total;
+}
 
 Tensor soft_cross_entropy(const Tensor& logits, const Tensor& targets) {
   if (!is_floating(targets.dtype())) return cross_entropy(logits, targets);

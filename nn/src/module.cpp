@@ -5,6 +5,7 @@
 #include "stretto/autograd/conversion.h"
 #include "support/check.h"
 #include "support/text.h"
+#include "support/tracing.h"
 
 namespace stretto::nn {
 namespace {
@@ -29,12 +30,17 @@ const ModulePtr& Child::get() const {
   return *slot_;
 }
 
-Tensor Child::operator()(const Tensor& x) const { return get()->forward(x); }
+Tensor Child::operator()(const Tensor& x) const { return (*get())(x); }
 
 void Child::replace(ModulePtr module) const {
   require(module != nullptr, "a module cannot be replaced by null");
   module->train(get()->is_training());
   *slot_ = std::move(module);
+}
+
+Tensor Module::operator()(const Tensor& x) {
+  const RunningModule running(this);
+  return forward(x);
 }
 
 Tensor Module::forward(const Tensor& /*x*/) {

@@ -1,5 +1,7 @@
 #include "stretto/nn/weights.h"
 
+#include <algorithm>
+
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/reduction.h"
 #include "support/check.h"
@@ -8,21 +10,32 @@
 namespace stretto::nn {
 namespace {
 
-std::string summary(std::string_view label, std::vector<std::string> items) {
-  constexpr size_t shown = 5;
-  const size_t count = items.size();
-  if (count == 0) return "";
-  if (count > shown) {
-    items.resize(shown);
-    items.push_back(fmt::format("and {} more", count - shown));
+std::string summary(std::string_view label, const std::vector<std::string>& items) {
+  return items.empty() ? "" : fmt::format("\n  {}: {}", label, on_one_line(first_few(items, "; ")));
+}
+
+std::string without_wrappers(std::string name) {
+  for (const std::string wrapper : {"._orig_mod.", ".module."}) {
+    if (("." + name).starts_with(wrapper)) return without_wrappers(name.substr(wrapper.size() - 1));
   }
-  return fmt::format("\n  {}: {}", label, join(items, "; "));
+  return name;
 }
 
 }  // namespace
 
-LoadReport load_state_dict(const Module& module, const StateDict& state,
+StateDict unwrapped(const StateDict& state, const Module& module) {
+  const StateDict own = module.state_dict();
+  StateDict result;
+  for (const auto& [name, value] : state) {
+    const std::string bare = without_wrappers(name);
+    if (own.contains(name) || bare == name || !result.emplace(bare, value).second) return state;
+  }
+  return result;
+}
+
+LoadReport load_state_dict(const Module& module, const StateDict& given,
                            const LoadOptions& options) {
+  const StateDict state = unwrapped(given, module);
   const StateDict own = module.state_dict();
   LoadReport report;
   std::vector<std::string> misshapen;
@@ -37,6 +50,8 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
     }
   }
   for (const auto& [name, value] : state) {
+    // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
+    require(!any(value != value).item<bool>(), "the tensor {} holds NaN", in_quotes(name));
     if (!own.contains(name)) report.unexpected.push_back(name);
   }
 
@@ -54,15 +69,12 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
 LoadReport load_weights(const Module& module, const std::filesystem::path& path,
                         const LoadOptions& options) {
   const StateDict state = load_safetensors(path).tensors;
-  for (const auto& [name, value] : state) {
-    // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
-    require(!any(value != value).item<bool>(), "{}: the tensor {} holds NaN", path.string(),
-            in_quotes(name));
-  }
   try {
     return load_state_dict(module, state, options);
   } catch (const UsageError& error) {
     fail<UsageError>("{}: {}", path.string(), error.what());
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "stretto/autograd/in_place.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
@@ -70,6 +71,21 @@ void Optimizer::FlatState::carry_over(const FlatState& previous, size_t index) c
   for (size_t i = 0; i < moments_.size(); ++i) {
     if (moments_[i].defined()) transfer(view(previous.moments_[i], *old), view(moments_[i], place));
   }
+}
+
+void Optimizer::FlatState::clear_stale_gradients() const {
+  for (const Place& place : places_) {
+    if (!place.parameter.grad().defined()) fill_(view(gradients_, place), 0);
+  }
+}
+
+StateDict Optimizer::FlatState::state_of(size_t parameter,
+                                         const std::vector<std::string>& moment_names) const {
+  StateDict state{{"step", views::select(steps_, 0, static_cast<int64_t>(parameter))}};
+  for (size_t i = 0; i < moment_names.size(); ++i) {
+    if (!moment_names[i].empty()) state[moment_names[i]] = view(moments_.at(i), places_[parameter]);
+  }
+  return state;
 }
 
 bool Optimizer::FlatState::holds(const std::vector<Tensor>& parameters) const {

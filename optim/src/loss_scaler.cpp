@@ -65,6 +65,12 @@ void LossScaler::step(Optimizer& optimizer) {
   has_scaled_ = false;
 }
 
+StateDict LossScaler::state_dict() const {
+  return {{"scale", scaling_.scale},
+          {"clean_steps", select(scaling_.counts, 0, kernels::count_clean_in_a_row)},
+          {"skipped_steps", skipped_steps()}};
+}
+
 Tensor LossScaler::skipped_steps() const {
   return select(scaling_.counts, 0, kernels::count_skipped);
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "flat_state.h"
+#include "stretto/autograd/ops.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
 
@@ -17,7 +18,7 @@ int64_t occurrences(const std::vector<Tensor>& list, const Tensor& tensor) {
 
 int moments_needed(const kernels::ParameterUpdate& update) {
   if (update.method == kernels::UpdateMethod::sgd) return update.beta1 != 0 ? 1 : 0;
-  return update.amsgrad ? 3 : 2;
+  return update.amsgrad || update.centered ? 3 : 2;
 }
 
 }  // namespace
@@ -75,6 +76,28 @@ void Optimizer::step(const kernels::LossScaling& scaling) {
 
 void Optimizer::zero_grad() const {
   for (const Tensor& parameter : all_parameters()) parameter.clear_grad();
+}
+
+Tensor Optimizer::clip_grad_norm(double max_norm) {
+  require(max_norm >= 0, "clip_grad_norm: the norm must be at least 0, not {}", max_norm);
+  pack();
+  const NoGrad no_grad;
+  flat_->clear_stale_gradients();
+  const Tensor& gradients = flat_->gradients();
+  Tensor norm = sqrt(sum(square(to(gradients, promote(gradients.dtype(), DType::float32)))));
+  gradients *= where(is_finite(norm), minimum(max_norm / (norm + 1e-6), 1), 1);
+  return norm;
+}
+
+std::vector<StateDict> Optimizer::parameter_states() {
+  pack();
+  std::vector<StateDict> states;
+  for (const ParameterGroup& group : groups_) {
+    for (size_t i = 0; i < group.parameters.size(); ++i) {
+      states.push_back(flat_->state_of(states.size(), group.rule.moment_names()));
+    }
+  }
+  return states;
 }
 
 size_t Optimizer::checked_group(size_t group) const {
@@ -143,6 +166,14 @@ OptimizerPtr adam(std::vector<Tensor> parameters, const AdamOptions& options) {
 }
 
 OptimizerPtr adamw(std::vector<Tensor> parameters, const AdamwOptions& options) {
+  return optimizer({{.parameters = std::move(parameters), .rule = options}});
+}
+
+OptimizerPtr radam(std::vector<Tensor> parameters, const RadamOptions& options) {
+  return optimizer({{.parameters = std::move(parameters), .rule = options}});
+}
+
+OptimizerPtr rmsprop(std::vector<Tensor> parameters, const RmspropOptions& options) {
   return optimizer({{.parameters = std::move(parameters), .rule = options}});
 }
 

@@ -73,10 +73,11 @@ constexpr Range positive = Range::above(0);
 constexpr Range not_negative = Range::at_least(0);
 
 OptionRules time_rules(Range range, bool required, std::vector<std::string> aliases = {}) {
-  return {range,
-          required,
-          std::move(aliases),
-          {TimeUnit::epoch, TimeUnit::batch, TimeUnit::sample, TimeUnit::duration}};
+  return {
+      range,
+      required,
+      std::move(aliases),
+      {TimeUnit::epoch, TimeUnit::batch, TimeUnit::sample, TimeUnit::token, TimeUnit::duration}};
 }
 
 Option gamma_option(double& gamma) {
@@ -266,6 +267,22 @@ Scheduler polynomial_with_warmup(const PolynomialWithWarmupOptions& options) {
   return after_warmup("polynomial_with_warmup", options, [options](double y) {
     return power_decay(y, options.power, options.alpha_f);
   });
+}
+
+std::vector<std::string> enum_names(WarmupMethod /*any*/) { return {"linear", "constant"}; }
+
+std::vector<Option> WarmupOptions::describe() {
+  return {{"warmup_iters", warmup_iters, "How long it lasts", time_rules(not_negative, false)},
+          {"warmup_method", warmup_method, "Whether the factor rises to 1, or stays"},
+          {"warmup_factor", warmup_factor, "The first factor", {.range = not_negative}}};
+}
+
+Scheduler warmup(const WarmupOptions& options) {
+  return [options = checked("warmup", options)](const ScheduleClock& clock) {
+    const Span span(options.warmup_iters, clock, /*scaled=*/false);
+    const bool rises = options.warmup_method == WarmupMethod::linear || span.has_passed();
+    return std::lerp(options.warmup_factor, 1.0, rises ? span.progress() : 0);
+  };
 }
 
 Scheduler product(std::vector<Scheduler> schedulers) {

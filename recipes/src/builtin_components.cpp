@@ -72,6 +72,8 @@ void add_datasets(Catalog<data::DatasetPtr>& datasets) {
   add({"mnist", "70,000 handwritten digits"}, data::mnist, data::mnist_defaults());
   add({"fashion_mnist", "70,000 grey images of clothes"}, data::fashion_mnist,
       data::mnist_defaults());
+  datasets.add<data::SyntheticOptions>(
+      {"synthetic", "Noise with random labels, for trying and timing a run"}, data::synthetic);
 }
 
 void add_optimizers(Catalog<optim::UpdateRule>& optimizers) {
@@ -83,6 +85,9 @@ void add_optimizers(Catalog<optim::UpdateRule>& optimizers) {
   optimizers.add<optim::SgdOptions>({"sgd", "PyTorch's SGD"}, as_rule);
   optimizers.add<optim::AdamOptions>({"adam", "PyTorch's Adam"}, as_rule);
   optimizers.add<optim::AdamwOptions>({"adamw", "PyTorch's AdamW"}, as_rule);
+  optimizers.add<optim::RadamOptions>({"radam", "PyTorch's RAdam: Adam that needs no warm-up"},
+                                      as_rule);
+  optimizers.add<optim::RmspropOptions>({"rmsprop", "PyTorch's RMSprop"}, as_rule);
 }
 
 void add_schedulers(Catalog<optim::Scheduler>& schedulers) {
@@ -109,6 +114,7 @@ void add_schedulers(Catalog<optim::Scheduler>& schedulers) {
        {"cosine_annealing_with_warmup"}},
       optim::cosine_annealing_with_warmup);
   add({"polynomial_with_warmup", "A warm-up, and then polynomial"}, optim::polynomial_with_warmup);
+  add({"warmup", "A warm-up alone, to list beside another scheduler"}, optim::warmup);
 }
 
 void add_algorithms(Catalog<AlgorithmPtr>& catalog) {

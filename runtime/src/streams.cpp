@@ -2,6 +2,7 @@
 
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
+#include "support/tracing.h"
 
 namespace stretto {
 
@@ -30,10 +31,15 @@ void record_stream(const Tensor& x, Stream stream) {
   backend_for(stream.device).share(*x.storage(), stream);
 }
 
-ProfileRange::ProfileRange(Device device, const char* name) : device_(device) {
+ProfileRange::ProfileRange(Device device, const char* name, const void* kernel)
+    : device_(device), tracer_(current_tracer) {
+  if (tracer_ != nullptr) tracer_->begin(name, kernel);
   backend_for(device).begin_range(name);
 }
 
-ProfileRange::~ProfileRange() { backend_for(device_).end_range(); }
+ProfileRange::~ProfileRange() {
+  backend_for(device_).end_range();
+  if (tracer_ != nullptr) tracer_->end();
+}
 
 }  // namespace stretto

@@ -148,7 +148,9 @@ TEST_CASE("each update rule moves the weights as on the CPU") {
              optim::SgdOptions{.momentum = 0.9, .nesterov = true},
              optim::DecoupledSgdwOptions{.momentum = 0.5, .dampening = 0.2, .weight_decay = 0.01},
              optim::AdamOptions{.lr = 0.1, .weight_decay = 0.1, .amsgrad = true},
-             optim::DecoupledAdamwOptions{.lr = 0.1}, optim::AdamwOptions{.lr = 0.1}}) {
+             optim::DecoupledAdamwOptions{.lr = 0.1}, optim::AdamwOptions{.lr = 0.1},
+             optim::RadamOptions{.lr = 0.1, .weight_decay = 0.1}, optim::RmspropOptions{},
+             optim::RmspropOptions{.alpha = 0.8, .momentum = 0.5, .centered = true}}) {
       groups.push_back({.rule = rule});
       for (const int64_t size : {1, 67, 5003}) {
         groups.back().parameters.push_back(
@@ -156,7 +158,7 @@ TEST_CASE("each update rule moves the weights as on the CPU") {
       }
     }
     optim::Optimizer optimizer(groups);
-    for (int64_t step = 0; step < 4; ++step) {
+    for (int64_t step = 0; step < 9; ++step) {
       optimizer.zero_grad();
       for (size_t i = 0; i < weights.size(); ++i) {
         if ((i + step) % 5 != 0)

@@ -16,6 +16,8 @@ OPTIMIZERS: dict[str, Any] = {
     "sgd": torch.optim.SGD,
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,
+    "radam": torch.optim.RAdam,
+    "rmsprop": torch.optim.RMSprop,
 }
 SGD_OPTIONS: list[Options] = [
     {"lr": 0.1},
@@ -28,7 +30,16 @@ ADAM_OPTIONS: list[Options] = [
     {"lr": 0.05, "betas": [0.8, 0.9], "eps": 1e-3, "weight_decay": 0.1},
     {"lr": 0.05, "betas": [0.5, 0.5], "amsgrad": True},
 ]
-FACTORS = [0.5, 1.0, 1.0, 0.0, 0.7, 0.2]
+OWN_OPTIONS: dict[str, list[Options]] = {
+    "radam": [{}, {"lr": 0.05, "betas": [0.8, 0.9], "eps": 1e-3, "weight_decay": 0.1}],
+    "rmsprop": [
+        {},
+        {"lr": 0.05, "alpha": 0.8, "eps": 1e-3, "weight_decay": 0.1, "momentum": 0.7},
+        {"alpha": 0.9, "centered": True},
+    ],
+}
+# RAdam starts to use its second moment in the sixth step.
+FACTORS = [0.5, 1.0, 1.0, 0.0, 0.7, 0.2, 1.0, 0.6, 0.9]
 
 SCHEDULERS: list[tuple[str, Any, Options]] = [
     ("step", optim.StepScheduler, {"step_size": "2ep"}),
@@ -131,7 +142,7 @@ if __name__ == "__main__":
         [
             optimize(name, options)
             for name in OPTIMIZERS
-            for options in (SGD_OPTIONS if "sgd" in name else ADAM_OPTIONS)
+            for options in OWN_OPTIONS.get(name, SGD_OPTIONS if "sgd" in name else ADAM_OPTIONS)
         ],
     )
     runs = [("4ep", 1.0), ("20ba", 0.7)]

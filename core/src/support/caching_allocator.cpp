@@ -21,6 +21,10 @@ CachingAllocator::FreeKey CachingAllocator::key(const Blocks::value_type& entry)
 std::byte* CachingAllocator::allocate(int64_t bytes) {
   if (std::byte* address = try_allocate(bytes)) return address;
   empty_cache();
+  {
+    const std::scoped_lock lock(mutex_);
+    ++stats_.allocation_retries;
+  }
   if (std::byte* address = try_allocate(bytes)) return address;
   const MemoryStats now = stats();
   fail<OutOfMemory>("out of memory: asked for {} bytes, with {} in use and {} reserved", bytes,
@@ -63,6 +67,7 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(int64_t bytes, 
   }
   if (segment == nullptr) return blocks_.end();
   stats_.reserved_bytes += size;
+  stats_.peak_reserved_bytes = std::max(stats_.peak_reserved_bytes, stats_.reserved_bytes);
   ++stats_.system_allocations;
   return blocks_.emplace(segment, Block{size, segment, small, true}).first;
 }

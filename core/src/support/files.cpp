@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <fcntl.h>
+#include <fnmatch.h>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -90,6 +92,31 @@ void AtomicFile::commit() {
   std::error_code error;
   fs::rename(partial_, path_, error);
   require(!error, "cannot write {}: {}", path_.string(), error.message());
+  sync_path(fs::absolute(path_).parent_path());
+}
+
+bool is_partial(const fs::path& path) {
+  return fnmatch("*.[0-9]*-[0-9]*.partial", path.filename().c_str(), 0) == 0;
+}
+
+void replace_atomically(const fs::path& path, const std::function<void(const fs::path&)>& create) {
+  const fs::path partial = partial_name(path);
+  std::error_code ignored;
+  try {
+    create(partial);
+    fs::rename(partial, path);
+  } catch (const fs::filesystem_error& error) {
+    fs::remove(partial, ignored);
+    fail("cannot write {}: {}", path.string(), error.code().message());
+  }
+  fs::remove(partial, ignored);  // Renaming leaves both names if they are links to one file.
+}
+
+void sync_path(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return;
+  fsync(descriptor);
+  close(descriptor);
 }
 
 std::string read_file(const fs::path& path, int64_t limit) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -39,7 +40,8 @@ class File {
   std::unique_ptr<std::FILE, Closer> file_;
 };
 
-/// Written under another name, so that `path` holds either its old content or all of the new.
+/// Written under another name, so that `path` holds either its old content or all of the new,
+/// even after a loss of power.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& path);
@@ -55,6 +57,14 @@ class AtomicFile {
   std::filesystem::path partial_;
   File file_;
 };
+
+/// Whether an AtomicFile, or `replace_atomically`, gave a file this name for the time being.
+bool is_partial(const std::filesystem::path& path);
+/// Has `create` make a file or a link under a name of the moment, and moves that to `path`.
+void replace_atomically(const std::filesystem::path& path,
+                        const std::function<void(const std::filesystem::path&)>& create);
+/// Flushes a file or a directory to the disk, if it exists and can be.
+void sync_path(const std::filesystem::path& path);
 
 /// All of a file or pipe, which is refused as soon as it proves longer than `limit` bytes.
 std::string read_file(const std::filesystem::path& path, int64_t limit);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <numeric>
 
 namespace stretto {
@@ -97,6 +98,42 @@ std::string in_quotes(std::string_view text) {
     result += code < 0x20 || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
   }
   return result + (text.size() > longest_quotation ? "...'" : "'");
+}
+
+std::string on_one_line(std::string_view text) {
+  std::string line;
+  for (const char letter : text) {
+    const auto code = static_cast<unsigned char>(letter);
+    line += code < ' ' || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return line;
+}
+
+std::string shell_word(std::string_view text) {
+  return fmt::format("'{}'", join(split(text, '\''), R"('\'')"));
+}
+
+std::string as_file_name(std::string_view text) {
+  constexpr size_t longest = 200;
+  std::string name(text.substr(0, longest));
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return letter == '/' || letter < ' '; }, '_');
+  if (name.starts_with('.')) name[0] = '_';
+  return name;
+}
+
+std::string first_few(std::vector<std::string> items, std::string_view separator) {
+  constexpr size_t shown = 20;
+  if (const size_t count = items.size(); count > shown) {
+    items.resize(shown);
+    items.push_back(fmt::format("and {} more", count - shown));
+  }
+  return join(items, separator);
+}
+
+std::string environment(const char* name, const std::string& otherwise) {
+  const char* value = std::getenv(name);
+  return value == nullptr || trimmed(value).empty() ? otherwise : std::string(trimmed(value));
 }
 
 }  // namespace stretto

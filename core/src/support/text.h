@@ -20,5 +20,16 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& ca
 
 /// `text` in quotes, cut short and with control characters escaped, to go into a message.
 std::string in_quotes(std::string_view text);
+/// `text` with control characters escaped, so that it stays on its line.
+std::string on_one_line(std::string_view text);
+/// `text` as one word for a POSIX shell.
+std::string shell_word(std::string_view text);
+/// `text` as the name of one file, which cannot lead into another directory.
+std::string as_file_name(std::string_view text);
+/// The first few of `items`, and how many more there are.
+std::string first_few(std::vector<std::string> items, std::string_view separator = ", ");
+
+/// The variable's value without space around it, or `otherwise` if that leaves nothing.
+std::string environment(const char* name, const std::string& otherwise = "");
 
 }  // namespace stretto

@@ -28,7 +28,7 @@ struct Step {
   T* gradients;
   T* first;
   T* second;
-  T* max_second;
+  T* third;
   float* scale;
   int64_t* scaler_counts;
   bool unscale;
@@ -61,31 +61,35 @@ template <class W>
 class Rule {
  public:
   __device__ Rule(const ParameterUpdate& update, int64_t step)
-      : is_adam_(update.method == UpdateMethod::adam),
+      : method_(update.method),
         nesterov_(update.nesterov),
-        amsgrad_(is_adam_ && update.amsgrad),
-        rate_(is_adam_ ? update.lr / (1 - std::pow(update.beta1, static_cast<double>(step)))
-                       : update.lr),
-        debias_(is_adam_ ? 1 / std::sqrt(1 - std::pow(update.beta2, static_cast<double>(step)))
-                         : 1),
+        uses_third_(update.amsgrad || update.centered),
+        rate_(update.lr),
         shrink_(update.shrink),
         l2_(update.l2),
         momentum_(update.beta1),
-        first_intake_(is_adam_    ? 1 - update.beta1
-                      : step == 1 ? 1
-                                  : 1 - update.dampening),
+        first_intake_(step == 1 ? 1 : 1 - update.dampening),
         second_intake_(1 - update.beta2),
-        eps_(update.eps) {}
+        eps_(update.eps) {
+    if (method_ == UpdateMethod::adam || method_ == UpdateMethod::radam)
+      debias(update, static_cast<double>(step));
+  }
 
-  __device__ int moments() const { return is_adam_ ? 2 + int{amsgrad_} : int{momentum_ != 0}; }
+  __device__ int moments() const {
+    return method_ == UpdateMethod::sgd ? int{momentum_ != 0} : 2 + int{uses_third_};
+  }
 
-  __device__ void apply(W gradient, W& weight, W& first, W& second, W& max_second) const {
+  __device__ void apply(W gradient, W& weight, W& first, W& second, W& third) const {
     W direction = gradient + l2_ * weight;
-    if (is_adam_) {
+    if (method_ != UpdateMethod::sgd) second += second_intake_ * (direction * direction - second);
+    if (method_ == UpdateMethod::rmsprop) {
+      if (uses_third_) third += second_intake_ * (direction - third);
+      const W variance = uses_third_ ? std::max<W>(second - third * third, 0) : second;
+      direction = first = momentum_ * first + direction / (std::sqrt(variance) + eps_);
+    } else if (method_ != UpdateMethod::sgd) {
       first += first_intake_ * (direction - first);
-      second += second_intake_ * (direction * direction - second);
-      max_second = std::max(max_second, second);
-      direction = first / (std::sqrt(amsgrad_ ? max_second : second) * debias_ + eps_);
+      third = std::max(third, second);
+      direction = first / (std::sqrt(uses_third_ ? third : second) * debias_ + eps_);
     } else if (momentum_ != 0) {
       first = momentum_ * first + first_intake_ * direction;
       direction = nesterov_ ? direction + momentum_ * first : first;
@@ -94,8 +98,29 @@ class Rule {
   }
 
  private:
-  bool is_adam_, nesterov_, amsgrad_;
-  W rate_, debias_, shrink_, l2_, momentum_, first_intake_, second_intake_, eps_;
+  /// RAdam is Adam with other factors, which leave out the second moment in the first steps.
+  __device__ void debias(const ParameterUpdate& update, double step) {
+    double rate = update.lr / (1 - std::pow(update.beta1, step));
+    const double seen = 1 - std::pow(update.beta2, step);
+    const double longest = 2 / (1 - update.beta2) - 1;
+    const double length = longest - 2 * step * (1 - seen) / seen;
+    if (method_ == UpdateMethod::adam) {
+      debias_ = 1 / std::sqrt(seen);
+    } else if (length > 5) {
+      rate *= std::sqrt(seen * (length - 4) * (length - 2) * longest /
+                        ((longest - 4) * (longest - 2) * length));
+    } else {
+      debias_ = 0;
+      eps_ = 1;
+    }
+    rate_ = rate;
+    first_intake_ = 1 - update.beta1;
+  }
+
+  UpdateMethod method_;
+  bool nesterov_, uses_third_;
+  W rate_, shrink_, l2_, momentum_, first_intake_, second_intake_, eps_;
+  W debias_ = 1;
 };
 
 template <class T>
@@ -127,15 +152,15 @@ __device__ void update_share(const Step<T>& k, unsigned which) {
       Values weights = load<width>(k.weights + at);
       Values first = rule.moments() > 0 ? load<width>(k.first + at) : Values{};
       Values second = rule.moments() > 1 ? load<width>(k.second + at) : Values{};
-      Values max_second = rule.moments() > 2 ? load<width>(k.max_second + at) : Values{};
+      Values third = rule.moments() > 2 ? load<width>(k.third + at) : Values{};
 #pragma unroll
       for (int i = 0; i < width; ++i) {
-        if (at + i < end) rule.apply(gradients[i], weights[i], first[i], second[i], max_second[i]);
+        if (at + i < end) rule.apply(gradients[i], weights[i], first[i], second[i], third[i]);
       }
       store(k.weights + at, weights);
       if (rule.moments() > 0) store(k.first + at, first);
       if (rule.moments() > 1) store(k.second + at, second);
-      if (rule.moments() > 2) store(k.max_second + at, max_second);
+      if (rule.moments() > 2) store(k.third + at, third);
     }
   });
 }
@@ -205,7 +230,7 @@ void optimizer_step(const OptimizerStep& k, Stream stream) {
            {in<ParameterUpdate>(k.updates), out<int64_t>(k.steps), k.steps.numel(), count,
             round_up(ceil_div(count, shares), block_size * width), static_cast<unsigned>(shares),
             out<T>(k.weights), out<T>(k.gradients), out<T>(k.first_moments),
-            out<T>(k.second_moments), out<T>(k.max_second_moments), out<float>(scaling.scale),
+            out<T>(k.second_moments), out<T>(k.third_moments), out<float>(scaling.scale),
             out<int64_t>(scaling.counts), scaling.unscale, scaling.growth_factor,
             scaling.backoff_factor, scaling.growth_interval, counters(stream)});
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -15,9 +16,12 @@ struct Batch {
   Tensor targets{};                        ///< Undefined for unlabelled data.
   std::map<std::string, Tensor> extras{};  ///< Masks, weights and the like.
 
-  int64_t size() const { return inputs.size(0); }
+  std::any custom{};        ///< A batch of a type of your own, from a loader's `collate`.
+  int64_t custom_size = 0;  ///< The samples in it, which count if there are no `inputs`.
 
-  /// A batch of `function(tensor)` for each defined tensor.
+  int64_t size() const { return inputs.defined() ? inputs.size(0) : custom_size; }
+
+  /// A batch of `function(tensor)` for each defined tensor, with the same `custom`.
   Batch map(const std::function<Tensor(const Tensor&)>& function) const;
 };
 

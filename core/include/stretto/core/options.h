@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -37,23 +39,40 @@ std::string to_string(const Range& range);
 
 struct OptionRules {
   Range range{};
-  bool required = false;               ///< A recipe must give it.
-  std::vector<std::string> aliases{};  ///< Older names.
-  std::vector<TimeUnit> units{};       ///< For times; any if empty.
+  bool required = false;                           ///< A recipe must give it.
+  std::vector<std::string> aliases{};              ///< Older names.
+  std::vector<TimeUnit> units{};                   ///< For times; any if empty.
+  std::map<std::string, std::string> spellings{};  ///< Other words for a value, in lower case.
 };
 
 /// "in ep, ba or sp", or nothing if every unit is accepted.
 std::string to_string(const std::vector<TimeUnit>& units);
 
+/// A count from 1, or "auto" for one that is found by trying.
+class CountOrAuto {
+ public:
+  CountOrAuto() = default;
+  template <std::integral Integer>
+  CountOrAuto(Integer count) : count_(count) {}
+  CountOrAuto(const char* text);
+
+  bool is_auto() const { return !count_; }
+  int64_t value_or(int64_t if_auto) const { return count_.value_or(if_auto); }
+
+ private:
+  std::optional<int64_t> count_;
+};
+
 /// One field of an options struct, seen as text. A struct lists its fields once, in a member
 /// `std::vector<Option> describe()`, and that gives recipe parsing, validation, help and the record
 /// of a run. An Option refers to its field, and must not outlive it.
 ///
-/// A field is a bool, int64_t, double, std::string, Time or enum, or a std::optional, std::vector
-/// or std::array of one. An enum needs a function `enum_names(E)` giving its names in order.
+/// A field is a bool, int64_t, double, std::string, Time, CountOrAuto or enum, or a std::optional,
+/// std::vector or std::array of one. An enum needs a function `enum_names(E)` giving its names in
+/// order.
 class Option {
  public:
-  enum class Kind : uint8_t { boolean, integer, number, text, time, choice };
+  enum class Kind : uint8_t { boolean, integer, number, text, time, choice, count_or_auto };
   enum class Count : uint8_t { one, optional, list };
 
   template <class Field>
@@ -77,6 +96,7 @@ class Option {
   void check() const;
 
  private:
+  friend class CountOrAuto;
   using Texts = std::vector<std::string>;
 
   static void parse(const std::string& text, bool& value);
@@ -84,11 +104,15 @@ class Option {
   static void parse(const std::string& text, double& value);
   static void parse(const std::string& text, std::string& value) { value = text; }
   static void parse(const std::string& text, Time& value) { value = text; }
+  static void parse(const std::string& text, CountOrAuto& value) { value = text.c_str(); }
   static std::string print(bool value) { return value ? "true" : "false"; }
   static std::string print(int64_t value) { return std::to_string(value); }
   static std::string print(double value);
   static std::string print(const std::string& value) { return value; }
   static std::string print(const Time& value) { return to_string(value); }
+  static std::string print(const CountOrAuto& value) {
+    return value.is_auto() ? "auto" : print(value.value_or(0));
+  }
   static size_t find_choice(const std::string& text, const Texts& choices);
   static void expect_count(const Texts& texts, size_t count);
 
@@ -127,6 +151,7 @@ class Option {
     if constexpr (std::is_same_v<T, int64_t>) kind_ = Kind::integer;
     if constexpr (std::is_same_v<T, double>) kind_ = Kind::number;
     if constexpr (std::is_same_v<T, Time>) kind_ = Kind::time;
+    if constexpr (std::is_same_v<T, CountOrAuto>) kind_ = Kind::count_or_auto;
     if constexpr (std::is_enum_v<T>) {
       kind_ = Kind::choice;
       choices_ = enum_names(T{});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -8,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "stretto/core/options.h"
 #include "stretto/core/random.h"
 #include "stretto/core/tensor.h"
 
@@ -18,6 +20,7 @@ struct Sample {
   Tensor input{};
   Tensor target{};
   std::map<std::string, Tensor> extras{};
+  std::any custom{};  ///< Anything else, for a loader's `collate`.
 };
 
 class Dataset {
@@ -39,6 +42,18 @@ using Transform = std::function<Tensor(const Tensor& input, Generator& random)>;
 
 /// Sample i is row i of each host tensor. `targets` is optional.
 DatasetPtr tensors(const Tensor& inputs, const Tensor& targets = {});
+
+struct SyntheticOptions {
+  int64_t total_dataset_size = 4096;
+  std::vector<int64_t> data_shape{3, 32, 32};
+  int64_t num_classes = 10;
+  int64_t num_unique_samples_to_create = 100;
+
+  std::vector<Option> describe();
+};
+
+/// Normal noise with random labels, always the same: for trying and timing a run without data.
+DatasetPtr synthetic(const SyntheticOptions& options = {});
 
 /// Passes each input through the transforms, in order.
 DatasetPtr transformed(DatasetPtr dataset, std::vector<Transform> transforms);

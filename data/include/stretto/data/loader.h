@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -21,15 +22,19 @@ struct LoaderOptions {
   std::optional<int64_t> seed{};  ///< By default, that of the thread which asks for a batch.
   bool pin_memory = true;
   bool keep_on_device = true;
+  bool persistent_workers = true;
+  double timeout = 0;
+  /// Makes a batch in place of stacking, on the workers. Its tensors are then sent to the device,
+  /// and its `custom` is left as it is.
+  std::function<Batch(std::vector<Sample>)> collate{};
 
   std::vector<Option> describe();
 };
 
 /// Stacks samples into batches, which depend only on the seed, the epoch and their index.
 ///
-/// The workers start with the first request and last as long as the loader. They prepare the
-/// batches that follow the one last asked for, into the next epoch if need be. One thread at a time
-/// may use a loader.
+/// The workers start with the first request. They prepare the batches that follow the one last
+/// asked for, into the next epoch if they are persistent. One thread at a time may use a loader.
 class Loader : public std::enable_shared_from_this<Loader> {
  public:
   class Epoch;

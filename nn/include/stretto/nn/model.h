@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,6 +22,16 @@ class Model : public Module {
 };
 
 using ModelPtr = std::shared_ptr<Model>;
+
+/// A model whose loss has named parts, each of which a trainer logs. Supply `forward` and `losses`.
+class MultiLossModel : public Model {
+ public:
+  virtual std::map<std::string, Tensor> losses(const Tensor& outputs, const Batch& batch) = 0;
+  Tensor loss(const Tensor& outputs, const Batch& batch) final;
+};
+
+/// The mean of the part named "total", or without one the sum of the means of all.
+Tensor total_loss(const std::map<std::string, Tensor>& parts);
 
 // Both losses take logits [N, K], and labels [N] or dense targets [N, K].
 

@@ -56,7 +56,7 @@ class Module {
 
   /// A module that takes other arguments declares a `forward` of its own, and leaves this one.
   virtual Tensor forward(const Tensor& x);
-  Tensor operator()(const Tensor& x) { return forward(x); }
+  Tensor operator()(const Tensor& x);
 
   // These cover the whole tree, in the order of definition, and list what is shared once.
   std::vector<Tensor> parameters() const;

@@ -17,7 +17,12 @@ struct LoadReport {
   std::vector<std::string> unexpected{};
 };
 
-/// Copies values into the module, converting their types. On an error nothing has changed.
+/// `state` without the prefixes that PyTorch's wrappers put before every name, "module." and
+/// "_orig_mod.", unless the module's own names have them.
+StateDict unwrapped(const StateDict& state, const Module& module);
+
+/// Copies values, `unwrapped`, into the module, converting their types. A NaN is an error. On an
+/// error nothing has changed.
 LoadReport load_state_dict(const Module& module, const StateDict& state,
                            const LoadOptions& options = {});
 

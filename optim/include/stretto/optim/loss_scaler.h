@@ -41,6 +41,8 @@ class LossScaler {
   // Scalars on the device, which change with the steps.
   const Tensor& current_scale() const { return scaling_.scale; }
   Tensor skipped_steps() const;
+  /// Views of all its state. Writing to them changes it.
+  StateDict state_dict() const;
 
  private:
   void serve(Optimizer& optimizer);

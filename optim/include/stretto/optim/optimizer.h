@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "stretto/core/kernels/optimizer.h"
+#include "stretto/core/safetensors.h"
 #include "stretto/core/tensor.h"
 #include "stretto/optim/schedulers.h"
 #include "stretto/optim/update_rule.h"
@@ -28,6 +29,9 @@ class Optimizer {
   /// Parameters without a gradient are left alone, and do not decay.
   void step();
   void zero_grad() const;
+  /// Scales the gradients down, if need be, so that their joint L2 norm is at most `max_norm`.
+  /// Returns that norm as it was. Gradients that are not finite are left for a scaler to find.
+  Tensor clip_grad_norm(double max_norm);
 
   const std::vector<ParameterGroup>& groups() const { return groups_; }
   double lr(size_t group = 0) const;
@@ -35,6 +39,10 @@ class Optimizer {
   /// Sets each group's rate to its initial one times the factor from its own scheduler, or else
   /// from `scheduler`. A group with neither keeps its rate.
   void schedule(const Scheduler& scheduler, const ScheduleClock& clock);
+
+  /// For each parameter, group by group, views of what is kept for it under PyTorch's names:
+  /// "step", "momentum_buffer", "exp_avg" and so on. Writing to them changes the state.
+  std::vector<StateDict> parameter_states();
 
   /// After surgery: `added` join the group that `removed` leave, and start without state.
   void replace_parameters(const std::vector<Tensor>& removed, const std::vector<Tensor>& added);
@@ -68,5 +76,7 @@ OptimizerPtr decoupled_adamw(std::vector<Tensor> parameters,
 OptimizerPtr sgd(std::vector<Tensor> parameters, const SgdOptions& options = {});
 OptimizerPtr adam(std::vector<Tensor> parameters, const AdamOptions& options = {});
 OptimizerPtr adamw(std::vector<Tensor> parameters, const AdamwOptions& options = {});
+OptimizerPtr radam(std::vector<Tensor> parameters, const RadamOptions& options = {});
+OptimizerPtr rmsprop(std::vector<Tensor> parameters, const RmspropOptions& options = {});
 
 }  // namespace stretto::optim

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "stretto/core/options.h"
@@ -165,6 +166,21 @@ struct PolynomialWithWarmupOptions {
 };
 
 Scheduler polynomial_with_warmup(const PolynomialWithWarmupOptions& options);
+
+enum class WarmupMethod : uint8_t { linear, constant };
+
+std::vector<std::string> enum_names(WarmupMethod);
+
+struct WarmupOptions {
+  Time warmup_iters = "5ep";
+  WarmupMethod warmup_method = WarmupMethod::linear;
+  double warmup_factor = 1.0 / 3;
+
+  std::vector<Option> describe();
+};
+
+/// From warmup_factor to 1, and then 1: a warm-up to multiply with another schedule.
+Scheduler warmup(const WarmupOptions& options = {});
 
 /// Multiplies the factors of several schedules.
 Scheduler product(std::vector<Scheduler> schedulers);

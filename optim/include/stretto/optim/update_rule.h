@@ -2,6 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "stretto/core/options.h"
@@ -41,14 +44,33 @@ struct BasicAdamOptions {
   std::vector<Option> describe();
 };
 
+struct RadamOptions {
+  double lr = 1e-3;
+  std::array<double, 2> betas{0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+
+  std::vector<Option> describe();
+};
+
+struct RmspropOptions {
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;
+
+  std::vector<Option> describe();
+};
+
 using SgdOptions = BasicSgdOptions<Decay::l2>;
 using DecoupledSgdwOptions = BasicSgdOptions<Decay::decoupled>;
 using AdamOptions = BasicAdamOptions<Decay::l2>;
 using AdamwOptions = BasicAdamOptions<Decay::by_rate>;
 using DecoupledAdamwOptions = BasicAdamOptions<Decay::decoupled>;
 
-/// How a group of parameters follows its gradients. Any of the five kinds of options converts to
-/// one.
+/// How a group of parameters follows its gradients. Each kind of options converts to one.
 class UpdateRule {
  public:
   UpdateRule() : UpdateRule(DecoupledSgdwOptions{}) {}
@@ -57,23 +79,25 @@ class UpdateRule {
   template <Decay Kind>
   UpdateRule(const BasicAdamOptions<Kind>& options);
 
+  UpdateRule(const RadamOptions& options);
+  UpdateRule(const RmspropOptions& options);
+
+  /// The class in Composer or PyTorch: "DecoupledSGDW", "RAdam".
+  const std::string& name() const;
+  /// The options that it was made from, as text.
+  const std::map<std::string, std::string>& settings() const;
   /// The rate before any schedule.
-  double initial_lr() const { return lr_; }
+  double initial_lr() const;
 
  private:
   friend class Optimizer;
+  struct Description;
 
   kernels::ParameterUpdate update_at(double lr) const;
+  /// PyTorch's name for what it keeps in each of the kernel's moments; empty for an unused one.
+  const std::vector<std::string>& moment_names() const;
 
-  bool is_adam_ = false;
-  Decay decay_ = Decay::l2;
-  double lr_ = 0;
-  double weight_decay_ = 0;
-  std::array<double, 2> betas_{};
-  double dampening_ = 0;
-  double eps_ = 0;
-  bool nesterov_ = false;
-  bool amsgrad_ = false;
+  std::shared_ptr<const Description> description_;
 };
 
 }  // namespace stretto::optim

@@ -15,7 +15,7 @@ Backend& backend_for(Device device);
 /// Runs `kernel` on the calling thread's stream.
 template <class Kernel>
 void launch(Device device, const Kernel& kernel) {
-  const ProfileRange range(device, Kernel::name);
+  const ProfileRange range(device, Kernel::name, &kernel);
   backend_for(device).kernels().run(kernel, current_stream(device));
 }
 

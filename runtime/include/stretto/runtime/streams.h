@@ -9,6 +9,8 @@
 // they do on the CPU. Work on other streams overlaps with it, and is ordered by events alone.
 namespace stretto {
 
+class Tracer;
+
 /// Made on first use, and kept. On the CPU, all numbers give the same stream.
 Stream numbered_stream(Device device, int number);
 /// Where the calling thread's work on `device` goes.
@@ -32,16 +34,19 @@ std::unique_ptr<StreamEvent> record_event(Stream stream);
 /// is not used again until that stream is done with it.
 void record_stream(const Tensor& x, Stream stream);
 
-/// Names a span of the calling thread's time in the device's profiler: an NVTX range, on a GPU.
+/// Names a span of the calling thread's time in the trainer's profiler and, as an NVTX range,
+/// in a GPU's.
 class ProfileRange {
  public:
-  ProfileRange(Device device, const char* name);
+  /// `kernel` is for `launch`.
+  ProfileRange(Device device, const char* name, const void* kernel = nullptr);
   ProfileRange(const ProfileRange&) = delete;
   ProfileRange& operator=(const ProfileRange&) = delete;
   ~ProfileRange();
 
  private:
   Device device_;
+  Tracer* tracer_;
 };
 
 }  // namespace stretto

@@ -6,7 +6,7 @@
 
 namespace stretto::kernels {
 
-enum class UpdateMethod : uint8_t { none, sgd, adam };
+enum class UpdateMethod : uint8_t { none, sgd, adam, radam, rmsprop };
 
 /// How one parameter changes in this step.
 struct ParameterUpdate {
@@ -15,13 +15,14 @@ struct ParameterUpdate {
   double lr = 0;
   double shrink = 1;  ///< The weights are multiplied by this: decoupled decay.
   double l2 = 0;      ///< This much of the weights is added to the gradient: coupled decay.
-  double beta1 = 0;   ///< SGD's momentum.
-  double beta2 = 0;
+  double beta1 = 0;   ///< The momentum of SGD and RMSprop.
+  double beta2 = 0;   ///< RMSprop's alpha.
   double dampening = 0;
   double eps = 0;
   UpdateMethod method{};  ///< `none` for a parameter without a gradient.
   bool nesterov = false;
   bool amsgrad = false;
+  bool centered = false;
 };
 
 /// The entries of LossScaling's `counts`.
@@ -48,7 +49,7 @@ struct OptimizerStep {
   Tensor gradients{};
   Tensor first_moments{};  ///< This and the next two are defined if some update needs them.
   Tensor second_moments{};
-  Tensor max_second_moments{};
+  Tensor third_moments{};  ///< AMSGrad's largest second moments, or RMSprop's mean gradients.
   LossScaling scaling{};
 };
 

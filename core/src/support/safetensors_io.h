@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "stretto/core/safetensors.h"
+
+namespace stretto {
+
+struct ByteSource {
+  /// Returns how many bytes there were, which is fewer than asked only at the end.
+  std::function<int64_t(void* destination, int64_t bytes)> read_some{};
+  std::optional<int64_t> size{};
+};
+
+using ByteSink = std::function<void(std::string_view)>;
+
+enum class SafetensorsPart : uint8_t { metadata, all };
+
+/// Errors start with `name`. If the bytes are a PyTorch pickle, they say how to convert it.
+Safetensors read_safetensors(const ByteSource& source, const std::string& name,
+                             SafetensorsPart part = SafetensorsPart::all);
+void write_safetensors(const Safetensors& content, const ByteSink& sink);
+
+/// Of a contiguous host tensor.
+std::string_view bytes_of(const Tensor& x);
+/// `x` if it is contiguous and on the host, else such a copy.
+Tensor packed_on_host(const Tensor& x);
+/// Such as "F32".
+std::string_view safetensors_code(DType dtype);
+
+}  // namespace stretto

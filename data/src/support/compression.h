@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+#include "support/safetensors_io.h"
+
+namespace stretto::data {
+
+/// The bytes of a file, unpacked if it is gzip, bzip2, xz or zstd.
+ByteSource open_unpacked(const std::filesystem::path& path);
+
+/// Whether a name ends in ".gz", ".bz2", ".xz", ".lzma" or ".zst".
+bool names_compressed_file(const std::filesystem::path& path);
+
+/// Atomically writes what `produce` gives its sink, compressed if the name says so.
+void write_compressed(const std::filesystem::path& path,
+                      const std::function<void(const ByteSink&)>& produce);
+
+}  // namespace stretto::data

@@ -1,0 +1,31 @@
+#include "download.h"
+#include "support/check.h"
+#include "support/http.h"
+
+namespace stretto::data {
+namespace {
+
+constexpr const char* no_curl =
+    "this build of Stretto has no libcurl. Rebuild it with libcurl4-openssl-dev and libssl-dev "
+    "installed";
+
+}  // namespace
+
+void download(const std::string& url, const std::filesystem::path& destination,
+              const std::string& /*sha256*/) {
+  fail<UsageError>("cannot download: {}, or save {} as {} yourself", no_curl, url,
+                   destination.string());
+}
+
+struct HttpClient::Connections {};
+
+HttpClient::HttpClient(std::string_view purpose) {
+  fail<UsageError>("{} needs the network, but {}", purpose, no_curl);
+}
+
+HttpClient::~HttpClient() = default;
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): with libcurl it has state.
+HttpReply HttpClient::send(const HttpRequest& /*request*/) { return {0, no_curl}; }
+
+}  // namespace stretto::data
