@@ -1,7 +1,19 @@
 stretto_module(trainer
   USES nn optim data
-  LINKS $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+  LINKS Threads::Threads ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
   SOURCES
-    callback.cpp engine.cpp evaluation.cpp in_memory_logger.cpp interval.cpp jsonl_logger.cpp
-    metrics.cpp precision.cpp progress_bar.cpp record_queue.cpp state.cpp step_graphs.cpp
-    trainer.cpp trainer_options.cpp training_step.cpp training_loop.cpp)
+    auto_microbatching.cpp batches.cpp callback.cpp engine.cpp evaluation.cpp interval.cpp
+    json_text.cpp metrics.cpp monitored_metric.cpp placeholders.cpp precision.cpp record_queue.cpp
+    run.cpp state.cpp state_archive.cpp step_graphs.cpp terminal.cpp trainer.cpp trainer_options.cpp
+    training_loop.cpp training_step.cpp
+    callbacks/monitors.cpp callbacks/speed.cpp callbacks/stoppers.cpp
+    checkpoint/download.cpp checkpoint/file.cpp checkpoint/folder.cpp checkpoint/loading.cpp
+    checkpoint/saver.cpp checkpoint/snapshot.cpp checkpoint/surgery.cpp
+    loggers/comet.cpp loggers/console.cpp loggers/event_file.cpp loggers/in_memory.cpp
+    loggers/jsonl.cpp loggers/log_mark.cpp loggers/mlflow.cpp loggers/progress_bar.cpp
+    loggers/remote.cpp loggers/stream_tap.cpp loggers/tensorboard.cpp loggers/text_file.cpp
+    loggers/tracker.cpp loggers/wandb.cpp
+    profiler/json_trace.cpp profiler/kernel_work.cpp profiler/profiler.cpp profiler/recorder.cpp
+    profiler/system_sampler.cpp profiler/trace_table.cpp)
+# For support/compression.h and support/http.h.
+target_include_directories(stretto_trainer PRIVATE ${PROJECT_SOURCE_DIR}/data/src)

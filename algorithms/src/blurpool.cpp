@@ -69,6 +69,8 @@ class BlurPool : public Algorithm {
   explicit BlurPool(const BlurPoolOptions& options) : options_(validated(options)) {}
 
   bool uses(Event event) const override { return event == Event::init; }
+  std::vector<Option> describe() override { return options_.describe(); }
+  bool is_required_on_load() const override { return true; }
 
   void apply(Event /*event*/, State& state, Logger& logger) override {
     const BlurPoolCounts counts = apply_blurpool(*state.model, options_);

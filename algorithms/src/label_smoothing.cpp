@@ -25,6 +25,7 @@ class LabelSmoothing : public Algorithm {
     return event == Event::before_loss || event == Event::after_loss;
   }
   bool allows_capture() const override { return true; }
+  std::vector<Option> describe() override { return options_.describe(); }
 
   void apply(Event event, State& state, Logger& /*logger*/) override {
     Tensor& targets = state.batch.targets;

@@ -45,6 +45,7 @@ class ProgressiveResizing : public Algorithm {
   }
 
   bool uses(Event event) const override { return event == Event::after_dataloader; }
+  std::vector<Option> describe() override { return options_.describe(); }
 
   void apply(Event /*event*/, State& state, Logger& logger) override {
     check_images(state.batch.inputs);

@@ -197,6 +197,8 @@ Safetensors read_safetensors(const ByteSource& source, const std::string& name,
                              SafetensorsPart part) {
   try {
     return read_content(source, name, part);
+  } catch (const OutOfMemory& error) {
+    fail<OutOfMemory>("cannot read {}: {}", name, error.what());
   } catch (const UsageError& error) {
     fail<UsageError>("cannot read {}: {}", name, error.what());
   } catch (const Error& error) {

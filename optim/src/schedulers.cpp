@@ -173,12 +173,21 @@ Scheduler exponential(const ExponentialOptions& options) {
 }
 
 std::vector<Option> CosineAnnealingOptions::describe() {
-  return {t_max_option(t_max), alpha_f_option(alpha_f)};
+  return {t_max_option(t_max),
+          alpha_f_option(alpha_f),
+          {"t_start", t_start, "The factor is 1 until then, and t_max counts from then",
+           time_rules(not_negative, false)}};
 }
 
 Scheduler cosine_annealing(const CosineAnnealingOptions& options) {
   return [options = checked("cosine_annealing", options)](const ScheduleClock& clock) {
-    return cosine(Span(options.t_max, clock).progress(), options.alpha_f);
+    Span span(options.t_max, clock);
+    const Span delay(options.t_start, clock, /*scaled=*/false);
+    require<UsageError>(delay.length == 0 || delay.unit == span.unit,
+                        "cosine_annealing: t_start ({}) and t_max ({}) must count the same thing",
+                        options.t_start, options.t_max);
+    span.now = std::max(span.now - delay.length, 0.0);
+    return cosine(span.progress(), options.alpha_f);
   };
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "settings.h"
+#include "stretto/algorithms/surgeries.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/tape.h"
 #include "support/check.h"
@@ -55,7 +56,9 @@ optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& m
 }
 
 /// Runs one sample through the model, so that a mismatch is found before anything is trained.
-void check_fit(const std::string& what, nn::Model& model, const data::Dataset& dataset) {
+void check_fit(const std::string& what, nn::Model& model, const data::Dataset& dataset,
+               const DataSpec& spec) {
+  if (spec.device_transforms) return;  // The model gets other batches than the dataset gives.
   Generator random(0);
   const data::Sample sample = dataset.get(0, random);
   const Batch batch = Batch{sample.input, sample.target, sample.extras}.map(
@@ -79,7 +82,7 @@ void check_fit(const std::string& what, nn::Model& model, const data::Dataset& d
 
 data::LoaderPtr make_loader(const Settings& settings, const std::string& key,
                             const DatasetSettings& dataset, std::optional<int64_t> batch_size,
-                            nn::Model& model) {
+                            nn::Model& model, const DataSpec& spec) {
   if (!dataset.component) fail<UsageError>("{}: the recipe has no {}", settings.origin, key);
   if (!batch_size) fail<UsageError>("{}: the recipe has no train_batch_size", settings.origin);
   data::LoaderOptions options = settings.dataloader;
@@ -94,8 +97,60 @@ data::LoaderPtr make_loader(const Settings& settings, const std::string& key,
   } catch (const UsageError& error) {
     fail<UsageError>("{}: {}: {}", settings.origin, key, error.what());
   }
-  check_fit(fmt::format("{}: {}", settings.origin, key), model, *loader->dataset());
+  check_fit(fmt::format("{}: {}", settings.origin, key), model, *loader->dataset(), spec);
   return loader;
+}
+
+DataSpec make_data_spec(const std::optional<Component>& component) {
+  return component ? make<DataSpec>(*component) : DataSpec();
+}
+
+void make_evaluators(const Settings& settings, bool needs_one, TrainerOptions& options) {
+  options.metrics = make_all<MetricPtr>(settings.metrics);
+  options.eval_data_spec = make_data_spec(settings.eval_data_spec);
+  if (settings.val_dataset.component || (needs_one && settings.evaluators.empty())) {
+    options.eval_dataloader =
+        make_loader(settings, "val_dataset", settings.val_dataset, settings.eval_batch_size,
+                    *options.model, options.eval_data_spec);
+  }
+  for (const EvaluatorSettings& own : settings.evaluators) {
+    Evaluator& evaluator = options.evaluators.emplace_back(own.evaluator);
+    evaluator.metrics = make_all<MetricPtr>(own.metrics);
+    evaluator.data_spec = own.data_spec ? make_data_spec(own.data_spec) : options.eval_data_spec;
+    evaluator.dataloader =
+        make_loader(settings, "the evaluator " + in_quotes(evaluator.label), own.dataset,
+                    own.batch_size ? own.batch_size : settings.eval_batch_size, *options.model,
+                    evaluator.data_spec);
+  }
+}
+
+void make_loggers(const Settings& settings, bool for_training, TrainerOptions& options) {
+  const std::vector<std::string> record_keepers{"file", "tensorboard", "mlflow", "wandb", "comet"};
+  bool needs_bar = settings.progress_bar.value_or(true);
+  for (const Component& logger : settings.loggers) {
+    if (logger.info.name == "progress_bar") needs_bar = false;
+    if (for_training || std::ranges::count(record_keepers, logger.info.name) == 0)
+      options.loggers.push_back(make<LoggerDestinationPtr>(logger));
+  }
+  if (needs_bar) options.loggers.push_back(progress_bar());
+}
+
+/// What the trainer cannot tell from the objects that it is given.
+std::map<std::string, std::string> hyperparameters_of(const Settings& settings) {
+  std::map<std::string, std::string> all;
+  const auto add = [&](const std::string& section, const Component& component) {
+    all[section] += (all[section].empty() ? "" : ", ") + component.info.name;
+    for (const Option& option : component.options) {
+      if (option.name() == "download" || option.name() == "mirror") continue;
+      all[fmt::format("{}.{}.{}", section, component.info.name, option.name())] =
+          join(option.get());
+    }
+  };
+  add("model", settings.model);
+  if (settings.train_dataset.component) add("train_dataset", *settings.train_dataset.component);
+  if (settings.train_data_spec) add("train_data_spec", *settings.train_data_spec);
+  for (const Component& scheduler : settings.schedulers) add("schedulers", scheduler);
+  return all;
 }
 
 }  // namespace
@@ -110,18 +165,24 @@ TrainerOptions assemble(const Settings& settings, bool for_training) {
   seed_all(options.seed.value_or(0));
   options.model = make<nn::ModelPtr>(settings.model);
   options.algorithms = make_all<AlgorithmPtr>(settings.algorithms);
+  options.callbacks = make_all<CallbackPtr>(settings.callbacks);
+  make_loggers(settings, for_training, options);
   if (for_training) {
+    options.hyperparameters = hyperparameters_of(settings);
     options.optimizer = make_optimizer(settings, *options.model);
     options.scheduler = make_scheduler(settings.schedulers);
-    options.train_dataloader = make_loader(settings, "train_dataset", settings.train_dataset,
-                                           settings.train_batch_size, *options.model);
+    options.train_data_spec = make_data_spec(settings.train_data_spec);
+    options.train_dataloader =
+        make_loader(settings, "train_dataset", settings.train_dataset, settings.train_batch_size,
+                    *options.model, options.train_data_spec);
+    if (options.profiler)
+      options.profiler->trace_handlers = make_all<TraceHandlerPtr>(settings.trace_handlers);
+  } else {
+    options.save_folder.clear();
+    options.save_best_metric.clear();
+    options.autoresume = options.accumulate_train_batch_on_tokens = false;
   }
-  if (!for_training || settings.val_dataset.component) {
-    options.eval_dataloader = make_loader(settings, "val_dataset", settings.val_dataset,
-                                          settings.eval_batch_size, *options.model);
-  }
-  options.callbacks = make_all<CallbackPtr>(settings.callbacks);
-  options.loggers = make_all<LoggerDestinationPtr>(settings.loggers);
+  make_evaluators(settings, !for_training, options);
   return options;
 }
 

@@ -5,6 +5,8 @@
 #include "stretto/algorithms/progressive_resizing.h"
 #include "stretto/nn/models.h"
 #include "stretto/recipes/registry.h"
+#include "stretto/trainer/callbacks.h"
+#include "stretto/trainer/remote_loggers.h"
 
 namespace stretto::recipes {
 namespace {
@@ -34,6 +36,19 @@ struct NamedResNet {
     return list;
   }
 };
+
+/// Adds components by the functions that make them, from which it takes the type of their options.
+template <class Product>
+auto adder_for(Catalog<Product>& catalog) {
+  return
+      [&catalog]<class... Options>(const ComponentInfo& info, Product (*make)(const Options&...)) {
+        if constexpr (sizeof...(Options) == 0) {
+          catalog.add(info, [make](NoOptions) { return make(); });
+        } else {
+          catalog.template add<Options...>(info, make);
+        }
+      };
+}
 
 void add_models(Catalog<nn::ModelPtr>& models) {
   models.add<NamedResNet>({"resnet_cifar",
@@ -91,10 +106,7 @@ void add_optimizers(Catalog<optim::UpdateRule>& optimizers) {
 }
 
 void add_schedulers(Catalog<optim::Scheduler>& schedulers) {
-  const auto add = [&]<class Options>(const ComponentInfo& info,
-                                      optim::Scheduler (*make)(const Options&)) {
-    schedulers.add<Options>(info, make);
-  };
+  const auto add = adder_for(schedulers);
   add({"step", "Drops by gamma at even intervals"}, optim::step);
   add({"multistep", "Drops by gamma at each milestone"}, optim::multistep);
   add({"constant", "A fixed factor until t_max, and then 1"}, optim::constant);
@@ -118,21 +130,58 @@ void add_schedulers(Catalog<optim::Scheduler>& schedulers) {
 }
 
 void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
-  const auto add = [&]<class Options>(const ComponentInfo& info,
-                                      AlgorithmPtr (*make)(const Options&)) {
-    catalog.add<Options>(info, make);
-  };
+  const auto add = adder_for(catalog);
   add({"blurpool", "Blurs before each downsampling"}, algorithms::blurpool);
   add({"label_smoothing", "Spreads a little of each target over all classes"},
       algorithms::label_smoothing);
   add({"progressive_resizing", "Trains on small images first"}, algorithms::progressive_resizing);
 }
 
+void add_callbacks(Catalog<CallbackPtr>& catalog) {
+  const auto add = adder_for(catalog);
+  add({"speed_monitor", "Logs throughput and the clocks"}, callbacks::speed_monitor);
+  add({"runtime_estimator", "Logs the time that is left"}, callbacks::runtime_estimator);
+  add({"lr_monitor", "Logs each group's learning rate"}, callbacks::lr_monitor);
+  add({"memory_monitor", "Logs the memory that tensors hold and reserve"},
+      callbacks::memory_monitor);
+  add({"optimizer_monitor", "Logs the norms of the gradients", {"grad_monitor"}},
+      callbacks::optimizer_monitor);
+  add({"nan_monitor", "Fails at once on a loss that is not finite, and says where that began"},
+      callbacks::nan_monitor);
+  add({"early_stopper", "Stops when a metric no longer improves"}, callbacks::early_stopper);
+  add({"threshold_stopper", "Stops when a metric is good enough"}, callbacks::threshold_stopper);
+}
+
 void add_loggers(Catalog<LoggerDestinationPtr>& loggers) {
-  loggers.add({"progress_bar", "Progress, rate and time left, on standard error", {"tqdm"}},
-              [](NoOptions) { return progress_bar(); });
+  const auto add = adder_for(loggers);
+  add({"progress_bar", "Progress, rate and time left, on standard error", {"tqdm"}}, progress_bar);
+  add({"console", "Prints the latest values on one line"}, console_logger);
+  add({"file", "A text log of values and messages"}, file_logger);
   loggers.add({"in_memory", "Keeps every record, for a program to read"},
               [](NoOptions) { return in_memory_logger(); });
+  add({"tensorboard", "Writes event files for TensorBoard"}, tensorboard_logger);
+  add({"mlflow", "Sends to an MLflow tracking server"}, mlflow_logger);
+  add({"wandb", "Sends to Weights & Biases, with WANDB_API_KEY"}, wandb_logger);
+  add({"comet", "Sends to Comet, with COMET_API_KEY", {"cometml", "comet_ml"}}, comet_logger);
+}
+
+void add_metrics(Catalog<MetricPtr>& catalog) {
+  const auto add = adder_for(catalog);
+  add({"accuracy",
+       "Logged as Accuracy, or as Top5Accuracy and the like",
+       {"Accuracy", "MulticlassAccuracy"}},
+      metrics::accuracy);
+  add({"cross_entropy", "Logged as CrossEntropy", {"CrossEntropy"}}, metrics::cross_entropy);
+  add({"confusion_matrix",
+       "Counts, with a row for each target and a column for each prediction",
+       {"ConfusionMatrix"}},
+      metrics::confusion_matrix);
+}
+
+void add_trace_handlers(Catalog<TraceHandlerPtr>& catalog) {
+  const auto add = adder_for(catalog);
+  add({"json", "Writes traces in Chrome's format"}, json_trace_handler);
+  add({"table", "Prints where the time went"}, trace_table);
 }
 
 }  // namespace
@@ -144,7 +193,12 @@ Registry builtin_registry() {
   add_optimizers(registry.optimizers);
   add_schedulers(registry.schedulers);
   add_algorithms(registry.algorithms);
+  add_callbacks(registry.callbacks);
   add_loggers(registry.loggers);
+  add_metrics(registry.metrics);
+  adder_for(registry.data_specs)({"normalize", "Makes the inputs (x - mean) / std, on the device"},
+                                 normalize_on_device);
+  add_trace_handlers(registry.trace_handlers);
   return registry;
 }
 

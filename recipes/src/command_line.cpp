@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "commands/commands.h"
+#include "commands/signals.h"
 #include "stretto/recipes/report.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
@@ -93,7 +94,7 @@ class Program {
     command
         ->add_option_function<std::string>(
             "--datadir", [this](const std::string& path) { recipe_options_.datadir = path; },
-            "Where both datasets are")
+            "Where the datasets are")
         ->type_name("DIR");
     command
         ->add_option("overrides", recipe_options_.overrides,
@@ -112,8 +113,11 @@ class Program {
   }
 
   void add_eval() {
-    CLI::App* command = add_recipe_command("eval", "Evaluate weights on a recipe's val_dataset");
-    command->add_option("--weights", path_, "A safetensors file")->type_name("FILE")->required();
+    CLI::App* command =
+        add_recipe_command("eval", "Evaluate weights on a recipe's val_dataset and evaluators");
+    command->add_option("--weights", path_, "A safetensors file or a checkpoint")
+        ->type_name("FILE")
+        ->required();
     command->callback([this] { output_ = commands::eval(source_, recipe_options_, path_); });
   }
 
@@ -186,6 +190,8 @@ int run_command_line(int argc, const char* const* argv, const Registry& registry
     require(std::fputs(output.c_str(), stdout) >= 0 && std::fflush(stdout) == 0,
             "cannot write to standard output");
     return 0;
+  } catch (const commands::Interrupted& interrupted) {
+    return 128 + interrupted.signal;
   } catch (const UsageError& error) {
     print_to_stderr("error: ", error.what());
     return usage_status;

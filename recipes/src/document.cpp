@@ -144,6 +144,19 @@ Node* Node::find(std::string_view name) {
 
 void Node::reject(std::string_view reason) const { fail<UsageError>("{}: {}", origin, reason); }
 
+std::vector<Node> entries_of(const Node* section) {
+  if (section == nullptr) return {};
+  if (section->kind == Node::Kind::scalar)
+    return {{.key = section->text, .origin = section->origin}};
+  if (section->kind != Node::Kind::list) return section->children;
+  std::vector<Node> entries;
+  for (const Node& item : section->children) {
+    if (item.kind == Node::Kind::list) item.reject("expected a component, not a list");
+    for (Node& entry : entries_of(&item)) entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
 Node parse_document(std::string_view yaml, const std::string& origin, bool cite_lines) {
   require<UsageError>(std::ssize(yaml) <= largest_document,
                       "{} is longer than the limit of {} bytes", origin, largest_document);

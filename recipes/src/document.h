@@ -38,7 +38,16 @@ std::string to_yaml(const Node& node);
 /// Gives the sections that Composer once spelled in the singular their present names.
 void rename_old_sections(Node& map);
 
-/// Applies "dotted.key=value". In a list, a key is an index or the name of a component.
+/// The components in a section, each as a node whose key is its name. A section is a list or a
+/// mapping, and a bare name stands for a component with its defaults.
+std::vector<Node> entries_of(const Node* section);
+
+// In a dotted key, a step into a list is an index or the name of a component.
+
+void assign(Node& root, const std::string& dotted_key, Node value);
+/// A key that is not there is a UsageError.
+Node value_at(Node root, const std::string& dotted_key);
+/// Applies "dotted.key=value".
 void apply_override(Node& root, const std::string& assignment);
 
 }  // namespace stretto::recipes

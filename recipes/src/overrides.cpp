@@ -17,7 +17,7 @@ std::string present_name(const std::string& key) {
 
 bool holds_several(const std::string& section) {
   return section == "algorithms" || section == "schedulers" || section == "callbacks" ||
-         section == "loggers";
+         section == "loggers" || section == "metrics";
 }
 
 void remove(Node& parent, const Node* descendant) {
@@ -60,6 +60,14 @@ Node& descend(Node& parent, const std::string& key, const Node& blank) {
                  blank);
 }
 
+std::vector<std::string> path_of(const std::string& dotted_key, const Node& place) {
+  std::vector<std::string> path = split(trimmed(dotted_key), '.');
+  if (std::ranges::count(path, "") > 0 || path.size() > longest_path)
+    place.reject("expected a dotted KEY=VALUE, as in optimizers.sgd.lr=0.1");
+  path[0] = present_name(path[0]);
+  return path;
+}
+
 }  // namespace
 
 void rename_old_sections(Node& map) {
@@ -72,25 +80,36 @@ void rename_old_sections(Node& map) {
   }
 }
 
-void apply_override(Node& root, const std::string& assignment) {
-  const Node blank{.origin = "argument " + in_quotes(assignment), .is_override = true};
-  const size_t equals = assignment.find('=');
-  std::vector<std::string> path =
-      split(trimmed(std::string_view(assignment).substr(0, equals)), '.');
-  if (equals == std::string::npos || std::ranges::count(path, "") > 0 ||
-      path.size() > longest_path) {
-    blank.reject("expected KEY=VALUE, as in max_duration=1ep");
-  }
-  path[0] = present_name(path[0]);
+void assign(Node& root, const std::string& dotted_key, Node value) {
+  const Node blank{.origin = value.origin, .is_override = true};
+  const std::vector<std::string> path = path_of(dotted_key, blank);
   Node* target = &root;
   for (const std::string& key : path) target = &descend(*target, key, blank);
-  Node value = parse_document(assignment.substr(equals + 1), blank.origin, false);
   if (value.kind == Node::Kind::null && path.size() == 2 && holds_several(path[0])) {
     remove(descend(root, path[0], blank), target);
     return;
   }
   value.key = target->key;
   *target = std::move(value);
+}
+
+Node value_at(Node root, const std::string& dotted_key) {
+  const Node blank{.origin = "reading " + in_quotes(dotted_key), .is_override = true};
+  Node* target = &root;
+  for (const std::string& key : path_of(dotted_key, blank)) {
+    target = &descend(*target, key, blank);
+    if (target->is_override)
+      blank.reject(fmt::format("the recipe has no {} there", in_quotes(key)));
+  }
+  return *target;
+}
+
+void apply_override(Node& root, const std::string& assignment) {
+  const Node blank{.origin = "argument " + in_quotes(assignment)};
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos) blank.reject("expected KEY=VALUE, as in max_duration=1ep");
+  assign(root, assignment.substr(0, equals),
+         parse_document(assignment.substr(equals + 1), blank.origin, false));
 }
 
 }  // namespace stretto::recipes

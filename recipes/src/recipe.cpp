@@ -3,6 +3,7 @@
 #include <random>
 
 #include "bundled.h"
+#include "old_spellings.h"
 #include "settings.h"
 #include "support/check.h"
 #include "support/files.h"
@@ -21,8 +22,10 @@ void resolve(Settings& settings) {
   };
   make_absolute(settings.train_dataset.datadir);
   make_absolute(settings.val_dataset.datadir);
-  if (!settings.trainer.load_path.empty()) make_absolute(settings.trainer.load_path);
-  if (!settings.trainer.seed) settings.trainer.seed = std::random_device()();
+  for (EvaluatorSettings& evaluator : settings.evaluators) make_absolute(evaluator.dataset.datadir);
+  std::string& load_path = settings.trainer.load_path;
+  if (!load_path.empty() && load_path.find("://") == std::string::npos) make_absolute(load_path);
+  if (!settings.trainer.seed) settings.trainer.seed = settings.default_seed;
   if (!settings.eval_batch_size) {
     settings.eval_batch_size = settings.train_batch_size.value_or(default_eval_batch_size);
   }
@@ -30,6 +33,27 @@ void resolve(Settings& settings) {
   settings.device = device.is_cpu() ? DeviceChoice::cpu : DeviceChoice::gpu;
   if (!settings.trainer.precision) settings.trainer.precision = default_precision(device);
 }
+
+std::shared_ptr<Settings> settings_from(const Node& root, const std::string& origin,
+                                        const RecipeOptions& options, int64_t default_seed) {
+  auto settings = std::make_shared<Settings>();
+  settings->source = root;
+  settings->origin = origin;
+  settings->options = options;
+  settings->default_seed = default_seed;
+  read_settings(with_present_spellings(root), *settings);
+  resolve(*settings);
+  return settings;
+}
+
+std::shared_ptr<Settings> edited(const Settings& settings, const std::string& key,
+                                 const Node& value) {
+  Node root = settings.source;
+  assign(root, key, value);
+  return settings_from(root, settings.origin, settings.options, settings.default_seed);
+}
+
+std::string origin_of_edit(const std::string& key) { return "setting " + in_quotes(key); }
 
 }  // namespace
 
@@ -57,11 +81,36 @@ Recipe Recipe::parse(const std::string& yaml, const std::string& origin,
   rename_old_sections(root);
   for (const std::string& assignment : options.overrides) apply_override(root, assignment);
 
-  const auto settings = std::make_shared<Settings>();
-  settings->origin = origin;
-  read_settings(root, options, *settings);
-  resolve(*settings);
-  return Recipe(settings);
+  return Recipe(settings_from(root, origin, options, std::random_device()()));
+}
+
+Recipe& Recipe::set(const std::string& key, const std::string& text) {
+  settings_ = edited(*settings_, key,
+                     {.kind = Node::Kind::scalar,
+                      .text = text,
+                      .origin = origin_of_edit(key),
+                      .is_override = true});
+  return *this;
+}
+
+Recipe& Recipe::set_yaml(const std::string& key, const std::string& yaml) {
+  settings_ = edited(*settings_, key, parse_document(yaml, origin_of_edit(key), false));
+  return *this;
+}
+
+Recipe& Recipe::add_algorithm(const std::string& name, const std::string& yaml_options) {
+  return set_yaml("algorithms." + name, trimmed(yaml_options).empty() ? "{}" : yaml_options);
+}
+
+Recipe& Recipe::set_default_seed(int64_t seed) {
+  settings_ = settings_from(settings_->source, settings_->origin, settings_->options, seed);
+  return *this;
+}
+
+std::string Recipe::get(const std::string& key) const {
+  const Node value = value_at(write_settings(*settings_), key);
+  return value.kind == Node::Kind::list || value.kind == Node::Kind::map ? recipes::to_yaml(value)
+                                                                         : value.text;
 }
 
 std::string Recipe::to_yaml() const { return recipes::to_yaml(write_settings(*settings_)); }

@@ -35,6 +35,14 @@ std::vector<Option> GroupSettings::describe() {
            {.required = true}}};
 }
 
+std::vector<Option> EvaluatorSettings::describe() {
+  return joined(evaluator.describe(),
+                {{"eval_batch_size",
+                  batch_size,
+                  "By default the recipe's",
+                  {.range = Range::between(1, 1e9), .aliases = {"batch_size"}}}});
+}
+
 std::vector<Option> Settings::describe() {
   const Range sizes = Range::between(1, 1e9);
   const std::vector<Option> own{
@@ -47,6 +55,8 @@ std::vector<Option> Settings::describe() {
        "By default train_batch_size, or 256 without that",
        {.range = sizes}},
       {"device", device, "auto takes a GPU if there is one"},
+      {"progress_bar", progress_bar,
+       "By default on, unless loggers is empty or has a console logger"},
   };
   return joined(trainer.describe(), own);
 }

@@ -42,20 +42,40 @@ struct GroupSettings {
   std::vector<Option> describe();
 };
 
+struct EvaluatorSettings {
+  Evaluator evaluator{};  ///< Only what it describes.
+  std::optional<int64_t> batch_size{};
+  DatasetSettings dataset{false};
+  std::vector<Component> metrics{};
+  std::optional<Component> data_spec{};
+
+  std::vector<Option> describe();
+};
+
 /// A recipe, checked and with its defaults filled in.
 struct Recipe::Settings {
+  Node source;  ///< As it was written, with its overrides, for edits to start from.
   std::string origin;
+  RecipeOptions options;
+  int64_t default_seed = 0;
+
   Component model;
   DatasetSettings train_dataset{true};
   DatasetSettings val_dataset{false};
+  std::optional<Component> train_data_spec;
+  std::optional<Component> eval_data_spec;
+  std::vector<EvaluatorSettings> evaluators;
   Component optimizer;
   std::vector<GroupSettings> parameter_groups;
   std::vector<Component> schedulers;
   std::vector<Component> algorithms;
   std::vector<Component> callbacks;
   std::vector<Component> loggers;
+  std::vector<Component> metrics;
+  std::vector<Component> trace_handlers;
   data::LoaderOptions dataloader;
-  TrainerOptions trainer;  ///< Only those that it describes.
+  TrainerOptions trainer{.load_progress_bar = true};  ///< Only those that are described.
+  std::optional<bool> progress_bar;
   std::optional<int64_t> train_batch_size;
   std::optional<int64_t> eval_batch_size;
   DeviceChoice device = DeviceChoice::automatic;
@@ -67,7 +87,7 @@ struct Recipe::Settings {
 
 using Settings = Recipe::Settings;
 
-void read_settings(const Node& root, const RecipeOptions& options, Settings& settings);
+void read_settings(const Node& root, Settings& settings);
 Node write_settings(Settings& settings);
 
 TrainerOptions assemble(const Settings& settings, bool for_training);

@@ -11,8 +11,10 @@ namespace {
 using Kind = Node::Kind;
 
 const std::vector<std::string> sections{
-    "model",      "train_dataset", "val_dataset", "optimizers", "parameter_groups",
-    "schedulers", "algorithms",    "callbacks",   "loggers",    "dataloader"};
+    "model",      "train_dataset", "val_dataset",     "optimizers",     "parameter_groups",
+    "schedulers", "algorithms",    "callbacks",       "loggers",        "dataloader",
+    "evaluators", "metrics",       "train_data_spec", "eval_data_spec", "loss_scaler",
+    "profiler",   "datadir"};
 
 [[noreturn]] void reject_unknown(const Node& node, std::string_view what,
                                  const std::vector<std::string>& known) {
@@ -35,6 +37,9 @@ void read_value(const Node& node, const Option& option) {
     // To YAML a lone ~ is nothing, but as a directory it can only mean home.
     if (node.text == "~" && option.name() == "datadir") option.set({node.text});
     require<UsageError>(!option.rules().required, "needs a value");
+    // Composer turns these files off with null, which would else bring back the default.
+    if (option.name() == "save_latest_filename" || option.name() == "merged_trace_filename")
+      option.set({""});
     return;
   }
   if (node.kind == Kind::scalar) return option.set({node.text});
@@ -89,20 +94,6 @@ void read_options(const Node& map, const std::string& path, const std::vector<Op
   }
 }
 
-/// The components in a section, each as a node whose key is its name. A section is a list or a
-/// mapping, and a bare name stands for a component with its defaults.
-std::vector<Node> entries_of(const Node* section) {
-  if (section == nullptr) return {};
-  if (section->kind == Kind::scalar) return {{.key = section->text, .origin = section->origin}};
-  if (section->kind != Kind::list) return section->children;
-  std::vector<Node> entries;
-  for (const Node& item : section->children) {
-    if (item.kind == Kind::list) item.reject("expected a component, not a list");
-    for (Node& entry : entries_of(&item)) entries.push_back(std::move(entry));
-  }
-  return entries;
-}
-
 /// One kind of component, as a recipe names it.
 struct Section {
   std::string key;
@@ -151,6 +142,11 @@ struct Section {
     return component;
   }
 
+  std::optional<Component> read_single(const Node& parent) const {
+    const std::optional<Node> entry = single_entry(parent);
+    return entry ? std::optional(read(*entry, true)) : std::nullopt;
+  }
+
   std::vector<Component> read_all(const Node& parent, bool try_making) const {
     std::vector<Component> components;
     for (const Node& entry : entries_of(parent.find(key))) {
@@ -161,7 +157,7 @@ struct Section {
 };
 
 void read_dataset(const Node& root, const Section& section, bool for_training,
-                  const RecipeOptions& options, DatasetSettings& dataset) {
+                  const std::optional<std::filesystem::path>& datadir, DatasetSettings& dataset) {
   const std::optional<Node> entry = section.single_entry(root);
   if (!entry) return;
   const Component& component = dataset.component.emplace(section.find(*entry));
@@ -171,9 +167,7 @@ void read_dataset(const Node& root, const Section& section, bool for_training,
   }
   read_options(*entry, section.path_of(*entry), dataset.describe(component));
   const Node* own = entry->find("datadir");
-  if (options.datadir && (own == nullptr || !own->is_override)) {
-    dataset.datadir = options.datadir->string();
-  }
+  if (datadir && (own == nullptr || !own->is_override)) dataset.datadir = datadir->string();
 }
 
 void read_optimization(const Node& root, const Registry& registry, Settings& settings) {
@@ -197,37 +191,87 @@ void read_optimization(const Node& root, const Registry& registry, Settings& set
   }
 }
 
+void read_data(const Node& root, const Registry& registry, Settings& settings) {
+  std::optional<std::filesystem::path> datadir = settings.options.datadir;
+  if (const Node* node = root.find("datadir"); node != nullptr && (!datadir || node->is_override)) {
+    std::string text;
+    at(*node, "datadir", [&] { read_value(*node, {"datadir", text, ""}); });
+    if (!text.empty()) datadir = text;
+  }
+  read_dataset(root, {"train_dataset", "dataset", registry.datasets}, true, datadir,
+               settings.train_dataset);
+  read_dataset(root, {"val_dataset", "dataset", registry.datasets}, false, datadir,
+               settings.val_dataset);
+  settings.train_data_spec =
+      Section{"train_data_spec", "data spec", registry.data_specs}.read_single(root);
+  settings.eval_data_spec =
+      Section{"eval_data_spec", "data spec", registry.data_specs}.read_single(root);
+  const Section metrics{"metrics", "metric", registry.metrics};
+  settings.metrics = metrics.read_all(root, true);
+
+  const Node* evaluators = root.find("evaluators");
+  if (evaluators == nullptr) return;
+  if (evaluators->kind == Kind::scalar)
+    evaluators->reject("evaluators: expected a list of mappings");
+  for (const Node& item : evaluators->children) {
+    EvaluatorSettings& evaluator = settings.evaluators.emplace_back();
+    read_options(item, "evaluators", evaluator.describe(),
+                 {"eval_dataset", "metrics", "data_spec"});
+    read_dataset(item, {"eval_dataset", "dataset", registry.datasets}, false, datadir,
+                 evaluator.dataset);
+    if (!evaluator.dataset.component) item.reject("an evaluator needs 'eval_dataset'");
+    evaluator.metrics = metrics.read_all(item, true);
+    evaluator.data_spec = Section{"data_spec", "data spec", registry.data_specs}.read_single(item);
+  }
+}
+
+void read_observers(const Node& root, const Registry& registry, Settings& settings) {
+  settings.callbacks = Section{"callbacks", "callback", registry.callbacks}.read_all(root, false);
+  settings.loggers = Section{"loggers", "logger", registry.loggers}.read_all(root, false);
+  const bool has_console = std::ranges::any_of(
+      settings.loggers, [](const Component& logger) { return logger.info.name == "console"; });
+  if (!settings.progress_bar)
+    settings.progress_bar =
+        root.find("loggers") == nullptr || (!settings.loggers.empty() && !has_console);
+
+  const Node* profiler = root.find("profiler");
+  if (profiler == nullptr || profiler->kind == Kind::null) return;
+  const Section handlers{"trace_handlers", "trace handler", registry.trace_handlers};
+  read_options(*profiler, "profiler", settings.trainer.profiler.emplace().describe(),
+               {handlers.key});
+  settings.trace_handlers = handlers.read_all(*profiler, true);
+  if (settings.trace_handlers.empty())
+    settings.trace_handlers = {handlers.read({.key = "json"}, false),
+                               handlers.read({.key = "table"}, false)};
+}
+
 }  // namespace
 
-void read_settings(const Node& root, const RecipeOptions& options, Settings& settings) {
+void read_settings(const Node& root, Settings& settings) {
   for (const Option& option : settings.describe_dataloader()) {
     const auto misplaced = std::ranges::find(root.children, option.name(), &Node::key);
     if (misplaced != root.children.end())
       reject_unknown(*misplaced, "key " + in_quotes(option.name()),
                      {"dataloader." + option.name()});
   }
-  const Registry& registry = options.registry;
+  const Registry& registry = settings.options.registry;
   read_options(root, "", settings.describe(), sections);
   if (const Node* node = root.find("dataloader")) {
     read_options(*node, "dataloader", settings.describe_dataloader());
   }
 
+  if (const Node* node = root.find("loss_scaler"))
+    read_options(*node, "loss_scaler", settings.trainer.loss_scaler.describe());
+
   const Section models{"model", "model", registry.models};
   const std::optional<Node> model = models.single_entry(root);
   if (!model) fail<UsageError>("{}: the recipe has no model", settings.origin);
   settings.model = models.read(*model, false);
-  read_dataset(root, {"train_dataset", "dataset", registry.datasets}, true, options,
-               settings.train_dataset);
-  read_dataset(root, {"val_dataset", "dataset", registry.datasets}, false, options,
-               settings.val_dataset);
+  read_data(root, registry, settings);
   read_optimization(root, registry, settings);
   settings.algorithms =
       Section{"algorithms", "algorithm", registry.algorithms}.read_all(root, true);
-  settings.callbacks = Section{"callbacks", "callback", registry.callbacks}.read_all(root, false);
-  const Section loggers{"loggers", "logger", registry.loggers};
-  settings.loggers = root.find(loggers.key) != nullptr
-                         ? loggers.read_all(root, false)
-                         : std::vector{loggers.read({.key = "progress_bar"}, false)};
+  read_observers(root, registry, settings);
 }
 
 }  // namespace stretto::recipes

@@ -45,6 +45,29 @@ Node dataset_node(const std::string& key, DatasetSettings& dataset) {
   return component_node(key, *dataset.component, dataset.describe(*dataset.component));
 }
 
+Node optional_node(const std::string& key, const std::optional<Component>& component) {
+  return component ? component_node(key, *component) : Node{.key = key};
+}
+
+Node evaluators_node(std::vector<EvaluatorSettings>& evaluators) {
+  Node list{.kind = Kind::list, .key = "evaluators"};
+  for (EvaluatorSettings& evaluator : evaluators) {
+    Node& item = list.children.emplace_back(options_node("", evaluator.describe()));
+    item.children.insert(item.children.end(), {dataset_node("eval_dataset", evaluator.dataset),
+                                               list_node("metrics", evaluator.metrics),
+                                               optional_node("data_spec", evaluator.data_spec)});
+  }
+  return list;
+}
+
+Node profiler_node(Settings& settings) {
+  std::optional<ProfilerOptions>& profiler = settings.trainer.profiler;
+  if (!profiler) return {.key = "profiler"};
+  Node node = options_node("profiler", profiler->describe());
+  node.children.push_back(list_node("trace_handlers", settings.trace_handlers));
+  return node;
+}
+
 Node groups_node(std::vector<GroupSettings>& groups) {
   Node list{.kind = Kind::list, .key = "parameter_groups"};
   for (GroupSettings& group : groups) {
@@ -64,13 +87,19 @@ Node write_settings(Settings& settings) {
                            component_node("model", settings.model),
                            dataset_node("train_dataset", settings.train_dataset),
                            dataset_node("val_dataset", settings.val_dataset),
+                           optional_node("train_data_spec", settings.train_data_spec),
+                           optional_node("eval_data_spec", settings.eval_data_spec),
+                           evaluators_node(settings.evaluators),
+                           list_node("metrics", settings.metrics),
                            options_node("dataloader", settings.describe_dataloader()),
                            component_node("optimizers", settings.optimizer),
                            groups_node(settings.parameter_groups),
+                           options_node("loss_scaler", settings.trainer.loss_scaler.describe()),
                            list_node("schedulers", settings.schedulers),
                            list_node("algorithms", settings.algorithms),
                            list_node("callbacks", settings.callbacks),
                            list_node("loggers", settings.loggers),
+                           profiler_node(settings),
                        });
   return root;
 }

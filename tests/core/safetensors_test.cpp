@@ -98,7 +98,9 @@ TEST_CASE("a damaged header is refused before anything is allocated") {
   CHECK_FAILS(load(only("7")), "'w'", "dtype");
   CHECK_FAILS(load(file_with(std::string(100'000, '['), 0)), "nested");
   CHECK_FAILS(load(file_with("[]", 0)), "not a JSON object");
-  CHECK_FAILS(load("PK\x03\x04 a zipped pickle"), "not safetensors");
+  CHECK_FAILS(load("neither this nor that"), "not safetensors");
+  CHECK_REFUSED(load("PK\x03\x04 a zipped pickle"), "pickle", "python -c", "bad.safetensors");
+  CHECK_REFUSED(load("\x80\x02\x8a\x0a an older pickle"), "pickle");
   CHECK(memory_stats().system_allocations == allocations);
   CHECK_REFUSED(load_safetensors(directory / "absent"), "absent", "No such file");
 }

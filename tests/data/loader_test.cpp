@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <set>
 #include <stdexcept>
@@ -142,6 +143,31 @@ TEST_CASE("tensors are a dataset, and samples must agree in shape") {
                                           return zeros({1 + x.item<int64_t>()});
                                         }});
   CHECK_FAILS(data::loader(ragged, {.batch_size = 2})->batch(0, 0), "sample 1", "[2]", "[1]");
+}
+
+TEST_CASE("workers that are not persistent give the same batches") {
+  const data::DatasetPtr dataset = data::synthetic({.total_dataset_size = 10, .data_shape = {2}});
+  const auto lasting = data::loader(dataset, {.batch_size = 4, .shuffle = true});
+  const auto passing = data::loader(
+      dataset, {.batch_size = 4, .shuffle = true, .num_workers = 2, .persistent_workers = false});
+  for (int64_t batch = 0; batch < 7; ++batch) {
+    CHECK(relative_error(passing->batch(batch / 3, batch % 3).inputs,
+                         lasting->batch(batch / 3, batch % 3).inputs) == 0);
+  }
+}
+
+TEST_CASE(
+    "a worker that is stuck is a failure after the timeout, and does not hang the loader's end") {
+  const auto release = std::make_shared<std::promise<void>>();
+  const auto stuck = [released = release->get_future().share()](const Tensor& input, Generator&) {
+    released.wait();
+    return input;
+  };
+  CHECK_FAILS(data::loader(data::transformed(data::synthetic({.data_shape = {1}}), {stuck}),
+                           {.timeout = 0.01})
+                  ->batch(0, 0),
+              "timeout of 0.01");
+  release->set_value();
 }
 
 }  // namespace stretto::testing

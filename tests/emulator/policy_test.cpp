@@ -165,6 +165,35 @@ TEST_CASE("graphs train in memory that holds one step but not two") {
   CHECK(take_activity().graph_launches >= 6);
 }
 
+TEST_CASE("auto microbatches find the size that the card's memory holds, with graphs too") {
+  const auto train = [](CountOrAuto size, bool with_graphs) {
+    const nn::ModulePtr hungry = nn::function([](const Tensor& x) {
+      empty({x.size(0) << 24}, {DType::uint8, gpu});
+      return x;
+    });
+    hungry->allow_capture();
+    TrainerOptions options = tiny_run("3ep");
+    options.model = nn::classifier(
+        nn::sequential({nn::batch_norm({.num_features = 3}), nn::dropout(0.3), hungry,
+                        nn::adaptive_avg_pool2d(1), nn::flatten(), nn::linear({3, 10})}));
+    fill_with_patterns(*options.model);
+    options.train_dataloader = data::loader(small_images(16, 4), {.batch_size = 8});
+    options.seed = 1;
+    options.device_train_microbatch_size = options.device_eval_microbatch_size = size;
+    options.capture_graphs = with_graphs;
+    empty_cache(gpu);
+    const MachineScope machine(
+        {.memory_bytes = memory_stats(gpu).reserved_bytes + (int64_t{60} << 20)});
+    Trainer(options).fit();
+    return to(all_weights(*options.model), Device::cpu());
+  };
+  const Tensor expected = train(2, false);
+  CHECK(relative_error(train("auto", false), expected) == 0);
+  take_activity();
+  CHECK(relative_error(train("auto", true), expected) == 0);
+  CHECK(take_activity().graph_launches > 0);
+}
+
 TEST_CASE("a trainer that ran out of memory can fit again") {
   for (const bool while_capturing : {false, true}) {
     empty_cache(gpu);

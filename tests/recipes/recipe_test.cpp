@@ -129,7 +129,7 @@ TEST_CASE("faults give the file, the line, and what would be right") {
   CHECK_REFUSED(with("1000", "2.5"), "my.yaml:11", "train_batch_size", "whole number");
   CHECK_REFUSED(with("1000", "[1]"), "my.yaml:11", "single value");
   CHECK_REFUSED(with("3ep", "3 epochs"), "my.yaml:10", "not a time");
-  CHECK_REFUSED(with("3ep", "0.5dur"), "my.yaml:10", "max_duration", "ep, ba or sp");
+  CHECK_REFUSED(with("3ep", "0.5dur"), "my.yaml:10", "max_duration", "ep, ba, sp, tok or iter");
   CHECK_REFUSED(with("seed: 42", "device: gpuu"), "my.yaml:12", "did you mean 'gpu'");
   CHECK_REFUSED(with("seed: 42", "precision: fp16"), "did you mean 'amp_fp16'");
   CHECK_REFUSED(with("seed: 42", "pin_memory: true"), "did you mean 'dataloader.pin_memory'");

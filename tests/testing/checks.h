@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <initializer_list>
+#include <mutex>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@
 namespace stretto::testing {
 
 using Floats = std::vector<float>;
+using Doubles = std::vector<double>;
 using Integers = std::vector<int64_t>;
 using Strings = std::vector<std::string>;
 
@@ -57,8 +59,10 @@ inline std::string missing_from(const std::string& text, std::initializer_list<s
 class Messages {
  public:
   Messages()
-      : previous_(set_message_handler(
-            [this](Severity, std::string_view line) { text.append(line).append("\n"); })) {}
+      : previous_(set_message_handler([this](Severity, std::string_view line) {
+          const std::scoped_lock lock(mutex_);
+          text.append(line).append("\n");
+        })) {}
   Messages(const Messages&) = delete;
   Messages& operator=(const Messages&) = delete;
   ~Messages() { set_message_handler(previous_); }
@@ -66,6 +70,7 @@ class Messages {
   std::string text;
 
  private:
+  std::mutex mutex_;
   MessageHandler previous_;
 };
 

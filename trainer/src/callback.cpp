@@ -1,4 +1,5 @@
 #include "stretto/trainer/callback.h"
+#include "class_name.h"
 
 #include <array>
 #include <utility>
@@ -22,6 +23,10 @@ class CallbackOnEvent : public Callback {
 };
 
 }  // namespace
+
+std::vector<std::string> enum_names(LogLevel /*any*/) { return {"fit", "epoch", "batch"}; }
+
+std::string Participant::name() const { return class_name(typeid(*this)); }
 
 CallbackPtr on_event(Event event, std::function<void(State&, Logger&)> action) {
   return std::make_shared<CallbackOnEvent>(event, std::move(action));
@@ -49,6 +54,8 @@ std::string to_string(Event event) {
                                     "batch_checkpoint",
                                     "epoch_end",
                                     "epoch_checkpoint",
+                                    "iteration_end",
+                                    "iteration_checkpoint",
                                     "fit_end",
                                     "eval_before_all",
                                     "eval_standalone_start",
@@ -59,8 +66,14 @@ std::string to_string(Event event) {
                                     "eval_batch_end",
                                     "eval_end",
                                     "eval_standalone_end",
-                                    "eval_after_all"};
-  static_assert(names.size() == static_cast<size_t>(Event::eval_after_all) + 1);
+                                    "eval_after_all",
+                                    "predict_start",
+                                    "predict_batch_start",
+                                    "predict_before_forward",
+                                    "predict_after_forward",
+                                    "predict_batch_end",
+                                    "predict_end"};
+  static_assert(names.size() == static_cast<size_t>(Event::predict_end) + 1);
   return names.at(static_cast<size_t>(event));
 }
 

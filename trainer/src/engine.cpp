@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "profiler/profiler.h"
 #include "support/check.h"
 
 namespace stretto {
@@ -38,6 +39,31 @@ std::vector<Event> step_events(const Participant& participant) {
   return used;
 }
 
+LogLevel level_of(Event event) {
+  switch (event) {
+    case Event::init:
+    case Event::before_load:
+    case Event::after_load:
+    case Event::fit_start:
+    case Event::fit_end:
+    case Event::eval_standalone_start:
+    case Event::eval_standalone_end:
+    case Event::predict_start:
+    case Event::predict_end: return LogLevel::fit;
+    case Event::iteration_start:
+    case Event::iteration_end:
+    case Event::iteration_checkpoint:
+    case Event::epoch_start:
+    case Event::epoch_end:
+    case Event::epoch_checkpoint:
+    case Event::eval_before_all:
+    case Event::eval_start:
+    case Event::eval_end:
+    case Event::eval_after_all: return LogLevel::epoch;
+    default: return LogLevel::batch;
+  }
+}
+
 }  // namespace
 
 Engine::Engine(State& state, const TrainerOptions& options)
@@ -46,14 +72,27 @@ Engine::Engine(State& state, const TrainerOptions& options)
       callbacks_(options.callbacks),
       loggers_(options.loggers.begin(), options.loggers.end()),
       logger_(state, options.loggers) {
-  std::ranges::stable_sort(algorithms_, {}, &Algorithm::position);
-  for (const AlgorithmPtr& algorithm : algorithms_) participants_.push_back(algorithm.get());
-  for (const auto* group : {&callbacks_, &loggers_}) {
-    for (const CallbackPtr& callback : *group) participants_.push_back(callback.get());
-  }
+  list_members();
   if (std::ranges::count_if(algorithms_, &Algorithm::interpolates_loss) > 1) {
     warn("several algorithms interpolate the loss, and their effects will not combine as expected");
   }
+}
+
+void Engine::list_members() {
+  std::ranges::stable_sort(algorithms_, {}, &Algorithm::position);
+  members_.clear();
+  const auto list = [&](const char* group, const auto& participants) {
+    std::map<std::string, int> seen;
+    for (const auto& participant : participants) {
+      const std::string name = participant->name();
+      const int count = ++seen[name];
+      members_.push_back(
+          {group, count > 1 ? fmt::format("{}#{}", name, count) : name, participant.get()});
+    }
+  };
+  list("algorithms", algorithms_);
+  list("callbacks", callbacks_);
+  list("loggers", loggers_);
 }
 
 Engine::~Engine() {
@@ -68,19 +107,34 @@ Engine::~Engine() {
 }
 
 void Engine::run(Event event) {
-  const auto run_all = [&](const std::vector<CallbackPtr>& group) {
-    for (const CallbackPtr& callback : group) {
-      if (callback->uses(event)) callback->run_event(event, state_, logger_);
-    }
-  };
+  logger_.set_default_level(level_of(event));
+  if (profiler_ != nullptr) profiler_->end_span_at(event);
   if (event == Event::init) {
-    run_all(loggers_);
-    run_all(callbacks_);
+    run_callbacks(loggers_, event);
+    run_callbacks(callbacks_, event);
     run_algorithms(event);
   } else {
     run_algorithms(event);
-    run_all(callbacks_);
-    run_all(loggers_);
+    run_callbacks(callbacks_, event);
+    run_callbacks(loggers_, event);
+  }
+  if (profiler_ != nullptr) profiler_->begin_span_at(event);
+}
+
+template <class Work>
+void Engine::call(const char* role, const Participant& participant, Event event, const Work& work) {
+  if (profiler_ == nullptr) return work();
+  const std::string name =
+      fmt::format("{}/{}/event/{}", role, participant.name(), to_string(event));
+  profiler_->begin_span(name, role);
+  work();
+  profiler_->end_span(name);
+}
+
+void Engine::run_callbacks(const std::vector<CallbackPtr>& group, Event event) {
+  for (const CallbackPtr& callback : group) {
+    if (callback->uses(event))
+      call("callback", *callback, event, [&] { callback->run_event(event, state_, logger_); });
   }
 }
 
@@ -94,16 +148,18 @@ void Engine::run_algorithms(Event event) {
       matching.push_back(algorithm.get());
   }
   if (matching.size() > 1 && to_string(event).starts_with("after_")) std::ranges::reverse(matching);
-  for (Algorithm* algorithm : matching) algorithm->apply(event, state_, logger_);
+  for (Algorithm* algorithm : matching) {
+    call("algorithm", *algorithm, event, [&] { algorithm->apply(event, state_, logger_); });
+  }
 }
 
 bool Engine::is_used(Event event) const {
-  return std::ranges::any_of(participants_,
-                             [event](const Participant* one) { return one->uses(event); });
+  return std::ranges::any_of(members_,
+                             [event](const Member& one) { return one.participant->uses(event); });
 }
 
 std::pair<const Participant*, Event> Engine::obstacle_to_capture() const {
-  for (const Participant* participant : participants_) {
+  for (const auto& [group, name, participant] : members_) {
     const std::vector<Event> events = step_events(*participant);
     if (!participant->allows_capture() && !events.empty()) return {participant, events.front()};
   }
@@ -120,13 +176,25 @@ std::vector<bool> Engine::decide_step() {
   return matches;
 }
 
-void Engine::run_with_surgery(Event event) {
+template <class Work>
+void Engine::follow_surgery(const Work& work) {
   const std::vector<Tensor> before = state_.model->parameters();
-  run(event);
+  work();
   const std::vector<Tensor> after = state_.model->parameters();
   if (state_.optimizer) {
     state_.optimizer->replace_parameters(difference(before, after), difference(after, before));
   }
+}
+
+void Engine::run_with_surgery(Event event) {
+  follow_surgery([&] { run(event); });
+}
+
+void Engine::add_late(const AlgorithmPtr& algorithm) {
+  algorithms_.push_back(algorithm);
+  list_members();
+  if (!algorithm->uses(Event::init) || !algorithm->match(Event::init, state_)) return;
+  follow_surgery([&] { algorithm->apply(Event::init, state_, logger_); });
 }
 
 }  // namespace stretto

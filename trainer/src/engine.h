@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -8,6 +9,8 @@
 #include "stretto/trainer/trainer.h"
 
 namespace stretto {
+
+class Profiler;
 
 /// Runs algorithms, callbacks and loggers at each event, in their order, and closes them at its
 /// end.
@@ -22,6 +25,20 @@ class Engine {
   /// For the events at which the model may change: the optimizer then follows its parameters.
   void run_with_surgery(Event event);
 
+  /// Adds an algorithm after `init` has passed, and runs it for that event.
+  void add_late(const AlgorithmPtr& algorithm);
+  const std::vector<AlgorithmPtr>& algorithms() const { return algorithms_; }
+  /// Each under "algorithms", "callbacks" or "loggers" and its name, which gets "#2" if it repeats.
+  struct Member {
+    std::string group;
+    std::string name;
+    Participant* participant;
+  };
+  const std::vector<Member>& members() const { return members_; }
+
+  /// Null for none.
+  void set_profiler(Profiler* profiler) { profiler_ = profiler; }
+
   bool is_used(Event event) const;
   /// The first algorithm, callback or logger that keeps a step from being captured, or null; and
   /// the first event at which it does.
@@ -34,15 +51,22 @@ class Engine {
   RecordQueue& logger() { return logger_; }
 
  private:
+  void list_members();
   void run_algorithms(Event event);
+  void run_callbacks(const std::vector<CallbackPtr>& group, Event event);
+  template <class Work>
+  void call(const char* role, const Participant& participant, Event event, const Work& work);
+  template <class Work>
+  void follow_surgery(const Work& work);
 
   State& state_;
   std::vector<AlgorithmPtr> algorithms_;
   std::vector<CallbackPtr> callbacks_;
   std::vector<CallbackPtr> loggers_;
-  std::vector<const Participant*> participants_;
+  std::vector<Member> members_;
   std::map<std::pair<const Algorithm*, Event>, bool> decided_;
   RecordQueue logger_;
+  Profiler* profiler_ = nullptr;
 };
 
 }  // namespace stretto

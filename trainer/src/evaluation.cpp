@@ -2,9 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <utility>
 
+#include "batches.h"
+#include "metric_set.h"
+#include "stretto/autograd/conversion.h"
 #include "stretto/autograd/tape.h"
+#include "stretto/runtime/devices.h"
 #include "stretto/runtime/streams.h"
 #include "support/check.h"
 #include "support/stopwatch.h"
@@ -12,11 +17,14 @@
 namespace stretto {
 namespace {
 
+constexpr int64_t largest_logged_table = 1024;
+
 /// Evaluation mode for a scope. Each module then gets back its own mode, so frozen norms stay
-/// frozen.
+/// frozen. Random numbers come from a fork, so that when evaluations happen cannot change training.
 class EvalMode {
  public:
   explicit EvalMode(const nn::ModelPtr& model) : modes_{{model, model->is_training()}} {
+    default_generator() = generator_.fork(generator_.position());
     for (const auto& [name, module] : model->named_modules()) {
       modes_.emplace_back(module, module->is_training());
     }
@@ -26,65 +34,141 @@ class EvalMode {
   EvalMode& operator=(const EvalMode&) = delete;
   ~EvalMode() {
     for (const auto& [module, training] : modes_) module->train(training);  // Parents come first.
+    default_generator() = generator_;
   }
 
  private:
   std::vector<std::pair<nn::ModulePtr, bool>> modes_;
+  Generator generator_ = default_generator();
+  NoGrad no_grad_;
 };
+
+/// With "auto", `size` is halved when memory runs out. No piece then counts twice.
+void evaluate_batch(Engine& engine, Evaluator& evaluator, int64_t& size) {
+  State& state = engine.state();
+  const DataSpec& spec = evaluator.data_spec;
+  const Batch whole = state.batch;
+  for (std::deque<Batch> pieces{whole}; !pieces.empty();) {
+    const std::vector<Batch> smaller = microbatches_of(pieces.front(), size, spec);
+    pieces.pop_front();
+    pieces.insert(pieces.begin(), smaller.begin(), smaller.end());
+    state.batch = pieces.front();
+    state.outputs = {};
+    try {
+      engine.run(Event::eval_before_forward);
+      state.outputs = in_precision(state, [&] { return state.model->forward_batch(state.batch); });
+    } catch (const OutOfMemory&) {
+      size = std::min(size, samples_in(pieces.front(), spec)) / 2;
+      if (size == 0 || !evaluator.device_eval_microbatch_size.value_or(1).is_auto()) throw;
+      empty_cache(state.device);
+      continue;
+    }
+    engine.run(Event::eval_after_forward);
+    in_precision(
+        state, [&] { update_metrics(evaluator.metrics, state.model, state.outputs, state.batch); });
+    pieces.pop_front();
+  }
+  state.batch = whole;
+}
+
+/// Each cell under `name` and its indices, as in "ConfusionMatrix/3/5".
+void add_cells(const std::string& name, const Tensor& table,
+               std::map<std::string, LateScalar>& values) {
+  const std::vector<double> cells = table.to_vector<double>();
+  for (int64_t cell = 0; cell < std::ssize(cells); ++cell) {
+    std::string key = name;
+    for (int dim = 0; dim < table.dim(); ++dim)
+      key += fmt::format("/{}", cell / strides_for(table.shape())[dim] % table.size(dim));
+    values.emplace(key, cells[cell]);
+  }
+}
+
+/// Puts the results in the state, and returns what is to be logged.
+std::map<std::string, LateScalar> gather_results(State& state, const Evaluator& evaluator) {
+  std::map<std::string, LateScalar> values;
+  for (const auto& [name, result] : compute_metrics(evaluator.metrics)) {
+    if (result.numel() != 1) {
+      const Tensor& table = state.eval_tables[evaluator.label][name] =
+          clone(to(result, Device::cpu()));
+      if (table.numel() <= largest_logged_table) add_cells(name, table, values);
+      continue;
+    }
+    const double value = state.eval_metrics[evaluator.label][name] = result.item();
+    if (!std::isfinite(value))
+      warn("{}/{} is not finite; the model may have diverged", evaluator.label, name);
+    values.emplace(name, value);
+  }
+  return values;
+}
 
 }  // namespace
 
-int64_t batches_to_use(const data::Loader& loader, int64_t subset) {
-  return subset > 0 ? std::min(subset, loader.size()) : loader.size();
-}
-
-std::map<std::string, LateScalar> read_late(const std::map<std::string, Tensor>& scalars) {
-  return {scalars.begin(), scalars.end()};
-}
-
 void log_metric_values(Logger& logger, const std::string& label,
-                       const std::map<std::string, LateScalar>& values) {
+                       const std::map<std::string, LateScalar>& values, LogLevel level) {
   const std::string prefix = "metrics/" + label + "/";
-  for (const auto& [name, value] : values) logger.log_metrics({{prefix + name, value}});
+  for (const auto& [name, value] : values) logger.log_metrics({{prefix + name, value}}, level);
 }
 
-void evaluate(Engine& engine, MetricSet& metrics, data::Loader& loader, int64_t subset,
-              const std::string& label) {
+void evaluate(Engine& engine, Evaluator evaluator, const std::function<void()>& before_batch) {
   State& state = engine.state();
   const ProfileRange range(state.device, "evaluation");
-  const NoGrad no_grad;
   const EvalMode eval_mode(state.model);
   Stopwatch stopwatch;
   engine.logger().end_record();
+  state.eval_label = evaluator.label;
   state.eval_timestamp = {};
-  state.eval_batches = batches_to_use(loader, subset);
+  state.eval_batches =
+      batches_to_use(*evaluator.dataloader, evaluator.subset_num_batches.value_or(-1));
   engine.run(Event::eval_start);
-  metrics.reset();
+  reset_metrics(evaluator.metrics);
 
+  int64_t microbatch_size =
+      evaluator.device_eval_microbatch_size.value_or("auto").value_or(INT64_MAX);
   for (int64_t index = 0; index < state.eval_batches; ++index) {
-    state.batch = loader.batch(0, index, state.eval_batches, state.device);
-    const int64_t samples = state.batch.size();
+    if (before_batch) before_batch();
+    state.batch =
+        fetch(state, *evaluator.dataloader, evaluator.data_spec, {0, index, state.eval_batches});
+    const int64_t samples = samples_in(state.batch, evaluator.data_spec);
+    const int64_t tokens = tokens_in(state.batch, evaluator.data_spec);
     engine.run(Event::eval_batch_start);
-    engine.run(Event::eval_before_forward);
-    state.outputs = in_precision(state, [&] { return state.model->forward_batch(state.batch); });
-    engine.run(Event::eval_after_forward);
-    in_precision(state, [&] { metrics.update(state.outputs, state.batch); });
-    state.eval_timestamp.finish_batch(samples, 0, stopwatch.lap());
+    evaluate_batch(engine, evaluator, microbatch_size);
+    state.eval_timestamp.finish_batch(samples, tokens, stopwatch.lap());
     engine.run(Event::eval_batch_end);
   }
 
-  const std::map<std::string, LateScalar> values = read_late(metrics.compute());
-  for (const auto& [name, value] : values) {
-    state.eval_metrics[label][name] = value.value();
-    if (!std::isfinite(value.value())) {
-      warn("{}/{} is not finite; the model may have diverged", label, name);
-    }
-  }
+  const std::map<std::string, LateScalar> values = gather_results(state, evaluator);
   state.eval_seconds += state.eval_timestamp.total_wct + stopwatch.lap();
-  log_metric_values(engine.logger(), label, values);
+  const bool is_final = state.status != FitStatus::running || state.progress() >= 1;
+  log_metric_values(engine.logger(), evaluator.label, values,
+                    is_final ? LogLevel::fit : LogLevel::epoch);
   engine.logger().flush();
   engine.run(Event::eval_end);
   engine.logger().end_record();
+}
+
+std::vector<Tensor> predict(Engine& engine, const PredictOptions& options) {
+  State& state = engine.state();
+  const EvalMode eval_mode(state.model);
+  Stopwatch stopwatch;
+  state.predict_timestamp = {};
+  state.eval_batches = batches_to_use(*options.dataloader, options.subset_num_batches);
+  engine.run(Event::predict_start);
+  std::vector<Tensor> outputs;
+  for (int64_t index = 0; index < state.eval_batches; ++index) {
+    state.batch =
+        fetch(state, *options.dataloader, options.data_spec, {0, index, state.eval_batches});
+    const int64_t samples = samples_in(state.batch, options.data_spec);
+    const int64_t tokens = tokens_in(state.batch, options.data_spec);
+    engine.run(Event::predict_batch_start);
+    engine.run(Event::predict_before_forward);
+    state.outputs = in_precision(state, [&] { return state.model->forward_batch(state.batch); });
+    engine.run(Event::predict_after_forward);
+    if (options.return_outputs) outputs.push_back(to(state.outputs, Device::cpu()));
+    state.predict_timestamp.finish_batch(samples, tokens, stopwatch.lap());
+    engine.run(Event::predict_batch_end);
+  }
+  engine.run(Event::predict_end);
+  return outputs;
 }
 
 }  // namespace stretto

@@ -1,14 +1,13 @@
 #include "interval.h"
 
 #include <cmath>
-#include <utility>
 
 namespace stretto {
 namespace {
 
 Time in_counted_units(const Time& length, const State& state) {
   if (length.unit() != TimeUnit::duration) return length;
-  Time run = state.max_duration.value_or(Time());
+  Time run = state.schedule_clock().max_duration;
   if (run.unit() == TimeUnit::epoch) {
     run = {run.value() * static_cast<double>(state.batches_per_epoch), TimeUnit::batch};
   }
@@ -17,19 +16,13 @@ Time in_counted_units(const Time& length, const State& state) {
 
 }  // namespace
 
-Interval::Interval(const Time& length, const State& state)
-    : length_(in_counted_units(length, state)), previous_(state.timestamp) {}
-
-bool Interval::is_due(Event event, const State& state) {
-  if (length_.count() <= 0) return false;
-  const Timestamp previous = std::exchange(previous_, state.timestamp);
+bool is_due(const Time& interval, Event event, const Timestamp& before, const State& state) {
+  const Time length = in_counted_units(interval, state);
+  if (length.count() <= 0) return false;
   const auto periods = [&](const Timestamp& at) {
-    return at.get(length_.unit()).count() / length_.count();
+    return at.get(length.unit()).count() / length.count();
   };
-  const bool due = event == Event::fit_end ? last_due_batch_ != state.timestamp.batch
-                                           : periods(previous) != periods(state.timestamp);
-  if (due) last_due_batch_ = state.timestamp.batch;
-  return due;
+  return event == Event::fit_end || periods(before) != periods(state.timestamp);
 }
 
 }  // namespace stretto

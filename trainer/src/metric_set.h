@@ -9,19 +9,13 @@
 
 namespace stretto {
 
-/// A run's metrics. If it was given none, the first batch decides which suit it.
-class MetricSet {
- public:
-  MetricSet(std::vector<MetricPtr> metrics, nn::ModelPtr model);
+using Metrics = std::vector<MetricPtr>;
 
-  void reset() const;
-  void update(const Tensor& outputs, const Batch& batch);
-  std::map<std::string, Tensor> compute() const;
-  const std::vector<MetricPtr>& list() const { return metrics_; }
-
- private:
-  std::vector<MetricPtr> metrics_;
-  nn::ModelPtr model_;
-};
+void check_metrics(const Metrics& metrics);
+void reset_metrics(const Metrics& metrics);
+/// If there are none, this batch decides which suit the run.
+void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const Tensor& outputs,
+                    const Batch& batch);
+std::map<std::string, Tensor> compute_metrics(const Metrics& metrics);
 
 }  // namespace stretto

@@ -8,18 +8,19 @@
 
 namespace stretto {
 
-void RecordQueue::log_metrics(const std::map<std::string, LateScalar>& metrics) {
+void RecordQueue::add_metrics(const std::map<std::string, LateScalar>& metrics,
+                              std::optional<LogLevel> level) {
   require(!is_capturing(), "logging cannot be captured in a graph; log at batch_end");
-  if (destinations_.empty()) return;
-  const Timestamp& now = state_.timestamp;
-  if (last_is_open_ && pending_.back().record.timestamp != now) end_record();
-  if (!std::exchange(last_is_open_, true)) {
+  if (destinations_.empty() || metrics.empty()) return;
+  end_record_if_past();
+  if (!open_) {
+    const Timestamp& now = state_.timestamp;
     const double fraction = static_cast<double>(now.batch_in_epoch) /
                             static_cast<double>(std::max<int64_t>(state_.batches_per_epoch, 1));
-    pending_.push_back(
-        {{.timestamp = now, .epochs = static_cast<double>(now.epoch) + fraction}, {}});
+    open_ = Pending{{.timestamp = now, .epochs = static_cast<double>(now.epoch) + fraction}, {}};
   }
-  for (const auto& [key, value] : metrics) pending_.back().values.insert_or_assign(key, value);
+  for (const auto& [key, number] : metrics)
+    open_->values.insert_or_assign(key, Value{number, level.value_or(default_level_)});
 }
 
 void RecordQueue::log_hyperparameters(const std::map<std::string, std::string>& values) {
@@ -28,9 +29,17 @@ void RecordQueue::log_hyperparameters(const std::map<std::string, std::string>& 
   }
 }
 
+void RecordQueue::end_record_if_past() {
+  if (!open_) return;
+  const Timestamp& then = open_->record.timestamp;
+  if (then.batch != state_.timestamp.batch || then.epoch != state_.timestamp.epoch) end_record();
+}
+
 void RecordQueue::end_record() {
-  if (std::exchange(last_is_open_, false)) {
-    pending_.back().record.seconds = state_.timestamp.total_wct + state_.eval_seconds;
+  if (open_) {
+    open_->record.seconds = state_.timestamp.total_wct + state_.eval_seconds;
+    ended_.push_back(*std::move(open_));
+    open_.reset();
   }
   deliver(false);
 }
@@ -40,13 +49,34 @@ void RecordQueue::flush() {
   deliver(true);
 }
 
+void RecordQueue::persist(const StateArchive& archive) {
+  end_record_if_past();
+  deliver(true);
+  for (const LogLevel level : {LogLevel::fit, LogLevel::epoch, LogLevel::batch}) {
+    MetricValues numbers;
+    if (open_) {
+      for (const auto& [key, value] : open_->values) {
+        if (value.level == level) numbers[key] = value.number.value();
+      }
+    }
+    archive.keep(enum_names(level).at(static_cast<size_t>(level)), numbers);
+    if (archive.is_loading()) log_metrics({numbers.begin(), numbers.end()}, level);
+  }
+}
+
 void RecordQueue::deliver(bool wait) {
-  const auto is_ready = [](const auto& entry) { return entry.second.ready(); };
-  while (!pending_.empty() && (wait || std::ranges::all_of(pending_.front().values, is_ready))) {
-    auto [record, values] = std::move(pending_.front());
-    pending_.pop_front();
-    for (const auto& [key, value] : values) record.values[key] = value.value();
-    for (const LoggerDestinationPtr& destination : destinations_) destination->log_metrics(record);
+  const auto is_ready = [](const auto& entry) { return entry.second.number.ready(); };
+  while (!ended_.empty() && (wait || std::ranges::all_of(ended_.front().values, is_ready))) {
+    auto [record, values] = std::move(ended_.front());
+    ended_.pop_front();
+    for (const LoggerDestinationPtr& destination : destinations_) {
+      record.values.clear();
+      for (const auto& [key, value] : values) {
+        if (destination->takes(value.level, record.timestamp))
+          record.values[key] = value.number.value();
+      }
+      if (!record.values.empty()) destination->log_metrics(record);
+    }
   }
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "placeholders.h"
 #include "support/check.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace stretto {
@@ -29,6 +31,25 @@ double State::eval_metric(const std::string& name, const std::string& label) con
   return find("evaluation metric", find("evaluation labelled", eval_metrics, label), name);
 }
 
+Tensor State::eval_table(const std::string& name, const std::string& label) const {
+  return find("evaluation table", find("evaluation with tables labelled", eval_tables, label),
+              name);
+}
+
+double State::progress() const {
+  const Time length = schedule_clock().max_duration;
+  if (is_finished() || length.count() <= 0) return elapsed_duration();
+  double done = timestamp.get(length.unit()).value();
+  if (length.unit() == TimeUnit::epoch && batches_per_epoch > 0) {
+    done += static_cast<double>(timestamp.batch_in_epoch) / static_cast<double>(batches_per_epoch);
+  }
+  return std::min(1.0, done / length.value());
+}
+
+std::filesystem::path State::output_path(const std::string& pattern) const {
+  return expand_home(run_directory) / expand_home(fill_placeholders(pattern, *this));
+}
+
 double State::elapsed_duration() const {
   if (!max_duration) return 0;
   return is_finished() ? 1 : (timestamp.get(max_duration->unit()) / *max_duration).value();
@@ -39,14 +60,16 @@ bool State::is_finished() const {
 }
 
 void State::stop_training() {
-  const bool counts_epochs = !max_duration || max_duration->unit() == TimeUnit::epoch;
-  max_duration = timestamp.get(counts_epochs ? TimeUnit::batch : max_duration->unit());
+  const bool moves_by_batch = max_duration && max_duration->unit() != TimeUnit::epoch &&
+                              max_duration->unit() != TimeUnit::iteration;
+  max_duration = timestamp.get(moves_by_batch ? max_duration->unit() : TimeUnit::batch);
 }
 
 optim::ScheduleClock State::schedule_clock() const {
-  return {.timestamp = timestamp,
-          .max_duration = max_duration.value_or(Time()),
-          .batches_per_epoch = batches_per_epoch};
+  Time length = max_duration.value_or(Time());
+  if (length.unit() == TimeUnit::iteration && iteration_length)
+    length = *iteration_length * length.value();
+  return {timestamp, length, batches_per_epoch, scale_schedule_ratio};
 }
 
 }  // namespace stretto

@@ -20,8 +20,7 @@ std::vector<std::pair<std::string, Tensor>> parts_of(const Batch& batch) {
   return parts;
 }
 
-/// The next replay will overwrite the original.
-Tensor kept(const Tensor& x) { return x.defined() ? clone(x) : x; }
+Tensor room_for(const Tensor& x) { return x.defined() ? empty_like(x) : x; }
 
 }  // namespace
 
@@ -46,7 +45,8 @@ StepGraphs::Structure StepGraphs::structure() const {
 }
 
 std::string StepGraphs::key() {
-  std::string key;
+  std::string key = fmt::format("{},{},", state_.device_train_microbatch_size.value_or(0),
+                                state_.compute_training_metrics);
   for (const bool matches : engine_.decide_step()) key += matches ? '1' : '0';
   for (const auto& [name, part] : parts_of(state_.batch)) {
     key += fmt::format("{}{}{}{}", name, part.device(), part.dtype(), part.shape());
@@ -63,6 +63,7 @@ void StepGraphs::capture(Entry& entry) {
   const auto whole_step = [&] {
     entry.result = step_.compute_gradients();
     step_.update_weights();
+    entry.result.has_updated_weights = true;
   };
   entry.graph = std::make_unique<Graph>(
       state_.device, whole_step,
@@ -121,12 +122,15 @@ std::optional<StepResult> StepGraphs::replay() {
   const auto sources = parts_of(state_.batch);
   const auto destinations = parts_of(entry.batch);
   for (size_t i = 0; i < sources.size(); ++i) copy_(destinations[i].second, sources[i].second);
+  // The next replay will overwrite the originals. Memory must not run out once the step is taken.
+  state_.outputs = room_for(entry.outputs);
+  state_.loss = room_for(entry.loss);
   entry.graph->replay();
   for (const auto& [parameter, gradient] : entry.gradients) {
     if (!parameter.grad().defined()) set_grad(parameter, gradient);  // A callback had cleared it.
   }
-  state_.outputs = kept(entry.outputs);
-  state_.loss = kept(entry.loss);
+  if (entry.outputs.defined()) copy_(state_.outputs, entry.outputs);
+  copy_(state_.loss, entry.loss);
   return entry.result;
 }
 

@@ -24,6 +24,7 @@ class StepGraphs {
 
   /// Before other work: drops the graphs if there may not be as much memory again as they hold.
   void make_room();
+  void clear() { entries_.clear(); }
 
  private:
   /// What every graph has built in, and a callback might change between steps.

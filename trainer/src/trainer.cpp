@@ -3,36 +3,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "batches.h"
+#include "checkpoint/loading.h"
+#include "checkpoint/saver.h"
+#include "checkpoint/snapshot.h"
 #include "evaluation.h"
+#include "run.h"
 #include "stretto/core/kernel_policy.h"
-#include "stretto/nn/weights.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
+#include "support/directory_lock.h"
+#include "support/files.h"
 #include "support/text.h"
 #include "trainer_options.h"
 #include "training_loop.h"
 
 namespace stretto {
 namespace {
-
-State initial_state(const TrainerOptions& options) {
-  const Device device = options.device ? *options.device : best_device();
-  const Precision precision = resolve_precision(options.precision, device);
-  return {
-      .run_name = options.run_name,
-      .device = device,
-      .precision = precision,
-      .model = options.model,
-      .optimizer = options.optimizer,
-      .loss_scaler = precision == Precision::amp_fp16
-                         ? std::make_shared<optim::LossScaler>(device, options.loss_scaler)
-                         : nullptr,
-      .scheduler = options.scheduler,
-      .train_dataloader = options.train_dataloader,
-      .eval_dataloader = options.eval_dataloader,
-      .max_duration = options.max_duration,
-  };
-}
 
 /// Makes `own` the calling thread's generator for a scope. It is empty meanwhile, so scopes may
 /// nest.
@@ -63,79 +50,170 @@ void check_optimizer_fits(const optim::Optimizer& optimizer, const nn::Module& m
   fail<UsageError>("trainer: the optimizer has none of the model's parameters");
 }
 
-/// The clock for the last batch of the run.
+/// The clock for the last batch of the run, as far as that can be known.
 optim::ScheduleClock final_clock(const State& state) {
   optim::ScheduleClock clock = state.schedule_clock();
   const int64_t batch_size = state.train_dataloader->options().batch_size;
   const int64_t length = clock.max_duration.count();
   const TimeUnit unit = clock.max_duration.unit();
+  if (unit == TimeUnit::token) {
+    clock.timestamp = {.token = length - 1};
+    return clock;
+  }
   const int64_t batches = unit == TimeUnit::sample ? ceil_div(length, batch_size)
                           : unit == TimeUnit::epoch
                               ? std::min<int64_t>(length, INT32_MAX) * state.batches_per_epoch
                               : length;
-  const int64_t last = std::min<int64_t>(batches, INT32_MAX) - 1;
+  const int64_t last = std::clamp<int64_t>(batches, 1, INT32_MAX) - 1;
   clock.timestamp = {
       .epoch = last / state.batches_per_epoch, .batch = last, .sample = last * batch_size};
   return clock;
 }
 
+void check_times(const State& state, const TrainerOptions& options) {
+  check_counted("max_duration", state.max_duration.value_or(Time()), state);
+  check_counted("iteration_length", state.iteration_length.value_or(Time()), state);
+  check_counted("save_interval", options.save_interval, state);
+  for (const Evaluator& evaluator : state.evaluators) {
+    check_counted("eval_interval", evaluator.eval_interval.value_or(options.eval_interval), state);
+  }
+}
+
+std::vector<Evaluator> chosen_evaluators(const EvalOptions& wanted, const State& state,
+                                         const TrainerOptions& options) {
+  std::vector<Evaluator> chosen = state.evaluators;
+  if (wanted.dataloader)
+    chosen = {{.dataloader = wanted.dataloader, .data_spec = wanted.data_spec}};
+  require<UsageError>(!chosen.empty(), "eval: there is no eval_dataloader");
+  if (!wanted.label.empty() && chosen.size() > 1) {
+    std::erase_if(chosen,
+                  [&](const Evaluator& evaluator) { return evaluator.label != wanted.label; });
+    require<UsageError>(!chosen.empty(), "eval: no evaluator is labelled {}",
+                        in_quotes(wanted.label));
+  }
+  for (Evaluator& evaluator : chosen) {
+    if (!wanted.label.empty()) evaluator.label = wanted.label;
+    if (wanted.subset_num_batches) evaluator.subset_num_batches = wanted.subset_num_batches;
+    if (!wanted.metrics.empty()) evaluator.metrics = wanted.metrics;
+    evaluator = completed(evaluator, options);
+  }
+  return chosen;
+}
+
+/// Outlasts the loggers, which may write until they are closed.
+struct Locks {
+  std::optional<DirectoryLock> run_directory;
+  std::optional<DirectoryLock> save_folder;
+};
+
 }  // namespace
 
-struct Trainer::Impl {
-  explicit Impl(TrainerOptions given)
-      : options(validated(std::move(given))),
-        state(initial_state(options)),
-        metrics(options.metrics, options.model),
-        engine(state, options) {}
+struct Trainer::Impl : Locks, Run {
+  using Run::Run;
+
+  void open_directories() {
+    namespace fs = std::filesystem;
+    const fs::path directory = expand_home(options.run_directory);
+    if (!directory.empty()) run_directory.emplace(directory);
+    if (options.save_folder.empty()) return;
+    const fs::path folder = state.output_path(options.save_folder);
+    std::error_code ignored;
+    if (!fs::equivalent(folder, directory, ignored)) save_folder.emplace(folder);
+    saver.emplace(*this, folder);
+  }
 
   /// With a seed, how many numbers surgery has drawn makes no difference to training.
   void take_generator() {
     Generator& shared = default_generator();
-    generator = options.seed ? Generator(*options.seed).fork(0) : shared.fork(shared.bits());
-  }
-
-  void load_weights() const {
-    if (options.load_path.empty()) return;
-    const auto [missing, unexpected] =
-        nn::load_weights(*state.model, options.load_path, {.strict = options.load_strict});
-    if (!missing.empty()) {
-      warn("{} lacks these, which keep their values: {}", options.load_path, join(missing));
-    }
-    if (!unexpected.empty()) {
-      warn("{} also holds these, which are unused: {}", options.load_path, join(unexpected));
-    }
+    own_generator = options.seed ? Generator(*options.seed).fork(0) : shared.fork(shared.bits());
   }
 
   /// Also finds any fault in the schedules while nothing has been trained.
   void prepare_to_train() {
     if (!state.train_dataloader) return;
+    check_times(state, options);
     state.batches_per_epoch =
         batches_to_use(*state.train_dataloader, options.train_subset_num_batches);
     if (!state.optimizer) state.optimizer = optim::decoupled_sgdw(state.model->parameters());
     check_optimizer_fits(*state.optimizer, *state.model);
-    if (!state.max_duration) return;
+    const auto has_scheduler = [](const optim::ParameterGroup& group) {
+      return group.scheduler != nullptr;
+    };
+    require<UsageError>(state.scale_schedule_ratio == 1 || state.scheduler ||
+                            std::ranges::any_of(state.optimizer->groups(), has_scheduler),
+                        "scale_schedule_ratio needs a scheduler; without one, change max_duration");
+    if (state.is_finished()) return;
     state.optimizer->schedule(state.scheduler, final_clock(state));
-    state.optimizer->schedule(state.scheduler, state.schedule_clock());
+    state.optimizer->schedule(state.scheduler, rate_clock());
+  }
+
+  /// Sets the state and the progress for a fit. Returns false if there is nothing to do, because
+  /// `autoresume` has found that fit finished. A fit that is refused changes nothing.
+  bool begin_fit(const FitOptions& fit) {
+    State next = state;
+    if (fit.train_dataloader) next.train_dataloader = fit.train_dataloader;
+    if (fit.scheduler) next.scheduler = fit.scheduler;
+    require<UsageError>(next.train_dataloader != nullptr, "fit: there is no train_dataloader");
+    const bool unpauses = state.status == FitStatus::paused && !fit.duration && !fit.reset_time;
+    const int64_t number = unpauses ? fits_begun : fits_begun + 1;
+    const bool was_begun = has_autoresumed && number <= progress.fit_number;
+
+    if (fit.reset_time && !was_begun) {
+      next.timestamp = {};
+      next.eval_seconds = 0;
+    }
+    const Timestamp origin = was_begun || unpauses ? progress.fit_origin : next.timestamp;
+    if (fit.duration) next.max_duration = origin.get(fit.duration->unit()) + *fit.duration;
+    const std::optional<Time> planned = unpauses ? progress.planned : next.max_duration;
+    if (!planned) fail<UsageError>("fit: give the trainer a max_duration, or this fit a duration");
+    // A run that a callback stopped stays stopped, unless it has been given another duration.
+    if (was_begun && resumption && number == progress.fit_number && planned == progress.planned)
+      next.max_duration = resumption->max_duration;
+    const bool is_past =
+        was_begun && (number < progress.fit_number || (next.is_finished() && progress.is_complete));
+    const bool has_an_end_to_finish =
+        unpauses || was_begun || (resumption && !progress.is_complete);
+    require<UsageError>(!next.is_finished() || has_an_end_to_finish,
+                        "fit: max_duration ({}) has been reached; give a longer one, or this fit a "
+                        "duration or reset_time",
+                        *planned);
+
+    state = std::move(next);
+    fits_begun = number;
+    if (is_past) return false;
+    if (fit.reset_time && !was_begun) {
+      progress = {};
+      resumption.reset();
+    }
+    progress.fit_number = number;
+    progress.fit_origin = origin;
+    progress.planned = planned;
+    return true;
   }
 
   /// Work that was queued before the failure was noticed may fail too, and must not fail later.
   void settle_after_failure() {
-    try {
-      synchronize(state.device);
-    } catch (const Error& error) {
-      inform("a later batch failed too: {}", error.what());
-    }
-    try {
-      engine.logger().flush();
-    } catch (const Error& error) {
-      warn("the last records were not logged: {}", error.what());
-    }
+    state.outputs = state.loss = {};
+    state.batch = {};
+    if (state.status == FitStatus::running) state.status = FitStatus::failed;
+    const auto attempt = [](std::string_view what, const auto& action) {
+      try {
+        action();
+      } catch (const Error& error) {
+        warn("{}: {}", what, error.what());
+      }
+    };
+    attempt("a later batch failed too", [&] { synchronize(state.device); });
+    attempt("the last records were not logged", [&] { engine.logger().flush(); });
+    attempt("the last checkpoint was not saved", [&] {
+      if (saver) saver->wait();
+    });
   }
 
   /// Works with the trainer's own generator. What was logged before a failure is not lost with it.
   template <class Work>
   void run(const Work& work) {
-    const GeneratorLoan loan(generator);
+    const GeneratorLoan loan(own_generator);
     const KernelPolicyScope policy(
         {.tf32 = state.precision == Precision::tf32,
          .deterministic = options.deterministic_mode || kernel_policy().deterministic,
@@ -144,30 +222,34 @@ struct Trainer::Impl {
     try {
       work();
     } catch (...) {
-      state.outputs = state.loss = {};
-      state.batch = {};
       settle_after_failure();
       throw;
     }
     engine.logger().flush();
   }
 
-  TrainerOptions options;
-  State state;
-  MetricSet metrics;
-  Engine engine;
-  std::optional<Generator> generator;
+  std::optional<CheckpointSaver> saver;
+  bool has_autoresumed = false;
+  int64_t fits_begun = 0;
 };
 
 Trainer::Trainer(TrainerOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {
-  if (const std::optional<int64_t> seed = impl_->options.seed) seed_all(*seed);
-  impl_->engine.run_with_surgery(Event::init);
-  impl_->engine.run_with_surgery(Event::before_load);
-  impl_->load_weights();
-  impl_->engine.run_with_surgery(Event::after_load);
-  state().model->to(state().device);
-  impl_->prepare_to_train();
-  impl_->take_generator();
+  Impl& run = *impl_;
+  run.open_directories();
+  if (run.options.seed) seed_all(*run.options.seed);
+  run.engine.run_with_surgery(Event::init);
+  run.engine.run_with_surgery(Event::before_load);
+  std::optional<LoadedFile> file =
+      file_to_start_from(run, run.saver ? &run.saver->folder() : nullptr);
+  if (file) load_model(run, *file);
+  run.state.model->to(run.state.device);
+  run.prepare_to_train();
+  run.take_generator();
+  if (file && file->resumes) resume(run, *file);
+  run.has_autoresumed = file && file->is_from_folder;
+  if (run.saver && run.options.autoresume && !run.has_autoresumed) run.saver->return_to_origin();
+  run.engine.run_with_surgery(Event::after_load);
+  run.state.model->to(run.state.device);
 }
 
 Trainer::Trainer(Trainer&& other) noexcept = default;
@@ -175,43 +257,51 @@ Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
 Trainer::~Trainer() = default;
 
 void Trainer::fit(const FitOptions& options) {
-  State state = impl_->state;  // A copy, so that a fit that is refused changes nothing.
   check_fit_options(options);
-  if (options.train_dataloader) state.train_dataloader = options.train_dataloader;
-  require<UsageError>(state.train_dataloader != nullptr, "fit: there is no train_dataloader");
-  if (options.scheduler) state.scheduler = options.scheduler;
-  if (options.reset_time) {
-    state.timestamp = {};
-    state.eval_seconds = 0;
+  require<UsageError>(state().status != FitStatus::running,
+                      "fit: this trainer is already in a fit");
+  CheckpointSaver* saver = impl_->saver ? &*impl_->saver : nullptr;
+  if (!impl_->begin_fit(options)) {
+    if (saver != nullptr) saver->tidy();
+    state().status = FitStatus::finished;
+    return;
   }
-  if (options.duration) {
-    state.max_duration = state.timestamp.get(options.duration->unit()) + *options.duration;
-  }
-  if (!state.max_duration) {
-    fail<UsageError>("fit: give the trainer a max_duration, or this fit a duration");
-  }
-  require<UsageError>(
-      !state.is_finished(),
-      "fit: max_duration ({}) has been reached; give this fit a duration, or reset_time",
-      *state.max_duration);
-  impl_->state = state;
   impl_->prepare_to_train();
-  impl_->run([&] { TrainingLoop(impl_->engine, impl_->metrics, impl_->options).run(); });
+  impl_->run([&] { TrainingLoop(*impl_, saver).run(); });
 }
 
 MetricValues Trainer::eval(const EvalOptions& options) {
-  const data::LoaderPtr loader = options.dataloader ? options.dataloader : state().eval_dataloader;
-  require<UsageError>(loader != nullptr, "eval: there is no eval_dataloader");
-  const int64_t subset =
-      options.subset_num_batches.value_or(impl_->options.eval_subset_num_batches);
-  require<UsageError>(subset > 0 || subset == -1,
-                      "eval: subset_num_batches must be at least 1, or -1 for all, not {}", subset);
+  const std::vector<Evaluator> evaluators = chosen_evaluators(options, state(), impl_->options);
   impl_->run([&] {
     impl_->engine.run(Event::eval_standalone_start);
-    evaluate(impl_->engine, impl_->metrics, *loader, subset, options.label);
+    for (const Evaluator& evaluator : evaluators) evaluate(impl_->engine, evaluator);
     impl_->engine.run(Event::eval_standalone_end);
   });
-  return state().eval_metrics[options.label];
+  return state().eval_metrics[evaluators.front().label];
+}
+
+std::vector<Tensor> Trainer::predict(const PredictOptions& options) {
+  check_subset("predict: subset_num_batches", options.subset_num_batches);
+  PredictOptions whole = options;
+  if (!whole.dataloader) {
+    require<UsageError>(!state().evaluators.empty(), "predict: there is no dataloader");
+    whole.dataloader = state().evaluators.front().dataloader;
+    whole.data_spec = state().evaluators.front().data_spec;
+  }
+  std::vector<Tensor> outputs;
+  impl_->run([&] { outputs = stretto::predict(impl_->engine, whole); });
+  return outputs;
+}
+
+void Trainer::save_checkpoint(const std::filesystem::path& path) {
+  require<UsageError>(state().status != FitStatus::running,
+                      "save_checkpoint: within a fit, ask for one with save_when");
+  write_checkpoint(expand_home(state().run_directory) / expand_home(path), snapshot_of_run(*impl_));
+}
+
+void Trainer::save_weights(const std::filesystem::path& path) {
+  write_checkpoint(expand_home(state().run_directory) / expand_home(path),
+                   snapshot_of_weights(*impl_));
 }
 
 State& Trainer::state() { return impl_->state; }

@@ -1,61 +1,107 @@
 #include "training_loop.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "batches.h"
 #include "evaluation.h"
+#include "interval.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/streams.h"
 #include "support/check.h"
 
 namespace stretto {
+namespace {
 
-TrainingLoop::TrainingLoop(Engine& engine, MetricSet& metrics, const TrainerOptions& options)
-    : engine_(engine),
-      state_(engine.state()),
-      metrics_(metrics),
-      options_(options),
-      step_(engine, metrics, options),
-      eval_interval_(options.eval_interval, state_) {
-  if (options.capture_graphs && !state_.device.is_cpu()) graphs_.emplace(engine, step_);
+struct Paused : std::exception {};
+
+}  // namespace
+
+TrainingLoop::TrainingLoop(Run& run, CheckpointSaver* saver)
+    : run_(run),
+      engine_(run.engine),
+      state_(run.state),
+      progress_(run.progress),
+      options_(run.options),
+      saver_(saver),
+      step_(engine_, options_),
+      last_end_(state_.timestamp) {
+  if (options_.capture_graphs && !state_.device.is_cpu()) graphs_.emplace(engine_, step_);
+  if (options_.device_train_microbatch_size.value_or(1).is_auto()) {
+    auto_microbatching_.emplace(state_, [this] {
+      if (graphs_) graphs_->clear();
+    });
+  }
+  if (options_.profiler) profiler_ = std::make_unique<Profiler>(*options_.profiler, engine_);
 }
 
 void TrainingLoop::run() {
   const GradMode recording(true);
-  state_.model->train();
-  state_.optimizer->schedule(state_.scheduler, state_.schedule_clock());
-  engine_.run_with_surgery(Event::fit_start);
-  state_.model->to(state_.device);
-  state_.optimizer->pack();
-  batch_clock_.lap();
-  while (!state_.is_finished()) train_epoch();
+  start();
+  try {
+    train();
+    engine_.logger().flush();
+    progress_.is_complete = true;
+    if (progress_.save_is_due) save();
+    state_.status = FitStatus::finished;
+  } catch (const Paused&) {
+    save();
+    state_.status = FitStatus::paused;
+  }
+  if (saver_ != nullptr) saver_->wait();
+  if (profiler_) profiler_->finish();
+}
+
+void TrainingLoop::train() {
+  const bool had_ended = progress_.concluding == to_string(Event::fit_end) && state_.is_finished();
+  conclude();
+  if (had_ended) return;
+  for (end_periods(); !state_.is_finished(); end_periods()) {
+    rest();
+    start_periods();
+    if (state_.is_finished() || !fetch_batch()) continue;
+    train_batch();
+    end(Event::batch_end);
+  }
+  if (state_.timestamp.batch_in_epoch > 0) log_scaler();
   catch_up();
   check_weights();
   log_time();
-  engine_.run(Event::fit_end);
-  evaluate_if_due(Event::fit_end);
+  engine_.logger().log_metrics({{"time/epoch", static_cast<double>(state_.timestamp.epoch)}},
+                               LogLevel::epoch);
+  end(Event::fit_end);
 }
 
-void TrainingLoop::train_epoch() {
-  Timestamp& now = state_.timestamp;
-  if (now.batch_in_epoch == 0) {
-    if (now.epoch_in_iteration == 0) engine_.run(Event::iteration_start);
-    engine_.run(Event::epoch_start);
-    engine_.logger().log_metrics({{"time/epoch", static_cast<double>(now.epoch)}});
-  }
-  while (!state_.is_finished() && fetch_batch()) {
-    train_batch();
-    evaluate_if_due(Event::batch_end);
-    engine_.run(Event::batch_checkpoint);
-  }
-  if (const auto& scaler = state_.loss_scaler) {
-    engine_.logger().log_metrics({{"trainer/loss_scale", scaler->current_scale()},
-                                  {"trainer/skipped_steps", scaler->skipped_steps()}});
-  }
-  if (now.batch_in_epoch < state_.batches_per_epoch) return;
-  now.finish_epoch();
-  engine_.run(Event::epoch_end);
-  evaluate_if_due(Event::epoch_end);
-  engine_.run(Event::epoch_checkpoint);
+void TrainingLoop::start() {
+  if (saver_ != nullptr) saver_->start();
+  state_.status = FitStatus::running;
+  progress_.is_complete = false;
+  state_.model->train();
+  set_first_rates();
+  engine_.run_with_surgery(Event::fit_start);
+  engine_.logger().log_hyperparameters(run_.settings());
+  state_.model->to(state_.device);
+  state_.optimizer->pack();
+  batch_clock_.lap();
+}
+
+void TrainingLoop::rest() {
+  pause_if_asked();
+  if (progress_.save_is_due) save();
+  if (saver_ != nullptr) saver_->report_failure();
+  if (profiler_) profiler_->next_batch();
+}
+
+void TrainingLoop::start_periods() {
+  const Timestamp& now = state_.timestamp;
+  const bool counts_tokens =
+      state_.iteration_length && state_.iteration_length->unit() == TimeUnit::token;
+  if (counts_tokens ? now.token_in_iteration == 0
+                    : now.epoch_in_iteration + now.batch_in_epoch == 0)
+    engine_.run(Event::iteration_start);
+  if (now.batch_in_epoch > 0) return;
+  engine_.run(Event::epoch_start);
+  engine_.logger().log_metrics({{"time/epoch", static_cast<double>(now.epoch)}});
 }
 
 bool TrainingLoop::fetch_batch() {
@@ -65,10 +111,11 @@ bool TrainingLoop::fetch_batch() {
   state_.batches_per_epoch =
       batches_to_use(*state_.train_dataloader, options_.train_subset_num_batches);
   if (now.batch_in_epoch >= state_.batches_per_epoch) return false;
-  const ProfileRange range(state_.device, "batch");
-  state_.batch = state_.train_dataloader->batch(now.epoch, now.batch_in_epoch,
-                                                state_.batches_per_epoch, state_.device);
-  fetched_samples_ = state_.batch.size();
+  const DataSpec& spec = state_.train_data_spec;
+  state_.batch = fetch(state_, *state_.train_dataloader, spec,
+                       {now.epoch, now.batch_in_epoch, state_.batches_per_epoch});
+  fetched_samples_ = samples_in(state_.batch, spec);
+  fetched_tokens_ = tokens_in(state_.batch, spec);
   engine_.run(Event::after_dataloader);
   return true;
 }
@@ -76,38 +123,168 @@ bool TrainingLoop::fetch_batch() {
 void TrainingLoop::train_batch() {
   engine_.run(Event::batch_start);
   log_time();
-  if (const std::optional<StepResult> replayed = graphs_ ? graphs_->replay() : std::nullopt) {
-    log_batch(*replayed);
-  } else {
-    // On the CPU, logging finds a bad loss in time to spare the weights.
-    log_batch(step_.compute_gradients());
-    step_.update_weights();
-  }
-  state_.timestamp.finish_batch(fetched_samples_, 0, batch_clock_.lap());
-  if (!state_.is_finished()) state_.optimizer->schedule(state_.scheduler, state_.schedule_clock());
+  progress_.score.reset();
+  const StepResult result = auto_microbatching_
+                                ? auto_microbatching_->run([this] { return attempt_step(); })
+                                : attempt_step();
+  log_batch(result);  // On the CPU, this finds a bad loss in time to spare the weights.
+  if (!result.has_updated_weights) step_.update_weights();
+  state_.timestamp.finish_batch(fetched_samples_, fetched_tokens_, batch_clock_.lap());
+  if (options_.step_schedulers_every_batch) schedule();
   engine_.logger().end_record();
-  engine_.run(Event::batch_end);
+}
+
+StepResult TrainingLoop::attempt_step() {
+  const bool may_replay = !profiler_ || !profiler_->is_recording();  // A graph hides its kernels.
+  std::optional<StepResult> replayed = graphs_ && may_replay ? graphs_->replay() : std::nullopt;
+  return replayed ? *std::move(replayed) : step_.compute_gradients();
+}
+
+void TrainingLoop::end_periods() {
+  Timestamp& now = state_.timestamp;
+  if (now.batch_in_epoch >= state_.batches_per_epoch) {
+    if (!state_.is_finished())
+      engine_.run(Event::before_dataloader);  // The fetch that finds nothing.
+    log_scaler();
+    log_metric_values(engine_.logger(), "train", state_.train_metrics, LogLevel::epoch);
+    now.finish_epoch();
+    if (!options_.step_schedulers_every_batch) schedule();
+    end(Event::epoch_end);
+  }
+  const Time length = state_.iteration_length.value_or(Time());
+  if (length.count() > 0 &&
+      (length.unit() == TimeUnit::epoch ? now.epoch_in_iteration : now.token_in_iteration) >=
+          length.count()) {
+    now.finish_iteration();
+    end(Event::iteration_end);
+  }
+}
+
+/// Runs batch_end, epoch_end, iteration_end or fit_end, and what is then due.
+void TrainingLoop::end(Event event) {
+  engine_.run(event);
+  for (const Evaluator& evaluator : state_.evaluators)
+    progress_.evaluation_is_due[evaluator.label] = is_due(evaluator, event);
+  progress_.save_is_due |= saver_ != nullptr && saver_->is_due(event, last_end_);
+  last_end_ = state_.timestamp;
+  progress_.concluding = to_string(event);
+  conclude();
+}
+
+void TrainingLoop::conclude() {
+  evaluate_those_due();
+  const std::string ended = std::exchange(progress_.concluding, {});
+  if (ended == to_string(Event::batch_end)) engine_.run(Event::batch_checkpoint);
+  if (ended == to_string(Event::epoch_end)) engine_.run(Event::epoch_checkpoint);
+  if (ended == to_string(Event::iteration_end)) engine_.run(Event::iteration_checkpoint);
+}
+
+bool TrainingLoop::is_due(const Evaluator& evaluator, Event event) const {
+  if (evaluator.when) return evaluator.when(state_, event);
+  const auto last = progress_.last_evaluated.find(evaluator.label);
+  if (last != progress_.last_evaluated.end() && last->second == state_.timestamp.batch)
+    return false;
+  const auto has_passed = [&](const Time& interval) {
+    return stretto::is_due(interval, event, last_end_, state_);
+  };
+  if (evaluator.eval_interval) return has_passed(*evaluator.eval_interval);
+  const auto batches = static_cast<double>(options_.validate_every_n_batches.value_or(0));
+  return has_passed(options_.eval_interval) || has_passed({batches, TimeUnit::batch});
+}
+
+void TrainingLoop::evaluate_those_due() {
+  const auto is_owed = [&](const Evaluator& evaluator) {
+    return progress_.evaluation_is_due[evaluator.label];
+  };
+  if (std::ranges::none_of(state_.evaluators, is_owed)) return;
+  catch_up();
+  if (graphs_) graphs_->make_room();
+  engine_.run(Event::eval_before_all);
+  for (const Evaluator& evaluator : std::vector(state_.evaluators)) {  // Callbacks may change them.
+    if (!is_owed(evaluator)) continue;
+    try {
+      evaluate(engine_, evaluator, [this] { pause_if_asked(); });
+    } catch (const Paused&) {
+      batch_clock_.lap();
+      throw;
+    }
+    progress_.evaluation_is_due[evaluator.label] = false;
+    progress_.last_evaluated[evaluator.label] = state_.timestamp.batch;
+    if (saver_ != nullptr) saver_->judge(evaluator.label);
+  }
+  engine_.run(Event::eval_after_all);
+  batch_clock_.lap();
+}
+
+void TrainingLoop::pause_if_asked() const {
+  if (options_.should_pause && options_.should_pause()) throw Paused();
+}
+
+void TrainingLoop::save() {
+  catch_up();
+  // A pause within an evaluation does not stand in for the save that follows it.
+  if (progress_.concluding.empty()) progress_.save_is_due = false;
+  const ProfileRange range(state_.device, "checkpoint");
+  if (saver_ != nullptr) saver_->save();
+}
+
+void TrainingLoop::schedule() {
+  if (!state_.is_finished()) state_.optimizer->schedule(state_.scheduler, run_.rate_clock());
+}
+
+/// Saved rates, which a callback may have set, hold unless the schedule now gives others.
+void TrainingLoop::set_first_rates() {
+  schedule();
+  const Resumption saved = std::exchange(run_.resumption, {}).value_or(Resumption());
+  const std::vector<double> scheduled = run_.scheduled_rates();
+  if (saved.rates.size() != scheduled.size() || saved.scheduled_rates.size() != scheduled.size())
+    return;
+  for (size_t group = 0; group < scheduled.size(); ++group) {
+    if (scheduled[group] == saved.scheduled_rates[group] || state_.is_finished()) {
+      state_.optimizer->set_lr(saved.rates[group], group);
+    } else {
+      inform("the learning rate{} goes on from {:.6g}; it was {:.6g}",
+             group > 0 ? fmt::format(" of group {}", group) : "", scheduled[group],
+             saved.rates[group]);
+    }
+  }
 }
 
 void TrainingLoop::log_time() {
   const Timestamp& now = state_.timestamp;
-  engine_.logger().log_metrics(
-      {{"time/batch", static_cast<double>(now.batch)},
-       {"time/sample", static_cast<double>(now.sample)},
-       {"time/batch_in_epoch", static_cast<double>(now.batch_in_epoch)},
-       {"time/sample_in_epoch", static_cast<double>(now.sample_in_epoch)}});
+  const auto log = [&](const char* key, int64_t count) {
+    engine_.logger().log_metrics({{key, static_cast<double>(count)}}, LogLevel::batch);
+  };
+  log("time/batch", now.batch);
+  log("time/sample", now.sample);
+  log("time/batch_in_epoch", now.batch_in_epoch);
+  log("time/sample_in_epoch", now.sample_in_epoch);
+  if (!state_.train_data_spec.count_tokens) return;
+  log("time/token", now.token);
+  log("time/token_in_epoch", now.token_in_epoch);
 }
 
 void TrainingLoop::log_batch(const StepResult& result) {
-  unchecked_losses_.push_back({result.loss, state_.timestamp.batch});
-  engine_.logger().log_metrics(
-      {{"loss/train/total", unchecked_losses_.back().value},
-       {"trainer/device_train_microbatch_size", static_cast<double>(result.microbatch_size)}});
-  if (options_.compute_training_metrics) {
-    state_.train_metrics = read_late(result.metrics);
-    log_metric_values(engine_.logger(), "train", state_.train_metrics);
+  Logger& logger = engine_.logger();
+  for (const auto& [name, loss] : result.losses) {
+    const LateScalar value(loss);
+    if (name == "total") unchecked_losses_.push_back({value, state_.timestamp.batch});
+    logger.log_metrics({{"loss/train/" + name, value}}, LogLevel::batch);
   }
+  logger.log_metrics(
+      {{"trainer/device_train_microbatch_size", static_cast<double>(result.microbatch_size)}},
+      LogLevel::batch);
+  state_.train_metrics = {result.metrics.begin(), result.metrics.end()};
+  log_metric_values(logger, "train", state_.train_metrics, LogLevel::batch);
   check_losses(false);
+}
+
+void TrainingLoop::log_scaler() {
+  if (const auto& scaler = state_.loss_scaler) {
+    engine_.logger().log_metrics({{"trainer/loss_scale", scaler->current_scale()},
+                                  {"trainer/skipped_steps", scaler->skipped_steps()}},
+                                 LogLevel::epoch);
+  }
 }
 
 void TrainingLoop::check_losses(bool wait) {
@@ -134,16 +311,6 @@ void TrainingLoop::check_weights() const {
             "the parameter {} is not finite after batch {}; try a lower learning rate", name,
             state_.timestamp.batch - 1);
   }
-}
-
-void TrainingLoop::evaluate_if_due(Event event) {
-  if (!state_.eval_dataloader || !eval_interval_.is_due(event, state_)) return;
-  catch_up();
-  if (graphs_) graphs_->make_room();
-  engine_.run(Event::eval_before_all);
-  evaluate(engine_, metrics_, *state_.eval_dataloader, options_.eval_subset_num_batches, "eval");
-  engine_.run(Event::eval_after_all);
-  batch_clock_.lap();
 }
 
 }  // namespace stretto

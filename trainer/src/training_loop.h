@@ -2,21 +2,27 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 
-#include "engine.h"
-#include "interval.h"
-#include "metric_set.h"
+#include "auto_microbatching.h"
+#include "checkpoint/saver.h"
+#include "profiler/profiler.h"
+#include "run.h"
 #include "step_graphs.h"
 #include "support/stopwatch.h"
 #include "training_step.h"
 
 namespace stretto {
 
-/// One fit, from fit_start to the evaluation after fit_end.
+/// One fit, from fit_start to the checkpoint after its last evaluation.
+///
+/// It can be left in two places: at rest between two batches, and within an evaluation. The state
+/// and the Progress say enough to go on from either, and checkpoints are made nowhere else.
 class TrainingLoop {
  public:
-  TrainingLoop(Engine& engine, MetricSet& metrics, const TrainerOptions& options);
+  /// `saver` may be null.
+  TrainingLoop(Run& run, CheckpointSaver* saver);
 
   void run();
 
@@ -26,27 +32,46 @@ class TrainingLoop {
     int64_t batch;
   };
 
-  void train_epoch();
+  void start();
+  void train();
+  void rest();
+  void start_periods();
   bool fetch_batch();
   void train_batch();
+  StepResult attempt_step();
+  void end_periods();
+  void end(Event event);
+  void conclude();
+
+  void set_first_rates();
+  void schedule();
+  bool is_due(const Evaluator& evaluator, Event event) const;
+  void evaluate_those_due();
+  void pause_if_asked() const;
+  void save();
 
   void log_time();
   void log_batch(const StepResult& result);
+  void log_scaler();
   void check_losses(bool wait);
   void catch_up();
   void check_weights() const;
-  void evaluate_if_due(Event event);
 
+  Run& run_;
   Engine& engine_;
   State& state_;
-  MetricSet& metrics_;
+  Progress& progress_;
   const TrainerOptions& options_;
+  CheckpointSaver* saver_;
   TrainingStep step_;
   std::optional<StepGraphs> graphs_;
-  Interval eval_interval_;
+  std::optional<AutoMicrobatching> auto_microbatching_;
+  std::unique_ptr<Profiler> profiler_;
+
+  Timestamp last_end_;  // At the last batch_end, epoch_end or iteration_end.
   Stopwatch batch_clock_;
   int64_t fetched_samples_ = 0;
-
+  int64_t fetched_tokens_ = 0;
   std::deque<UncheckedLoss> unchecked_losses_;
 };
 

@@ -11,16 +11,17 @@ namespace stretto {
 
 /// What a step leaves on the device.
 struct StepResult {
-  Tensor loss{};
+  std::map<std::string, Tensor> losses{};   ///< "total", and any parts.
   std::map<std::string, Tensor> metrics{};  ///< With `compute_training_metrics`.
   int64_t microbatch_size = 0;
+  bool has_updated_weights = false;
 };
 
 /// The work on the state's batch. It reads nothing from the device, so that it can be captured.
 class TrainingStep {
  public:
-  TrainingStep(Engine& engine, MetricSet& metrics, const TrainerOptions& options)
-      : engine_(engine), state_(engine.state()), metrics_(metrics), options_(options) {}
+  TrainingStep(Engine& engine, const TrainerOptions& options)
+      : engine_(engine), state_(engine.state()), metrics_(options.metrics), options_(options) {}
 
   /// From before_train_batch to after_train_batch.
   StepResult compute_gradients();
@@ -30,11 +31,14 @@ class TrainingStep {
   std::string obstacle_to_capture() const;
 
  private:
-  Tensor train_microbatch(const Batch& microbatch, double share);
+  double weight_of(const Batch& batch) const;
+  void train_microbatch(const Batch& microbatch, double share, StepResult& result);
+  std::map<std::string, Tensor> compute_loss();
+  void finish_gradients();
 
   Engine& engine_;
   State& state_;
-  MetricSet& metrics_;
+  Metrics metrics_;
   const TrainerOptions& options_;
 };
 

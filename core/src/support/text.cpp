@@ -92,12 +92,8 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& ca
 }
 
 std::string in_quotes(std::string_view text) {
-  std::string result = "'";
-  for (const char letter : text.substr(0, longest_quotation)) {
-    const auto code = static_cast<unsigned char>(letter);
-    result += code < 0x20 || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
-  }
-  return result + (text.size() > longest_quotation ? "...'" : "'");
+  return fmt::format("'{}{}'", on_one_line(text.substr(0, longest_quotation)),
+                     text.size() > longest_quotation ? "..." : "");
 }
 
 std::string on_one_line(std::string_view text) {
@@ -134,6 +130,33 @@ std::string first_few(std::vector<std::string> items, std::string_view separator
 std::string environment(const char* name, const std::string& otherwise) {
   const char* value = std::getenv(name);
   return value == nullptr || trimmed(value).empty() ? otherwise : std::string(trimmed(value));
+}
+
+std::string percent_encoded(std::string_view text, std::string_view also) {
+  std::string encoded;
+  for (const char letter : text) {
+    const auto code = static_cast<unsigned char>(letter);
+    if (code >= ' ' && code < 0x7F && letter != '%' &&
+        also.find(letter) == std::string_view::npos) {
+      encoded += letter;
+    } else {
+      encoded += fmt::format("%{:02X}", code);
+    }
+  }
+  return encoded;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    unsigned char code = 0;
+    const char* digits = text.data() + i + 1;
+    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
+                           std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2;
+    decoded += is_escape ? static_cast<char>(code) : text[i];
+    if (is_escape) i += 2;
+  }
+  return decoded;
 }
 
 }  // namespace stretto

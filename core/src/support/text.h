@@ -26,6 +26,9 @@ std::string on_one_line(std::string_view text);
 std::string shell_word(std::string_view text);
 /// `text` as the name of one file, which cannot lead into another directory.
 std::string as_file_name(std::string_view text);
+/// Writes '%', the letters in `also` and every byte that is not printable ASCII as %XX.
+std::string percent_encoded(std::string_view text, std::string_view also = "");
+std::string percent_decoded(std::string_view text);
 /// The first few of `items`, and how many more there are.
 std::string first_few(std::vector<std::string> items, std::string_view separator = ", ");
 

@@ -27,7 +27,12 @@ struct Listing {
               {{{"trainer", "The plain values at the top of a recipe"}, settings.describe()},
                {{"dataloader", "The mapping of that name"}, settings.describe_dataloader()},
                {{"parameter_groups", "Each item also takes optimizers and schedulers"},
-                group.describe()}}},
+                group.describe()},
+               {{"evaluators", "Each item also takes eval_dataset, metrics and data_spec"},
+                evaluator.describe()},
+               {{"loss_scaler", "For amp_fp16"}, settings.trainer.loss_scaler.describe()},
+               {{"profiler", "The mapping of that name, which also takes trace_handlers"},
+                profiler.describe()}}},
              {"models", registry.models.components()},
              {"datasets", datasets},
              {"optimizers", registry.optimizers.components()},
@@ -35,6 +40,9 @@ struct Listing {
              {"algorithms", registry.algorithms.components()},
              {"callbacks", registry.callbacks.components()},
              {"loggers", registry.loggers.components()},
+             {"metrics", registry.metrics.components()},
+             {"data_specs", registry.data_specs.components()},
+             {"trace_handlers", registry.trace_handlers.components()},
              {"recipes", {}}};
     for (const auto& [name, text] : bundled_texts()) {
       kinds.back().components.push_back(
@@ -44,6 +52,8 @@ struct Listing {
 
   Settings settings;
   GroupSettings group;
+  EvaluatorSettings evaluator;
+  ProfilerOptions profiler;
   std::vector<Kind> kinds;
 };
 

@@ -1,108 +1,99 @@
-#include <fmt/chrono.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cstdlib>
-#include <ctime>
-
 #include "commands/commands.h"
 #include "commands/json_line.h"
-#include "stretto/nn/weights.h"
+#include "commands/run_directory.h"
+#include "commands/signals.h"
+#include "stretto/autograd/shaping.h"
 #include "stretto/recipes/report.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
-#include "support/files.h"
+#include "support/text.h"
 
 namespace stretto::recipes::commands {
-namespace fs = std::filesystem;
 namespace {
 
-constexpr size_t longest_file_name = 200;
-
-bool is_unused(const fs::path& directory) {
-  std::error_code ignored;
-  return !fs::exists(directory, ignored) ||
-         (fs::is_directory(directory, ignored) && fs::is_empty(directory, ignored));
+Json nested_lists(const Tensor& table) {
+  if (table.dim() == 0)
+    return is_floating(table.dtype()) ? Json(table.item()) : Json(table.item<int64_t>());
+  Json rows = Json::array();
+  for (int64_t row = 0; row < table.size(0); ++row)
+    rows.push_back(nested_lists(select(table, 0, row)));
+  return rows;
 }
 
-/// A run's name is only text, so it must not lead out of "runs".
-fs::path directory_for(std::string name) {
-  std::ranges::replace_if(
-      name, [](unsigned char letter) { return letter == '/' || letter < ' '; }, '_');
-  if (name.starts_with('.')) name[0] = '_';
-  return fs::path("runs") / name.substr(0, longest_file_name);
-}
-
-std::string new_run_name(const std::string& source) {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
-  const std::string name =
-      fmt::format("{}-{:%Y%m%d-%H%M%S}", fs::path(source).stem().string(), local);
-  return is_unused(directory_for(name)) ? name : fmt::format("{}-{}", name, getpid());
-}
-
-fs::path choose_run_directory(const std::string& given, const std::string& run_name) {
-  const char* from_environment = std::getenv("STRETTO_RUN_DIRECTORY");
-  const std::string named = given.empty() && from_environment != nullptr ? from_environment : given;
-  fs::path directory = named.empty() ? directory_for(run_name) : expand_home(named);
-  require<UsageError>(is_unused(directory),
-                      "the run directory {} exists and is not empty; name another with --run-dir{}",
-                      directory.string(), named.empty() ? " or run_name" : "");
-  return directory;
-}
-
-/// A run that fails in its first batch has nothing to keep, and should not block the next attempt.
-void clear_if_nothing_logged(const fs::path& directory) {
-  std::error_code ignored;
-  if (fs::file_size(directory / "metrics.jsonl", ignored) != 0) return;
-  for (const fs::path& path : {directory / "metrics.jsonl", directory / "config.yaml"}) {
-    fs::remove(path, ignored);
-  }
-}
-
-void add_metrics(const State& state, Json& result) {
+std::string with_results(Json result, const State& state) {
   for (const auto& [label, values] : state.eval_metrics) {
-    for (const auto& [name, value] : values) {
+    for (const auto& [name, value] : values)
       result[fmt::format("metrics/{}/{}", label, name)] = value;
-    }
   }
+  for (const auto& [label, tables] : state.eval_tables) {
+    for (const auto& [name, table] : tables)
+      result[fmt::format("metrics/{}/{}", label, name)] = nested_lists(table);
+  }
+  return json_line(result);
+}
+
+/// A recipe that says nothing of checkpoints still gets enough of them to survive a kill.
+void save_by_default(TrainerOptions& options) {
+  if (!options.save_folder.empty()) return;
+  options.save_folder.assign("checkpoints");
+  if (options.save_interval == TrainerOptions().save_interval &&
+      options.save_num_checkpoints_to_keep == -1)
+    options.save_num_checkpoints_to_keep = 2;
 }
 
 }  // namespace
 
 std::string train(const std::string& source, const RecipeOptions& options,
                   const std::string& run_directory) {
-  const Recipe recipe = Recipe::load(source, options);
+  Recipe recipe = Recipe::load(source, options);
+  const bool autoresume = recipe.get("autoresume") == "true";
+  std::string run_name = recipe.get("run_name");
+  if (run_name.empty() && !autoresume) run_name = RunDirectory::new_run_name(source);
+  const RunDirectory directory(run_directory, run_name, autoresume);
+  if (const std::optional<int64_t> seed = directory.recorded_seed()) recipe.set_default_seed(*seed);
+
   TrainerOptions trainer_options = recipe.for_training();
-  if (trainer_options.run_name.empty()) trainer_options.run_name = new_run_name(source);
-  const fs::path directory = choose_run_directory(run_directory, trainer_options.run_name);
-  trainer_options.loggers.push_back(jsonl_logger(directory / "metrics.jsonl"));
+  trainer_options.run_name = run_name;
+  trainer_options.run_directory = directory.path();
+  trainer_options.loggers.insert(trainer_options.loggers.begin(),
+                                 jsonl_logger(RunDirectory::log_name));
+  trainer_options.should_pause = [] { return SignalWatch::received() != 0; };
+  save_by_default(trainer_options);
+  const std::string save_folder = trainer_options.save_folder;
+
+  // No file is written until the whole recipe has proved sound.
+  std::optional<SignalWatch> signals;
   Trainer trainer(std::move(trainer_options));
   const State& state = trainer.state();
-
-  // Nothing is written until the whole recipe has proved sound. Of two runs that chose the same
-  // directory at once, only one can create this file.
-  make_directories(directory);
-  File config(directory / "config.yaml", "wbx");
-  config.write(recipe.to_yaml());
-  config.sync();
-  inform("training in {} with {} on {}", directory.string(), to_string(state.precision),
+  signals.emplace();
+  Json result{{"run_directory", directory.path().string()}};
+  if (!directory.prepare(state, save_folder, recipe.to_yaml())) {
+    inform("the run in {} is finished, and has no checkpoint to train on from",
+           directory.path().string());
+    return json_line(result);
+  }
+  inform("training in {} with {} on {}", directory.path().string(), to_string(state.precision),
          describe(state.device));
   try {
     trainer.fit();
   } catch (...) {
-    clear_if_nothing_logged(directory);
+    directory.clear_if_nothing_logged();
     throw;
   }
-  nn::save_weights(*state.model, directory / "weights.safetensors");
-  write_report({directory}, directory / "report.html");
+  if (state.status == FitStatus::paused) {
+    inform(
+        "stopped after {} batches, with a checkpoint in {}; to go on, add: --run-dir {} "
+        "autoresume=true",
+        state.timestamp.batch, state.output_path(save_folder).string(),
+        shell_word(directory.path().string()));
+    throw Interrupted(SignalWatch::received());
+  }
+  trainer.save_weights(RunDirectory::weights_name);
+  write_report({directory.path()}, directory.path() / "report.html");
 
-  Json result{{"run_directory", directory.string()},
-              {"time/batch", state.timestamp.batch},
-              {"time/total", state.timestamp.total_wct + state.eval_seconds}};
-  add_metrics(state, result);
-  return json_line(result);
+  result["time/batch"] = state.timestamp.batch;
+  result["time/total"] = state.timestamp.total_wct + state.eval_seconds;
+  return with_results(result, state);
 }
 
 std::string eval(const std::string& source, const RecipeOptions& options,
@@ -111,11 +102,13 @@ std::string eval(const std::string& source, const RecipeOptions& options,
   TrainerOptions trainer_options = Recipe::load(source, options).for_evaluation();
   trainer_options.load_path = weights;
   trainer_options.load_weights_only = true;
+  trainer_options.load_ignore_keys.clear();  // They were for the file that training started from.
+  int64_t samples = 0;
+  trainer_options.callbacks.push_back(on_event(
+      Event::eval_end, [&](State& state, Logger&) { samples += state.eval_timestamp.sample; }));
   Trainer trainer(std::move(trainer_options));
   trainer.eval();
-  Json result{{"samples", trainer.state().eval_timestamp.sample}};
-  add_metrics(trainer.state(), result);
-  return json_line(result);
+  return with_results({{"samples", samples}}, trainer.state());
 }
 
 }  // namespace stretto::recipes::commands

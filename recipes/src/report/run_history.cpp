@@ -33,6 +33,10 @@ void read_config(const fs::path& path, RunHistory& run) {
   run.algorithms = names.empty() ? "none" : join(names);
 }
 
+bool is_table_cell(const std::string& key) {
+  return key[key.find_last_not_of("0123456789")] == '/';
+}
+
 /// Returns false if the row does not say when it was logged.
 bool add_row(const json& row, RunHistory& run) {
   const auto has = [&](const char* key) { return row.contains(key) && row[key].is_number(); };
@@ -44,7 +48,8 @@ bool add_row(const json& row, RunHistory& run) {
   run.seconds = std::max(run.seconds, seconds);
   for (const auto& [key, value] : row.items()) {
     const bool is_shown =
-        key == loss_key || (key.starts_with("metrics/") && !key.starts_with("metrics/train/"));
+        key == loss_key ||
+        (key.starts_with("metrics/") && !key.starts_with("metrics/train/") && !is_table_cell(key));
     if (is_shown && value.is_number()) {
       run.series[key].push_back({epochs, seconds, value.get<double>()});
     }

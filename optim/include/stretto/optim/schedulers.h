@@ -79,6 +79,7 @@ Scheduler exponential(const ExponentialOptions& options);
 struct CosineAnnealingOptions {
   Time t_max = "1dur";
   double alpha_f = 0;
+  Time t_start = "0ba";
 
   std::vector<Option> describe();
 };

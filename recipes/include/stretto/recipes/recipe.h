@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "stretto/recipes/registry.h"
@@ -12,12 +14,16 @@ namespace stretto::recipes {
 
 struct RecipeOptions {
   std::vector<std::string> overrides{};            ///< Each "dotted.key=YAML value".
-  std::optional<std::filesystem::path> datadir{};  ///< For both datasets.
+  std::optional<std::filesystem::path> datadir{};  ///< For all datasets.
   Registry registry = builtin_registry();
 };
 
 /// A run, as YAML describes it. Loading checks all of it, and throws a UsageError with the file and
-/// the line of the first fault.
+/// the line of the first fault. So does each edit, and one that is refused changes nothing.
+///
+///     Recipe recipe = Recipe::load("classify_mnist_cpu");
+///     recipe.set("max_duration", "1ep").set("optimizers.sgd.lr", 0.05).add_algorithm("blurpool");
+///     Trainer trainer = recipe.trainer();
 class Recipe {
  public:
   /// `source` is the path of a file of at most 1 MiB, or the name of a bundled recipe.
@@ -26,13 +32,34 @@ class Recipe {
   static Recipe parse(const std::string& yaml, const std::string& origin = "recipe",
                       const RecipeOptions& options = {});
 
+  // A key is a dotted path, as on the command line.
+
+  Recipe& set(const std::string& key, const std::string& text);
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Recipe& set(const std::string& key, Number value) {
+    std::conditional_t<std::is_same_v<Number, bool>, bool,
+                       std::conditional_t<std::is_integral_v<Number>, int64_t, double>>
+        field = value;
+    return set(key, Option(key, field, "").get().front());
+  }
+  /// For lists, whole components and "null".
+  Recipe& set_yaml(const std::string& key, const std::string& yaml);
+  /// If the recipe has one of that name, this replaces its options.
+  Recipe& add_algorithm(const std::string& name, const std::string& yaml_options = "{}");
+  /// For a recipe that gives no seed, in place of the one that was drawn.
+  Recipe& set_default_seed(int64_t seed);
+  /// From the resolved recipe: a plain value's text, empty if it is unset; or else YAML.
+  std::string get(const std::string& key) const;
+
   /// With every default filled in, the seed among them, so that it repeats the run.
   std::string to_yaml() const;
 
   /// Seeds the calling thread, makes the components and opens the datasets.
   TrainerOptions for_training() const;
-  /// The same, without the training data and the optimizer.
+  /// The same, without the training data, the optimizer, saving and the loggers that keep a record.
   TrainerOptions for_evaluation() const;
+  Trainer trainer() const { return Trainer(for_training()); }
 
   struct Settings;
 

@@ -83,6 +83,9 @@ struct Registry {
   Catalog<AlgorithmPtr> algorithms;
   Catalog<CallbackPtr> callbacks;
   Catalog<LoggerDestinationPtr> loggers;
+  Catalog<MetricPtr> metrics;
+  Catalog<DataSpec> data_specs;
+  Catalog<TraceHandlerPtr> trace_handlers;
 };
 
 /// Stretto's own components, to which a program may add.

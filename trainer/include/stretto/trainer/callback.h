@@ -4,29 +4,53 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
+#include "stretto/core/options.h"
 #include "stretto/trainer/event.h"
 #include "stretto/trainer/state.h"
+#include "stretto/trainer/state_archive.h"
 
 // Within one event, algorithms run first, then callbacks, then loggers. At `init` it is the
 // reverse.
 namespace stretto {
+
+/// How often a value comes. A logger takes those of its own level and the ones before it.
+enum class LogLevel : uint8_t { fit, epoch, batch };
+
+std::vector<std::string> enum_names(LogLevel);
 
 /// Passes values on to every logger of the run.
 class Logger {
  public:
   virtual ~Logger() = default;
 
-  /// Numbers, or tensors with one element. A tensor is read when its device gets to it.
-  virtual void log_metrics(const std::map<std::string, LateScalar>& metrics) = 0;
+  /// Numbers, or tensors with one element. A tensor is read when its device gets to it. The level
+  /// is by default that of the present event.
+  void log_metrics(const std::map<std::string, LateScalar>& metrics,
+                   std::optional<LogLevel> level = std::nullopt) {
+    add_metrics(metrics, level);
+  }
   virtual void log_hyperparameters(const std::map<std::string, std::string>& values) = 0;
+
+ private:
+  virtual void add_metrics(const std::map<std::string, LateScalar>& metrics,
+                           std::optional<LogLevel> level) = 0;
 };
 
 /// What callbacks and algorithms declare about themselves.
 class Participant {
  public:
   virtual ~Participant() = default;
+
+  /// In checkpoints, profiles and messages. By default its class, without namespaces.
+  virtual std::string name() const;
+  /// Its options, which are logged, and compared with a checkpoint's. Leave out secrets.
+  virtual std::vector<Option> describe() { return {}; }
+  /// Saves or loads whatever it would need to go on as if the run had not been interrupted.
+  virtual void persist(const StateArchive& /*archive*/) {}
 
   /// It is not called at the other events. The answer must not change.
   virtual bool uses(Event /*event*/) const { return true; }
@@ -70,8 +94,29 @@ class Algorithm : public Participant {
   virtual Position position() const { return Position::as_listed; }
   /// Whether it mixes the losses of several targets. Two such algorithms draw a warning.
   virtual bool interpolates_loss() const { return false; }
+  /// Whether the weights depend on what it does to the model at `init`. Saved weights then record
+  /// its name and options, and a trainer that loads them without it adds it; see
+  /// `register_surgery`.
+  virtual bool is_required_on_load() const { return false; }
 };
 
 using AlgorithmPtr = std::shared_ptr<Algorithm>;
+
+/// Sets the options that it is given from saved ones.
+using OptionReader = std::function<void(const std::vector<Option>&)>;
+
+/// Tells every trainer how to make the algorithm called `name` when weights require it.
+/// <stretto/stretto.h> does this for Stretto's own.
+void register_surgery(const std::string& name,
+                      std::function<AlgorithmPtr(const OptionReader&)> make);
+
+template <class Options>
+void register_surgery(const std::string& name, AlgorithmPtr (*make)(const Options&)) {
+  register_surgery(name, [make](const OptionReader& read) {
+    Options options;
+    read(options.describe());
+    return make(options);
+  });
+}
 
 }  // namespace stretto

@@ -29,6 +29,8 @@ enum class Event : uint8_t {
   batch_checkpoint,
   epoch_end,
   epoch_checkpoint,
+  iteration_end,  // This and the next need an `iteration_length`.
+  iteration_checkpoint,
   fit_end,
 
   eval_before_all,        // Around evaluation during a fit,
@@ -41,6 +43,13 @@ enum class Event : uint8_t {
   eval_end,
   eval_standalone_end,
   eval_after_all,
+
+  predict_start,
+  predict_batch_start,
+  predict_before_forward,
+  predict_after_forward,
+  predict_batch_end,
+  predict_end,
 };
 
 std::string to_string(Event event);
@@ -48,6 +57,12 @@ std::string to_string(Event event);
 /// Whether `event` comes between the start of a step and the optimizer's update.
 constexpr bool is_within_step(Event event) {
   return event >= Event::before_train_batch && event <= Event::after_train_batch;
+}
+
+/// Whether `event` is the first of a call to `fit`, `eval` or `predict`.
+constexpr bool starts_work(Event event) {
+  return event == Event::fit_start || event == Event::eval_standalone_start ||
+         event == Event::predict_start;
 }
 
 }  // namespace stretto

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "stretto/core/batch.h"
+#include "stretto/core/options.h"
 
 namespace stretto {
 
-/// A number that accumulates over batches, on their device.
+/// Something that accumulates over batches, on their device.
 class Metric {
  public:
   virtual ~Metric() = default;
@@ -15,7 +19,7 @@ class Metric {
   virtual std::string name() const = 0;
   virtual void reset() = 0;
   virtual void update(const Tensor& outputs, const Batch& batch) = 0;
-  /// A tensor with one element.
+  /// A tensor with one element; or a table of any shape, which only evaluations compute.
   virtual Tensor compute() const = 0;
   /// Whether those three may run in a Graph, as they would for `compute_training_metrics`. A replay
   /// does not call them, so read its results from the state.
@@ -24,13 +28,33 @@ class Metric {
 
 using MetricPtr = std::shared_ptr<Metric>;
 
-// Both take logits [N, K, ...] with labels or dense targets, and skip the label -100.
+/// Which way a metric improves. `automatic` is `less` if its name has "loss", "error", "entropy" or
+/// "perplexity" in it.
+enum class Comparison : uint8_t { automatic, less, greater };
+
+std::vector<std::string> enum_names(Comparison);
+
 namespace metrics {
 
-/// "Accuracy": the share of samples whose largest logit is the target's.
-MetricPtr accuracy();
+/// The mean of all the elements that `measure` gives, usually one for each sample.
+MetricPtr mean_of(std::string name,
+                  std::function<Tensor(const Tensor& outputs, const Batch&)> measure);
+
+// These take logits [N, K, ...] with labels or dense targets, and skip the label -100.
+
+struct AccuracyOptions {
+  int64_t top_k = 1;
+
+  std::vector<Option> describe();
+};
+
+/// "Accuracy": the share of samples whose largest logit is the target's. "Top5Accuracy" and the
+/// like look among the `top_k` largest.
+MetricPtr accuracy(const AccuracyOptions& options = {});
 /// "CrossEntropy": its mean over the samples.
 MetricPtr cross_entropy();
+/// "ConfusionMatrix": int64 [K, K], with a row for each target and a column for each prediction.
+MetricPtr confusion_matrix();
 
 }  // namespace metrics
 }  // namespace stretto

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "stretto/core/batch.h"
 #include "stretto/core/time.h"
@@ -13,31 +16,73 @@
 #include "stretto/optim/loss_scaler.h"
 #include "stretto/optim/optimizer.h"
 #include "stretto/runtime/transfer.h"
+#include "stretto/trainer/data_spec.h"
+#include "stretto/trainer/event.h"
+#include "stretto/trainer/metrics.h"
 #include "stretto/trainer/precision.h"
 
 namespace stretto {
 
+struct State;
+
 using MetricValues = std::map<std::string, double>;
+
+/// Takes the place of an interval. It is asked at batch_end, epoch_end, iteration_end and fit_end.
+using When = std::function<bool(const State&, Event)>;
+
+/// Data to evaluate on, under a label. What it leaves open is the trainer's.
+struct Evaluator {
+  std::string label = "eval";
+  data::LoaderPtr dataloader{};
+  std::vector<MetricPtr> metrics{};
+  DataSpec data_spec{};
+  std::optional<Time> eval_interval{};
+  When when{};
+  std::optional<int64_t> subset_num_batches{};
+  std::optional<CountOrAuto> device_eval_microbatch_size{};
+
+  std::vector<Option> describe();
+};
+
+/// Of the last fit.
+enum class FitStatus : uint8_t { not_started, running, paused, finished, failed };
 
 /// Everything about a run. Algorithms and callbacks may change it, and the trainer uses what it
 /// then finds: a new `batch` goes to the model, and a new `loss` is back-propagated.
 struct State {
   std::string run_name{};
+  std::string run_id{};  ///< 32 hexadecimal digits, which a resumed run keeps.
+  std::filesystem::path run_directory{};
+  std::string resumed_from{};  ///< The checkpoint, if more than weights were loaded,
+  std::vector<std::string> changed_settings{};  ///< and how this run differs from the one in it.
+  FitStatus status{};
+
   Device device{};
   Precision precision{};  ///< Resolved.
   nn::ModelPtr model{};
   optim::OptimizerPtr optimizer{};
   std::shared_ptr<optim::LossScaler> loss_scaler{};  ///< With amp_fp16.
   optim::Scheduler scheduler{};
+  double scale_schedule_ratio = 1;
   data::LoaderPtr train_dataloader{};
-  data::LoaderPtr eval_dataloader{};
+  DataSpec train_data_spec{};
+  std::vector<Evaluator> evaluators{};
+  /// The most samples in a microbatch, if there is a limit. With "auto" it falls as memory runs
+  /// out.
+  std::optional<int64_t> device_train_microbatch_size{};
+  bool compute_training_metrics = false;
 
   std::optional<Time> max_duration{};
+  std::optional<Time> iteration_length{};
   int64_t batches_per_epoch = 0;  ///< After `train_subset_num_batches`.
-  int64_t eval_batches = 0;       ///< In the present, or the last, evaluation.
   Timestamp timestamp{};          ///< Its clocks leave out evaluation.
-  Timestamp eval_timestamp{};     ///< Starts again with each evaluation.
   double eval_seconds = 0;        ///< Spent in all evaluations.
+
+  // Of the present, or the last, evaluation or prediction.
+  std::string eval_label{};
+  int64_t eval_batches = 0;
+  Timestamp eval_timestamp{};
+  Timestamp predict_timestamp{};
 
   Batch batch{};  ///< From before_forward to after_backward, the microbatch.
   Tensor outputs{};
@@ -45,17 +90,26 @@ struct State {
 
   std::map<std::string, LateScalar> train_metrics{};   ///< Of the last batch.
   std::map<std::string, MetricValues> eval_metrics{};  ///< Of the last evaluation with each label.
+  std::map<std::string, StateDict>
+      eval_tables{};  ///< Its metrics that are not numbers, on the host.
 
   /// These throw an Error that lists what there is, if `name` is not.
   double train_metric(const std::string& name) const;
   double eval_metric(const std::string& name, const std::string& label = "eval") const;
+  Tensor eval_table(const std::string& name, const std::string& label = "eval") const;
 
   /// From 0 to 1, by the counter that `max_duration` is in: with epochs, it moves only as they end.
   double elapsed_duration() const;
+  /// The same, but moving with every batch.
+  double progress() const;
   bool is_finished() const;
   /// Ends the fit after the present batch, by lowering `max_duration`.
   void stop_training();
   optim::ScheduleClock schedule_clock() const;
+
+  /// Fills in {run_name}, {rank} and the timestamp's fields, as in "ep{epoch}-ba{batch:06}", and
+  /// puts a relative path inside the run directory. Any other name in braces is a UsageError.
+  std::filesystem::path output_path(const std::string& pattern) const;
 };
 
 }  // namespace stretto

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,14 +13,22 @@
 #include "stretto/trainer/callback.h"
 #include "stretto/trainer/loggers.h"
 #include "stretto/trainer/metrics.h"
+#include "stretto/trainer/profiler.h"
 #include "stretto/trainer/state.h"
 
 namespace stretto {
 
+enum class Compression : uint8_t { none, gzip, bzip2, lzma, zstd };
+
+std::vector<std::string> enum_names(Compression);
+
 struct TrainerOptions {
   nn::ModelPtr model{};
   data::LoaderPtr train_dataloader{};
-  data::LoaderPtr eval_dataloader{};
+  DataSpec train_data_spec{};
+  data::LoaderPtr eval_dataloader{};  ///< Short for an evaluator with the label "eval",
+  DataSpec eval_data_spec{};          ///< and with this.
+  std::vector<Evaluator> evaluators{};
   std::optional<Time> max_duration{};
   optim::OptimizerPtr optimizer{};  ///< By default DecoupledSGDW, with a rate of 0.1.
   optim::Scheduler scheduler{};
@@ -29,23 +40,62 @@ struct TrainerOptions {
   std::vector<MetricPtr> metrics{};
   std::optional<Device> device{};          ///< By default the best one.
   optim::LossScalerOptions loss_scaler{};  ///< For amp_fp16.
+  std::optional<ProfilerOptions> profiler{};
+  /// Relative output paths lie inside it, and no other trainer can use it meanwhile. By default
+  /// they start at the working directory.
+  std::filesystem::path run_directory{};
+  /// Logged with the trainer's own settings, and like them compared with a checkpoint's.
+  std::map<std::string, std::string> hyperparameters{};
+  /// Asked between batches, of evaluation too. If it says so, the fit saves a checkpoint, given a
+  /// `save_folder`, and returns with the status `paused`. The next fit goes on from there.
+  std::function<bool()> should_pause{};
+  When save_when{};  ///< In place of `save_interval`.
 
   // `describe` explains these.
   std::string run_name{};
   std::optional<int64_t> seed{};
-  int64_t grad_accum = 1;
-  Time eval_interval = "1ep";
+  std::optional<Time> iteration_length{};
+  double scale_schedule_ratio = 1;
+  bool step_schedulers_every_batch = true;
+  std::optional<CountOrAuto> device_train_microbatch_size{};
+  CountOrAuto grad_accum = 1;
+  bool accumulate_train_batch_on_tokens = false;
+  std::optional<double> grad_clip_norm{};
   int64_t train_subset_num_batches = -1;
-  int64_t eval_subset_num_batches = -1;
   bool compute_training_metrics = false;
-  std::string load_path{};
-  bool load_weights_only = false;
-  bool load_strict = true;
+
+  Time eval_interval = "1ep";
+  std::optional<int64_t> validate_every_n_epochs{};
+  std::optional<int64_t> validate_every_n_batches{};
+  int64_t eval_subset_num_batches = -1;
+  std::optional<CountOrAuto> device_eval_microbatch_size{};
+
   std::optional<Precision> precision{};
   bool capture_graphs = false;
   bool deterministic_mode = false;
   bool autotune = false;
   int64_t workspace_mib = 1024;
+
+  std::string save_folder{};
+  Time save_interval = "1ep";
+  std::string save_filename = "ep{epoch}-ba{batch}-rank{rank}.safetensors";
+  std::string save_latest_filename = "latest-rank{rank}.safetensors";
+  Compression save_compression = Compression::none;
+  bool save_overwrite = false;
+  bool save_weights_only = false;
+  std::vector<std::string> save_ignore_keys{};
+  int64_t save_num_checkpoints_to_keep = -1;
+  std::string save_best_metric{};
+  Comparison save_best_comp = Comparison::automatic;
+
+  std::string load_path{};
+  bool load_weights_only = false;
+  bool load_strict = true;
+  std::vector<std::string> load_ignore_keys{};
+  std::vector<std::string> load_exclude_algorithms{};
+  int64_t load_chunk_size = 1 << 20;
+  bool load_progress_bar = false;
+  bool autoresume = false;
 
   std::vector<Option> describe();
 };
@@ -59,12 +109,21 @@ struct FitOptions {
 };
 
 struct EvalOptions {
-  data::LoaderPtr dataloader{};  ///< By default the trainer's.
+  data::LoaderPtr dataloader{};  ///< By default, each of the trainer's evaluators.
   std::optional<int64_t> subset_num_batches{};
-  std::string label = "eval";
+  std::string label{};  ///< Picks one of those evaluators, or else labels the results.
+  std::vector<MetricPtr> metrics{};
+  DataSpec data_spec{};  ///< For `dataloader`.
 };
 
-/// Runs the training loop. Construction applies the algorithms' surgery and loads any weights.
+struct PredictOptions {
+  data::LoaderPtr dataloader{};  ///< By default the first evaluator's.
+  int64_t subset_num_batches = -1;
+  bool return_outputs = true;  ///< If not, a callback takes them at predict_after_forward.
+  DataSpec data_spec{};        ///< For `dataloader`.
+};
+
+/// Runs the training loop. Construction applies the algorithms' surgery and loads any checkpoint.
 ///
 /// It also takes a random generator of its own, from `seed` or else from the calling thread's, so
 /// neither other trainers nor the thread that calls `fit` change its results.
@@ -76,10 +135,19 @@ class Trainer {
   /// Closes the callbacks and loggers.
   ~Trainer();
 
-  /// Trains until `max_duration`, evaluating at each interval and at the end. A loss that is not
-  /// finite is an error.
+  /// Trains until `max_duration`, evaluating and saving at each interval and at the end. A loss
+  /// that is not finite is an error. With `autoresume`, a fit that the checkpoint has already
+  /// finished returns at once.
   void fit(const FitOptions& options = {});
+  /// Returns the first evaluator's results. Those of all are in the state.
   MetricValues eval(const EvalOptions& options = {});
+  /// The model's outputs for each batch, on the host.
+  std::vector<Tensor> predict(const PredictOptions& options = {});
+
+  // For use between fits. A name that ends in .gz, .bz2, .xz or .zst compresses the file.
+  void save_checkpoint(const std::filesystem::path& path);
+  /// As nn::save_weights does, but with checksums and a record of the surgery that they need.
+  void save_weights(const std::filesystem::path& path);
 
   State& state();
   const State& state() const;

@@ -3,6 +3,7 @@
 #include "stretto/trainer/loggers.h"
 #include "support/check.h"
 #include "support/text.h"
+#include "timestamp_fields.h"
 
 namespace stretto {
 
@@ -15,25 +16,10 @@ std::map<std::string, std::vector<double>> InMemoryLogger::get_timeseries(
   std::map<std::string, std::vector<double>> series;
   for (const LogRecord& record : records_) {
     if (!record.values.contains(key)) continue;
-    const Timestamp& at = record.timestamp;
-    const auto add = [&](const std::string& name, auto value) {
-      if (name != key) series[name].push_back(static_cast<double>(value));
-    };
     series[key].push_back(record.values.at(key));
-    add("iteration", at.iteration);
-    add("epoch", at.epoch);
-    add("batch", at.batch);
-    add("sample", at.sample);
-    add("token", at.token);
-    add("epoch_in_iteration", at.epoch_in_iteration);
-    add("token_in_iteration", at.token_in_iteration);
-    add("batch_in_epoch", at.batch_in_epoch);
-    add("sample_in_epoch", at.sample_in_epoch);
-    add("token_in_epoch", at.token_in_epoch);
-    add("total_wct", at.total_wct);
-    add("iteration_wct", at.iteration_wct);
-    add("epoch_wct", at.epoch_wct);
-    add("batch_wct", at.batch_wct);
+    for_each_field(record.timestamp, [&](const char* name, auto value) {
+      if (name != key) series[name].push_back(static_cast<double>(value));
+    });
   }
   if (!series.empty()) return series;
 

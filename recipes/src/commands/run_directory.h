@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "stretto/trainer/state.h"
+
+namespace stretto::recipes::commands {
+
+/// The files that the train command keeps for a run.
+class RunDirectory {
+ public:
+  static constexpr const char* log_name = "metrics.jsonl";
+  static constexpr const char* weights_name = "weights.safetensors";
+
+  /// From the recipe's name and the time.
+  static std::string new_run_name(const std::string& source);
+
+  /// `given`, else STRETTO_RUN_DIRECTORY, else runs/<run_name>. Only `autoresume` may reuse one.
+  RunDirectory(const std::string& given, const std::string& run_name, bool autoresume);
+
+  const std::filesystem::path& path() const { return path_; }
+  /// That of the run which is here already, if any.
+  std::optional<int64_t> recorded_seed() const;
+
+  /// Once a trainer holds the directory: makes it ready for that trainer's fit. Returns false if it
+  /// has a finished run, but no checkpoint to go on from.
+  bool prepare(const State& state, const std::string& save_folder, const std::string& config) const;
+  /// A run that fails in its first batch has nothing to keep, and should not block the next
+  /// attempt.
+  void clear_if_nothing_logged() const;
+
+ private:
+  bool has(const char* name) const;
+
+  std::filesystem::path path_;
+  bool was_unused_;
+};
+
+}  // namespace stretto::recipes::commands

@@ -1,0 +1,176 @@
+#include "fuzz/targets.h"
+
+#include <stdexcept>
+
+#include "checkpoint/file.h"
+#include "stretto/stretto.h"
+#include "support/files.h"
+#include "support/text.h"
+#include "testing/files.h"
+
+namespace stretto::testing {
+namespace {
+
+const TempDir& scratch() {
+  static const TempDir directory;
+  return directory;
+}
+
+void expect(bool holds, const char* property) {
+  if (!holds) throw std::logic_error(property);
+}
+
+template <class Action>
+bool is_accepted(const Action& action) {
+  try {
+    action();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool fuzz_time(const std::string& input) {
+  Time time;
+  if (!is_accepted([&] { time = Time(input); })) return false;
+  expect(Time(to_string(time)) == time, "a time reads back as itself");
+  return true;
+}
+
+bool fuzz_recipe(const std::string& input) {
+  // What follows the last line with only "--" is overrides.
+  const size_t end = input.rfind("\n--\n");
+  static recipes::RecipeOptions options;
+  options.overrides =
+      end == std::string::npos ? std::vector<std::string>() : split(input.substr(end + 4), '\n');
+  return is_accepted(
+      [&] { recipes::Recipe::parse(input.substr(0, end), "recipe", options).to_yaml(); });
+}
+
+std::vector<std::string> recipe_seeds() {
+  std::vector<std::string> seeds{
+      "model: &m {resnet9_cifar10: {}}\noptimizer: {sgd: {<<: {lr: 1}}}\nschedulers: [{warmup: "
+      "{warmup_iters: 3, interval: step}}, "
+      "{cosine_decay: {T_max: 7ep, eta_min: 0.5}}]\ncheckpoint_interval_unit: it\nlog_to_console: "
+      "true\nprof_schedule: {cyclic: {wait: 1}}\n"
+      "torch_prof_use_gzip: true\nloggers: {wandb: {tags: 'a,b'}, file: {}}\ncallbacks: "
+      "[{checkpoint_saver: {folder: c}}]\n"
+      "evaluators: {label: a, eval_dataset: {cifar10: {use_synthetic: true}}, metric_names: "
+      "[Accuracy]}\n"
+      "parameter_groups: [{match: "
+      "['*.bias']}]\n--\ngrad_accum=auto\nalgorithms.blurpool={}\nschedulers.0=null"};
+  for (const std::string& name : recipes::bundled_recipes())
+    seeds.push_back(read_file(STRETTO_SOURCE_DIR "/recipes/bundled/" + name + ".yaml", 1 << 20));
+  seeds.push_back(recipes::Recipe::load("tutorial_sped_up").to_yaml());
+  return seeds;
+}
+
+bool fuzz_safetensors(const std::string& input) {
+  Safetensors content;
+  if (!is_accepted([&] { content = load_safetensors(scratch().write("input", input)); }))
+    return false;
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : content.tensors) bytes += bytes_of(tensor).size();
+  expect(bytes < input.size(), "a file's tensors are no larger than it");
+  return true;
+}
+
+TrainerOptions run_to_load_into() {
+  const nn::ModelPtr model =
+      nn::classifier(nn::sequential({nn::max_pool2d({.kernel_size = 2}), nn::flatten(),
+                                     nn::batch_norm({.num_features = 1}), nn::linear({1, 2})}));
+  const auto loader = data::loader(
+      data::synthetic({.total_dataset_size = 4, .data_shape = {1, 2, 2}, .num_classes = 2}),
+      {.batch_size = 2, .num_workers = 0});
+  return {.model = model,
+          .train_dataloader = loader,
+          .eval_dataloader = loader,
+          .max_duration = "3ba",
+          .optimizer = optim::adam(model->parameters()),
+          .callbacks = {callbacks::speed_monitor({.window_size = 1}),
+                        callbacks::early_stopper({.monitor = "Accuracy"})},
+          .loggers = {jsonl_logger("log")},
+          .metrics = {metrics::accuracy(), metrics::confusion_matrix()},
+          .device = Device::cpu(),
+          .run_directory = scratch() / "run",
+          .grad_accum = "auto"};
+}
+
+/// Checksums stop nearly every change, so the input is also loaded with new ones.
+bool fuzz_checkpoint(const std::string& input) {
+  const std::string path = scratch().write("input", input);
+  const auto resume = [&] {
+    fs::remove(scratch() / "run/log");
+    TrainerOptions options = run_to_load_into();
+    options.load_path = path;
+    Trainer(options).fit({.duration = "1ba"});
+  };
+  if (is_accepted(resume)) return true;
+  is_accepted([&] {
+    const Safetensors file = load_safetensors(path);
+    Checkpoint checkpoint;
+    for (const auto& [key, tensor] : file.tensors)
+      checkpoint.tensors[key.starts_with("state/") ? key.substr(6) : "model/" + key] = tensor;
+    for (const auto& [key, text] : file.metadata) {
+      if (key.starts_with("state/")) checkpoint.metadata[key.substr(6)] = percent_decoded(text);
+    }
+    write_checkpoint(path, checkpoint);
+    resume();
+  });
+  return false;
+}
+
+std::vector<std::string> checkpoint_seeds() {
+  TrainerOptions options = run_to_load_into();
+  options.algorithms = {algorithms::blurpool()};
+  Trainer trainer(options);
+  trainer.fit();
+  std::vector<std::string> seeds;
+  for (const std::string name : {"seed", "seed.gz", "seed.zst"}) {
+    trainer.save_checkpoint(name);
+    seeds.push_back(scratch().read("run/" + name));
+  }
+  return seeds;
+}
+
+/// The first byte says where the labels end and the images start.
+bool fuzz_idx(const std::string& input) {
+  const size_t end =
+      input.empty() ? 0 : std::min<size_t>(1 + static_cast<unsigned char>(input[0]), input.size());
+  scratch().write("t10k-labels-idx1-ubyte", input.substr(0, end).erase(0, 1));
+  scratch().write("t10k-images-idx3-ubyte", input.substr(end));
+  return is_accepted([] {
+    const data::DatasetPtr dataset = data::mnist(scratch().path(), Split::test, {.augment = true});
+    Generator random(0);
+    dataset->get(dataset->size() - 1, random);
+  });
+}
+
+}  // namespace
+
+const std::map<std::string, FuzzTarget>& fuzz_targets() {
+  using Seeds = std::vector<std::string>;
+  static const std::map<std::string, FuzzTarget> targets{
+      {"time",
+       {fuzz_time,
+        [] {
+          return Seeds{"3ep", "1e4BA", "0.25dur", "1h20m30s", " 50_000sp", "7", "2iter", "9tok"};
+        }}},
+      {"recipe", {fuzz_recipe, recipe_seeds}},
+      {"safetensors",
+       {fuzz_safetensors,
+        [] {
+          return Seeds{
+              read_file(STRETTO_SOURCE_DIR "/tests/golden/every_type.safetensors", 1 << 20)};
+        }}},
+      {"checkpoint", {fuzz_checkpoint, checkpoint_seeds}},
+      {"idx",
+       {fuzz_idx,
+        [] {
+          return Seeds{static_cast<char>(idx_labels(3).size()) + idx_labels(3) + idx_images(3, 4)};
+        }}},
+  };
+  return targets;
+}
+
+}  // namespace stretto::testing

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "testing/files.h"
+
+namespace stretto::testing {
+
+struct Request {
+  std::string method;
+  std::string path;
+  std::string authorization;
+  std::string body;
+};
+
+struct Reply {
+  int status = 200;  ///< With 0, the server keeps the connection and never answers.
+  std::string body{};
+  int64_t missing_bytes = 0;  ///< That it announces, and does not send.
+};
+
+/// Answers on a loopback port, one request at a time.
+class HttpServer {
+ public:
+  explicit HttpServer(std::function<Reply(const Request&)> answer);
+  explicit HttpServer(const Reply& fixed) : HttpServer([fixed](const Request&) { return fixed; }) {}
+  HttpServer(const HttpServer&) = delete;
+  HttpServer& operator=(const HttpServer&) = delete;
+  ~HttpServer();
+
+  std::vector<Request> requests() const;
+
+  std::string url;
+
+ private:
+  void serve(const std::function<Reply(const Request&)>& answer);
+
+  Variable no_proxy_{"no_proxy", "127.0.0.1"};
+  int socket_;
+  mutable std::mutex mutex_;
+  std::vector<Request> requests_;
+  std::thread thread_;
+};
+
+/// Says so, in a build without libcurl.
+bool skips_for_want_of_curl();
+
+}  // namespace stretto::testing

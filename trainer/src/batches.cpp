@@ -1,0 +1,82 @@
+#include "batches.h"
+
+#include <algorithm>
+
+#include "stretto/autograd/ops.h"
+#include "stretto/runtime/streams.h"
+#include "support/check.h"
+
+namespace stretto {
+
+std::vector<Option> NormalizeOnDeviceOptions::describe() {
+  return {{"mean", mean, "One for each channel, or one for all"},
+          {"std", std, "The same", {.range = Range::above(0)}}};
+}
+
+DataSpec normalize_on_device(const NormalizeOnDeviceOptions& options) {
+  return {.device_transforms = [options = checked("normalize_on_device", options)](Batch batch,
+                                                                                   Device device) {
+    const auto by_channel = [&](const std::vector<double>& values) {
+      const int64_t count = std::ssize(values);
+      require<UsageError>(count == 1 || (batch.inputs.dim() > 1 && count == batch.inputs.size(1)),
+                          "normalize_on_device: {} values do not fit inputs of shape {}", count,
+                          batch.inputs.shape());
+      Shape shape{count};
+      while (shape.size() < batch.inputs.dim() - 1) shape.push_back(1);
+      return to(to(tensor(values, shape), DType::float32), device);
+    };
+    batch.inputs =
+        (to(batch.inputs, DType::float32) - by_channel(options.mean)) / by_channel(options.std);
+    return batch;
+  }};
+}
+
+int64_t batches_to_use(const data::Loader& loader, int64_t subset) {
+  return subset > 0 ? std::min(subset, loader.size()) : loader.size();
+}
+
+Batch fetch(const State& state, data::Loader& loader, const DataSpec& spec,
+            const BatchPlace& place) {
+  Batch batch;
+  {
+    const ProfileRange range(state.device, "dataloader");
+    batch = loader.batch(place.epoch, place.index, place.epoch_length, state.device);
+  }
+  if (!spec.device_transforms) return batch;
+  const ProfileRange range(state.device, "device_transforms");
+  return spec.device_transforms(std::move(batch), state.device);
+}
+
+int64_t samples_in(const Batch& batch, const DataSpec& spec) {
+  return spec.count_samples ? spec.count_samples(batch) : batch.size();
+}
+
+int64_t tokens_in(const Batch& batch, const DataSpec& spec) {
+  return spec.count_tokens ? spec.count_tokens(batch) : 0;
+}
+
+std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataSpec& spec) {
+  const int64_t samples = samples_in(batch, spec);
+  if (size >= samples) return {batch};
+  std::vector<Batch> pieces;
+  if (spec.split_batch) {
+    pieces = spec.split_batch(batch, size);
+  } else {
+    require<UsageError>(
+        !batch.custom.has_value() && batch.size() == samples,
+        "a batch of your own type can be cut into microbatches only by a data spec's split_batch");
+    for (int64_t first = 0; first < samples; first += size) {
+      pieces.push_back(
+          batch.map([&](const Tensor& part) { return slice(part, 0, first, first + size); }));
+    }
+  }
+  int64_t total = 0;
+  for (const Batch& piece : pieces) total += samples_in(piece, spec);
+  require<UsageError>(
+      total == samples,
+      "split_batch made pieces of {} samples in all from a batch of {}; set their custom_size",
+      total, samples);
+  return pieces;
+}
+
+}  // namespace stretto

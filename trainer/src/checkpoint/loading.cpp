@@ -1,0 +1,143 @@
+#include "checkpoint/loading.h"
+
+#include <algorithm>
+#include <set>
+
+#include "checkpoint/download.h"
+#include "checkpoint/surgery.h"
+#include "stretto/nn/weights.h"
+#include "support/check.h"
+#include "support/http.h"
+#include "support/text.h"
+
+namespace stretto {
+namespace {
+
+/// Adds the file's name to what `action` throws.
+template <class Action>
+void naming(const LoadedFile& file, const Action& action) {
+  try {
+    action();
+  } catch (const UsageError& error) {
+    fail<UsageError>("{}: {}", file.name, error.what());
+  } catch (const Error& error) {
+    fail("{}: {}", file.name, error.what());
+  }
+}
+
+std::vector<std::string> differences(std::map<std::string, std::string> before,
+                                     std::map<std::string, std::string> now) {
+  std::set<std::string> keys;
+  for (const auto* settings : {&before, &now}) {
+    for (const auto& entry : *settings) keys.insert(entry.first);
+  }
+  std::vector<std::string> lines;
+  std::string changed_component = "\n";
+  for (const std::string& key : keys) {
+    // That a component has come or gone says enough about its options.
+    const bool is_implied =
+        key.starts_with(changed_component) && before.contains(key) != now.contains(key);
+    if (is_implied || before[key] == now[key]) continue;
+    if (key.find('.') == std::string::npos) changed_component = key + ".";
+    const auto shown = [](const std::string& value) { return value.empty() ? "none" : value; };
+    lines.push_back(
+        on_one_line(fmt::format("{}: {} -> {}", key, shown(before[key]), shown(now[key]))));
+  }
+  return lines;
+}
+
+/// With another batch size, the epoch goes on from the first batch that has no sample of before.
+void find_place_in_epoch(State& state, const std::map<std::string, std::string>& saved_settings) {
+  const auto saved = saved_settings.find("train_batch_size");
+  if (!state.train_dataloader || saved == saved_settings.end()) return;
+  const int64_t batch_size = state.train_dataloader->options().batch_size;
+  const double saved_size = parse_number(saved->second).value_or(0);
+  if (saved_size < 1 || saved_size == static_cast<double>(batch_size)) return;
+  const double seen =
+      std::min(static_cast<double>(state.timestamp.batch_in_epoch) * saved_size, 0x1p52);
+  state.timestamp.batch_in_epoch = ceil_div(static_cast<int64_t>(seen), batch_size);
+}
+
+}  // namespace
+
+std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* folder) {
+  const TrainerOptions& options = run.options;
+  if (options.autoresume && folder != nullptr) {
+    if (std::optional<CheckpointFolder::Found> found = folder->last_sound()) {
+      return LoadedFile{found->path.string(), std::move(found->checkpoint), true, true};
+    }
+  }
+  if (options.load_path.empty()) return std::nullopt;
+
+  const bool is_remote = data::is_http_url(options.load_path);
+  require<UsageError>(is_remote || options.load_path.find("://") == std::string::npos,
+                      "load_path must be a file, or an http or https URL");
+  LoadedFile file{.name = is_remote ? data::shown_url(options.load_path) : options.load_path,
+                  .resumes = !options.load_weights_only};
+  file.checkpoint =
+      is_remote ? download_checkpoint(options) : read_checkpoint(options.load_path, file.name);
+  CheckpointLabel label;
+  naming(file, [&] { label.persist({file.checkpoint, StateArchive::Direction::load}); });
+  require<UsageError>(label.resumes || !file.resumes,
+                      "{} holds weights, and no optimizer state or time: set load_weights_only too",
+                      file.name);
+  return file;
+}
+
+void load_model(Run& run, LoadedFile& file) {
+  const TrainerOptions& options = run.options;
+  const std::vector<std::string> none;
+  const std::vector<std::string>& ignored =
+      file.is_from_folder ? options.save_ignore_keys : options.load_ignore_keys;
+  const StateArchive archive(file.checkpoint, StateArchive::Direction::load);
+  std::vector<std::string> idle = drop_keys(file.checkpoint, ignored);
+  repeat_surgery(run.engine, archive, file.is_from_folder ? none : options.load_exclude_algorithms,
+                 file.name);
+
+  StateDict weights;
+  archive.keep("model", weights);
+  std::erase_if(weights, [](const auto& entry) { return !entry.second.defined(); });
+  weights = nn::unwrapped(weights, *run.state.model);
+  // What is ignored keeps its values, and so is not missing.
+  for (const auto& [name, value] : run.state.model->state_dict()) {
+    for (const std::string& pattern : ignored) {
+      if (!matches_key(pattern, "model/" + percent_encoded(name, "/"))) continue;
+      weights[name] = value;
+      std::erase(idle, pattern);
+    }
+  }
+  if (!idle.empty() && !file.is_from_folder)
+    warn("load_ignore_keys: nothing in {} matches {}", file.name, join(idle));
+
+  nn::LoadReport report;
+  naming(file, [&] {
+    report = nn::load_state_dict(*run.state.model, weights,
+                                 {.strict = options.load_strict || file.is_from_folder});
+  });
+  if (!report.missing.empty())
+    warn("{} lacks these, which keep their values: {}", file.name, first_few(report.missing));
+  if (!report.unexpected.empty())
+    warn("{} also holds these, which are unused: {}", file.name,
+         on_one_line(first_few(report.unexpected)));
+}
+
+void resume(Run& run, LoadedFile& file) {
+  State& state = run.state;
+  const StateArchive archive(file.checkpoint, StateArchive::Direction::load);
+  // A fit may yet bring the loader, and the default optimizer must then have its state.
+  if (!state.optimizer && archive.contains("optimizers") && !state.model->parameters().empty()) {
+    state.optimizer = optim::decoupled_sgdw(state.model->parameters());
+  }
+  naming(file, [&] { restore_run(run, file.checkpoint); });
+  std::map<std::string, std::string> saved;
+  archive.keep("settings", saved);
+  find_place_in_epoch(state, saved);
+
+  state.resumed_from = file.name;
+  if (!saved.empty()) state.changed_settings = differences(saved, run.settings());
+  inform("resuming from {}, after {} batches", file.name, state.timestamp.batch);
+  if (!state.changed_settings.empty())
+    warn("this run differs from the saved one:\n  {}", join(state.changed_settings, "\n  "));
+}
+
+}  // namespace stretto

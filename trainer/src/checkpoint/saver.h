@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <future>
+#include <optional>
+
+#include "checkpoint/folder.h"
+
+namespace stretto {
+
+/// Copies the run on the training thread, and writes the copy on another. One is written at a time.
+class CheckpointSaver {
+ public:
+  CheckpointSaver(Run& run, const std::filesystem::path& folder);
+
+  /// Not while a checkpoint is being written.
+  CheckpointFolder& folder() { return folder_; }
+
+  /// For a run that was killed before its first checkpoint: takes back its identity and its logs.
+  void return_to_origin();
+  /// Before a fit logs anything.
+  void start();
+  void tidy();
+
+  bool is_due(Event event, const Timestamp& before) const;
+  /// After an evaluation: notes the score, and makes a save due if it is the best yet.
+  void judge(const std::string& label);
+
+  void save();
+  /// Throws if the last save has failed.
+  void report_failure();
+  /// The same, once it has ended.
+  void wait();
+
+ private:
+  CheckpointFolder::Policy policy() const { return {run_.state.run_id, metric_}; }
+  std::filesystem::path origin_path() const { return folder_.path() / ".origin"; }
+
+  Run& run_;
+  CheckpointFolder folder_;
+  std::optional<MonitoredMetric> metric_;
+  std::optional<double> best_score_;
+  std::future<void> writing_;  // Last, so that it ends before what it uses.
+};
+
+}  // namespace stretto

@@ -1,0 +1,210 @@
+#include "checkpoint/snapshot.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "checkpoint/surgery.h"
+#include "stretto/runtime/launch.h"
+#include "support/check.h"
+#include "support/host_copy.h"
+#include "support/text.h"
+#include "support/views.h"
+
+namespace stretto {
+namespace {
+
+using Direction = StateArchive::Direction;
+
+/// All downloads are queued before the first is waited for.
+void copy_to_host(StateDict& tensors) {
+  std::vector<std::pair<Tensor*, std::unique_ptr<Download>>> downloads;
+  for (auto& [name, x] : tensors) {
+    if (x.device().is_cpu() || x.numel() == 0) {
+      const Tensor copy = Tensor::on_host(x.shape(), x.dtype());
+      if (x.numel() > 0) host_copy(x, copy);
+      x = copy;
+    } else {
+      const int64_t bytes = views::extent(x.shape(), x.strides()) * size_of(x.dtype());
+      downloads.emplace_back(
+          &x, backend_for(x.device()).download(x.raw_data(), bytes, current_stream(x.device())));
+    }
+  }
+  for (const auto& [x, download] : downloads)
+    *x = {download->wait(), x->dtype(), x->shape(), x->strides()};
+}
+
+void save_model(Run& run, const StateArchive& archive) {
+  StateDict weights = run.state.model->state_dict();
+  archive.keep("model", weights);
+  record_surgery(run.engine, archive);
+}
+
+void persist_generator(Generator& generator, const StateArchive& archive) {
+  const auto kept = [&](const char* name, uint64_t bits) {
+    auto number = std::bit_cast<int64_t>(bits);
+    archive.keep(name, number);
+    return std::bit_cast<uint64_t>(number);
+  };
+  generator = Generator(kept("seed", generator.seed()), kept("stream", generator.stream()),
+                        kept("position", generator.position()));
+}
+
+void persist_progress(Progress& progress, const StateArchive& archive) {
+  archive.keep("fit_number", progress.fit_number);
+  archive.keep("fit_origin", progress.fit_origin);
+  archive.keep("planned", progress.planned);
+  archive.keep("is_complete", progress.is_complete);
+  archive.keep("concluding", progress.concluding);
+  archive.keep("evaluation_is_due", progress.evaluation_is_due);
+  archive.keep("last_evaluated", progress.last_evaluated);
+  archive.keep("save_is_due", progress.save_is_due);
+  archive.keep("score", progress.score);
+}
+
+void persist_results(State& state, const StateArchive& archive) {
+  MetricValues of_training;
+  for (const auto& [name, value] : state.train_metrics) of_training[name] = value.value();
+  archive.keep("train", of_training);
+  state.train_metrics = {of_training.begin(), of_training.end()};
+  archive.keep("eval", state.eval_metrics);
+  archive.keep("tables", state.eval_tables);
+  for (auto& [label, tables] : state.eval_tables) {
+    for (auto& [name, table] : tables) table = table.defined() ? fetch_to_host(table) : table;
+  }
+  archive.keep("eval_seconds", state.eval_seconds);
+}
+
+/// The optimizer's, in its order. One that is not the model's goes by its place.
+std::vector<std::string> parameter_names(const State& state) {
+  const nn::Named<Tensor> named = state.model->named_parameters();
+  std::vector<std::string> names;
+  for (const optim::ParameterGroup& group : state.optimizer->groups()) {
+    for (const Tensor& parameter : group.parameters) {
+      const auto own = std::ranges::find_if(
+          named, [&](const auto& entry) { return entry.second.is(parameter); });
+      names.push_back(own != named.end() ? own->first : fmt::format("#{}", names.size()));
+    }
+  }
+  return names;
+}
+
+void save_optimizer(Run& run, const StateArchive& archive) {
+  optim::Optimizer& optimizer = *run.state.optimizer;
+  std::vector<StateDict> states = optimizer.parameter_states();
+  const std::vector<std::string> names = parameter_names(run.state);
+  for (size_t i = 0; i < names.size(); ++i) archive.within("state").keep(names[i], states[i]);
+  std::vector<double> rates = run.scheduled_rates();
+  archive.keep("scheduled_rates", rates);
+  for (size_t group = 0; group < rates.size(); ++group) rates[group] = optimizer.lr(group);
+  archive.keep("rates", rates);
+}
+
+/// A parameter gets all of its state, or starts without any.
+void load_optimizer(Run& run, Checkpoint& checkpoint, Resumption& resumption) {
+  const StateArchive root(checkpoint, Direction::load);
+  const StateArchive archive = root.within("optimizers");
+  archive.keep("rates", resumption.rates);
+  archive.keep("scheduled_rates", resumption.scheduled_rates);
+  if (!archive.contains("state")) return;
+  std::vector<StateDict> states = run.state.optimizer->parameter_states();
+  const std::vector<std::string> names = parameter_names(run.state);
+  std::vector<std::string> fresh;
+  for (size_t i = 0; i < names.size(); ++i) {
+    StateDict saved;
+    archive.within("state").keep(names[i], saved);
+    const auto fits = [&](const auto& entry) {
+      return saved[entry.first].defined() && saved[entry.first].shape() == entry.second.shape();
+    };
+    if (std::ranges::all_of(states[i], fits) &&
+        (names[i].starts_with('#') || root.within("model").contains(names[i]))) {
+      archive.within("state").keep(names[i], states[i]);
+    } else {
+      fresh.push_back(names[i]);
+    }
+  }
+  if (fresh.empty()) return;
+  warn("the checkpoint has no state for this optimizer, which starts afresh for {}",
+       fresh.size() == names.size() ? "every parameter" : first_few(fresh));
+}
+
+void persist_members(Run& run, const StateArchive& archive, std::string_view only_group) {
+  for (const auto& [group, name, participant] : run.engine.members()) {
+    if (group == only_group) participant->persist(archive.within(group).within(name));
+  }
+}
+
+/// All that is saved and loaded by the same steps.
+void persist_run(Run& run, const StateArchive& archive) {
+  State& state = run.state;
+  archive.keep("timestamp", state.timestamp);
+  if (archive.contains("timestamp")) {
+    persist_progress(run.progress, archive.within("progress"));
+    run.engine.logger().persist(archive.within("open_record"));
+  }
+  persist_generator(run.generator(), archive.within("rng"));
+  persist_results(state, archive.within("metrics"));
+  if (run.options.device_train_microbatch_size.value_or(1).is_auto())
+    archive.keep("microbatch_size", state.device_train_microbatch_size);
+  if (state.loss_scaler) {
+    StateDict scaler = state.loss_scaler->state_dict();
+    archive.keep("scaler", scaler);
+  }
+  persist_members(run, archive, "algorithms");
+  persist_members(run, archive, "callbacks");
+  persist_origin(run, archive);
+}
+
+}  // namespace
+
+void CheckpointLabel::persist(const StateArchive& archive) {
+  const StateArchive file = archive.within("file");
+  file.keep("resumes", resumes);
+  file.keep("serial", serial);
+  file.keep("run_id", run_id);
+  file.keep("batch", batch);
+  file.keep("score_name", score_name);
+  file.keep("score", score);
+}
+
+void persist_origin(Run& run, const StateArchive& archive) {
+  std::string& id = run.state.run_id;
+  archive.keep("run_id", id);
+  // It becomes part of file names and URLs.
+  require(id.size() == 32 && id.find_first_not_of("0123456789abcdef") == std::string::npos,
+          "the run_id {} is not 32 hexadecimal digits", in_quotes(id));
+  if (!archive.is_loading() || run.options.run_name.empty())
+    archive.keep("run_name", run.state.run_name);
+  if (archive.contains("run_id")) persist_members(run, archive, "loggers");
+}
+
+Checkpoint snapshot_of_weights(Run& run) {
+  Checkpoint checkpoint;
+  save_model(run, {checkpoint, Direction::save});
+  copy_to_host(checkpoint.tensors);
+  return checkpoint;
+}
+
+Checkpoint snapshot_of_run(Run& run) {
+  Checkpoint checkpoint;
+  const StateArchive archive(checkpoint, Direction::save);
+  save_model(run, archive);
+  if (run.state.optimizer) save_optimizer(run, archive.within("optimizers"));
+  persist_run(run, archive);
+  archive.within("progress").keep("max_duration", run.state.max_duration);
+  std::map<std::string, std::string> settings = run.settings();
+  archive.keep("settings", settings);
+  CheckpointLabel{.resumes = true, .run_id = run.state.run_id, .batch = run.state.timestamp.batch}
+      .persist(archive);
+  copy_to_host(checkpoint.tensors);
+  return checkpoint;
+}
+
+void restore_run(Run& run, Checkpoint& checkpoint) {
+  const StateArchive archive(checkpoint, Direction::load, run.state.device);
+  Resumption& resumption = run.resumption.emplace();
+  if (run.state.optimizer) load_optimizer(run, checkpoint, resumption);
+  persist_run(run, archive);
+  archive.within("progress").keep("max_duration", resumption.max_duration);
+}
+
+}  // namespace stretto

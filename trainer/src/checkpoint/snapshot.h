@@ -1,0 +1,30 @@
+#pragma once
+
+#include "checkpoint/file.h"
+#include "run.h"
+
+namespace stretto {
+
+/// What a folder knows of a checkpoint from its header.
+struct CheckpointLabel {
+  bool resumes = false;  ///< It has more than the weights.
+  int64_t serial = 0;    ///< Counts the saves in its folder.
+  std::string run_id{};
+  int64_t batch = 0;
+  std::string score_name{};
+  std::optional<double> score{};
+
+  void persist(const StateArchive& archive);
+};
+
+// Both are copies on the host, which training cannot change.
+Checkpoint snapshot_of_weights(Run& run);
+Checkpoint snapshot_of_run(Run& run);
+
+/// Loads all but the model, which must fit already.
+void restore_run(Run& run, Checkpoint& checkpoint);
+
+/// What must be the same if a run starts again from nothing: who it is, and where its logs stood.
+void persist_origin(Run& run, const StateArchive& archive);
+
+}  // namespace stretto

@@ -1,0 +1,111 @@
+#include "checkpoint/surgery.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "support/check.h"
+#include "support/text.h"
+
+namespace stretto {
+namespace {
+
+using SurgeryMaker = std::function<AlgorithmPtr(const OptionReader&)>;
+
+/// A function's statics, as surgeries are registered before `main`.
+struct SurgeryTable {
+  std::mutex mutex;
+  std::map<std::string, SurgeryMaker> makers;
+
+  static SurgeryTable& instance() {
+    static SurgeryTable table;
+    return table;
+  }
+};
+
+struct Surgery {
+  std::string name;
+  std::map<std::string, std::string> options;  ///< Each of their values ends a line.
+
+  void persist(const StateArchive& archive) {
+    archive.keep("name", name);
+    archive.keep("options", options);
+  }
+
+  void read(const std::vector<Option>& into) const {
+    for (const Option& option : into) {
+      if (!options.contains(option.name())) continue;
+      std::vector<std::string> texts = split(options.at(option.name()), '\n');
+      texts.pop_back();
+      option.set(texts);
+    }
+  }
+};
+
+Surgery surgery_of(Algorithm& algorithm) {
+  Surgery surgery{algorithm.name(), {}};
+  for (const Option& option : algorithm.describe()) {
+    std::string& lines = surgery.options[option.name()];
+    for (const std::string& text : option.get()) lines.append(text).push_back('\n');
+  }
+  return surgery;
+}
+
+/// "BlurPool" and "blurpool" are one, as are "SqueezeExcite" and "squeeze_excite".
+std::string plain_name(const std::string& name) {
+  std::string plain = lowercase(name);
+  std::erase(plain, '_');
+  return plain;
+}
+
+AlgorithmPtr remake(const Surgery& surgery, const std::string& source) {
+  SurgeryTable& table = SurgeryTable::instance();
+  std::unique_lock lock(table.mutex);
+  require<UsageError>(table.makers.contains(surgery.name),
+                      "{}: the weights need the algorithm {}; add it to the algorithms, or to "
+                      "load_exclude_algorithms",
+                      source, in_quotes(surgery.name));
+  const SurgeryMaker make = table.makers.at(surgery.name);
+  lock.unlock();
+  return make([&](const std::vector<Option>& options) { surgery.read(options); });
+}
+
+}  // namespace
+
+void register_surgery(const std::string& name, SurgeryMaker make) {
+  SurgeryTable& table = SurgeryTable::instance();
+  const std::scoped_lock lock(table.mutex);
+  table.makers[name] = std::move(make);
+}
+
+void record_surgery(const Engine& engine, const StateArchive& archive) {
+  int count = 0;
+  for (const AlgorithmPtr& algorithm : engine.algorithms()) {
+    if (algorithm->is_required_on_load())
+      surgery_of(*algorithm).persist(archive.within("surgery").within(std::to_string(count++)));
+  }
+}
+
+void repeat_surgery(Engine& engine, const StateArchive& archive,
+                    const std::vector<std::string>& excluded, const std::string& source) {
+  std::vector<AlgorithmPtr> unmatched = engine.algorithms();
+  const StateArchive list = archive.within("surgery");
+  for (int i = 0; list.contains(std::to_string(i)); ++i) {
+    Surgery saved;
+    saved.persist(list.within(std::to_string(i)));
+    if (std::ranges::count(excluded, plain_name(saved.name), plain_name) > 0) continue;
+    const auto own = std::ranges::find(unmatched, saved.name, &Algorithm::name);
+    if (own == unmatched.end()) {
+      engine.add_late(remake(saved, source));
+      inform("applied {}, which the weights were trained with", saved.name);
+      continue;
+    }
+    for (const auto& [name, value] : surgery_of(**own).options) {
+      if (!saved.options.contains(name) || saved.options.at(name) == value) continue;
+      warn("the weights were trained with {}'s {} as {}, not {}", saved.name, name,
+           in_quotes(trimmed(saved.options.at(name))), in_quotes(trimmed(value)));
+    }
+    unmatched.erase(own);
+  }
+}
+
+}  // namespace stretto

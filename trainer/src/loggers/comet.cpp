@@ -1,0 +1,113 @@
+#include "loggers/tracker.h"
+#include "support/stopwatch.h"
+
+namespace stretto {
+namespace {
+
+/// The release of Comet's client whose requests these follow. The server asks for it.
+constexpr const char* comet_protocol = "3.59.1";
+
+class Comet : public Tracker {
+ public:
+  explicit Comet(const CometOptions& options)
+      : Tracker("Comet", server_of(options)),
+        options_(options),
+        key_(secret("COMET_API_KEY", true)) {
+    credentials().headers = {"Authorization: " + key_};
+    options_.project_name = setting(options.project_name, "COMET_PROJECT_NAME");
+    options_.workspace = setting(options.workspace, "COMET_WORKSPACE");
+  }
+
+  void open(const std::string& run_id, const std::string& run_name) override {
+    experiment_ = run_id;
+    run_ = call("/clientlib/logger/add/run", {{"apiKey", key_},
+                                              {"local_timestamp", milliseconds(unix_seconds())},
+                                              {"experimentKey", experiment_},
+                                              {"offline", false},
+                                              {"projectName", text_or_null(options_.project_name)},
+                                              {"teamName", text_or_null(options_.workspace)},
+                                              {"libVersion", comet_protocol},
+                                              {"getOrCreateEnabled", true}});
+    require(run_["runId"].is_string(), "the server's answer names no run");
+    report(true);
+    call("/api/rest/v2/write/experiment/log-other",
+         {{"experimentKey", experiment_},
+          {"key", "Name"},
+          {"value", options_.name.empty() ? run_name : options_.name}});
+    if (options_.tags.empty()) return;
+    call("/clientlib/tags/add-tags-to-experiment",
+         {{"apiKey", key_}, {"experimentKey", experiment_}, {"addedTags", options_.tags}});
+  }
+
+  void send_parameters(const std::map<std::string, std::string>& values) override {
+    Json list = Json::array();
+    for (const auto& [name, value] : values) {
+      list.push_back({{"parameterName", name},
+                      {"parameterValue", value},
+                      {"step", nullptr},
+                      {"source", "manual"},
+                      {"context", nullptr},
+                      {"timestamp", milliseconds(unix_seconds())}});
+    }
+    call("/clientlib/batch/logger/experiment/parameter",
+         {{"experimentKey", experiment_}, {"values", list}});
+  }
+
+  void send_metrics(const std::vector<MetricPoint>& points) override {
+    Json list = Json::array();
+    for (const MetricPoint& point : points) {
+      list.push_back({{"metricName", point.key},
+                      {"metricValue", number(point.value)},
+                      {"step", point.step},
+                      {"epoch", point.epoch},
+                      {"context", nullptr},
+                      {"timestamp", milliseconds(point.unix_time)}});
+    }
+    call("/clientlib/batch/logger/experiment/metric",
+         {{"experimentKey", experiment_}, {"values", list}});
+  }
+
+  void show_life() override { report(true); }
+  void finish(FitStatus /*status*/) override { report(false); }
+
+ private:
+  /// Comet's variable usually ends in "/clientlib/".
+  static std::string server_of(const CometOptions& options) {
+    const std::string url =
+        address(options.base_url, "COMET_URL_OVERRIDE", "https://www.comet.com");
+    return url.substr(0, url.rfind("/clientlib"));
+  }
+
+  void report(bool is_alive) {
+    call("/clientlib/status-report/update", {{"apiKey", key_},
+                                             {"runId", run_["runId"]},
+                                             {"experimentKey", experiment_},
+                                             {"projectId", run_["project_id"]},
+                                             {"is_alive", is_alive},
+                                             {"local_timestamp", milliseconds(unix_seconds())},
+                                             {"offline", false}});
+  }
+
+  CometOptions options_;
+  std::string key_;
+  std::string experiment_;
+  Json run_;
+};
+
+}  // namespace
+
+std::vector<Option> CometOptions::describe() {
+  return with_delivery(
+      {{"project_name", project_name, "By default COMET_PROJECT_NAME"},
+       {"workspace", workspace, "By default COMET_WORKSPACE, or the key's own"},
+       {"name", name, "By default the run's"},
+       {"tags", tags, "For the experiment"},
+       {"base_url", base_url, "By default COMET_URL_OVERRIDE, or the hosted service"}},
+      delivery);
+}
+
+LoggerDestinationPtr comet_logger(const CometOptions& options) {
+  return remote_logger("CometMLLogger", std::make_unique<Comet>(options), options.delivery);
+}
+
+}  // namespace stretto

@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <optional>
+
+#include "json_text.h"
+#include "loggers/log_mark.h"
+#include "stretto/trainer/loggers.h"
+#include "support/check.h"
+#include "support/files.h"
+
+namespace stretto {
+namespace fs = std::filesystem;
+namespace {
+
+/// A kill may have cut the last line short.
+bool ends_within_a_line(const fs::path& path) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored) || fs::is_empty(path, ignored)) return false;
+  File file(path, "rb");
+  char last = 0;
+  file.seek(file.size() - 1);
+  file.read(&last, 1);
+  return last != '\n';
+}
+
+class JsonlLogger : public LoggerDestination {
+ public:
+  explicit JsonlLogger(const fs::path& path) : given_path_(expand_home(path)), path_(given_path_) {}
+
+  bool uses(Event event) const override { return event == Event::init || starts_work(event); }
+
+  void run_event(Event event, State& state, Logger& /*logger*/) override {
+    if (event == Event::init) {
+      path_ = expand_home(state.run_directory) / given_path_;
+      return;
+    }
+    if (event == Event::fit_start && resume_at_) {
+      resume_at_->cut_back(path_);
+      resume_at_.reset();
+    }
+    make_directories(path_.parent_path());
+    const bool needs_line_end = ends_within_a_line(path_);
+    file_.emplace(path_, "ab").write(needs_line_end ? "\n" : "");
+  }
+
+  void persist(const StateArchive& archive) override {
+    LogMark mark = archive.is_loading() ? LogMark() : resume_at_.value_or(LogMark(path_));
+    mark.persist(archive);
+    if (archive.is_loading()) resume_at_ = mark;
+  }
+
+  void sync() const override { sync_path(path_); }
+  void post_close() override { file_.reset(); }
+
+  void log_metrics(const LogRecord& record) override {
+    const auto is_time = [](const auto& entry) { return entry.first.starts_with("time/"); };
+    if (!file_ || std::ranges::all_of(record.values, is_time)) return;
+    std::string row = fmt::format(
+        R"({{"time/batch":{},"time/epoch":{},"time/fractional_epoch":{},"time/total":{})",
+        record.timestamp.batch, record.timestamp.epoch, json_number(record.epochs),
+        json_number(record.seconds));
+    for (const auto& [key, value] : record.values) {
+      if (key == "time/batch" || key == "time/epoch" || key == "time/fractional_epoch" ||
+          key == "time/total")
+        continue;
+      row += fmt::format(",{}:{}", json_string(key), json_number(value));
+    }
+    // Flushed line by line, so that a run can be watched, and a killed one has lost nothing.
+    file_->write(row + "}\n");
+    file_->flush();
+  }
+
+ private:
+  fs::path given_path_;
+  fs::path path_;
+  std::optional<LogMark> resume_at_;
+  std::optional<File> file_;
+};
+
+}  // namespace
+
+LoggerDestinationPtr jsonl_logger(const fs::path& path) {
+  return std::make_shared<JsonlLogger>(path);
+}
+
+}  // namespace stretto

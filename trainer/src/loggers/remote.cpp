@@ -1,0 +1,230 @@
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <thread>
+
+#include "loggers/common_options.h"
+#include "loggers/tracker.h"
+#include "support/check.h"
+#include "support/stopwatch.h"
+
+namespace stretto {
+namespace {
+
+constexpr double longest_pause_seconds = 60;
+constexpr double seconds_between_signs_of_life = 10;
+constexpr double least_closing_seconds = 1;
+constexpr double most_closing_seconds = 60;
+
+class RemoteLogger : public LoggerDestination {
+ public:
+  RemoteLogger(std::string name, std::unique_ptr<Tracker> tracker, const DeliveryOptions& options)
+      : name_(std::move(name)),
+        tracker_(std::move(tracker)),
+        options_(checked(name_, options)),
+        queue_(options.queue_size) {
+    set_log_level(options.log_level);
+    tracker_->supervise([this] { return is_out_of_time(); },
+                        [this] { waiting_since_ = clock_.seconds(); });
+  }
+  RemoteLogger(const RemoteLogger&) = delete;
+  RemoteLogger& operator=(const RemoteLogger&) = delete;
+  ~RemoteLogger() override { begin_closing(FitStatus::failed); }
+
+  std::string name() const override { return name_; }
+  bool uses(Event event) const override { return starts_work(event); }
+
+  void run_event(Event /*event*/, State& state, Logger& /*logger*/) override {
+    if (sender_.joinable()) return;
+    closed_at_ = -1;
+    is_open_ = false;
+    sender_ = std::jthread(
+        [this, id = state.run_id, name = state.run_name] { send_until_closed(id, name); });
+  }
+
+  void log_hyperparameters(const std::map<std::string, std::string>& values) override {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [key, value] : values) parameters_[key] = value;
+  }
+
+  void log_metrics(const LogRecord& record) override {
+    const double now = unix_seconds();
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [key, value] : record.values)
+      queue_.push(
+          {key, value, record.timestamp.batch, record.timestamp.epoch, now, record.seconds});
+  }
+
+  void persist(const StateArchive& archive) override {
+    const std::scoped_lock lock(mutex_);
+    queue_.persist(archive);
+  }
+
+  // In two steps, so that the loggers of a run wait for their servers at the same time.
+  void close(State& state, Logger& /*logger*/) override { begin_closing(state.status); }
+  void post_close() override {
+    if (!sender_.joinable()) return;
+    sender_.join();
+    if (const int64_t lost = queue_.size() + queue_.dropped(); lost > 0)
+      warn("{}: {} values were not sent", tracker_->service(), lost);
+  }
+
+ private:
+  void begin_closing(FitStatus status) {
+    const std::scoped_lock lock(mutex_);
+    if (closed_at_ >= 0) return;
+    status_ = status;
+    closed_at_ = clock_.seconds();
+    closing_.notify_one();
+  }
+
+  /// A server that was already silent before the end gets that much less time.
+  bool is_out_of_time() const {
+    const double now = clock_.seconds();
+    const double closing_for = closed_at_ < 0 ? 0 : now - closed_at_;
+    return closing_for > std::max(most_closing_seconds, options_.close_timeout_seconds) ||
+           (closing_for > std::min(least_closing_seconds, options_.close_timeout_seconds) &&
+            now - waiting_since_ > options_.close_timeout_seconds);
+  }
+
+  void send_until_closed(const std::string& run_id, const std::string& run_name) {
+    sigset_t signals;  // A broken connection must not end the program.
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+    int failures = 0;
+    for (int last_attempts = 3; last_attempts > 0 && !(failures > 0 && is_out_of_time());) {
+      const bool is_last = closed_at_ >= 0;
+      if (failures == 0) waiting_since_ = clock_.seconds();
+      try {
+        if (!is_open_) tracker_->open(run_id, run_name);
+        is_open_ = true;
+        send_all(is_last);
+        if (is_last) return tracker_->finish(status_);
+        if (std::exchange(failures, 0) > 0) inform("{} can be reached again", tracker_->service());
+      } catch (const std::exception& error) {
+        const auto* failure = dynamic_cast<const TrackerFailure*>(&error);
+        const bool may_pass = failure != nullptr && failure->may_pass;
+        if (failures++ == 0 || !may_pass)
+          complain(error, may_pass ? "training goes on, and sending will be tried again"
+                                   : "nothing more will be sent");
+        if (!may_pass) return;
+      }
+      last_attempts -= is_last ? 1 : 0;
+      const double pause = is_last ? 0.1
+                           : failures == 0
+                               ? options_.send_interval_seconds
+                               : std::min(std::ldexp(std::min(options_.send_interval_seconds, 1.0),
+                                                     std::min(failures, 20) - 1),
+                                          longest_pause_seconds);
+      std::unique_lock lock(mutex_);
+      closing_.wait_for(lock, std::chrono::duration<double>(pause),
+                        [&] { return !is_last && closed_at_ >= 0; });
+    }
+  }
+
+  void send_all(bool is_last) {
+    std::unique_lock lock(mutex_);
+    const std::map<std::string, std::string> parameters = parameters_;
+    int64_t remaining = queue_.size();
+    lock.unlock();
+    if (parameters != sent_parameters_)
+      unless_refused([&] { tracker_->send_parameters(parameters); });
+    sent_parameters_ = parameters;
+
+    while (remaining > 0) {
+      lock.lock();
+      auto [points, end] = queue_.front(tracker_->needs_whole_steps(), is_last);
+      lock.unlock();
+      if (points.empty()) break;
+      remaining -= std::ssize(points);
+      if (std::erase_if(points, [&](const MetricPoint& point) { return tracker_->has(point); }) >
+              0 &&
+          !std::exchange(has_skipped_, true)) {
+        inform(
+            "{} has some of these steps already, and keeps those; for a run of its own, put run_id "
+            "in load_ignore_keys",
+            tracker_->service());
+      }
+      if (!points.empty()) unless_refused([&] { tracker_->send_metrics(points); });
+      const std::scoped_lock removing(mutex_);
+      queue_.remove_before(end);
+    }
+    if (since_sign_of_life_.seconds() < seconds_between_signs_of_life) return;
+    tracker_->show_life();
+    since_sign_of_life_.lap();
+  }
+
+  /// What the server finds fault with is dropped, so that it does not block the rest.
+  template <class Send>
+  void unless_refused(const Send& send) {
+    try {
+      send();
+    } catch (const TrackerFailure& failure) {
+      if (failure.status != 400 && failure.status != 413 && failure.status != 422) throw;
+      if (!std::exchange(was_refused_, true)) complain(failure, "those values are left out");
+    }
+  }
+
+  void complain(const std::exception& error, std::string_view consequence) const {
+    warn("{}: {}; {}", tracker_->service(), tracker_->without_secrets(error.what()), consequence);
+  }
+
+  std::string name_;
+  std::unique_ptr<Tracker> tracker_;
+  DeliveryOptions options_;
+  Stopwatch clock_;
+  std::atomic<double> closed_at_ = -1;
+  FitStatus status_{};
+
+  std::mutex mutex_;
+  std::condition_variable closing_;
+  PointQueue queue_;
+  std::map<std::string, std::string> parameters_;
+
+  // The sender's own.
+  double waiting_since_ = 0;
+  Stopwatch since_sign_of_life_;
+  std::map<std::string, std::string> sent_parameters_;
+  bool is_open_ = false;
+  bool has_skipped_ = false;
+  bool was_refused_ = false;
+
+  std::jthread sender_;  // Last, so that it is joined first.
+};
+
+}  // namespace
+
+std::vector<Option> DeliveryOptions::describe() {
+  return {
+      {"send_interval_seconds",
+       send_interval_seconds,
+       "How often to send",
+       {.range = Range::between(0.01, 3600)}},
+      {"close_timeout_seconds",
+       close_timeout_seconds,
+       "At the end, give up on a server that has been silent this long",
+       {.range = Range::between(0, 3600)}},
+      {"queue_size",
+       queue_size,
+       "Values that may wait to be sent; beyond that the oldest are dropped",
+       {.range = Range::between(1, 1e7)}},
+      log_level_option(log_level),
+  };
+}
+
+std::vector<Option> with_delivery(std::vector<Option> options, DeliveryOptions& delivery) {
+  std::ranges::move(delivery.describe(), std::back_inserter(options));
+  return options;
+}
+
+LoggerDestinationPtr remote_logger(std::string name, std::unique_ptr<Tracker> tracker,
+                                   const DeliveryOptions& options) {
+  return std::make_shared<RemoteLogger>(std::move(name), std::move(tracker), options);
+}
+
+}  // namespace stretto

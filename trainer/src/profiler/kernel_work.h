@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "stretto/core/tensor.h"
+
+namespace stretto {
+
+struct KernelWork {
+  std::vector<Tensor> tensors{};  ///< Arguments and results; some may be undefined.
+  double flops = 0;  ///< Counted as PyTorch does: two for each term of a product's sums.
+  const char* variant = nullptr;  ///< Such as "add", for a kernel with many operations.
+};
+
+/// `kernel` is the struct of arguments with that name. Nothing, for a kernel that is not Stretto's.
+std::optional<KernelWork> work_of(std::string_view name, const void* kernel);
+bool is_known_kernel(std::string_view name);
+
+}  // namespace stretto

@@ -1,0 +1,72 @@
+#include "run.h"
+
+#include "stretto/runtime/devices.h"
+#include "support/check.h"
+#include "support/text.h"
+#include "trainer_options.h"
+
+namespace stretto {
+
+Run::Run(TrainerOptions given)
+    : options(validated(std::move(given))), state(initial_state(options)), engine(state, options) {}
+
+optim::ScheduleClock Run::rate_clock() const {
+  optim::ScheduleClock clock = state.schedule_clock();
+  if (options.step_schedulers_every_batch) return clock;
+  Timestamp& at = clock.timestamp;
+  at.batch -= std::exchange(at.batch_in_epoch, 0);
+  at.sample -= std::exchange(at.sample_in_epoch, 0);
+  at.token -= std::exchange(at.token_in_epoch, 0);
+  return clock;
+}
+
+std::vector<double> Run::scheduled_rates() const {
+  std::vector<double> rates;
+  for (const optim::ParameterGroup& group : state.optimizer->groups()) {
+    const optim::Scheduler& scheduler = group.scheduler ? group.scheduler : state.scheduler;
+    if (scheduler && (state.is_finished() || !state.train_dataloader)) {
+      rates.push_back(state.optimizer->lr(rates.size()));  // No schedule is asked past the end.
+    } else {
+      rates.push_back(group.rule.initial_lr() * (scheduler ? scheduler(rate_clock()) : 1));
+    }
+  }
+  return rates;
+}
+
+std::map<std::string, std::string> Run::settings() {
+  std::map<std::string, std::string> all = options.hyperparameters;
+  const auto add = [&](const std::string& prefix, const std::vector<Option>& list) {
+    for (const Option& option : list) {
+      const std::string& name = option.name();
+      const bool is_housekeeping = name.starts_with("save_") || name.starts_with("load_") ||
+                                   name == "autoresume" || name == "run_name";
+      if (!option.get().empty() && !(prefix.empty() && is_housekeeping))
+        all[prefix + name] = join(option.get());
+    }
+  };
+  add("", options.describe());
+  all["precision"] = to_string(state.precision);
+  all["device"] = to_string(state.device);
+  if (state.device.is_cpu()) all["threads"] = std::to_string(num_threads());
+  if (const data::LoaderPtr& loader = state.train_dataloader) {
+    all["train_batch_size"] = std::to_string(loader->options().batch_size);
+    all["train_samples"] = std::to_string(loader->dataset()->size());
+    all["train_shuffle"] = fmt::to_string(loader->options().shuffle);
+    all["train_drop_last"] = fmt::to_string(loader->options().drop_last);
+  }
+  for (size_t i = 0; state.optimizer && i < state.optimizer->groups().size(); ++i) {
+    const optim::UpdateRule& rule = state.optimizer->groups()[i].rule;
+    const std::string group = i == 0 ? "optimizer" : fmt::format("optimizer.group{}", i);
+    all[group] = rule.name();
+    for (const auto& [name, value] : rule.settings())
+      all[fmt::format("{}.{}", group, name)] = value;
+  }
+  for (const auto& [group, name, participant] : engine.members()) {
+    if (group == "loggers") continue;
+    all[group] += (all[group].empty() ? "" : ", ") + name;
+    add(fmt::format("{}.{}.", group, name), participant->describe());
+  }
+  return all;
+}
+
+}  // namespace stretto

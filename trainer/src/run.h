@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine.h"
+
+namespace stretto {
+
+/// Where the loop stands, beyond what the timestamp says.
+struct Progress {
+  int64_t fit_number = 0;         ///< Of the present or the last fit, from 1.
+  Timestamp fit_origin{};         ///< When that began,
+  std::optional<Time> planned{};  ///< and its max_duration then.
+  bool is_complete = false;       ///< It has ended, and its last evaluation too.
+  std::string concluding{};       ///< The name of the event whose evaluations are under way.
+  std::map<std::string, bool> evaluation_is_due{};  ///< By label.
+  std::map<std::string, int64_t> last_evaluated{};  ///< By label, the batch count.
+  bool save_is_due = false;
+  std::optional<double> score{};  ///< Of `save_best_metric`, if these very weights have one.
+};
+
+/// What a checkpoint held that only a fit can use, since it may bring a duration or a scheduler.
+struct Resumption {
+  std::optional<Time> max_duration{};  ///< As callbacks had left it.
+  std::vector<double> rates{};
+  std::vector<double> scheduled_rates{};  ///< They differ if a callback has set the rates.
+};
+
+/// All that a checkpoint is made from, and loaded into.
+struct Run {
+  explicit Run(TrainerOptions given);
+
+  /// The trainer's own, wherever it is: during its work, the calling thread has it on loan.
+  Generator& generator() { return own_generator ? *own_generator : default_generator(); }
+  /// The clock that the rates were last set by.
+  optim::ScheduleClock rate_clock() const;
+  /// For each group, what its schedule gives now.
+  std::vector<double> scheduled_rates() const;
+  /// What decides the results, as text.
+  std::map<std::string, std::string> settings();
+
+  TrainerOptions options;
+  State state;
+  Engine engine;
+  Progress progress;
+  std::optional<Generator> own_generator;
+  std::optional<Resumption> resumption;
+};
+
+}  // namespace stretto
