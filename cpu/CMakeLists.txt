@@ -15,6 +15,11 @@ stretto_module(cpu
 target_compile_definitions(stretto_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 
+# Highway includes each of these in itself.
+set_source_files_properties(
+  src/simd/batch_norm.cpp src/simd/conversion.cpp src/simd/instruction_sets.cpp src/simd/resample.cpp src/winograd/convolve.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 if(STRETTO_HAS_ONEDNN)
   target_sources(stretto_cpu PRIVATE src/onednn/convolution.cpp src/onednn/matmul.cpp)
   target_compile_definitions(stretto_cpu PRIVATE STRETTO_HAS_ONEDNN)

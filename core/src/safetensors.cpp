@@ -121,7 +121,9 @@ json read_header(const ByteSource& source, const std::string& name, int64_t& dat
 
   require(nesting_of(text) <= deepest_header, "its header is nested too deeply");
   json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
-  require(header.is_object(), "its header is not a JSON object");
+  // The parser takes a zero byte for the end.
+  require(header.is_object() && text.find('\0') == std::string::npos,
+          "its header is not a JSON object");
   return header;
 }
 

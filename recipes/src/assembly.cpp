@@ -137,7 +137,7 @@ void make_loggers(const Settings& settings, bool for_training, TrainerOptions& o
 
 /// What the trainer cannot tell from the objects that it is given.
 std::map<std::string, std::string> hyperparameters_of(const Settings& settings) {
-  std::map<std::string, std::string> all;
+  std::map<std::string, std::string> all{{"schedulers", ""}, {"train_data_spec", ""}};
   const auto add = [&](const std::string& section, const Component& component) {
     all[section] += (all[section].empty() ? "" : ", ") + component.info.name;
     for (const Option& option : component.options) {

@@ -194,7 +194,7 @@ struct Operation {
   Convolution convolution{};
 };
 
-thread_local std::string last_reason;
+thread_local std::string last_cudnn_reason;
 
 template <class Action>
 cudnnStatus_t status_of(const Action& action) {
@@ -204,7 +204,7 @@ cudnnStatus_t status_of(const Action& action) {
     return CUDNN_STATUS_SUCCESS;
   } catch (const Failure& failure) {
     if (failure.status == CUDNN_STATUS_BAD_PARAM) violation("cuDNN: " + failure.reason);
-    last_reason = failure.reason;
+    last_cudnn_reason = failure.reason;
     return failure.status;
   }
 }
@@ -317,7 +317,7 @@ Symbols cudnn_symbols() {
        as<decltype(cudnnGetErrorString)>([](cudnnStatus_t) { return "an emulated failure"; })},
       {"cudnnGetLastErrorString",
        as<decltype(cudnnGetLastErrorString)>([](char* message, size_t size) {
-         *fmt::format_to_n(message, size - 1, "{}", std::exchange(last_reason, {})).out = 0;
+         *fmt::format_to_n(message, size - 1, "{}", std::exchange(last_cudnn_reason, {})).out = 0;
        })},
       {"cudnnCreate", as<decltype(cudnnCreate)>([](cudnnHandle_t* handle) {
          return status_of([&] {

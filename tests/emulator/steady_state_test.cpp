@@ -161,7 +161,7 @@ TEST_CASE("a profiler sees the phases of a step, and the kernels in them") {
   take_activity();
   Trainer(tiny_run("1ba")).fit();
   const std::set<std::string> ranges = take_activity().ranges;
-  for (const char* range : {"batch", "forward/matmul", "loss/cross_entropy", "backward/matmul",
+  for (const char* range : {"dataloader", "forward/matmul", "loss/cross_entropy", "backward/matmul",
                             "optimizer/optimizer_step", "evaluation/matmul"}) {
     CHECK_MESSAGE(ranges.contains(range), std::string(range));
   }

@@ -1,5 +1,7 @@
 #include "run.h"
 
+#include <algorithm>
+
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
 #include "support/text.h"
@@ -40,8 +42,7 @@ std::map<std::string, std::string> Run::settings() {
       const std::string& name = option.name();
       const bool is_housekeeping = name.starts_with("save_") || name.starts_with("load_") ||
                                    name == "autoresume" || name == "run_name";
-      if (!option.get().empty() && !(prefix.empty() && is_housekeeping))
-        all[prefix + name] = join(option.get());
+      if (!prefix.empty() || !is_housekeeping) all[prefix + name] = join(option.get());
     }
   };
   add("", options.describe());
@@ -61,7 +62,14 @@ std::map<std::string, std::string> Run::settings() {
     for (const auto& [name, value] : rule.settings())
       all[fmt::format("{}.{}", group, name)] = value;
   }
-  for (const auto& [group, name, participant] : engine.members()) {
+  // Surgery comes first, as a checkpoint may have added it at the end.
+  std::vector<Engine::Member> members = engine.members();
+  std::ranges::stable_partition(members, [](const Engine::Member& member) {
+    const auto* algorithm = dynamic_cast<const Algorithm*>(member.participant);
+    return algorithm != nullptr && algorithm->is_required_on_load();
+  });
+  all.insert({{"algorithms", ""}, {"callbacks", ""}});
+  for (const auto& [group, name, participant] : members) {
     if (group == "loggers") continue;
     all[group] += (all[group].empty() ? "" : ", ") + name;
     add(fmt::format("{}.{}.", group, name), participant->describe());

@@ -39,7 +39,7 @@ struct Run {
   optim::ScheduleClock rate_clock() const;
   /// For each group, what its schedule gives now.
   std::vector<double> scheduled_rates() const;
-  /// What decides the results, as text.
+  /// What decides the results, as text, which is empty for what is unset.
   std::map<std::string, std::string> settings();
 
   TrainerOptions options;

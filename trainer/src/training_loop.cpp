@@ -79,7 +79,9 @@ void TrainingLoop::start() {
   state_.model->train();
   set_first_rates();
   engine_.run_with_surgery(Event::fit_start);
-  engine_.logger().log_hyperparameters(run_.settings());
+  std::map<std::string, std::string> settings = run_.settings();
+  std::erase_if(settings, [](const auto& entry) { return entry.second.empty(); });
+  engine_.logger().log_hyperparameters(settings);
   state_.model->to(state_.device);
   state_.optimizer->pack();
   batch_clock_.lap();

@@ -1,7 +1,6 @@
 #include "checkpoint/loading.h"
 
 #include <algorithm>
-#include <set>
 
 #include "checkpoint/download.h"
 #include "checkpoint/surgery.h"
@@ -25,23 +24,15 @@ void naming(const LoadedFile& file, const Action& action) {
   }
 }
 
-std::vector<std::string> differences(std::map<std::string, std::string> before,
-                                     std::map<std::string, std::string> now) {
-  std::set<std::string> keys;
-  for (const auto* settings : {&before, &now}) {
-    for (const auto& entry : *settings) keys.insert(entry.first);
-  }
+/// A key that one side lacks is of a component that has come or gone, or of another release.
+std::vector<std::string> differences(const std::map<std::string, std::string>& before,
+                                     const std::map<std::string, std::string>& now) {
+  const auto shown = [](const std::string& value) { return value.empty() ? "none" : value; };
   std::vector<std::string> lines;
-  std::string changed_component = "\n";
-  for (const std::string& key : keys) {
-    // That a component has come or gone says enough about its options.
-    const bool is_implied =
-        key.starts_with(changed_component) && before.contains(key) != now.contains(key);
-    if (is_implied || before[key] == now[key]) continue;
-    if (key.find('.') == std::string::npos) changed_component = key + ".";
-    const auto shown = [](const std::string& value) { return value.empty() ? "none" : value; };
+  for (const auto& [key, value] : now) {
+    if (!before.contains(key) || before.at(key) == value) continue;
     lines.push_back(
-        on_one_line(fmt::format("{}: {} -> {}", key, shown(before[key]), shown(now[key]))));
+        on_one_line(fmt::format("{}: {} -> {}", key, shown(before.at(key)), shown(value))));
   }
   return lines;
 }
@@ -134,7 +125,7 @@ void resume(Run& run, LoadedFile& file) {
   find_place_in_epoch(state, saved);
 
   state.resumed_from = file.name;
-  if (!saved.empty()) state.changed_settings = differences(saved, run.settings());
+  state.changed_settings = differences(saved, run.settings());
   inform("resuming from {}, after {} batches", file.name, state.timestamp.batch);
   if (!state.changed_settings.empty())
     warn("this run differs from the saved one:\n  {}", join(state.changed_settings, "\n  "));
