@@ -2,7 +2,8 @@ stretto_module(trainer
   USES nn optim data
   LINKS Threads::Threads ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
   SOURCES
-    auto_microbatching.cpp batches.cpp callback.cpp engine.cpp evaluation.cpp interval.cpp
+    auto_microbatching.cpp batches.cpp begin_fit.cpp
+    callback.cpp engine.cpp evaluation.cpp interval.cpp
     json_text.cpp metrics.cpp monitored_metric.cpp placeholders.cpp precision.cpp record_queue.cpp
     run.cpp state.cpp state_archive.cpp step_graphs.cpp terminal.cpp trainer.cpp trainer_options.cpp
     training_loop.cpp training_step.cpp

@@ -84,17 +84,20 @@ int64_t nesting_of(std::string_view text) {
   return deepest;
 }
 
-std::string pickle_advice(const std::string& name) {
+std::string pickle_advice(const std::string& source) {
+  const bool is_remote = source.find("://") != std::string::npos;
+  const std::string name = is_remote ? std::filesystem::path(source).filename().string() : source;
   const std::string converted =
       std::filesystem::path(name).replace_extension(".safetensors").string();
   return fmt::format(
-      "it is a PyTorch pickle, which would run code if it were loaded. If you trust it, convert "
+      "it is a PyTorch pickle, which would run code if it were loaded. If you trust it, {}convert "
       "it:\n"
       "  python -c \"import sys, torch, safetensors.torch as s; d = torch.load(sys.argv[1], 'cpu', "
       "weights_only=False); d = d.state_dict() if hasattr(d, 'state_dict') else d.get('state', d); "
       "d = next((d[k] for k in ('state_dict', 'model_state_dict', 'model') if k in d), d); "
       "s.save_file({{k: v.contiguous().clone() for k, v in d.items()}}, sys.argv[2])\" {} {}",
-      shell_word(name), shell_word(converted == name ? name + ".safetensors" : converted));
+      is_remote ? "download and " : "", shell_word(name),
+      shell_word(converted == name ? name + ".safetensors" : converted));
 }
 
 /// `data_bytes` becomes the most that can follow the header.

@@ -39,7 +39,8 @@ Time parse_time(std::string_view original) {
   }
   if (const auto seconds = parse_clock(text)) return {*seconds, TimeUnit::second};
   fail<UsageError>(
-      "{} is not a time: write a number and a unit (ep, ba, sp, tok, dur, iter or sec), as in 3ep",
+      "{} is not a time: write a number and a unit (ep, ba, sp, tok, dur, iter or sec), as in 3ep; "
+      "or a span such as 1h30m",
       in_quotes(original));
 }
 

@@ -33,15 +33,15 @@ StateDict unwrapped(const StateDict& state, const Module& module) {
   return result;
 }
 
-LoadReport load_state_dict(const Module& module, const StateDict& given,
+LoadReport load_state_dict(const Module& module, const StateDict& state,
                            const LoadOptions& options) {
-  const StateDict state = unwrapped(given, module);
+  const StateDict given = unwrapped(state, module);
   const StateDict own = module.state_dict();
   LoadReport report;
   std::vector<std::string> misshapen;
   for (const auto& [name, value] : own) {
-    const auto found = state.find(name);
-    if (found == state.end()) {
+    const auto found = given.find(name);
+    if (found == given.end()) {
       // PyTorch also does without this counter, which many files leave out.
       if (!name.ends_with("num_batches_tracked")) report.missing.push_back(name);
     } else if (found->second.shape() != value.shape()) {
@@ -49,7 +49,7 @@ LoadReport load_state_dict(const Module& module, const StateDict& given,
                                       found->second.shape(), value.shape()));
     }
   }
-  for (const auto& [name, value] : state) {
+  for (const auto& [name, value] : given) {
     // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
     require(!any(value != value).item<bool>(), "the tensor {} holds NaN", in_quotes(name));
     if (!own.contains(name)) report.unexpected.push_back(name);
@@ -61,7 +61,7 @@ LoadReport load_state_dict(const Module& module, const StateDict& given,
   }
   require<UsageError>(faults.empty(), "the weights do not fit the model{}", faults);
   for (const auto& [name, value] : own) {
-    if (state.contains(name)) copy_(value, state.at(name).detach());
+    if (given.contains(name)) copy_(value, given.at(name).detach());
   }
   return report;
 }

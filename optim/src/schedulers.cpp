@@ -16,6 +16,7 @@ struct Span {
     const bool is_fraction = time.unit() == TimeUnit::duration;
     unit = is_fraction ? clock.max_duration.unit() : time.unit();
     length = time.value();
+    const double offset = unit == TimeUnit::epoch ? static_cast<double>(clock.batch_offset) : 0;
     if (unit == TimeUnit::epoch) {
       if (!clock.batches_per_epoch) {
         fail<UsageError>("scheduler: {} needs the number of batches in an epoch", time);
@@ -25,7 +26,7 @@ struct Span {
     }
     const double stretch = scaled ? clock.scale_schedule_ratio : 1;
     length = std::trunc(length * (is_fraction ? clock.max_duration.value() : stretch));
-    now = clock.timestamp.get(unit).value();
+    now = clock.timestamp.get(unit).value() + offset;
   }
 
   bool has_passed() const { return now >= length; }
@@ -40,6 +41,15 @@ Span period(std::string_view name, const Time& time, const ScheduleClock& clock)
   const Span span(time, clock);
   require<UsageError>(span.length > 0, "scheduler: {} is {}, which is less than one step", name,
                       time);
+  return span;
+}
+
+Span delayed(Span span, const Time& start, const ScheduleClock& clock) {
+  const Span delay(start, clock, /*scaled=*/false);
+  require<UsageError>(delay.length == 0 || delay.unit == span.unit,
+                      "scheduler: t_start ({}) must count the same thing as the other times",
+                      start);
+  span.now = std::max(span.now - delay.length, 0.0);
   return span;
 }
 
@@ -85,6 +95,10 @@ Option gamma_option(double& gamma) {
 }
 Option t_max_option(Time& t_max) {
   return {"t_max", t_max, "When the schedule ends", time_rules(not_negative, false, {"T_max"})};
+}
+Option t_start_option(Time& t_start) {
+  return {"t_start", t_start, "Its time counts from then, as after a warmup",
+          time_rules(not_negative, false)};
 }
 Option alpha_option(double& alpha) {
   return {"alpha", alpha, "The factor", {.range = not_negative}};
@@ -162,31 +176,25 @@ Scheduler linear(const LinearOptions& options) {
 
 std::vector<Option> ExponentialOptions::describe() {
   return {{"gamma", gamma, "The factor over each period", {.range = positive, .required = true}},
-          {"decay_period", decay_period, "The period", time_rules(positive, false)}};
+          {"decay_period", decay_period, "The period", time_rules(positive, false)},
+          t_start_option(t_start)};
 }
 
 Scheduler exponential(const ExponentialOptions& options) {
   return [options = checked("exponential", options)](const ScheduleClock& clock) {
-    const Span span = period("decay_period", options.decay_period, clock);
+    const Span span =
+        delayed(period("decay_period", options.decay_period, clock), options.t_start, clock);
     return std::pow(options.gamma, span.now / span.length);
   };
 }
 
 std::vector<Option> CosineAnnealingOptions::describe() {
-  return {t_max_option(t_max),
-          alpha_f_option(alpha_f),
-          {"t_start", t_start, "The factor is 1 until then, and t_max counts from then",
-           time_rules(not_negative, false)}};
+  return {t_max_option(t_max), alpha_f_option(alpha_f), t_start_option(t_start)};
 }
 
 Scheduler cosine_annealing(const CosineAnnealingOptions& options) {
   return [options = checked("cosine_annealing", options)](const ScheduleClock& clock) {
-    Span span(options.t_max, clock);
-    const Span delay(options.t_start, clock, /*scaled=*/false);
-    require<UsageError>(delay.length == 0 || delay.unit == span.unit,
-                        "cosine_annealing: t_start ({}) and t_max ({}) must count the same thing",
-                        options.t_start, options.t_max);
-    span.now = std::max(span.now - delay.length, 0.0);
+    const Span span = delayed({options.t_max, clock}, options.t_start, clock);
     return cosine(span.progress(), options.alpha_f);
   };
 }

@@ -179,6 +179,7 @@ TrainerOptions assemble(const Settings& settings, bool for_training) {
       options.profiler->trace_handlers = make_all<TraceHandlerPtr>(settings.trace_handlers);
   } else {
     options.save_folder.clear();
+    options.save_interval = TrainerOptions().save_interval;
     options.save_best_metric.clear();
     options.autoresume = options.accumulate_train_batch_on_tokens = false;
   }

@@ -72,7 +72,10 @@ class Program {
       return app_.help();
     } catch (const CLI::ParseError& error) {
       if (app_.get_subcommands().empty() && argc > 1) reject_command(argv[1]);
-      fail<UsageError>("{}; see --help", error.what());
+      const bool takes_keys = app_.got_subcommand("train") || app_.got_subcommand("eval");
+      fail<UsageError>(
+          "{}; {}see --help", error.what(),
+          takes_keys ? "a recipe's keys are written KEY=VALUE, as in autoresume=true; " : "");
     }
     require<UsageError>(!app_.get_subcommands().empty(), "name a command\n\n{}",
                         trimmed(app_.help()));

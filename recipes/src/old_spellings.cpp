@@ -1,9 +1,11 @@
 #include "old_spellings.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <optional>
 
 #include "stretto/core/options.h"
+#include "stretto/optim/schedulers.h"
 #include "support/check.h"
 #include "support/text.h"
 
@@ -86,7 +88,8 @@ void update_dataset(Node& owner, std::string_view key) {
     drop(dataset, {"download", "mirror", "augment", "mean", "std"});
     dataset.key = "synthetic";
   }
-  drop(dataset, {"synthetic_num_unique_samples", "synthetic_device", "synthetic_memory_format"});
+  drop(dataset, {"synthetic_num_unique_samples", "synthetic_device", "synthetic_memory_format",
+                 "use_ffcv", "ffcv_dir", "ffcv_dest", "ffcv_write_dataset"});
   if (dataset.key == "synthetic") drop(dataset, {"device", "memory_format"});
 }
 
@@ -136,14 +139,19 @@ std::optional<bool> update_scheduler(Node& scheduler, Node& root) {
   return false;
 }
 
-/// In 0.3 a cosine started only when the warm-up had ended.
-void join_warmup_and_cosine(Node& schedulers) {
+/// In 0.3, which alone had `warmup`, these two started only when that had ended.
+void delay_for_warmup(Node& schedulers) {
   const Node* warmup = schedulers.find("warmup");
-  Node* cosine = schedulers.find("cosine_decay");
-  if (warmup == nullptr || cosine == nullptr || cosine->find("T_max") == nullptr) return;
+  if (warmup == nullptr) return;
   const Node* length = warmup->find("warmup_iters");
-  const Node delay = length != nullptr ? *length : scalar_like(*warmup, "5ep");
-  put(*cosine, "t_start", delay);
+  const Node delay = length != nullptr
+                         ? *length
+                         : scalar_like(*warmup, to_string(optim::WarmupOptions().warmup_iters));
+  for (Node& other : schedulers.children) {
+    const bool waits = other.key == "exponential" ||
+                       (other.key == "cosine_decay" && other.find("T_max") != nullptr);
+    if (waits && other.find("t_start") == nullptr) put(other, "t_start", delay);
+  }
 }
 
 void update_schedulers(Node& root) {
@@ -155,7 +163,7 @@ void update_schedulers(Node& root) {
     // A finer one decides, since stepping more often changes the coarser one only a little.
     if (own) by_epoch = *own && by_epoch.value_or(true);
   }
-  join_warmup_and_cosine(schedulers);
+  delay_for_warmup(schedulers);
   *root.find("schedulers") = schedulers;
   if (by_epoch.value_or(false))
     put(root, "step_schedulers_every_batch", scalar_like(schedulers, "false"));
@@ -224,11 +232,18 @@ Node& json_handler_of(Node& profiler) {
 void update_profiler(Node& root) {
   if (Node* flag = root.find("profiler"); flag != nullptr && flag->kind == Node::Kind::scalar)
     flag->kind = says_yes(*flag) ? Node::Kind::map : Node::Kind::null;
+  // Without either of these it was off, whatever the other keys said.
+  const auto is_null = [](const Node& entry) {
+    return (entry.key == "prof_schedule" || entry.key == "profiler_trace_file") &&
+           entry.kind == Node::Kind::null;
+  };
+  const bool is_off =
+      std::ranges::any_of(root.children, is_null) && root.find("profiler") == nullptr;
   for (const Node& entry : std::vector(root.children)) {
     const std::string& key = entry.key;
     const bool is_its = key.starts_with("prof_") || key.starts_with("sys_prof_") ||
                         key.starts_with("torch_prof") || key == "profiler_trace_file";
-    if (is_its && take(root, key)) put(child(root, "profiler", entry), key, entry);
+    if (is_its && take(root, key) && !is_off) put(child(root, "profiler", entry), key, entry);
   }
   Node* profiler = root.find("profiler");
   if (profiler == nullptr || profiler->kind != Node::Kind::map) return;
@@ -243,15 +258,27 @@ void update_profiler(Node& root) {
       for (const Node& option : kind.children) put(*profiler, option.key, option);
     }
   }
-  if (const auto file = take(*profiler, "profiler_trace_file")) {
-    put(json_handler_of(*profiler), "merged_trace_filename",
-        scalar_like(*file, file->text.starts_with('/') ? file->text : "../" + file->text));
-  }
   for (const auto& [old, key] : {std::pair("torch_prof_use_gzip", "use_gzip"),
                                  {"torch_prof_folder", "folder"},
                                  {"torch_profiler_trace_dir", "folder"},
                                  {"torch_prof_num_traces_to_keep", "num_traces_to_keep"}}) {
-    if (const auto value = take(*profiler, old)) put(json_handler_of(*profiler), key, *value);
+    const std::optional<Node> value = take(*profiler, old);
+    if (value && (value->is_override || json_handler_of(*profiler).find(key) == nullptr))
+      put(json_handler_of(*profiler), key, *value);
+  }
+  if (const auto file = take(*profiler, "profiler_trace_file")) {
+    Node& handler = json_handler_of(*profiler);
+    const Node* folder = handler.find("folder");
+    const std::filesystem::path inside =
+        std::filesystem::path(file->text)
+            .lexically_proximate(folder != nullptr ? folder->text : "traces");
+    put(handler, "merged_trace_filename", scalar_like(*file, inside.string()));
+  }
+  if (Node* handlers = flattened_section(*profiler, "trace_handlers")) {
+    for (Node& handler : handlers->children) {
+      if (handler.key == "json")
+        drop(handler, {"overwrite", "artifact_name", "merged_trace_artifact_name"});
+    }
   }
   drop(*profiler, {"torch_prof_filename", "torch_prof_artifact_name", "torch_prof_overwrite"});
 }
@@ -276,6 +303,12 @@ void update_evaluators(Node& root) {
 
 Node with_present_spellings(Node root) {
   drop(root, {"log_level", "python_log_level", "save_artifact_name", "save_latest_artifact_name"});
+  // These ask for what Stretto lacks, unless they are null.
+  std::erase_if(root.children, [](const Node& entry) {
+    return entry.kind == Node::Kind::null &&
+           (entry.key.starts_with("deepspeed") || entry.key == "ddp_sync_strategy" ||
+            entry.key == "load_object_store" || entry.key == "load_logger_destination");
+  });
   if (Node* device = root.find("device"); device != nullptr && device->children.size() == 1)
     drop(device->children[0], {"prefetch_in_cuda_stream"});
   update_model(root);

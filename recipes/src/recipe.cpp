@@ -1,5 +1,6 @@
 #include "stretto/recipes/recipe.h"
 
+#include <algorithm>
 #include <random>
 
 #include "bundled.h"
@@ -46,10 +47,34 @@ std::shared_ptr<Settings> settings_from(const Node& root, const std::string& ori
   return settings;
 }
 
+/// `text` starts with a dotted key. If its second step is another name for a component that the
+/// recipe has, that step gets the recipe's spelling, so that it does not add a second.
+std::string spelled_as_in(const Node& root, const std::string& text, const Registry& registry) {
+  const std::map<std::string, const CatalogBase*> catalogs{
+      {"model", &registry.models},          {"optimizers", &registry.optimizers},
+      {"schedulers", &registry.schedulers}, {"algorithms", &registry.algorithms},
+      {"callbacks", &registry.callbacks},   {"loggers", &registry.loggers},
+      {"metrics", &registry.metrics}};
+  const size_t end = std::min(text.find('='), text.size());
+  std::vector<std::string> steps = split(text.substr(0, end), '.');
+  const std::string section = catalogs.contains(steps[0]) ? steps[0] : steps[0] + "s";
+  if (steps.size() < 2 || !catalogs.contains(section)) return text;
+  const std::vector<Node> entries = entries_of(root.find(section));
+  if (std::ranges::count(entries, steps[1], &Node::key) > 0) return text;
+  for (const Component& component : catalogs.at(section)->components()) {
+    const auto is_its = [&](const std::string& name) {
+      return name == component.info.name || std::ranges::count(component.info.aliases, name) > 0;
+    };
+    const auto entry = std::ranges::find_if(entries, is_its, &Node::key);
+    if (is_its(steps[1]) && entry != entries.end()) steps[1] = entry->key;
+  }
+  return join(steps, ".") + text.substr(end);
+}
+
 std::shared_ptr<Settings> edited(const Settings& settings, const std::string& key,
                                  const Node& value) {
   Node root = settings.source;
-  assign(root, key, value);
+  assign(root, spelled_as_in(root, key, settings.options.registry), value);
   return settings_from(root, settings.origin, settings.options, settings.default_seed);
 }
 
@@ -79,7 +104,8 @@ Recipe Recipe::parse(const std::string& yaml, const std::string& origin,
     root.reject("a recipe is a mapping of keys such as model and train_dataset");
   }
   rename_old_sections(root);
-  for (const std::string& assignment : options.overrides) apply_override(root, assignment);
+  for (const std::string& assignment : options.overrides)
+    apply_override(root, spelled_as_in(root, assignment, options.registry));
 
   return Recipe(settings_from(root, origin, options, std::random_device()()));
 }
@@ -107,8 +133,21 @@ Recipe& Recipe::set_default_seed(int64_t seed) {
   return *this;
 }
 
+bool Recipe::gives(const std::string& key) const {
+  std::vector<std::string> names{key};
+  for (const Option& option : settings_->describe()) {
+    if (option.name() == key)
+      names.insert(names.end(), option.rules().aliases.begin(), option.rules().aliases.end());
+  }
+  return std::ranges::any_of(
+      with_present_spellings(settings_->source).children, [&](const Node& entry) {
+        return entry.kind != Node::Kind::null && std::ranges::count(names, entry.key) > 0;
+      });
+}
+
 std::string Recipe::get(const std::string& key) const {
-  const Node value = value_at(write_settings(*settings_), key);
+  const Node root = write_settings(*settings_);
+  const Node value = value_at(root, spelled_as_in(root, key, settings_->options.registry));
   return value.kind == Node::Kind::list || value.kind == Node::Kind::map ? recipes::to_yaml(value)
                                                                          : value.text;
 }

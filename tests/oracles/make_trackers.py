@@ -126,6 +126,7 @@ def run_comet() -> None:
         run.log_parameters({"lr": "0.1"})
         run.log_metrics({"loss": 0.5, "bad": float("nan")}, step=0, epoch=0)
         run.end()
+    comet_ml.API()._client.get_experiment_metrics_summaries(RUN_ID)
 
 
 def record(url: str, scratch: str) -> None:

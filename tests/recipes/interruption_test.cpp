@@ -186,13 +186,27 @@ TEST_CASE(
                  "algorithms: LabelSmoothing -> none");
   CHECK(longer.err.find("smoothing: 0.1") == std::string::npos);
 
+  const std::string config = shell.directory.read("runs/a/config.yaml");
+  CHECK_MENTIONS(config, "save_folder: checkpoints", "save_num_checkpoints_to_keep: 2");
+  CHECK_MENTIONS(shell.train({"run_name=a", "autoresume=true", "max_duration=4ep"}).err,
+                 "already finished");
+  CHECK(shell.train({"run_name=a", "autoresume=true", "max_duration=2ep"}).status == 2);
+  CHECK_MENTIONS(shell.train({"run_name=a", "autoresume=true", "save_folder=other"}).err,
+                 "was given save_folder=checkpoints");
+  CHECK((shell.directory.read("runs/a/config.yaml") == config));
+
   fs::remove_all("runs/a/checkpoints");
-  CHECK_MENTIONS(shell.train({"run_name=a", "autoresume=true"}).err, "is finished");
+  CHECK(shell.train({"run_name=a", "autoresume=true", "max_duration=4ep"}).status == 0);
+  CHECK(shell.train({"run_name=a", "autoresume=true", "max_duration=9ep"}).status == 2);
   fs::remove("runs/a/weights.safetensors");
   CHECK_MENTIONS(shell.train({"run_name=a", "autoresume=true"}).err, "starts again",
                  "runs/a/metrics-");
   CHECK(timeless_rows(shell.directory.read("runs/a/metrics.jsonl")).size() == 3);
 
+  CHECK(
+      shell.train({"run_name=all", "max_duration=3ep", "save_num_checkpoints_to_keep=-1"}).status ==
+      0);
+  CHECK(files_in("runs/all/checkpoints").size() == 4);
   CHECK_MENTIONS(shell.train({"autoresume=true"}).err, "run_name", "--run-dir");
   shell.directory.write("config.yaml", "mine");
   CHECK(shell.train({"autoresume=true", "--run-dir", "."}).status == 2);

@@ -98,6 +98,8 @@ TEST_CASE("overrides reach anywhere") {
   CHECK_MENTIONS(resolved(usual, {"train_dataset.mnist.mean=[0.5]", "dataloader.num_workers=3"}),
                  "mean: [0.5]", "num_workers: 3");
   CHECK(resolved(usual, {"algorithms.blurpool=null"}) == with("  - blurpool: {}\n", ""));
+  CHECK(resolved(usual, {"schedulers=cosine_decay", "schedulers.cosine_annealing.alpha_f=0.5"}) ==
+        resolved(usual, {"schedulers.cosine_decay.alpha_f=0.5"}));
   CHECK(resolved(usual, {"algorithms=blurpool", "algorithms.label_smoothing={}"}) ==
         resolved(usual, {"algorithms=[blurpool, label_smoothing]"}));
   CHECK_MENTIONS(

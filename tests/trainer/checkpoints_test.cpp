@@ -121,6 +121,57 @@ TEST_CASE("the last few are kept, across resumes, beside the best and a user's o
   CHECK_REFUSED(Trainer(options), "save_best_metric", "did you mean 'Score'");
 }
 
+TEST_CASE("runs that share a folder, and a user's files in it, are left to themselves") {
+  const TempDir directory;
+  const auto run = [&](const std::string& name, const Time& length) {
+    TrainerOptions options = resuming_run(directory, length);
+    options.run_name = name;
+    options.save_filename = "{run_name}-{batch}.safetensors";
+    options.save_num_checkpoints_to_keep = 1;
+    options.save_best_metric = "CrossEntropy";
+    options.save_best_comp = Comparison::greater;  // So the first is the best.
+    options.save_best_filename = "{run_name}-best.safetensors";
+    return options;
+  };
+  directory.write("data.2024-01-01.tar.partial", "someone's download");
+  Trainer(run("lr-2", "2ep")).fit();
+  CHECK(Trainer(run("lr", "2ep")).state().resumed_from.empty());
+  Trainer(run("lr", "2ep")).fit();
+  fs::copy_file(directory / "lr-4.safetensors", directory / "lr-4-for the paper.safetensors");
+  Trainer(run("lr", "3ep")).fit();
+  CHECK(files_in(directory.path()) ==
+        Strings{"data.2024-01-01.tar.partial", "lr-2-4.safetensors", "lr-2-best.safetensors",
+                "lr-4-for the paper.safetensors", "lr-6.safetensors", "lr-best.safetensors"});
+  CHECK(Trainer(loading(directory / "lr-best.safetensors")).state().timestamp.batch == 2);
+  TrainerOptions third = run("third", "1ep");
+  third.save_best_filename = "lr-best.safetensors";
+  CHECK_REFUSED(Trainer(third).fit(), "another run's best");
+
+  const TempDir fresh;
+  fs::copy_file(directory / "lr-6.safetensors", fresh / "pretrained.safetensors");
+  CHECK(Trainer(resuming_run(fresh, "1ep")).state().resumed_from.empty());
+}
+
+TEST_CASE(
+    "what was saved to be kept is never deleted, and a pause always leaves a whole checkpoint") {
+  const TempDir directory;
+  Trainer(saving_run(directory, "2ep")).fit();
+  TrainerOptions options = resuming_run(directory, "4ep");
+  options.save_num_checkpoints_to_keep = 1;
+  Trainer(options).fit();
+  CHECK(files_in(directory.path()) ==
+        Strings{"b02.safetensors", "b04.safetensors", "b08.safetensors"});
+
+  const TempDir other;
+  options = saving_run(other, "4ep");
+  options.save_weights_only = true;
+  options.save_num_checkpoints_to_keep = 0;
+  options.should_pause = [count = 0]() mutable { return ++count == 6; };
+  Trainer paused(options);
+  paused.fit();
+  CHECK(Trainer(loading(paused.state().last_checkpoint)).state().timestamp.batch == 3);
+}
+
 TEST_CASE("each compression has its suffix and its magic, and resumes") {
   const std::map<Compression, std::pair<std::string, std::string>> kinds{
       {Compression::gzip, {".gz", "\x1F\x8B"}},
@@ -190,7 +241,7 @@ TEST_CASE("autoresume falls back past damaged checkpoints, but never past the la
   bytes.back() ^= 1;
   directory.write("b06.safetensors", bytes);
   directory.write("b04.safetensors", bytes.substr(0, 500));
-  directory.write("b08.safetensors.12-0.partial", "left by a kill");
+  directory.write("b08.safetensors.12-0.stretto-partial", "left by a kill");
   const Messages messages;
   CHECK(Trainer(resuming_run(directory, "3ep")).state().timestamp.batch == 2);
   CHECK_MENTIONS(messages.text, "b06.safetensors is damaged", "b04.safetensors: its header claims",

@@ -71,7 +71,9 @@ TEST_CASE("a resumed run cuts back only the log that its checkpoint marked") {
   directory.write("metrics.jsonl", other);
   TrainerOptions options = run_with_everything(directory.path(), "2ep");
   options.autoresume = true;
+  const Messages messages;
   Trainer(options).fit();
+  CHECK_MENTIONS(messages.text, "metrics.jsonl is not the log");
   CHECK(directory.read("metrics.jsonl").starts_with(other + "\n{\"time/batch\":3"));
 }
 
@@ -129,6 +131,25 @@ TEST_CASE("the console and file loggers write lines, in which text stays text") 
                  "[warning]: mind this\n");
   CHECK(
       (log.find("[batch=1]") == std::string::npos && log.find("afterwards") == std::string::npos));
+}
+
+TEST_CASE("a program may have one tapped stream write into the other") {
+  struct IntoErrors : std::streambuf {
+    int_type overflow(int_type letter) override {
+      return std::cerr.put(static_cast<char>(letter)) ? letter : EOF;
+    }
+  } relay;
+  const TempDir directory;
+  TrainerOptions options = tiny_run("1ba");
+  options.loggers = {file_logger({.filename = directory / "log"})};
+  options.callbacks = {on_event(Event::fit_end, [](State&, Logger&) { std::cout << "relayed\n"; })};
+  {
+    const Redirection errors(STDERR_FILENO, directory / "err");
+    std::streambuf* original = std::cout.rdbuf(&relay);
+    Trainer(options).fit();
+    std::cout.rdbuf(original);
+  }
+  CHECK_MENTIONS(directory.read("log"), "[stdout]: relayed", "[stderr]: relayed");
 }
 
 TEST_CASE("event files have each step once, however often a run is resumed") {

@@ -117,7 +117,7 @@ TEST_CASE(
     phases.insert(event["ph"].get<std::string>());
     if (event["ph"] != "B" && event["ph"] != "E") continue;
     nests &= event["ts"] >= std::exchange(latest, event["ts"]) &&
-             (event["ph"] == "B" || open.back() == event["name"]);
+             (event["ph"] == "B" || event["name"] == open.back());
     event["ph"] == "B" ? open.push_back(event["name"]) : open.pop_back();
     batches += event["ph"] == "B" && event["name"] == "event/batch" ? 1 : 0;
   }

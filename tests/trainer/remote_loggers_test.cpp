@@ -26,6 +26,12 @@ class Services {
       for (const json& row : file["content"]) history.push_back(row);
     }
     if (path.ends_with("/add/run")) runs.insert(body["experimentKey"].get<std::string>());
+    if (path.find("/metrics/summary") != std::string::npos) {
+      json summary{{"values", json::array()}};
+      for (const auto& [key, list] : steps)
+        summary["values"].push_back({{"name", key}, {"stepCurrent", list.back()}});
+      return {200, summary.dump()};
+    }
     if (path.ends_with("/metric")) {
       for (const json& point : body["values"]) steps[point["metricName"]].push_back(point["step"]);
     }
@@ -131,13 +137,13 @@ TEST_CASE("every request to Weights & Biases and Comet is one that their own cli
   const json official = read_golden("trackers");
   std::set<std::string> kinds;
   for (const Request& request : server.requests()) {
-    const json body = json::parse(request.body);
-    const std::string kind(
-        trimmed(request.method + " " + request.path + " " + body.value("operationName", "")));
+    const json body = json::parse(request.body.empty() ? "{}" : request.body);
+    const std::string kind(trimmed(request.method + " " + split(request.path, '?')[0] + " " +
+                                   body.value("operationName", "")));
     CAPTURE(kind);
     kinds.insert(kind);
     REQUIRE(official.contains(kind));
-    CHECK(request.authorization == official[kind]["authorization"]);
+    CHECK(request.authorization == official[kind]["authorization"].get<std::string>());
     std::set<std::string> types;
     gather_types(body, "", types);
     for (const std::string& type : types)
@@ -145,7 +151,7 @@ TEST_CASE("every request to Weights & Biases and Comet is one that their own cli
     for (const std::string& word : words_in(body.value("query", "")))
       CHECK_MESSAGE(std::ranges::count(official[kind]["words"].get<Strings>(), word) == 1, word);
   }
-  CHECK(kinds.size() == 9);
+  CHECK(kinds.size() == 10);
   CHECK(services.history.size() == 5);
   for (const json& key : official["history"][0])
     CHECK_MENTIONS(services.history[0], key.get<std::string>());
@@ -161,7 +167,10 @@ TEST_CASE("a resumed run continues the same remote run, and a server that stumbl
     Services services;
     int count = 0;
     const HttpServer server([&](const Request& request) {
-      return ++count == 2 || count == 6 ? Reply{503} : services.answer(request);
+      ++count;
+      return count == 2   ? Reply{409}
+             : count == 9 ? Reply{200, "<html>Log in"}
+                          : services.answer(request);
     });
     const HttpServer down(Reply{502});
     // What the first life could not send is in its checkpoint. The second is killed past its own.
@@ -174,17 +183,40 @@ TEST_CASE("a resumed run continues the same remote run, and a server that stumbl
       options.autoresume = true;
       CHECK(message_of<Error>([&] { Trainer(options).fit(); }).empty() == (last == 0));
     }
-    Integers steps = loss_steps(services);
-    if (service == "comet") {  // It cannot be asked what it has, so it gets some steps again.
-      std::ranges::sort(steps);
-      steps.erase(std::ranges::unique(steps).begin(), steps.end());
-    }
-    CHECK(steps == Integers{0, 1, 2, 3, 4, 5, 6, 7, 8});
+    CHECK(loss_steps(services) == Integers{0, 1, 2, 3, 4, 5, 6, 7, 8});
     CHECK(services.runs.size() == 1);
     CHECK(services.status == (service == "mlflow" ? "FINISHED" : ""));
     for (const std::string& name : files_in(directory / "checkpoints"))
       CHECK(directory.read("checkpoints/" + name).find(api_key) == std::string::npos);
   }
+}
+
+TEST_CASE(
+    "what a finished run could not send goes when it is run again, and a logger can serve a second "
+    "run") {
+  if (skips_for_want_of_curl()) return;
+  const Keys keys;
+  const TempDir directory;
+  Services services;
+  const HttpServer server([&](const Request& request) { return services.answer(request); });
+  const HttpServer down(Reply{502});
+  const LoggerDestinationPtr logger = logger_for("mlflow", server.url);
+  for (const LoggerDestinationPtr& destination : {logger_for("mlflow", down.url), logger, logger}) {
+    TrainerOptions options = run_with_everything(directory.path(), "1ep");
+    options.loggers = {destination};
+    options.autoresume = true;
+    Trainer trainer(options);
+    trainer.fit();
+    trainer.close();
+    CHECK_REFUSED(trainer.eval(), "closed");
+  }
+  CHECK((loss_steps(services) == Integers{0, 1, 2} && services.status == "FINISHED"));
+
+  services = {};
+  TrainerOptions options = tiny_run("1ep");
+  options.loggers = {logger};
+  Trainer(options).fit();
+  CHECK(loss_steps(services) == Integers{0, 1});
 }
 
 TEST_CASE("training ends whatever the server does, and no message has the key") {
@@ -193,7 +225,7 @@ TEST_CASE("training ends whatever the server does, and no message has the key") 
   const std::map<int, std::string> complaints{{0, "did not answer"},
                                               {500, "500: bad ***"},
                                               {401, "nothing more will be sent"},
-                                              {200, "nothing more will be sent"}};
+                                              {200, "will be tried again"}};
   for (const auto& [status, complaint] : complaints) {
     const HttpServer server({status, "bad " + api_key});
     TrainerOptions options = tiny_run("9ep");
@@ -217,6 +249,10 @@ TEST_CASE("a remote logger that cannot work is refused before training") {
   CHECK_REFUSED(mlflow_logger(), "MLFLOW_TRACKING_URI");
   CHECK_REFUSED(mlflow_logger({.tracking_uri = "http://me:secret@127.0.0.1"}), "password",
                 "MLFLOW_TRACKING_URI");
+  CHECK_REFUSED(mlflow_logger({.tracking_uri = "http://me:sec/ret@127.0.0.1"}), "password");
+  const Variable own_comet("COMET_API_KEY", "key*address");
+  const Variable no_comet_server("COMET_URL_OVERRIDE", "");
+  CHECK_REFUSED(comet_logger(), "a server of your own");
   CHECK_REFUSED(wandb_logger({.base_url = "http://127.0.0.1"}),
                 STRETTO_HAS_CURL ? "WANDB_API_KEY" : "libcurl");
   CHECK_REFUSED(mlflow_logger({.tracking_uri = "file:./mlruns"}),

@@ -130,29 +130,43 @@ TEST_CASE("a finished or stopped run stays so, unless it is given another durati
   CHECK(Trainer(run("5ep")).state().eval_metric("Accuracy") >= 0);
   CHECK(directory.read("metrics.jsonl") == log);
   CHECK(batches_trained(run("7ba")) == 1);
+  CHECK_REFUSED(batches_trained(run("1ep")), "already reached 2ep", "it was given 7ba");
+}
+
+TEST_CASE("a run that a stopper ended goes on without it") {
+  const TempDir directory;
+  TrainerOptions options = run_with_everything(directory.path());
+  options.callbacks = {callbacks::threshold_stopper({.monitor = "Accuracy", .threshold = -1})};
+  options.autoresume = true;
+  CHECK(batches_trained(options) == 3);
+  options.callbacks.clear();
+  CHECK(batches_trained(options) == 6);
 }
 
 TEST_CASE("a program with several fits resumes in the right one") {
   const auto program = [](const TempDir& directory, int pause) {
     TrainerOptions options = run_with_everything(directory.path(), "4ba");
-    options.eval_dataloader = nullptr;
-    options.callbacks.clear();
     options.autoresume = true;
     pause_at(options, pause);
     Trainer trainer(options);
-    trainer.fit();
-    if (trainer.state().status == FitStatus::finished)
-      trainer.fit({.duration = "3ba", .scheduler = optim::constant({.alpha = 0.1})});
-    if (trainer.state().status == FitStatus::finished)
-      trainer.fit({.duration = "1ep", .reset_time = true});
+    for (const FitOptions& fit : {FitOptions(),
+                                  {.duration = "3ba", .scheduler = optim::constant({.alpha = 0.1})},
+                                  {.duration = "1ep", .reset_time = true}}) {
+      trainer.fit(fit);
+      if (trainer.state().status == FitStatus::paused) break;
+      trainer.eval({.label = "between"});
+    }
     return all_weights(*options.model);
   };
-  const Tensor expected = program(TempDir(), 0);
-  for (int pause = 1; pause <= 10; ++pause) {
+  const TempDir whole;
+  const Tensor expected = program(whole, 0);
+  for (int pause = 1; pause <= 21; ++pause) {
     CAPTURE(pause);
     const TempDir directory;
-    CHECK(relative_error(program(directory, pause), expected) > 0);
+    program(directory, pause);
     CHECK(relative_error(program(directory, 0), expected) == 0);
+    CHECK(timeless_rows(directory.read("metrics.jsonl")) ==
+          timeless_rows(whole.read("metrics.jsonl")));
   }
 }
 
@@ -162,6 +176,7 @@ TEST_CASE("a resumed run may differ from the saved one, and says how") {
   const TempDir second;
   TrainerOptions options = run_with_everything(second.path(), "3ep");
   options.load_path = directory / "checkpoints/latest-rank0.safetensors";
+  options.save_overwrite = true;
   const Messages messages;
   const auto first = [&](const auto& observe) {
     return observe_fit(options, Event::batch_start, observe).at(0);
@@ -188,6 +203,8 @@ TEST_CASE("a resumed run may differ from the saved one, and says how") {
         data::loader(options.train_dataloader->dataset(), {.batch_size = 2, .shuffle = true});
     CHECK(first([](State& state) { return state.timestamp.batch_in_epoch; }) == 3);
     CHECK_MENTIONS(messages.text, "train_batch_size: 6 -> 2");
+    CHECK(first([](State& state) { return state.optimizer->lr(); }) ==
+          doctest::Approx(0.02 * std::pow(0.8, 4.0 / 3)).scale(0));
   }
   SUBCASE("but not by having nothing left to train") {
     options.max_duration = "4ba";

@@ -95,7 +95,8 @@ void Engine::list_members() {
   list("loggers", loggers_);
 }
 
-Engine::~Engine() {
+void Engine::close() {
+  if (std::exchange(is_closed_, true)) return;
   std::vector<CallbackPtr> closed;
   for (const auto* group : {&callbacks_, &loggers_}) {
     succeeds([&] { logger_.flush(); });

@@ -19,7 +19,10 @@ class Engine {
   Engine(State& state, const TrainerOptions& options);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  ~Engine();
+  ~Engine() { close(); }
+
+  void close();
+  bool is_closed() const { return is_closed_; }
 
   void run(Event event);
   /// For the events at which the model may change: the optimizer then follows its parameters.
@@ -67,6 +70,7 @@ class Engine {
   std::map<std::pair<const Algorithm*, Event>, bool> decided_;
   RecordQueue logger_;
   Profiler* profiler_ = nullptr;
+  bool is_closed_ = false;
 };
 
 }  // namespace stretto

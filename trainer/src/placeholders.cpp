@@ -49,7 +49,7 @@ std::string substitute(const std::string& pattern, const State& state, bool as_g
   std::string result;
   const auto add = [&](std::string_view text) {
     for (const char letter : text) {
-      if (as_glob && std::string_view(R"(*?[\)").find(letter) != std::string_view::npos)
+      if (as_glob && std::string_view(R"(*?[\()").find(letter) != std::string_view::npos)
         result += '\\';
       result += letter;
     }
@@ -64,7 +64,7 @@ std::string substitute(const std::string& pattern, const State& state, bool as_g
     const std::vector<std::string> parts = split(pattern.substr(open + 1, close - open - 1), ':');
     const auto [text, changes_with_time] = placeholder(parts[0], state);
     if (as_glob && changes_with_time) {
-      result += "[0-9]*";
+      result += text.find('.') == std::string::npos ? "+([0-9])" : "+([0-9.])";
     } else {
       add(fmt::format("{:0>{}}", text, parts.size() > 1 ? width_of(parts[1]) : 0));
     }

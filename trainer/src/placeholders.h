@@ -8,7 +8,7 @@ namespace stretto {
 
 /// See State::output_path.
 std::string fill_placeholders(const std::string& pattern, const State& state);
-/// A shell pattern that matches what that gives at any time.
+/// A shell pattern, for FNM_EXTMATCH, that matches what that gives at any time.
 std::string glob_for(const std::string& pattern, const State& state);
 
 }  // namespace stretto

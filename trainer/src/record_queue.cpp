@@ -50,18 +50,21 @@ void RecordQueue::flush() {
 }
 
 void RecordQueue::persist(const StateArchive& archive) {
-  end_record_if_past();
-  deliver(true);
-  for (const LogLevel level : {LogLevel::fit, LogLevel::epoch, LogLevel::batch}) {
-    MetricValues numbers;
-    if (open_) {
-      for (const auto& [key, value] : open_->values) {
-        if (value.level == level) numbers[key] = value.number.value();
-      }
-    }
-    archive.keep(enum_names(level).at(static_cast<size_t>(level)), numbers);
-    if (archive.is_loading()) log_metrics({numbers.begin(), numbers.end()}, level);
+  std::map<LogLevel, MetricValues> values = loaded_;
+  if (!archive.is_loading()) {
+    end_record_if_past();
+    deliver(true);
+    for (const auto& [key, value] : open_.value_or(Pending()).values)
+      values[value.level][key] = value.number.value();
   }
+  for (const LogLevel level : {LogLevel::fit, LogLevel::epoch, LogLevel::batch})
+    archive.keep(enum_names(level).at(static_cast<size_t>(level)), values[level]);
+  if (archive.is_loading()) loaded_ = values;
+}
+
+void RecordQueue::reopen_loaded_record() {
+  for (const auto& [level, numbers] : std::exchange(loaded_, {}))
+    log_metrics({numbers.begin(), numbers.end()}, level);
 }
 
 void RecordQueue::deliver(bool wait) {

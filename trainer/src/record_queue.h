@@ -24,6 +24,8 @@ class RecordQueue : public Logger {
   /// Saving delivers every record that has ended, and keeps the open one, so that a checkpoint
   /// makes no difference to what the destinations get.
   void persist(const StateArchive& archive);
+  /// Opens the record that was loaded, as the fit that it belongs to goes on.
+  void reopen_loaded_record();
 
  private:
   struct Value {
@@ -44,6 +46,7 @@ class RecordQueue : public Logger {
   std::vector<LoggerDestinationPtr> destinations_;
   std::deque<Pending> ended_;
   std::optional<Pending> open_;
+  std::map<LogLevel, MetricValues> loaded_;
   LogLevel default_level_ = LogLevel::fit;
 };
 

@@ -48,6 +48,8 @@ struct Run {
   Progress progress;
   std::optional<Generator> own_generator;
   std::optional<Resumption> resumption;
+  bool has_autoresumed = false;
+  int64_t fits_begun = 0;  ///< By this trainer, with those that it found finished.
 };
 
 }  // namespace stretto

@@ -69,7 +69,11 @@ optim::ScheduleClock State::schedule_clock() const {
   Time length = max_duration.value_or(Time());
   if (length.unit() == TimeUnit::iteration && iteration_length)
     length = *iteration_length * length.value();
-  return {timestamp, length, batches_per_epoch, scale_schedule_ratio};
+  const double position =
+      static_cast<double>(timestamp.epoch) * static_cast<double>(batches_per_epoch) +
+      static_cast<double>(timestamp.batch_in_epoch);
+  return {timestamp, length, batches_per_epoch, scale_schedule_ratio,
+          static_cast<int64_t>(std::min(position, 0x1p53)) - timestamp.batch};
 }
 
 }  // namespace stretto

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "batches.h"
+#include "begin_fit.h"
 #include "checkpoint/loading.h"
 #include "checkpoint/saver.h"
 #include "checkpoint/snapshot.h"
@@ -56,6 +57,7 @@ optim::ScheduleClock final_clock(const State& state) {
   const int64_t batch_size = state.train_dataloader->options().batch_size;
   const int64_t length = clock.max_duration.count();
   const TimeUnit unit = clock.max_duration.unit();
+  clock.batch_offset = 0;
   if (unit == TimeUnit::token) {
     clock.timestamp = {.token = length - 1};
     return clock;
@@ -114,12 +116,13 @@ struct Trainer::Impl : Locks, Run {
   void open_directories() {
     namespace fs = std::filesystem;
     const fs::path directory = expand_home(options.run_directory);
-    if (!directory.empty()) run_directory.emplace(directory);
+    const double patience = options.autoresume ? 3 : 0.1;
+    if (!directory.empty()) run_directory.emplace(directory, patience);
     if (options.save_folder.empty()) return;
     const fs::path folder = state.output_path(options.save_folder);
     std::error_code ignored;
-    if (!fs::equivalent(folder, directory, ignored)) save_folder.emplace(folder);
-    saver.emplace(*this, folder);
+    if (!fs::equivalent(folder, directory, ignored)) save_folder.emplace(folder, patience);
+    saver = std::make_unique<CheckpointSaver>(*this, folder);
   }
 
   /// With a seed, how many numbers surgery has drawn makes no difference to training.
@@ -147,50 +150,6 @@ struct Trainer::Impl : Locks, Run {
     state.optimizer->schedule(state.scheduler, rate_clock());
   }
 
-  /// Sets the state and the progress for a fit. Returns false if there is nothing to do, because
-  /// `autoresume` has found that fit finished. A fit that is refused changes nothing.
-  bool begin_fit(const FitOptions& fit) {
-    State next = state;
-    if (fit.train_dataloader) next.train_dataloader = fit.train_dataloader;
-    if (fit.scheduler) next.scheduler = fit.scheduler;
-    require<UsageError>(next.train_dataloader != nullptr, "fit: there is no train_dataloader");
-    const bool unpauses = state.status == FitStatus::paused && !fit.duration && !fit.reset_time;
-    const int64_t number = unpauses ? fits_begun : fits_begun + 1;
-    const bool was_begun = has_autoresumed && number <= progress.fit_number;
-
-    if (fit.reset_time && !was_begun) {
-      next.timestamp = {};
-      next.eval_seconds = 0;
-    }
-    const Timestamp origin = was_begun || unpauses ? progress.fit_origin : next.timestamp;
-    if (fit.duration) next.max_duration = origin.get(fit.duration->unit()) + *fit.duration;
-    const std::optional<Time> planned = unpauses ? progress.planned : next.max_duration;
-    if (!planned) fail<UsageError>("fit: give the trainer a max_duration, or this fit a duration");
-    // A run that a callback stopped stays stopped, unless it has been given another duration.
-    if (was_begun && resumption && number == progress.fit_number && planned == progress.planned)
-      next.max_duration = resumption->max_duration;
-    const bool is_past =
-        was_begun && (number < progress.fit_number || (next.is_finished() && progress.is_complete));
-    const bool has_an_end_to_finish =
-        unpauses || was_begun || (resumption && !progress.is_complete);
-    require<UsageError>(!next.is_finished() || has_an_end_to_finish,
-                        "fit: max_duration ({}) has been reached; give a longer one, or this fit a "
-                        "duration or reset_time",
-                        *planned);
-
-    state = std::move(next);
-    fits_begun = number;
-    if (is_past) return false;
-    if (fit.reset_time && !was_begun) {
-      progress = {};
-      resumption.reset();
-    }
-    progress.fit_number = number;
-    progress.fit_origin = origin;
-    progress.planned = planned;
-    return true;
-  }
-
   /// Work that was queued before the failure was noticed may fail too, and must not fail later.
   void settle_after_failure() {
     state.outputs = state.loss = {};
@@ -213,6 +172,7 @@ struct Trainer::Impl : Locks, Run {
   /// Works with the trainer's own generator. What was logged before a failure is not lost with it.
   template <class Work>
   void run(const Work& work) {
+    require<UsageError>(!engine.is_closed(), "the trainer has been closed");
     const GeneratorLoan loan(own_generator);
     const KernelPolicyScope policy(
         {.tf32 = state.precision == Precision::tf32,
@@ -228,9 +188,7 @@ struct Trainer::Impl : Locks, Run {
     engine.logger().flush();
   }
 
-  std::optional<CheckpointSaver> saver;
-  bool has_autoresumed = false;
-  int64_t fits_begun = 0;
+  std::unique_ptr<CheckpointSaver> saver;
 };
 
 Trainer::Trainer(TrainerOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {
@@ -260,8 +218,9 @@ void Trainer::fit(const FitOptions& options) {
   check_fit_options(options);
   require<UsageError>(state().status != FitStatus::running,
                       "fit: this trainer is already in a fit");
-  CheckpointSaver* saver = impl_->saver ? &*impl_->saver : nullptr;
-  if (!impl_->begin_fit(options)) {
+  require<UsageError>(!impl_->engine.is_closed(), "fit: the trainer has been closed");
+  CheckpointSaver* saver = impl_->saver.get();
+  if (!begin_fit(*impl_, options)) {
     if (saver != nullptr) saver->tidy();
     state().status = FitStatus::finished;
     return;
@@ -302,6 +261,14 @@ void Trainer::save_checkpoint(const std::filesystem::path& path) {
 void Trainer::save_weights(const std::filesystem::path& path) {
   write_checkpoint(expand_home(state().run_directory) / expand_home(path),
                    snapshot_of_weights(*impl_));
+}
+
+void Trainer::close() {
+  require<UsageError>(state().status != FitStatus::running,
+                      "close: the trainer is in a fit; use should_pause");
+  impl_->engine.close();
+  impl_->save_folder.reset();
+  impl_->run_directory.reset();
 }
 
 State& Trainer::state() { return impl_->state; }

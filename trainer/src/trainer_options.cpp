@@ -119,13 +119,14 @@ std::vector<Option> describe_checkpoints(TrainerOptions& o) {
        "Patterns for the parts to leave out, as for load_ignore_keys"},
       {"save_num_checkpoints_to_keep",
        o.save_num_checkpoints_to_keep,
-       "Delete all but the last few; -1 for none",
+       "Delete all but the last few; -1 keeps all",
        {.range = Range::at_least(-1)}},
       {"save_best_metric", o.save_best_metric,
-       "Also save whenever this metric, or label/metric, is at its best, and keep that as "
-       "best.safetensors"},
+       "Also save whenever this metric, or label/metric, is at its best"},
       {"save_best_comp", o.save_best_comp, "Which way it improves; auto goes by its name",
        comparison_rules()},
+      {"save_best_filename", o.save_best_filename,
+       "A second name for that checkpoint, which is never deleted"},
       {"load_path",
        o.load_path,
        "A checkpoint or weights to start from: a file, or an http or https URL",
@@ -155,9 +156,17 @@ void check_saving(const TrainerOptions& o) {
                           o.save_filename.find("..") == std::string::npos,
                       "save_filename must name a file inside save_folder, not {}",
                       in_quotes(o.save_filename));
-  require<UsageError>(o.save_latest_filename != o.save_filename &&
-                          o.save_latest_filename.find('/') == std::string::npos,
-                      "save_latest_filename must be a plain name that differs from save_filename");
+  for (const std::string& link : {o.save_latest_filename, o.save_best_filename}) {
+    require<UsageError>(link != o.save_filename && link.find('/') == std::string::npos &&
+                            o.save_latest_filename != o.save_best_filename &&
+                            !o.save_best_filename.empty(),
+                        "save_latest_filename and save_best_filename must be plain names that "
+                        "differ from each other, and from save_filename");
+  }
+  if (o.save_folder.empty() && (o.save_interval != TrainerOptions().save_interval || o.save_when))
+    warn("nothing will be saved: there is no save_folder");
+  if (o.load_weights_only && o.load_path.empty())
+    warn("load_weights_only does nothing: there is no load_path");
   require<UsageError>(o.save_folder.find("://") == std::string::npos,
                       "save_folder must be a local directory, not a URL");
   require<UsageError>(o.save_best_metric.empty() || !o.save_folder.empty(),

@@ -42,13 +42,13 @@ void TrainingLoop::run() {
     train();
     engine_.logger().flush();
     progress_.is_complete = true;
-    if (progress_.save_is_due) save();
-    state_.status = FitStatus::finished;
   } catch (const Paused&) {
-    save();
-    state_.status = FitStatus::paused;
+    save(true);
   }
+  if (progress_.is_complete && progress_.save_is_due) save(false);
   if (saver_ != nullptr) saver_->wait();
+  if (saver_ != nullptr && progress_.is_complete) saver_->forget_origin();
+  state_.status = progress_.is_complete ? FitStatus::finished : FitStatus::paused;
   if (profiler_) profiler_->finish();
 }
 
@@ -78,6 +78,7 @@ void TrainingLoop::start() {
   progress_.is_complete = false;
   state_.model->train();
   set_first_rates();
+  engine_.logger().reopen_loaded_record();
   engine_.run_with_surgery(Event::fit_start);
   std::map<std::string, std::string> settings = run_.settings();
   std::erase_if(settings, [](const auto& entry) { return entry.second.empty(); });
@@ -89,7 +90,7 @@ void TrainingLoop::start() {
 
 void TrainingLoop::rest() {
   pause_if_asked();
-  if (progress_.save_is_due) save();
+  if (progress_.save_is_due) save(false);
   if (saver_ != nullptr) saver_->report_failure();
   if (profiler_) profiler_->next_batch();
 }
@@ -222,12 +223,12 @@ void TrainingLoop::pause_if_asked() const {
   if (options_.should_pause && options_.should_pause()) throw Paused();
 }
 
-void TrainingLoop::save() {
+void TrainingLoop::save(bool is_for_pause) {
   catch_up();
   // A pause within an evaluation does not stand in for the save that follows it.
   if (progress_.concluding.empty()) progress_.save_is_due = false;
   const ProfileRange range(state_.device, "checkpoint");
-  if (saver_ != nullptr) saver_->save();
+  if (saver_ != nullptr) saver_->save(is_for_pause);
 }
 
 void TrainingLoop::schedule() {

@@ -48,7 +48,7 @@ class TrainingLoop {
   bool is_due(const Evaluator& evaluator, Event event) const;
   void evaluate_those_due();
   void pause_if_asked() const;
-  void save();
+  void save(bool is_for_pause);
 
   void log_time();
   void log_batch(const StepResult& result);

@@ -12,21 +12,20 @@
 
 #include "support/check.h"
 #include "support/files.h"
+#include "support/stopwatch.h"
 
 namespace stretto {
 namespace fs = std::filesystem;
 
-DirectoryLock::DirectoryLock(const fs::path& directory)
+DirectoryLock::DirectoryLock(const fs::path& directory, double seconds_to_wait)
     : path_(fs::absolute(directory) / file_name) {
   std::error_code ignored;
   for (fs::path at = path_.parent_path(); !fs::exists(at, ignored) && at != at.root_path();
        at = at.parent_path()) {
     created_.push_back(at);
   }
-  // A process that has just been killed holds its lock until its memory is freed.
-  constexpr int most_attempts = 20;
-  for (int attempt = 1; !try_to_take(); ++attempt) {
-    require<UsageError>(attempt < most_attempts,
+  for (const Stopwatch waited; !try_to_take();) {
+    require<UsageError>(waited.seconds() < seconds_to_wait,
                         "{} is in use by another run; stop that one, or name another directory",
                         directory.string());
     std::this_thread::sleep_for(std::chrono::milliseconds(25));

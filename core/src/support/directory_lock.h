@@ -12,7 +12,8 @@ class DirectoryLock {
   static constexpr const char* file_name = ".lock";
 
   /// Creates the directory if need be. Throws a UsageError if it is taken or cannot be written.
-  explicit DirectoryLock(const std::filesystem::path& directory);
+  /// A process that has just been killed holds its lock until its memory is freed, hence the wait.
+  DirectoryLock(const std::filesystem::path& directory, double seconds_to_wait);
   DirectoryLock(const DirectoryLock&) = delete;
   DirectoryLock& operator=(const DirectoryLock&) = delete;
   /// Also removes the directories that it created, if nothing was put in them.

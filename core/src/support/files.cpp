@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <fcntl.h>
-#include <fnmatch.h>
+
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -17,12 +17,14 @@ namespace stretto {
 namespace fs = std::filesystem;
 namespace {
 
+constexpr const char* partial_suffix = ".stretto-partial";
+
 std::string last_error() { return std::generic_category().message(errno); }
 
 fs::path partial_name(const fs::path& path) {
   static std::atomic<int> count = 0;
   make_directories(path.parent_path());
-  return fmt::format("{}.{}-{}.partial", path.string(), getpid(), count++);
+  return fmt::format("{}.{}-{}{}", path.string(), getpid(), count++, partial_suffix);
 }
 
 }  // namespace
@@ -95,9 +97,7 @@ void AtomicFile::commit() {
   sync_path(fs::absolute(path_).parent_path());
 }
 
-bool is_partial(const fs::path& path) {
-  return fnmatch("*.[0-9]*-[0-9]*.partial", path.filename().c_str(), 0) == 0;
-}
+bool is_partial(const fs::path& path) { return path.extension() == partial_suffix; }
 
 void replace_atomically(const fs::path& path, const std::function<void(const fs::path&)>& create) {
   const fs::path partial = partial_name(path);
@@ -115,8 +115,11 @@ void replace_atomically(const fs::path& path, const std::function<void(const fs:
 void sync_path(const fs::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return;
-  fsync(descriptor);
+  const int fault = fsync(descriptor) == 0 ? 0 : errno;
   close(descriptor);
+  // Other faults mean only that this kind of file cannot be flushed.
+  require(fault != EIO && fault != ENOSPC && fault != EDQUOT, "cannot write {}: {}", path.string(),
+          std::generic_category().message(fault));
 }
 
 std::string read_file(const fs::path& path, int64_t limit) {

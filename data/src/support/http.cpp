@@ -9,6 +9,7 @@
 
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
+#include "support/text.h"
 
 namespace stretto::data {
 namespace {
@@ -41,6 +42,9 @@ class Transfer {
     set(CURLOPT_ERRORBUFFER, reason_.data());
     set(CURLOPT_WRITEFUNCTION, take);
     set(CURLOPT_WRITEDATA, this);
+    const std::string authorities = environment(
+        "SSL_CERT_FILE", environment("REQUESTS_CA_BUNDLE", environment("CURL_CA_BUNDLE")));
+    if (!authorities.empty()) set(CURLOPT_CAINFO, authorities.c_str());
     if (!request.user.empty()) {
       set(CURLOPT_USERNAME, request.user.c_str());
       set(CURLOPT_PASSWORD, request.password.c_str());

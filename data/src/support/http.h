@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -61,10 +62,18 @@ inline bool is_http_url(std::string_view text) {
 /// `url` without its password and its query, either of which may be a secret.
 inline std::string shown_url(std::string url) {
   const size_t host = url.find("//") + 2;
-  url = url.substr(0, url.find_first_of("?#"));
-  if (const size_t at = url.rfind('@', url.find('/', host)); at != std::string::npos && at >= host)
-    url.erase(host, at + 1 - host);
-  return url;
+  const std::string authority =
+      url.substr(std::min(host, url.size()), url.find_first_of("/?#", host) - host);
+  const size_t colon = authority.rfind(':');
+  // What follows a colon is a port, or else a password with a character in it that should be
+  // escaped.
+  const bool has_no_port =
+      colon != std::string::npos &&
+      authority.find_first_not_of("0123456789", colon + 1) != std::string::npos &&
+      !authority.ends_with(']');
+  const size_t at = url.rfind('@', has_no_port ? std::string::npos : host + authority.size());
+  if (at != std::string::npos && at >= host) url.erase(host, at + 1 - host);
+  return url.substr(0, url.find_first_of("?#"));
 }
 
 }  // namespace stretto::data

@@ -32,6 +32,23 @@ bool is_unused(const fs::path& path) {
                              });
 }
 
+class ConfigWriter : public LoggerDestination {
+ public:
+  ConfigWriter(fs::path path, Recipe recipe) : path_(std::move(path)), recipe_(std::move(recipe)) {}
+
+  bool uses(Event event) const override { return event == Event::fit_start; }
+  void log_metrics(const LogRecord& /*record*/) override {}
+  void run_event(Event /*event*/, State& state, Logger& /*logger*/) override {
+    // With autoresume, the file could not repeat the run without a name.
+    if (recipe_.get("autoresume") == "true") recipe_.set("run_name", state.run_name);
+    write_file(path_, recipe_.to_yaml());
+  }
+
+ private:
+  fs::path path_;
+  Recipe recipe_;
+};
+
 fs::path directory_for(const std::string& run_name) {
   return fs::path("runs") / as_file_name(run_name);
 }
@@ -65,37 +82,45 @@ bool RunDirectory::has(const char* name) const {
   return fs::exists(path_ / name, ignored);
 }
 
-std::optional<int64_t> RunDirectory::recorded_seed() const try {
+std::string RunDirectory::recorded(const std::string& key) const try {
   const Node config = parse_document(read_file(path_ / config_name, largest_document), config_name);
-  const Node* recorded = config.find("seed");
-  std::optional<int64_t> seed;
-  if (recorded != nullptr)
-    Option("seed", seed, "", {.range = Range::at_least(0)}).set({recorded->text});
-  return seed;
+  const Node* value = config.find(key);
+  return value != nullptr && value->kind == Node::Kind::scalar ? value->text : "";
 } catch (const Error&) {
-  return std::nullopt;  // A checkpoint has the random state too.
+  return "";  // A checkpoint is enough to go on from.
 }
 
-bool RunDirectory::prepare(const State& state, const std::string& save_folder,
-                           const std::string& config) const {
-  const fs::path folder = state.output_path(save_folder);
-  if (!was_unused_ && !state.resumed_from.starts_with(folder.string())) {
-    require<UsageError>(
-        has(log_name) || !(has(config_name) || has(weights_name) || has("report.html")),
-        "{} has files that a run would replace, but is not a run directory: it has no {}",
-        path_.string(), log_name);
-    if (has(weights_name)) return false;
-    std::error_code ignored;
-    if (!fs::exists(folder / origin_name, ignored) && has(log_name) &&
-        !fs::is_empty(path_ / log_name, ignored)) {
-      const fs::path aside = path_ / fmt::format("metrics-{}.jsonl", std::time(nullptr));
-      fs::rename(path_ / log_name, aside, ignored);
-      warn("{} has no checkpoint, so the run starts again; its log so far is now {}",
-           folder.string(), aside.string());
-    }
+LoggerDestinationPtr RunDirectory::config_writer(const Recipe& recipe) const {
+  return std::make_shared<ConfigWriter>(path_ / config_name, recipe);
+}
+
+bool RunDirectory::prepare(const State& state, const Recipe& recipe) const {
+  const fs::path folder = state.output_path(recipe.get("save_folder"));
+  if (was_unused_ || state.resumed_from.starts_with(folder.string())) return true;
+  require<UsageError>(
+      has(log_name) || !(has(config_name) || has(weights_name) || has("report.html")),
+      "{} has files that a run would replace, but is not a run directory: it has no {}",
+      path_.string(), log_name);
+  const std::string earlier_folder = recorded("save_folder");
+  require<UsageError>(earlier_folder.empty() || earlier_folder == recipe.get("save_folder"),
+                      "{} has no checkpoint; the run in {} was given save_folder={}",
+                      folder.string(), path_.string(), earlier_folder);
+  if (has(weights_name)) {
+    require<UsageError>(recorded("max_duration") == recipe.get("max_duration"),
+                        "the run in {} is finished, and has no checkpoint to train on from; start "
+                        "another from its {}, with load_path",
+                        path_.string(), weights_name);
+    return false;
   }
-  File(path_ / log_name, "ab").sync();
-  write_file(path_ / config_name, config);
+  std::error_code ignored;
+  if (!fs::exists(folder / origin_name, ignored) && has(log_name) &&
+      !fs::is_empty(path_ / log_name, ignored)) {
+    const fs::path aside = path_ / fmt::format("metrics-{}.jsonl", std::time(nullptr));
+    fs::rename(path_ / log_name, aside, ignored);
+    File(path_ / log_name, "ab").sync();
+    warn("{} has no checkpoint, so the run starts again; its log so far is now {}", folder.string(),
+         aside.string());
+  }
   return true;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
+
 #include <string>
 
-#include "stretto/trainer/state.h"
+#include "stretto/recipes/recipe.h"
 
 namespace stretto::recipes::commands {
 
@@ -21,12 +21,14 @@ class RunDirectory {
   RunDirectory(const std::string& given, const std::string& run_name, bool autoresume);
 
   const std::filesystem::path& path() const { return path_; }
-  /// That of the run which is here already, if any.
-  std::optional<int64_t> recorded_seed() const;
+  /// A top-level value in the config.yaml of the run that is here already; else empty.
+  std::string recorded(const std::string& key) const;
 
   /// Once a trainer holds the directory: makes it ready for that trainer's fit. Returns false if it
-  /// has a finished run, but no checkpoint to go on from.
-  bool prepare(const State& state, const std::string& save_folder, const std::string& config) const;
+  /// has this very run finished, and no checkpoint.
+  bool prepare(const State& state, const Recipe& recipe) const;
+  /// Writes config.yaml if and when a fit starts, so that it always describes what was trained.
+  LoggerDestinationPtr config_writer(const Recipe& recipe) const;
   /// A run that fails in its first batch has nothing to keep, and should not block the next
   /// attempt.
   void clear_if_nothing_logged() const;

@@ -1,4 +1,6 @@
 #include "commands/commands.h"
+
+#include <charconv>
 #include "commands/json_line.h"
 #include "commands/run_directory.h"
 #include "commands/signals.h"
@@ -33,12 +35,19 @@ std::string with_results(Json result, const State& state) {
 }
 
 /// A recipe that says nothing of checkpoints still gets enough of them to survive a kill.
-void save_by_default(TrainerOptions& options) {
-  if (!options.save_folder.empty()) return;
-  options.save_folder.assign("checkpoints");
-  if (options.save_interval == TrainerOptions().save_interval &&
-      options.save_num_checkpoints_to_keep == -1)
-    options.save_num_checkpoints_to_keep = 2;
+void save_by_default(Recipe& recipe) {
+  if (!recipe.get("save_folder").empty()) return;
+  if (!recipe.gives("save_interval") && !recipe.gives("save_num_checkpoints_to_keep"))
+    recipe.set("save_num_checkpoints_to_keep", 2);
+  recipe.set("save_folder", "checkpoints");
+}
+
+std::string how_to_go_on(const Recipe& recipe, const State& state) {
+  if (recipe.get("save_weights_only") == "true" ||
+      recipe.get("save_num_checkpoints_to_keep") == "0") {
+    return "start a run with load_path=" + shell_word(state.last_checkpoint.string());
+  }
+  return fmt::format("add: --run-dir {} autoresume=true", shell_word(state.run_directory.string()));
 }
 
 }  // namespace
@@ -50,26 +59,30 @@ std::string train(const std::string& source, const RecipeOptions& options,
   std::string run_name = recipe.get("run_name");
   if (run_name.empty() && !autoresume) run_name = RunDirectory::new_run_name(source);
   const RunDirectory directory(run_directory, run_name, autoresume);
-  if (const std::optional<int64_t> seed = directory.recorded_seed()) recipe.set_default_seed(*seed);
+  const std::string earlier_seed = directory.recorded("seed");
+  if (int64_t seed = 0;
+      std::from_chars(earlier_seed.data(), earlier_seed.data() + earlier_seed.size(), seed).ec ==
+      std::errc())
+    recipe.set_default_seed(seed);
+  save_by_default(recipe);
 
   TrainerOptions trainer_options = recipe.for_training();
   trainer_options.run_name = run_name;
   trainer_options.run_directory = directory.path();
-  trainer_options.loggers.insert(trainer_options.loggers.begin(),
-                                 jsonl_logger(RunDirectory::log_name));
+  trainer_options.loggers.insert(
+      trainer_options.loggers.begin(),
+      {jsonl_logger(RunDirectory::log_name), directory.config_writer(recipe)});
   trainer_options.should_pause = [] { return SignalWatch::received() != 0; };
-  save_by_default(trainer_options);
-  const std::string save_folder = trainer_options.save_folder;
 
-  // No file is written until the whole recipe has proved sound.
+  // No file is written until the whole recipe has proved sound. Signals are noted until the
+  // loggers have closed.
   std::optional<SignalWatch> signals;
   Trainer trainer(std::move(trainer_options));
   const State& state = trainer.state();
   signals.emplace();
   Json result{{"run_directory", directory.path().string()}};
-  if (!directory.prepare(state, save_folder, recipe.to_yaml())) {
-    inform("the run in {} is finished, and has no checkpoint to train on from",
-           directory.path().string());
+  if (!directory.prepare(state, recipe)) {
+    inform("the run is already finished");
     return json_line(result);
   }
   inform("training in {} with {} on {}", directory.path().string(), to_string(state.precision),
@@ -81,11 +94,8 @@ std::string train(const std::string& source, const RecipeOptions& options,
     throw;
   }
   if (state.status == FitStatus::paused) {
-    inform(
-        "stopped after {} batches, with a checkpoint in {}; to go on, add: --run-dir {} "
-        "autoresume=true",
-        state.timestamp.batch, state.output_path(save_folder).string(),
-        shell_word(directory.path().string()));
+    inform("stopped after {} batches, and saved {}; to go on, {}", state.timestamp.batch,
+           state.last_checkpoint.string(), how_to_go_on(recipe, state));
     throw Interrupted(SignalWatch::received());
   }
   trainer.save_weights(RunDirectory::weights_name);

@@ -37,13 +37,13 @@ class Stopper : public Callback {
 
   void run_event(Event event, State& state, Logger& /*logger*/) override {
     if (event == Event::init && state.train_dataloader) prepare(state);
-    if (state.status != FitStatus::running || state.is_finished()) return;
+    if (state.status != FitStatus::running) return;
     const MonitoredMetric& metric = metric_ ? *metric_ : prepare(state);
     if (metric.is_of_training() ? event == Event::eval_end || state.train_metrics.empty()
                                 : event != Event::eval_end || state.eval_label != metric.label())
       return;
     const std::string reason = reason_to_stop(metric, state);
-    if (reason.empty()) return;
+    if (reason.empty() || state.is_finished()) return;
     inform("stopping after {} batches: {} {}", state.timestamp.batch, metric.key(), reason);
     state.stop_training();
   }

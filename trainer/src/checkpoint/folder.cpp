@@ -16,7 +16,6 @@ namespace stretto {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr const char* best_name = "best.safetensors";
 constexpr const char* damaged_suffix = ".damaged";
 
 std::string compression_suffix(const TrainerOptions& options) {
@@ -34,8 +33,8 @@ std::string without_compression(const fs::path& name) {
   return (data::names_compressed_file(name) ? fs::path(name).replace_extension() : name).string();
 }
 
-bool is_best_link(const fs::path& file) {
-  return without_compression(file.filename()) == best_name;
+bool matches_glob(const std::string& glob, const std::string& name) {
+  return fnmatch(glob.c_str(), name.c_str(), FNM_PATHNAME | FNM_EXTMATCH) == 0;
 }
 
 }  // namespace
@@ -44,28 +43,24 @@ CheckpointFolder::CheckpointFolder(fs::path path, const TrainerOptions& options,
     : path_(std::move(path)),
       suffix_(compression_suffix(options)),
       filename_(without_compression(options.save_filename)),
-      glob_(glob_for(filename_, state)),
-      latest_name_(without_compression(fill_placeholders(options.save_latest_filename, state))),
-      most_kept_(options.save_num_checkpoints_to_keep) {
-  file_for(state);
-  scan(path_, std::ranges::count(filename_, '/'));
-  // Runs that are told apart by their files' names may share a folder.
-  if (filename_.find("{run_name}") != std::string::npos)
-    std::erase_if(entries_, [&](const Entry& entry) { return !has_our_pattern(entry.path); });
+      best_name_(without_compression(fill_placeholders(options.save_best_filename, state))) {
+  if (filename_.find("{run_name}") != std::string::npos) only_run_name_ = state.run_name;
+  scan(path_, std::ranges::count(filename_, '/'), glob_for(filename_, state));
   std::ranges::sort(entries_, {}, [&](const Entry& entry) {
-    return std::tuple(entry.label.serial, entry.label.batch, has_our_pattern(entry.path));
+    return std::tuple(entry.label.serial, is_original(entry));
   });
+  next_entry(state);  // Finds any fault in the name.
 }
 
-void CheckpointFolder::scan(const fs::path& directory, int64_t depth) {
+void CheckpointFolder::scan(const fs::path& directory, int64_t depth, const std::string& glob) {
   std::error_code ignored;
   for (const fs::directory_entry& item : fs::directory_iterator(directory, ignored)) {
     const fs::path& file = item.path();
-    if (item.is_symlink(ignored) || file.filename().string().starts_with('.')) continue;
-    if (depth > 0 && item.is_directory(ignored)) scan(file, depth - 1);
     if (is_partial(file)) fs::remove(file, ignored);
-    if (!item.is_regular_file(ignored) || is_partial(file) || file.extension() == damaged_suffix)
+    if (is_partial(file) || item.is_symlink(ignored) || file.filename().string().starts_with('.'))
       continue;
+    if (depth > 0 && item.is_directory(ignored)) scan(file, depth - 1, glob);
+    if (!item.is_regular_file(ignored) || file.extension() == damaged_suffix) continue;
     try {
       Checkpoint header = read_checkpoint(file, file.string(), SafetensorsPart::metadata);
       CheckpointLabel label;
@@ -74,20 +69,36 @@ void CheckpointFolder::scan(const fs::path& directory, int64_t depth) {
               file.string());
       entries_.push_back({file, label});
     } catch (const Error& error) {
-      if (has_our_pattern(file))
+      if (matches_glob(glob, name_of(file)))
         unreadable_.push_back(
             {file, error.what(), dynamic_cast<const UsageError*>(&error) == nullptr});
     }
   }
 }
 
-bool CheckpointFolder::has_our_pattern(const fs::path& file) const {
-  return fnmatch(glob_.c_str(), without_compression(file.lexically_relative(path_)).c_str(),
-                 FNM_PATHNAME) == 0;
+std::string CheckpointFolder::name_of(const fs::path& file) const {
+  return without_compression(file.lexically_relative(path_));
 }
 
-fs::path CheckpointFolder::file_for(const State& state) const {
-  return path_ / (fill_placeholders(filename_, state) + suffix_);
+CheckpointFolder::Entry CheckpointFolder::next_entry(const State& state) const {
+  const fs::path file = path_ / (fill_placeholders(filename_, state) + suffix_);
+  return {file,
+          {.serial = entries_.empty() ? 1 : entries_.back().label.serial + 1,
+           .name = name_of(file),
+           .run_id = state.run_id,
+           .run_name = state.run_name,
+           .batch = state.timestamp.batch}};
+}
+
+bool CheckpointFolder::has_checkpoints_of(const std::string& run_id) const {
+  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+    return entry.label.run_id == run_id && is_original(entry);
+  });
+}
+
+bool CheckpointFolder::is_to_resume_from(const Entry& entry) const {
+  return (is_original(entry) || name_of(entry.path) == best_name_) &&
+         only_run_name_.value_or(entry.label.run_name) == entry.label.run_name;
 }
 
 std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
@@ -95,7 +106,7 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
     require<UsageError>(file.is_damaged, "autoresume: {}", file.reason);
   std::optional<Found> found;
   for (auto entry = entries_.end(); !found && entry != entries_.begin();) {
-    if (!(--entry)->label.resumes) continue;
+    if (!is_to_resume_from(*--entry) || !entry->label.resumes) continue;
     try {
       found = {entry->path, read_checkpoint(entry->path, entry->path.string())};
     } catch (const Error& error) {
@@ -105,14 +116,20 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
     }
   }
   if (!found) {
-    if (!unreadable_.empty()) {
-      fail("autoresume: {}\nNo sound checkpoint is left in {}; empty it to start afresh",
-           unreadable_.front().reason, path_.string());
+    std::string reasons;
+    for (const Unreadable& file : unreadable_) reasons += file.reason + '\n';
+    require(reasons.empty(),
+            "autoresume: {}No sound checkpoint is left in {}; empty it to start afresh", reasons,
+            path_.string());
+    for (const Entry& entry : entries_) {
+      require<UsageError>(
+          !is_to_resume_from(entry),
+          "autoresume: the checkpoints in {} hold only weights, from which no run can resume",
+          path_.string());
+      if (!is_original(entry))
+        inform("autoresume passes over {}, which was not saved there under that name",
+               entry.path.string());
     }
-    require<UsageError>(
-        entries_.empty(),
-        "autoresume: the checkpoints in {} hold only weights, from which no run can resume",
-        path_.string());
     return std::nullopt;
   }
   for (const Unreadable& file : std::exchange(unreadable_, {})) {
@@ -124,17 +141,29 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
   return found;
 }
 
-void CheckpointFolder::check_nothing_is_ahead(int64_t batch) const {
+void CheckpointFolder::check_nothing_is_ahead(const State& state) const {
   const auto refuse = [](const fs::path& file) {
     fail<UsageError>(
         "{} might be overwritten; set autoresume to go on from it, or save_overwrite, or name "
         "another save_folder",
         file.string());
   };
+  const std::string glob = glob_for(filename_, state);
   for (const Entry& entry : entries_ | std::views::reverse) {
-    if (entry.label.batch > batch && has_our_pattern(entry.path)) refuse(entry.path);
+    if (entry.label.batch > state.timestamp.batch && matches_glob(glob, name_of(entry.path)))
+      refuse(entry.path);
   }
   if (!unreadable_.empty()) refuse(unreadable_.front().path);
+}
+
+void CheckpointFolder::check_best_name_is_free(const Policy& policy) const {
+  for (const Entry& entry : entries_) {
+    require<UsageError>(
+        !policy.metric || name_of(entry.path) != without_compression(policy.best_name) ||
+            entry.label.run_id == policy.run_id,
+        "{} is another run's best; give this one its own save_best_filename, or set save_overwrite",
+        entry.path.string());
+  }
 }
 
 void CheckpointFolder::add(const Entry& entry, const Checkpoint& checkpoint) {
@@ -151,7 +180,8 @@ const CheckpointFolder::Entry* CheckpointFolder::best(const Policy& policy) cons
     if (!policy.metric || !label.score || label.run_id != policy.run_id ||
         label.score_name != policy.metric->key())
       continue;
-    const bool is_same_and_linked = *label.score == best_score && is_best_link(entry.path);
+    const bool is_same_and_linked =
+        *label.score == best_score && name_of(entry.path) == without_compression(policy.best_name);
     if (best != nullptr && !policy.metric->is_better(*label.score, best_score) &&
         !is_same_and_linked)
       continue;
@@ -161,54 +191,58 @@ const CheckpointFolder::Entry* CheckpointFolder::best(const Policy& policy) cons
   return best;
 }
 
-/// A second name for the file, so that it outlasts the first.
-void CheckpointFolder::link_best(const Entry& entry) {
-  Entry link{path_ / best_name, entry.label};
-  if (data::names_compressed_file(entry.path)) link.path += entry.path.extension();
+// A hard link, so that it outlasts the first name.
+void CheckpointFolder::link_best(const Policy& policy) {
+  const std::string name = without_compression(policy.best_name);
+  const Entry* found = best(policy);
+  if (found == nullptr || name_of(found->path) == name) return;
+  const fs::path original = found->path;
+  Entry link{path_ / name, found->label};
+  if (data::names_compressed_file(original)) link.path += original.extension();
   replace_atomically(link.path, [&](const fs::path& partial) {
     std::error_code error;
-    fs::create_hard_link(entry.path, partial, error);
-    if (error) fs::copy_file(entry.path, partial);
+    fs::create_hard_link(original, partial, error);
+    if (error) fs::copy_file(original, partial);
     sync_path(partial);
   });
   sync_path(path_);
-  const fs::path original = entry.path;
   std::erase_if(entries_, [&](const Entry& other) {
+    if (name_of(other.path) != name) return false;
     std::error_code ignored;
-    if (is_best_link(other.path) && other.path != link.path) fs::remove(other.path, ignored);
-    return is_best_link(other.path);
+    if (other.path != link.path) fs::remove(other.path, ignored);  // It had another compression.
+    return true;
   });
   entries_.insert(std::ranges::find(entries_, original, &Entry::path), link);
 }
 
-void CheckpointFolder::link_latest(const fs::path& file) {
-  const fs::path link = path_ / (latest_name_ + suffix_);
-  if (latest_name_.empty() || link == file) return;
+void CheckpointFolder::link_latest(const fs::path& file, const std::string& name) {
+  const fs::path link = path_ / (without_compression(name) + suffix_);
+  if (name.empty() || !can_link_ || link == file) return;
   try {
     replace_atomically(link, [&](const fs::path& partial) {
       fs::create_symlink(file.lexically_relative(path_), partial);
     });
   } catch (const Error& error) {
     warn("{}; autoresume does not need that link", error.what());
-    latest_name_.clear();
+    can_link_ = false;
   }
 }
 
 void CheckpointFolder::tidy(const Policy& policy) {
-  if (const Entry* entry = best(policy); entry != nullptr && !is_best_link(entry->path))
-    link_best(*entry);
-  std::vector<fs::path> own;
-  for (const Entry& entry : entries_) {
-    if (entry.label.run_id == policy.run_id && has_our_pattern(entry.path))
-      own.push_back(entry.path);
-  }
-  if (!own.empty() && most_kept_ != 0) link_latest(own.back());
-  if (most_kept_ < 0) return;
-  for (int64_t i = 0; i < std::ssize(own) - most_kept_; ++i) {
+  link_best(policy);
+  std::vector<Entry> own = entries_;
+  std::erase_if(own, [&](const Entry& entry) {
+    return entry.label.run_id != policy.run_id || !is_original(entry);
+  });
+  if (!own.empty() && policy.most_kept != 0) link_latest(own.back().path, policy.latest_name);
+  if (policy.most_kept < 0) return;
+  for (int64_t i = 0; i < std::ssize(own) - policy.most_kept; ++i) {
+    if (own[i].label.is_permanent) continue;
     std::error_code error;
-    fs::remove(own[i], error);
-    if (error) warn("cannot delete the old checkpoint {}: {}", own[i].string(), error.message());
-    std::erase_if(entries_, [&](const Entry& entry) { return entry.path == own[i]; });
+    fs::remove(own[i].path, error);
+    if (error)
+      warn("cannot delete the old checkpoint {}: {}", own[i].path.string(), error.message());
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.path == own[i].path; });
   }
 }
 

@@ -11,7 +11,8 @@
 namespace stretto {
 
 /// The checkpoints in `save_folder`. It knows them from their own headers, so no index can
-/// disagree with the files, whenever a run was killed. The caller holds the folder's lock.
+/// disagree with the files, whenever a run was killed. A file that no longer has the name that it
+/// was saved under is someone's copy, and is left alone. The caller holds the folder's lock.
 class CheckpointFolder {
  public:
   struct Entry {
@@ -22,27 +23,34 @@ class CheckpointFolder {
     std::filesystem::path path;
     Checkpoint checkpoint;
   };
-  /// What `tidy` keeps.
+  /// Whose files these are, and which to keep.
   struct Policy {
     std::string run_id;
     std::optional<MonitoredMetric> metric;
+    std::string latest_name;
+    std::string best_name;
+    int64_t most_kept;
   };
 
   CheckpointFolder(std::filesystem::path path, const TrainerOptions& options, const State& state);
 
+  /// With its label's name and number filled in.
+  Entry next_entry(const State& state) const;
   const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path file_for(const State& state) const;
-  int64_t next_serial() const { return entries_.empty() ? 1 : entries_.back().label.serial + 1; }
+  bool has_checkpoints_of(const std::string& run_id) const;
   const Entry* best(const Policy& policy) const;
 
   /// The last checkpoint that is sound. Damaged ones are set aside, unless none is sound: that is
   /// an error.
   std::optional<Found> last_sound();
-  /// Throws a UsageError if a save after `batch` might replace a file.
-  void check_nothing_is_ahead(int64_t batch) const;
+  // Each throws a UsageError if the coming saves might replace a file.
+  void check_nothing_is_ahead(const State& state) const;
+  void check_best_name_is_free(const Policy& policy) const;
 
   void add(const Entry& entry, const Checkpoint& checkpoint);
-  /// Renews the links to the best and the latest, and deletes what is not to be kept.
+  /// Gives the best its second name, unless it has that.
+  void link_best(const Policy& policy);
+  /// That too; renews the link to the latest, and deletes what is not to be kept.
   void tidy(const Policy& policy);
 
  private:
@@ -52,17 +60,18 @@ class CheckpointFolder {
     bool is_damaged;
   };
 
-  void scan(const std::filesystem::path& directory, int64_t depth);
-  bool has_our_pattern(const std::filesystem::path& file) const;
-  void link_best(const Entry& entry);
-  void link_latest(const std::filesystem::path& file);
+  void scan(const std::filesystem::path& directory, int64_t depth, const std::string& glob);
+  std::string name_of(const std::filesystem::path& file) const;
+  bool is_original(const Entry& entry) const { return name_of(entry.path) == entry.label.name; }
+  bool is_to_resume_from(const Entry& entry) const;
+  void link_latest(const std::filesystem::path& file, const std::string& name);
 
   std::filesystem::path path_;
   std::string suffix_;  // Of the compression.
   std::string filename_;
-  std::string glob_;
-  std::string latest_name_;
-  int64_t most_kept_;
+  std::string best_name_;
+  std::optional<std::string> only_run_name_;  // If names tell apart runs that share the folder.
+  bool can_link_ = true;
   std::vector<Entry> entries_;  // In the order of their saving.
   std::vector<Unreadable> unreadable_;
 };

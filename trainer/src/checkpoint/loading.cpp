@@ -55,6 +55,8 @@ std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* f
   const TrainerOptions& options = run.options;
   if (options.autoresume && folder != nullptr) {
     if (std::optional<CheckpointFolder::Found> found = folder->last_sound()) {
+      if (!options.load_path.empty())
+        inform("autoresume has found a checkpoint, so load_path is not read");
       return LoadedFile{found->path.string(), std::move(found->checkpoint), true, true};
     }
   }
@@ -63,6 +65,11 @@ std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* f
   const bool is_remote = data::is_http_url(options.load_path);
   require<UsageError>(is_remote || options.load_path.find("://") == std::string::npos,
                       "load_path must be a file, or an http or https URL");
+  std::error_code ignored;
+  require<UsageError>(
+      !std::filesystem::is_directory(options.load_path, ignored),
+      "load_path {} is a directory; name a file in it, such as latest-rank0.safetensors",
+      options.load_path);
   LoadedFile file{.name = is_remote ? data::shown_url(options.load_path) : options.load_path,
                   .resumes = !options.load_weights_only};
   file.checkpoint =
@@ -101,10 +108,17 @@ void load_model(Run& run, LoadedFile& file) {
     warn("load_ignore_keys: nothing in {} matches {}", file.name, join(idle));
 
   nn::LoadReport report;
-  naming(file, [&] {
-    report = nn::load_state_dict(*run.state.model, weights,
-                                 {.strict = options.load_strict || file.is_from_folder});
-  });
+  try {
+    naming(file, [&] {
+      report = nn::load_state_dict(*run.state.model, weights,
+                                   {.strict = options.load_strict || file.is_from_folder});
+    });
+  } catch (const UsageError& error) {
+    fail<UsageError>("{}{}", error.what(),
+                     file.is_from_folder
+                         ? ""
+                         : "\nTo leave some out, such as a head, name them in load_ignore_keys");
+  }
   if (!report.missing.empty())
     warn("{} lacks these, which keep their values: {}", file.name, first_few(report.missing));
   if (!report.unexpected.empty())
@@ -125,6 +139,11 @@ void resume(Run& run, LoadedFile& file) {
   find_place_in_epoch(state, saved);
 
   state.resumed_from = file.name;
+  saved.erase("seed");
+  if (run.options.seed && static_cast<uint64_t>(*run.options.seed) != run.generator().seed()) {
+    inform("random numbers go on from the checkpoint's seed, {}, unless load_ignore_keys has rng",
+           run.generator().seed());
+  }
   state.changed_settings = differences(saved, run.settings());
   inform("resuming from {}, after {} batches", file.name, state.timestamp.batch);
   if (!state.changed_settings.empty())

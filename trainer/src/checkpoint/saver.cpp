@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "interval.h"
+#include "placeholders.h"
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -13,13 +14,18 @@ namespace stretto {
 namespace fs = std::filesystem;
 namespace {
 
-/// A run that has just diverged must not replace the checkpoints from before.
-void check_no_weight_is_nan(const Checkpoint& checkpoint) {
+/// A run that has just diverged must not replace the checkpoints from before. A buffer, such as a
+/// mask, may be infinite on purpose.
+void check_not_diverged(const Checkpoint& checkpoint,
+                        const std::set<std::string>& parameter_paths) {
   for (const auto& [path, tensor] : checkpoint.tensors) {
     if (!path.starts_with("model/") || !is_floating(tensor.dtype())) continue;
-    require(std::ranges::none_of(tensor.to_vector<float>(),
-                                 [](float value) { return std::isnan(value); }),
-            "{} holds NaN; try a lower learning rate", path);
+    const bool is_parameter = parameter_paths.contains(path);
+    const auto is_bad = [&](double value) {
+      return is_parameter ? !std::isfinite(value) : std::isnan(value);
+    };
+    require(std::ranges::none_of(tensor.to_vector<double>(), is_bad),
+            "{} is not finite; try a lower learning rate", path);
   }
 }
 
@@ -33,6 +39,18 @@ CheckpointSaver::CheckpointSaver(Run& run, const fs::path& folder)
   require<UsageError>(!metric.is_of_training(), "save_best_metric must be an evaluator's");
 }
 
+CheckpointFolder::Policy CheckpointSaver::policy() const {
+  const TrainerOptions& options = run_.options;
+  return {run_.state.run_id, metric_, fill_placeholders(options.save_latest_filename, run_.state),
+          fill_placeholders(options.save_best_filename, run_.state),
+          options.save_num_checkpoints_to_keep};
+}
+
+void CheckpointSaver::forget_origin() const {
+  std::error_code ignored;
+  fs::remove(origin_path(), ignored);
+}
+
 void CheckpointSaver::return_to_origin() {
   std::error_code ignored;
   if (!fs::exists(origin_path(), ignored)) return;
@@ -42,11 +60,15 @@ void CheckpointSaver::return_to_origin() {
 }
 
 void CheckpointSaver::start() {
-  if (!run_.options.save_overwrite && !run_.options.autoresume)
-    folder_.check_nothing_is_ahead(run_.state.timestamp.batch);
+  if (!run_.options.save_overwrite) {
+    if (!run_.options.autoresume) folder_.check_nothing_is_ahead(run_.state);
+    folder_.check_best_name_is_free(policy());
+  }
+  folder_.link_best(policy());  // A kill may have come before that.
   const CheckpointFolder::Entry* best = folder_.best(policy());
   best_score_ = best != nullptr ? best->label.score : std::nullopt;
-  if (folder_.next_serial() > 1 || run_.options.save_weights_only) return;
+  has_saved_ = folder_.has_checkpoints_of(run_.state.run_id);
+  if (has_saved_) return;
   Checkpoint origin;
   persist_origin(run_, {origin, StateArchive::Direction::save});
   write_checkpoint(origin_path(), origin);
@@ -56,8 +78,9 @@ void CheckpointSaver::tidy() { folder_.tidy(policy()); }
 
 bool CheckpointSaver::is_due(Event event, const Timestamp& before) const {
   const TrainerOptions& options = run_.options;
-  if (event == Event::fit_end && options.autoresume)
-    return true;  // It must know that the run has ended.
+  // autoresume must be able to tell that the run has ended.
+  if (event == Event::fit_end && (options.autoresume || (has_saved_ && !options.save_when)))
+    return true;
   return options.save_when ? options.save_when(run_.state, event)
                            : stretto::is_due(options.save_interval, event, before, run_.state);
 }
@@ -72,35 +95,41 @@ void CheckpointSaver::judge(const std::string& label) {
   run_.progress.save_is_due = true;
 }
 
-void CheckpointSaver::save() {
+void CheckpointSaver::save(bool is_for_pause) {
   wait();
-  const TrainerOptions& options = run_.options;
-  Checkpoint checkpoint =
-      options.save_weights_only ? snapshot_of_weights(run_) : snapshot_of_run(run_);
-  CheckpointFolder::Entry entry{folder_.file_for(run_.state),
-                                {.resumes = !options.save_weights_only,
-                                 .serial = folder_.next_serial(),
-                                 .run_id = run_.state.run_id,
-                                 .batch = run_.state.timestamp.batch,
-                                 .score_name = metric_ ? metric_->key() : "",
-                                 .score = run_.progress.score}};
-  entry.label.persist({checkpoint, StateArchive::Direction::save});
+  CheckpointFolder::Policy keeping = policy();
+  if (is_for_pause && keeping.most_kept == 0) keeping.most_kept = 1;
+  CheckpointFolder::Entry entry = folder_.next_entry(run_.state);
+  CheckpointLabel& label = entry.label;
+  label.resumes = is_for_pause || !run_.options.save_weights_only;
+  label.is_permanent = keeping.most_kept < 0;
+  label.score_name = metric_ ? metric_->key() : "";
+  label.score = run_.progress.score;
+  Checkpoint checkpoint = label.resumes ? snapshot_of_run(run_) : snapshot_of_weights(run_);
+  label.persist({checkpoint, StateArchive::Direction::save});
+  for (const auto& [name, parameter] : run_.state.model->named_parameters())
+    parameter_paths_.insert("model/" + percent_encoded(name, "/"));
 
-  writing_ = std::async(std::launch::async, [this, entry, policy = policy(),
-                                             checkpoint = std::move(checkpoint)]() mutable {
-    try {
-      drop_keys(checkpoint, run_.options.save_ignore_keys);
-      check_no_weight_is_nan(checkpoint);
-      for (const LoggerDestinationPtr& logger : run_.options.loggers) logger->sync();
-      folder_.add(entry, std::exchange(checkpoint, {}));
-      folder_.tidy(policy);
-    } catch (const Error& error) {
-      fail("the checkpoint {} was not saved, and those before it are kept: {}", entry.path.string(),
-           error.what());
-    }
-    std::error_code ignored;
-    fs::remove(origin_path(), ignored);
-  });
+  const std::vector<std::string> idle = drop_keys(checkpoint, run_.options.save_ignore_keys);
+  if (!std::exchange(has_saved_, true) && !idle.empty())
+    warn("save_ignore_keys: nothing matches {}", join(idle));
+  run_.state.last_checkpoint = entry.path;
+  writing_ = std::async(std::launch::async, &CheckpointSaver::write, this, entry,
+                        std::move(checkpoint), keeping);
+}
+
+void CheckpointSaver::write(const CheckpointFolder::Entry& entry, Checkpoint checkpoint,
+                            const CheckpointFolder::Policy& policy) {
+  try {
+    check_not_diverged(checkpoint, parameter_paths_);
+    for (const LoggerDestinationPtr& logger : run_.options.loggers) logger->sync();
+    folder_.add(entry, std::exchange(checkpoint, {}));
+  } catch (const Error& error) {
+    fail("the checkpoint {} was not saved, and those before it are kept: {}", entry.path.string(),
+         error.what());
+  }
+  folder_.tidy(policy);
+  forget_origin();
 }
 
 void CheckpointSaver::report_failure() {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <future>
 #include <optional>
+#include <set>
 
 #include "checkpoint/folder.h"
 
@@ -26,20 +27,27 @@ class CheckpointSaver {
   /// After an evaluation: notes the score, and makes a save due if it is the best yet.
   void judge(const std::string& label);
 
-  void save();
+  /// One for a pause can be resumed from, and is kept, whatever the options say.
+  void save(bool is_for_pause);
   /// Throws if the last save has failed.
   void report_failure();
   /// The same, once it has ended.
   void wait();
+  /// After a fit that has finished.
+  void forget_origin() const;
 
  private:
-  CheckpointFolder::Policy policy() const { return {run_.state.run_id, metric_}; }
+  CheckpointFolder::Policy policy() const;
+  void write(const CheckpointFolder::Entry& entry, Checkpoint checkpoint,
+             const CheckpointFolder::Policy& policy);
   std::filesystem::path origin_path() const { return folder_.path() / ".origin"; }
 
   Run& run_;
   CheckpointFolder folder_;
   std::optional<MonitoredMetric> metric_;
   std::optional<double> best_score_;
+  bool has_saved_ = false;
+  std::set<std::string> parameter_paths_;
   std::future<void> writing_;  // Last, so that it ends before what it uses.
 };
 

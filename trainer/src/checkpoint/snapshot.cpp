@@ -161,6 +161,9 @@ void CheckpointLabel::persist(const StateArchive& archive) {
   file.keep("resumes", resumes);
   file.keep("serial", serial);
   file.keep("run_id", run_id);
+  file.keep("run_name", run_name);
+  file.keep("name", name);
+  file.keep("is_permanent", is_permanent);
   file.keep("batch", batch);
   file.keep("score_name", score_name);
   file.keep("score", score);

@@ -7,9 +7,12 @@ namespace stretto {
 
 /// What a folder knows of a checkpoint from its header.
 struct CheckpointLabel {
-  bool resumes = false;  ///< It has more than the weights.
-  int64_t serial = 0;    ///< Counts the saves in its folder.
+  bool resumes = false;       ///< It has more than the weights.
+  int64_t serial = 0;         ///< Counts the saves in its folder.
+  std::string name{};         ///< That it was given there, without the suffix of its compression.
+  bool is_permanent = false;  ///< It was saved while all were being kept.
   std::string run_id{};
+  std::string run_name{};
   int64_t batch = 0;
   std::string score_name{};
   std::optional<double> score{};

@@ -1,5 +1,7 @@
 #include "loggers/tracker.h"
+#include "support/check.h"
 #include "support/stopwatch.h"
+#include "support/text.h"
 
 namespace stretto {
 namespace {
@@ -30,6 +32,7 @@ class Comet : public Tracker {
                                               {"getOrCreateEnabled", true}});
     require(run_["runId"].is_string(), "the server's answer names no run");
     report(true);
+    find_last_steps();
     call("/api/rest/v2/write/experiment/log-other",
          {{"experimentKey", experiment_},
           {"key", "Name"},
@@ -37,6 +40,11 @@ class Comet : public Tracker {
     if (options_.tags.empty()) return;
     call("/clientlib/tags/add-tags-to-experiment",
          {{"apiKey", key_}, {"experimentKey", experiment_}, {"addedTags", options_.tags}});
+  }
+
+  bool has(const MetricPoint& point) const override {
+    const auto last = last_steps_.find(point.key);
+    return last != last_steps_.end() && point.step <= last->second;
   }
 
   void send_parameters(const std::map<std::string, std::string>& values) override {
@@ -73,9 +81,27 @@ class Comet : public Tracker {
  private:
   /// Comet's variable usually ends in "/clientlib/".
   static std::string server_of(const CometOptions& options) {
-    const std::string url =
-        address(options.base_url, "COMET_URL_OVERRIDE", "https://www.comet.com");
+    const bool is_self_hosted = environment("COMET_API_KEY").find('*') != std::string::npos;
+    const std::string url = address(options.base_url, "COMET_URL_OVERRIDE",
+                                    is_self_hosted ? "" : "https://www.comet.com");
+    require<UsageError>(!url.empty(),
+                        "COMET_API_KEY is for a server of your own; name that in base_url, or in "
+                        "COMET_URL_OVERRIDE");
     return url.substr(0, url.rfind("/clientlib"));
+  }
+
+  void find_last_steps() {
+    last_steps_.clear();
+    try {
+      Json summary = call("/api/rest/v2/experiment/metrics/summary?experimentKey=" + experiment_);
+      for (Json& metric : summary["values"]) {
+        if (metric["stepCurrent"].is_number())
+          last_steps_[metric.value("name", "")] = metric["stepCurrent"].get<int64_t>();
+      }
+    } catch (const TrackerFailure& failure) {
+      if (failure.status != 400 && failure.status != 404)
+        throw;  // A new experiment may not be listed yet.
+    }
   }
 
   void report(bool is_alive) {
@@ -92,6 +118,7 @@ class Comet : public Tracker {
   std::string key_;
   std::string experiment_;
   Json run_;
+  std::map<std::string, int64_t> last_steps_;
 };
 
 }  // namespace

@@ -25,9 +25,7 @@ class ConsoleLogger : public LoggerDestination {
 
   void log_metrics(const LogRecord& record) override {
     for (const auto& [key, value] : record.values) {
-      const bool is_counter = key.starts_with("time/batch") || key.starts_with("time/sample") ||
-                              key.starts_with("time/token") || key == "time/epoch";
-      if (!is_counter) latest_[key] = value;
+      if (!is_time_counter(key)) latest_[key] = value;
     }
   }
 

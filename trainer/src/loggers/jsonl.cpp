@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "json_text.h"
+#include "loggers/common_options.h"
 #include "loggers/log_mark.h"
 #include "stretto/trainer/loggers.h"
 #include "support/check.h"
@@ -33,8 +34,15 @@ class JsonlLogger : public LoggerDestination {
       path_ = expand_home(state.run_directory) / given_path_;
       return;
     }
-    if (event == Event::fit_start && resume_at_) {
-      resume_at_->cut_back(path_);
+    if (state.has_caught_up && resume_at_) {
+      std::error_code ignored;
+      if (!resume_at_->cut_back(path_) && fs::exists(path_, ignored) &&
+          !fs::is_empty(path_, ignored)) {
+        warn(
+            "{} is not the log that the checkpoint knows, so it is only added to, and rows may "
+            "repeat",
+            path_.string());
+      }
       resume_at_.reset();
     }
     make_directories(path_.parent_path());
@@ -52,7 +60,7 @@ class JsonlLogger : public LoggerDestination {
   void post_close() override { file_.reset(); }
 
   void log_metrics(const LogRecord& record) override {
-    const auto is_time = [](const auto& entry) { return entry.first.starts_with("time/"); };
+    const auto is_time = [](const auto& entry) { return is_time_counter(entry.first); };
     if (!file_ || std::ranges::all_of(record.values, is_time)) return;
     std::string row = fmt::format(
         R"({{"time/batch":{},"time/epoch":{},"time/fractional_epoch":{},"time/total":{})",

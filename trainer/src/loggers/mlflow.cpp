@@ -53,6 +53,8 @@ class Mlflow : public Tracker {
                  {"tags", Json::array({{{"key", "stretto.run_id"}, {"value", run_id}}})}})["run"];
     }
     id_ = run["info"]["run_id"].get<std::string>();
+    last_steps_.clear();
+    parameters_.clear();
     for (const Json& metric : run["data"]["metrics"])
       last_steps_[metric.value("key", "")] = metric.value("step", int64_t{0});
     for (const Json& parameter : run["data"]["params"])

@@ -51,6 +51,7 @@ class PointQueue {
     while (whole_steps && !is_last && count > 0 && rows_[count - 1][step] == rows_.back()[step])
       --count;
     std::vector<MetricPoint> points;
+    points.reserve(count);
     for (size_t i = 0; i < count; ++i) points.push_back(point_of(rows_[i], keys_));
     return {points, first_ + count};
   }
@@ -62,6 +63,7 @@ class PointQueue {
   void persist(const StateArchive& archive) {
     std::string names;
     std::vector<double> numbers;
+    numbers.reserve(rows_.size() * columns);
     for (const std::string& name : keys_) names += percent_encoded(name) + '\n';
     for (const Row& row : rows_) numbers.insert(numbers.end(), row.begin(), row.end());
     archive.keep("keys", names);

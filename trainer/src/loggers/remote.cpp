@@ -17,7 +17,7 @@ namespace {
 constexpr double longest_pause_seconds = 60;
 constexpr double seconds_between_signs_of_life = 10;
 constexpr double least_closing_seconds = 1;
-constexpr double most_closing_seconds = 60;
+constexpr double timeouts_for_closing = 6;
 
 class RemoteLogger : public LoggerDestination {
  public:
@@ -38,11 +38,7 @@ class RemoteLogger : public LoggerDestination {
   bool uses(Event event) const override { return starts_work(event); }
 
   void run_event(Event /*event*/, State& state, Logger& /*logger*/) override {
-    if (sender_.joinable()) return;
-    closed_at_ = -1;
-    is_open_ = false;
-    sender_ = std::jthread(
-        [this, id = state.run_id, name = state.run_name] { send_until_closed(id, name); });
+    start_sending(state);
   }
 
   void log_hyperparameters(const std::map<std::string, std::string>& values) override {
@@ -64,15 +60,35 @@ class RemoteLogger : public LoggerDestination {
   }
 
   // In two steps, so that the loggers of a run wait for their servers at the same time.
-  void close(State& state, Logger& /*logger*/) override { begin_closing(state.status); }
+  void close(State& state, Logger& /*logger*/) override {
+    // A run that was found finished may have been killed, or cut off, before it had sent
+    // everything.
+    if (state.status == FitStatus::finished && !sender_.joinable() && queue_.size() > 0)
+      start_sending(state);
+    begin_closing(state.status);
+  }
+
+  // It is then ready for another run.
   void post_close() override {
-    if (!sender_.joinable()) return;
-    sender_.join();
-    if (const int64_t lost = queue_.size() + queue_.dropped(); lost > 0)
-      warn("{}: {} values were not sent", tracker_->service(), lost);
+    if (sender_.joinable()) {
+      sender_.join();
+      if (const int64_t lost = queue_.size() + queue_.dropped(); lost > 0)
+        warn("{}: {} values were not sent", tracker_->service(), lost);
+    }
+    queue_ = PointQueue(options_.queue_size);
+    parameters_.clear();
+    sent_parameters_.clear();
   }
 
  private:
+  void start_sending(const State& state) {
+    if (sender_.joinable()) return;
+    closed_at_ = -1;
+    is_open_ = false;
+    sender_ = std::jthread(
+        [this, id = state.run_id, name = state.run_name] { send_until_closed(id, name); });
+  }
+
   void begin_closing(FitStatus status) {
     const std::scoped_lock lock(mutex_);
     if (closed_at_ >= 0) return;
@@ -81,13 +97,16 @@ class RemoteLogger : public LoggerDestination {
     closing_.notify_one();
   }
 
-  /// A server that was already silent before the end gets that much less time.
+  /// A server that was already silent before the end gets that much less time. One that is only
+  /// slow gets more, unless the run has been told to stop.
   bool is_out_of_time() const {
+    if (closed_at_ < 0) return false;
     const double now = clock_.seconds();
-    const double closing_for = closed_at_ < 0 ? 0 : now - closed_at_;
-    return closing_for > std::max(most_closing_seconds, options_.close_timeout_seconds) ||
-           (closing_for > std::min(least_closing_seconds, options_.close_timeout_seconds) &&
-            now - waiting_since_ > options_.close_timeout_seconds);
+    const double timeout = options_.close_timeout_seconds;
+    if (now - closed_at_ > timeout * (status_ == FitStatus::paused ? 1 : timeouts_for_closing))
+      return true;
+    return now - closed_at_ > std::min(least_closing_seconds, timeout) &&
+           now - waiting_since_ > timeout;
   }
 
   void send_until_closed(const std::string& run_id, const std::string& run_name) {
@@ -97,7 +116,7 @@ class RemoteLogger : public LoggerDestination {
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
     int failures = 0;
-    for (int last_attempts = 3; last_attempts > 0 && !(failures > 0 && is_out_of_time());) {
+    for (int last_attempts = 3; last_attempts > 0 && (failures == 0 || !is_out_of_time());) {
       const bool is_last = closed_at_ >= 0;
       if (failures == 0) waiting_since_ = clock_.seconds();
       try {
@@ -108,7 +127,7 @@ class RemoteLogger : public LoggerDestination {
         if (std::exchange(failures, 0) > 0) inform("{} can be reached again", tracker_->service());
       } catch (const std::exception& error) {
         const auto* failure = dynamic_cast<const TrackerFailure*>(&error);
-        const bool may_pass = failure != nullptr && failure->may_pass;
+        const bool may_pass = failure == nullptr || !failure->refuses_the_key();
         if (failures++ == 0 || !may_pass)
           complain(error, may_pass ? "training goes on, and sending will be tried again"
                                    : "nothing more will be sent");

@@ -1,5 +1,6 @@
 #include "loggers/stream_tap.h"
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <streambuf>
@@ -12,20 +13,22 @@ std::mutex taps_mutex;
 
 class Tee : public std::streambuf {
  public:
-  std::streambuf* original = nullptr;
+  std::atomic<std::streambuf*> original = nullptr;
+  bool is_installed = false;
   std::map<const StreamTap*, StreamTap::Listener> listeners;
 
  protected:
   std::streamsize xsputn(const char* text, std::streamsize count) override {
     constexpr size_t longest_line = 1 << 16;
-    const std::scoped_lock lock(taps_mutex);
+    std::unique_lock lock(taps_mutex);
     for (const char letter : std::string_view(text, count)) {
       if (letter != '\n') line_ += letter;
       if (letter != '\n' && line_.size() < longest_line) continue;
       for (const auto& [tap, listen] : listeners) listen(line_);
       line_.clear();
     }
-    return original->sputn(text, count);
+    lock.unlock();  // The original may write to another stream that is tapped.
+    return original.load()->sputn(text, count);
   }
 
   int_type overflow(int_type code) override {
@@ -34,7 +37,7 @@ class Tee : public std::streambuf {
                                                                  : traits_type::eof();
   }
 
-  int sync() override { return original->pubsync(); }
+  int sync() override { return original.load()->pubsync(); }
 
  private:
   std::string line_;
@@ -51,7 +54,11 @@ Tee& tee_of(const std::ostream& stream) {
 StreamTap::StreamTap(std::ostream& stream, Listener listen) : stream_(stream) {
   const std::scoped_lock lock(taps_mutex);
   Tee& tee = tee_of(stream);
-  if (tee.original == nullptr && stream.rdbuf() != nullptr) tee.original = stream.rdbuf(&tee);
+  if (!tee.is_installed && stream.rdbuf() != nullptr) {
+    tee.original = stream.rdbuf();
+    stream.rdbuf(&tee);
+    tee.is_installed = true;
+  }
   tee.listeners.emplace(this, std::move(listen));
 }
 
@@ -61,7 +68,7 @@ StreamTap::~StreamTap() {
   tee.listeners.erase(this);
   if (!tee.listeners.empty() || stream_.rdbuf() != &tee) return;
   stream_.rdbuf(tee.original);
-  tee.original = nullptr;
+  tee.is_installed = false;
 }
 
 }  // namespace stretto

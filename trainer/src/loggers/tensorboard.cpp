@@ -24,7 +24,7 @@ class TensorBoardLogger : public LoggerDestination {
   bool uses(Event event) const override { return !is_within_step(event); }
 
   void run_event(Event event, State& state, Logger& /*logger*/) override {
-    if (event == Event::fit_start && is_resuming_) cut_back(state);
+    if (starts_work(event) && state.has_caught_up && is_resuming_) cut_back(state);
     if (starts_work(event) && !file_) open(state);
     if (!file_) return;
     if (!settings_.empty())

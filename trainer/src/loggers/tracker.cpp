@@ -34,7 +34,10 @@ std::string Tracker::secret(const char* variable, bool is_required) {
   require<UsageError>(!value.empty() || !is_required, "{} needs a key: set {}", service_, variable);
   require<UsageError>(value == on_one_line(value),
                       "{} has a line break or another control character in it", variable);
-  if (!value.empty()) secrets_.push_back(value);
+  for (const std::string& part :
+       {value, value.substr(0, value.find('*'))}) {  // Comet's may have an address after that.
+    if (!part.empty()) secrets_.push_back(part);
+  }
   return value;
 }
 
@@ -67,13 +70,19 @@ Tracker::Json Tracker::call(const std::string& path, const Json& body) {
   const data::HttpReply reply = client_.send(request_);
   if (!reply.succeeded()) {
     // A refusal of the key is the likeliest to quote it, in some encoding.
-    const bool has_excerpt =
-        reply.status != 0 && reply.status != 401 && reply.status != 403 && !reply.body.empty();
+    const bool has_excerpt = reply.status != 0 && reply.status != 401 && reply.status != 403 &&
+                             !reply.body.empty() && !trimmed(reply.body).starts_with('<');
     const std::string excerpt =
         has_excerpt ? ": " + on_one_line(without_secrets(reply.body).substr(0, longest_excerpt))
                     : "";
     throw TrackerFailure(
-        fmt::format("{}: {}{}", data::shown_url(request_.url), reply.failure(), excerpt), reply);
+        fmt::format("{}: {}{}", data::shown_url(request_.url), reply.failure(), excerpt),
+        reply.status);
+  }
+  if (trimmed(reply.body).starts_with('<')) {
+    throw TrackerFailure(
+        data::shown_url(request_.url) + ": the answer is a web page, such as a proxy's login",
+        reply.status);
   }
   on_reply_();
   Json parsed = Json::parse(reply.body, nullptr, /*allow_exceptions=*/false);

@@ -16,11 +16,12 @@ namespace stretto {
 
 class TrackerFailure : public Error {
  public:
-  TrackerFailure(const std::string& reason, const data::HttpReply& reply)
-      : Error(reason), status(reply.status), may_pass(reply.is_worth_retrying()) {}
+  TrackerFailure(const std::string& reason, int64_t http_status)
+      : Error(reason), status(http_status) {}
+
+  bool refuses_the_key() const { return status == 401 || status == 403; }
 
   int64_t status;
-  bool may_pass;
 };
 
 /// One service's protocol. After construction only the sending thread uses it. A call that fails is

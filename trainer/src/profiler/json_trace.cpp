@@ -158,7 +158,7 @@ std::vector<Option> JsonTraceOptions::describe() {
       {"use_gzip", use_gzip, "Compress them, and add .gz"},
       {"num_traces_to_keep",
        num_traces_to_keep,
-       "Delete all but the last few cycles' files; -1 for none, 0 for all once they are merged",
+       "Delete all but the last few cycles' files; -1 keeps all, and 0 none once they are merged",
        {.range = Range::at_least(-1)}},
   };
 }

@@ -51,8 +51,8 @@ std::vector<Option> ProfilerOptions::describe() {
   };
 }
 
-Profiler::Profiler(const ProfilerOptions& options, Engine& engine)
-    : options_(options), engine_(engine), resumed_at_(engine.state().timestamp) {
+Profiler::Profiler(ProfilerOptions options, Engine& engine)
+    : options_(std::move(options)), engine_(engine), resumed_at_(engine.state().timestamp) {
   if (options_.trace_handlers.empty())
     options_.trace_handlers = {json_trace_handler(), trace_table()};
 }

@@ -13,7 +13,7 @@ class TraceRecorder;
 /// Follows the cycle through one fit. The engine knows of it only while it records.
 class Profiler {
  public:
-  Profiler(const ProfilerOptions& options, Engine& engine);
+  Profiler(ProfilerOptions options, Engine& engine);
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
   ~Profiler();

@@ -17,6 +17,8 @@ struct ScheduleClock {
   Time max_duration{};
   std::optional<int64_t> batches_per_epoch{};  ///< Needed for times in epochs.
   double scale_schedule_ratio = 1;             ///< Stretches all times but those in "dur".
+  /// Added to the batch count for times in epochs, if earlier epochs had another length.
+  int64_t batch_offset = 0;
 };
 
 /// Gives the factor by which the initial learning rate is multiplied for the next batch.
@@ -69,6 +71,7 @@ Scheduler linear(const LinearOptions& options = {});
 struct ExponentialOptions {
   double gamma = 0;
   Time decay_period = "1ep";
+  Time t_start = "0ba";
 
   std::vector<Option> describe();
 };
@@ -173,7 +176,7 @@ enum class WarmupMethod : uint8_t { linear, constant };
 std::vector<std::string> enum_names(WarmupMethod);
 
 struct WarmupOptions {
-  Time warmup_iters = "5ep";
+  Time warmup_iters = "5ba";
   WarmupMethod warmup_method = WarmupMethod::linear;
   double warmup_factor = 1.0 / 3;
 

@@ -49,6 +49,9 @@ class Recipe {
   Recipe& add_algorithm(const std::string& name, const std::string& yaml_options = "{}");
   /// For a recipe that gives no seed, in place of the one that was drawn.
   Recipe& set_default_seed(int64_t seed);
+  /// Whether it sets a top-level key, under any of its names, and does not leave that to its
+  /// default.
+  bool gives(const std::string& key) const;
   /// From the resolved recipe: a plain value's text, empty if it is unset; or else YAML.
   std::string get(const std::string& key) const;
 

@@ -55,6 +55,11 @@ struct State {
   std::filesystem::path run_directory{};
   std::string resumed_from{};  ///< The checkpoint, if more than weights were loaded,
   std::vector<std::string> changed_settings{};  ///< and how this run differs from the one in it.
+  /// A fit has been called that the checkpoint had not finished, or the one that it ended with.
+  /// Until then a program is only repeating earlier calls, and a logger should not yet cut its log
+  /// back.
+  bool has_caught_up = false;
+  std::filesystem::path last_checkpoint{};  ///< That this trainer has saved, or is still writing.
   FitStatus status{};
 
   Device device{};

@@ -87,6 +87,7 @@ struct TrainerOptions {
   int64_t save_num_checkpoints_to_keep = -1;
   std::string save_best_metric{};
   Comparison save_best_comp = Comparison::automatic;
+  std::string save_best_filename = "best.safetensors";
 
   std::string load_path{};
   bool load_weights_only = false;
@@ -132,7 +133,6 @@ class Trainer {
   explicit Trainer(TrainerOptions options);
   Trainer(Trainer&& other) noexcept;
   Trainer& operator=(Trainer&& other) noexcept;
-  /// Closes the callbacks and loggers.
   ~Trainer();
 
   /// Trains until `max_duration`, evaluating and saving at each interval and at the end. A loss
@@ -148,6 +148,10 @@ class Trainer {
   void save_checkpoint(const std::filesystem::path& path);
   /// As nn::save_weights does, but with checksums and a record of the surgery that they need.
   void save_weights(const std::filesystem::path& path);
+
+  /// Closes the callbacks and loggers, which may wait some seconds for a server, and unlocks the
+  /// directories. The state can still be read. The destructor does this too.
+  void close();
 
   State& state();
   const State& state() const;

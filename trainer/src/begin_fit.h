@@ -1,0 +1,11 @@
+#pragma once
+
+#include "run.h"
+
+namespace stretto {
+
+/// Sets the state and the progress for a call to `fit`. Returns false if there is nothing to do,
+/// because `autoresume` has found that fit finished. A fit that is refused changes nothing.
+bool begin_fit(Run& run, const FitOptions& fit);
+
+}  // namespace stretto
