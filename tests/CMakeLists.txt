@@ -41,7 +41,13 @@ add_executable(stretto_tests
   main.cpp fuzz/targets.cpp testing/archives.cpp testing/http_server.cpp ${test_sources})
 target_link_libraries(stretto_tests PRIVATE ${helpers} LibArchive::LibArchive)
 target_include_directories(stretto_tests PRIVATE ../cpu/src ../data/src ../trainer/src)
-target_compile_definitions(stretto_tests PRIVATE
+# For these files alone, so that ccache can share the others between builds.
+set_property(
+  SOURCE cpu/kernel_choice_test.cpp
+    data/download_test.cpp
+    testing/http_server.cpp
+    trainer/remote_loggers_test.cpp
+  PROPERTY COMPILE_DEFINITIONS
   STRETTO_HAS_CURL=$<BOOL:${STRETTO_HAS_CURL}> STRETTO_HAS_ONEDNN=$<BOOL:${STRETTO_HAS_ONEDNN}>)
 stretto_test_target(stretto_tests)
 if(STRETTO_BUILD_APPS)
