@@ -228,6 +228,33 @@ Node& json_handler_of(Node& profiler) {
   return child(child(profiler, "trace_handlers", profiler), "json", profiler);
 }
 
+/// Ops had traces of their own, and the one trace had a name among the trainer's options.
+void update_json_handler(Node& profiler) {
+  for (const auto& [old, key] : {std::pair("torch_prof_use_gzip", "use_gzip"),
+                                 {"torch_prof_folder", "folder"},
+                                 {"torch_profiler_trace_dir", "folder"},
+                                 {"torch_prof_num_traces_to_keep", "num_traces_to_keep"}}) {
+    const std::optional<Node> value = take(profiler, old);
+    if (value && (value->is_override || json_handler_of(profiler).find(key) == nullptr))
+      put(json_handler_of(profiler), key, *value);
+  }
+  if (const auto file = take(profiler, "profiler_trace_file")) {
+    Node& handler = json_handler_of(profiler);
+    const Node* folder = handler.find("folder");
+    const std::filesystem::path inside =
+        std::filesystem::path(file->text)
+            .lexically_proximate(folder != nullptr ? folder->text : "traces");
+    put(handler, "merged_trace_filename", scalar_like(*file, inside.string()));
+  }
+  if (Node* handlers = flattened_section(profiler, "trace_handlers")) {
+    for (Node& handler : handlers->children) {
+      if (handler.key == "json")
+        drop(handler, {"overwrite", "artifact_name", "merged_trace_artifact_name"});
+    }
+  }
+  drop(profiler, {"torch_prof_filename", "torch_prof_artifact_name", "torch_prof_overwrite"});
+}
+
 /// Before 0.7 its options were the trainer's.
 void update_profiler(Node& root) {
   if (Node* flag = root.find("profiler"); flag != nullptr && flag->kind == Node::Kind::scalar)
@@ -258,29 +285,7 @@ void update_profiler(Node& root) {
       for (const Node& option : kind.children) put(*profiler, option.key, option);
     }
   }
-  for (const auto& [old, key] : {std::pair("torch_prof_use_gzip", "use_gzip"),
-                                 {"torch_prof_folder", "folder"},
-                                 {"torch_profiler_trace_dir", "folder"},
-                                 {"torch_prof_num_traces_to_keep", "num_traces_to_keep"}}) {
-    const std::optional<Node> value = take(*profiler, old);
-    if (value && (value->is_override || json_handler_of(*profiler).find(key) == nullptr))
-      put(json_handler_of(*profiler), key, *value);
-  }
-  if (const auto file = take(*profiler, "profiler_trace_file")) {
-    Node& handler = json_handler_of(*profiler);
-    const Node* folder = handler.find("folder");
-    const std::filesystem::path inside =
-        std::filesystem::path(file->text)
-            .lexically_proximate(folder != nullptr ? folder->text : "traces");
-    put(handler, "merged_trace_filename", scalar_like(*file, inside.string()));
-  }
-  if (Node* handlers = flattened_section(*profiler, "trace_handlers")) {
-    for (Node& handler : handlers->children) {
-      if (handler.key == "json")
-        drop(handler, {"overwrite", "artifact_name", "merged_trace_artifact_name"});
-    }
-  }
-  drop(*profiler, {"torch_prof_filename", "torch_prof_artifact_name", "torch_prof_overwrite"});
+  update_json_handler(*profiler);
 }
 
 void update_evaluators(Node& root) {

@@ -146,6 +146,12 @@ TEST_CASE("runs that share a folder, and a user's files in it, are left to thems
   TrainerOptions third = run("third", "1ep");
   third.save_best_filename = "lr-best.safetensors";
   CHECK_REFUSED(Trainer(third).fit(), "another run's best");
+  TrainerOptions unlucky = run("unlucky", "1ep");
+  unlucky.callbacks = {on_event(Event::batch_end, [](State&, Logger&) { throw Error("gone"); })};
+  CHECK_FAILS(Trainer(unlucky).fit(), "gone");
+  const std::string unlucky_id = Trainer(unlucky).state().run_id;
+  CHECK(Trainer(unlucky).state().run_id == unlucky_id);
+  CHECK(Trainer(run("next", "1ep")).state().run_id != unlucky_id);
 
   const TempDir fresh;
   fs::copy_file(directory / "lr-6.safetensors", fresh / "pretrained.safetensors");

@@ -53,6 +53,8 @@ bool begin_fit(Run& run, const FitOptions& fit) {
   const std::optional<Time> planned = unpauses ? progress.planned : next.max_duration;
   if (!planned) fail<UsageError>("fit: give the trainer a max_duration, or this fit a duration");
 
+  const bool has_its_end_to_finish =
+      run.resumption && !progress.is_complete && planned == progress.planned;
   bool has_work = true;
   next.has_caught_up = !was_begun || number == progress.fit_number;
   if (!next.has_caught_up) {
@@ -61,8 +63,7 @@ bool begin_fit(Run& run, const FitOptions& fit) {
     has_work = false;
   } else if (was_begun) {
     has_work = take_up_saved_fit(run, *planned, next);
-  } else if (next.is_finished() &&
-             !(run.resumption && !progress.is_complete && planned == progress.planned)) {
+  } else if (next.is_finished() && !has_its_end_to_finish) {
     fail<UsageError>(
         "max_duration ({}) has been reached; {}", *planned,
         run.resumption

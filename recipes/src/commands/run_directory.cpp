@@ -24,8 +24,8 @@ bool is_unused(const fs::path& path) {
   std::error_code ignored;
   if (!fs::exists(path, ignored)) return true;
   if (!fs::is_directory(path, ignored))
-    return path.filename() == DirectoryLock::file_name || path.filename() == origin_name ||
-           is_partial(path);
+    return path.filename() == DirectoryLock::file_name ||
+           path.filename().string().starts_with(origin_name) || is_partial(path);
   return std::ranges::all_of(fs::directory_iterator(path, ignored),
                              [&](const fs::directory_entry& entry) {
                                return !entry.is_symlink(ignored) && is_unused(entry.path());
@@ -113,8 +113,10 @@ bool RunDirectory::prepare(const State& state, const Recipe& recipe) const {
     return false;
   }
   std::error_code ignored;
-  if (!fs::exists(folder / origin_name, ignored) && has(log_name) &&
-      !fs::is_empty(path_ / log_name, ignored)) {
+  const std::string own_origin = fmt::format("{}-{}", origin_name, as_file_name(state.run_name));
+  const bool has_origin =
+      fs::exists(folder / origin_name, ignored) || fs::exists(folder / own_origin, ignored);
+  if (!has_origin && has(log_name) && !fs::is_empty(path_ / log_name, ignored)) {
     const fs::path aside = path_ / fmt::format("metrics-{}.jsonl", std::time(nullptr));
     fs::rename(path_ / log_name, aside, ignored);
     File(path_ / log_name, "ab").sync();

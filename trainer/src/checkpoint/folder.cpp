@@ -76,6 +76,10 @@ void CheckpointFolder::scan(const fs::path& directory, int64_t depth, const std:
   }
 }
 
+std::string CheckpointFolder::owner_suffix() const {
+  return only_run_name_ ? "-" + as_file_name(*only_run_name_) : "";
+}
+
 std::string CheckpointFolder::name_of(const fs::path& file) const {
   return without_compression(file.lexically_relative(path_));
 }
@@ -106,7 +110,8 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
     require<UsageError>(file.is_damaged, "autoresume: {}", file.reason);
   std::optional<Found> found;
   for (auto entry = entries_.end(); !found && entry != entries_.begin();) {
-    if (!is_to_resume_from(*--entry) || !entry->label.resumes) continue;
+    --entry;
+    if (!is_to_resume_from(*entry) || !entry->label.resumes) continue;
     try {
       found = {entry->path, read_checkpoint(entry->path, entry->path.string())};
     } catch (const Error& error) {

@@ -37,6 +37,8 @@ class CheckpointFolder {
   /// With its label's name and number filled in.
   Entry next_entry(const State& state) const;
   const std::filesystem::path& path() const { return path_; }
+  /// For the name of a file that each run in the folder has one of. Empty, unless runs share it.
+  std::string owner_suffix() const;
   bool has_checkpoints_of(const std::string& run_id) const;
   const Entry* best(const Policy& policy) const;
 

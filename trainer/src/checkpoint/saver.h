@@ -40,7 +40,9 @@ class CheckpointSaver {
   CheckpointFolder::Policy policy() const;
   void write(const CheckpointFolder::Entry& entry, Checkpoint checkpoint,
              const CheckpointFolder::Policy& policy);
-  std::filesystem::path origin_path() const { return folder_.path() / ".origin"; }
+  std::filesystem::path origin_path() const {
+    return folder_.path() / (".origin" + folder_.owner_suffix());
+  }
 
   Run& run_;
   CheckpointFolder folder_;
