@@ -77,7 +77,7 @@ void CheckpointFolder::scan(const fs::path& directory, int64_t depth, const std:
 }
 
 std::string CheckpointFolder::owner_suffix() const {
-  return only_run_name_ ? "-" + as_file_name(*only_run_name_) : "";
+  return only_run_name_ ? fmt::format("-{}", as_file_name(*only_run_name_)) : "";
 }
 
 std::string CheckpointFolder::name_of(const fs::path& file) const {
