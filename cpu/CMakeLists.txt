@@ -7,18 +7,23 @@ stretto_module(cpu
     reference/elementwise.cpp reference/indexing.cpp reference/matmul.cpp reference/optimizer.cpp
     reference/ordering.cpp reference/random.cpp reference/reduction.cpp reference/softmax.cpp
     reference/planes.cpp reference/spatial.cpp
-    simd/batch_norm.cpp simd/channel_totals.cpp simd/conversion.cpp simd/instruction_sets.cpp
-    simd/gelu.cpp simd/resample.cpp
-    winograd/convolve.cpp winograd/kernels.cpp)
+    simd/batch_norm.cpp simd/channel_totals.cpp simd/pixels.cpp
+    convolution/convolve.cpp convolution/direct.cpp convolution/division.cpp convolution/kernels.cpp convolution/strips.cpp
+    convolution/kept_weights.cpp convolution/weights.cpp convolution/winograd.cpp)
+
+# Highway includes each of these in itself, once for each instruction set.
+set(vector_sources
+  convolution/matrices.cpp convolution/winograd_tiles.cpp simd/conversion.cpp simd/activations.cpp
+  simd/instruction_sets.cpp simd/max_pool.cpp simd/peak.cpp simd/pixel_passes.cpp simd/resample.cpp)
+list(TRANSFORM vector_sources PREPEND src/)
+target_sources(stretto_cpu PRIVATE ${vector_sources})
+set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Its transforms say themselves where a multiplication and an addition are to be one instruction.
+set_source_files_properties(src/convolution/winograd_tiles.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 # The kernels keep vectors in arrays, which rules out those whose size is known only at run time.
 target_compile_definitions(stretto_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
-
-# Highway includes each of these in itself.
-set_source_files_properties(
-  src/simd/batch_norm.cpp src/simd/conversion.cpp src/simd/gelu.cpp src/simd/instruction_sets.cpp src/simd/resample.cpp src/winograd/convolve.cpp
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(STRETTO_HAS_ONEDNN)
   target_sources(stretto_cpu PRIVATE src/onednn/convolution.cpp src/onednn/matmul.cpp)

@@ -18,7 +18,7 @@ stretto_module(recipes
     assembly.cpp builtin_components.cpp builtin_datasets.cpp bundled.cpp command_line.cpp document.cpp
     old_spellings.cpp overrides.cpp
     recipe.cpp registry.cpp settings.cpp settings_reader.cpp settings_writer.cpp
-    commands/bench.cpp commands/list.cpp commands/run_directory.cpp commands/signals.cpp
+    commands/bench_cases.cpp commands/bench_ops.cpp commands/bench_step.cpp commands/list.cpp commands/run_directory.cpp commands/signals.cpp
     commands/predict.cpp commands/train.cpp
     report/chart.cpp report/page.cpp report/run_history.cpp)
 target_include_directories(stretto_recipes PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -14,7 +14,7 @@ stretto_module(trainer
     loggers/jsonl.cpp loggers/log_mark.cpp loggers/mlflow.cpp loggers/progress_bar.cpp
     loggers/remote.cpp loggers/stream_tap.cpp loggers/tensorboard.cpp loggers/text_file.cpp
     loggers/tracker.cpp loggers/wandb.cpp
-    profiler/json_trace.cpp profiler/kernel_work.cpp profiler/profiler.cpp profiler/recorder.cpp
+    profiler/json_trace.cpp profiler/profiler.cpp profiler/recorder.cpp
     profiler/system_sampler.cpp profiler/trace_table.cpp)
 # For support/compression.h and support/http.h.
 target_include_directories(stretto_trainer PRIVATE ${PROJECT_SOURCE_DIR}/data/src)

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import torch
 import torchvision
-from compare_with_pytorch import HERE, spread
 from PIL import Image
+from program import BUILT, spread
 from torchvision import transforms
 
 BATCH_SIZE = 64
@@ -95,7 +95,7 @@ def their_waits(root: Path) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, nargs="+")
-    parser.add_argument("--stretto", type=Path, default=HERE / "../../build/release/bin/stretto")
+    parser.add_argument("--stretto", type=Path, default=BUILT)
     parser.add_argument("--images", type=int, default=2048)
     parser.add_argument("--width", type=int, default=500)
     parser.add_argument("--rounds", type=int, default=5)

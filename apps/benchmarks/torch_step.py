@@ -6,75 +6,146 @@ import re
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 sys.path.append(str(Path(__file__).resolve().parent / "../../tests/oracles"))
-from torch_models import ResNetCifar
+from torch_models import Airbench, ResNetCifar, orthogonalized
+
+
+class Blur(nn.Conv2d):
+    """What Composer's BlurPool puts before a strided convolution."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, channels, 3, padding=1, groups=channels, bias=False)
+        taps = torch.tensor([0.25, 0.5, 0.25])
+        self.weight.requires_grad_(False).copy_(taps.outer(taps))
+
+
+def apply_blurpool(module: nn.Module) -> None:
+    for name, child in module.named_children():
+        if isinstance(child, nn.Conv2d) and child.stride != (1, 1) and child.in_channels >= 16:
+            setattr(module, name, nn.Sequential(Blur(child.in_channels), child))
+        else:
+            apply_blurpool(child)
+
+
+def make_model(name: str) -> tuple[nn.Module, int, int]:
+    """With the side of its images, and its number of classes."""
+    if name == "airbench":
+        return Airbench(), 32, 10
+    if name.startswith("resnet_"):
+        return ResNetCifar(int(name.removeprefix("resnet_"))), 32, 10
+    from torchvision.models import get_model  # The small models can do without it.
+
+    return get_model(name), 224, 1000
+
+
+def make_update(model: nn.Module) -> Callable[[], object]:
+    """SGD; or what the recipe cifar10_fast has, with Muon for the filters."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    if not isinstance(model, Airbench):
+        sgd = torch.optim.SGD(weights, 0.01, 0.9, weight_decay=5e-4, fused=True)
+        return lambda: sgd.step()
+    others = [weight for weight in weights if weight.dim() != 4]
+    sgd = torch.optim.SGD(others, 0.01, 0.85, weight_decay=4e-5, nesterov=True, fused=True)
+    momenta = {weight: torch.zeros_like(weight) for weight in weights if weight.dim() == 4}
+
+    def update() -> None:
+        sgd.step()
+        for weight, momentum in momenta.items():
+            direction = weight.grad.add(momentum.mul_(0.6).add_(weight.grad), alpha=0.6)
+            change = orthogonalized(direction.flatten(1), 3, torch.float32)
+            weight.data.mul_(len(weight) ** 0.5 / weight.data.norm())
+            weight.data.sub_(change.view(weight.shape), alpha=0.24)
+
+    return update
+
+
+def make_step(arguments: argparse.Namespace, device: str) -> Callable[[], object]:
+    model, side, classes = make_model(arguments.model)
+    if arguments.blurpool:
+        apply_blurpool(model)
+    model.train(not arguments.inference).to(device, memory_format=torch.channels_last)
+    side = arguments.image_size or side
+    images = torch.randn(arguments.batch_size, 3, side, side, device=device)
+    images = images.contiguous(memory_format=torch.channels_last)
+    labels = torch.randint(classes, (arguments.batch_size,), device=device)
+    is_narrow = arguments.precision == "amp_bf16"
+
+    def forward(images: Tensor, labels: Tensor) -> Tensor:
+        with torch.autocast(device, torch.bfloat16, enabled=is_narrow):
+            logits: Tensor = model(images)
+            return logits if arguments.inference else F.cross_entropy(logits, labels)
+
+    run = torch.compile(forward, mode=arguments.compile) if arguments.compile else forward
+    if arguments.inference:
+        torch.set_grad_enabled(False)
+        return lambda: run(images, labels)
+    update = make_update(model)
+
+    def step() -> None:
+        model.zero_grad()
+        torch.autograd.backward(run(images, labels))
+        update()
+
+    return step
 
 
 def peak_rss_mb() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def make_model(name: str) -> tuple[torch.nn.Module, int, int]:
-    """With the side of its images, and its number of classes."""
-    if name.startswith("resnet_"):
-        return ResNetCifar(int(name.removeprefix("resnet_"))), 32, 10
-    from torchvision.models import get_model  # The small ResNets can do without it.
-
-    return get_model(name), 224, 1000
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", required=True, help="such as resnet_56, resnet50 or airbench")
+    for flag in ("--batch-size", "--steps", "--warmup-steps"):
+        parser.add_argument(flag, type=int, required=True)
+    parser.add_argument("--image-size", type=int)
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--precision", choices=["fp32", "amp_bf16"], default="fp32")
+    parser.add_argument("--inference", action="store_true")
+    parser.add_argument("--blurpool", action="store_true")
+    parser.add_argument("--compile", metavar="MODE", help="a mode of torch.compile")
+    parser.add_argument(
+        "--on-demand",
+        action="store_true",
+        help="print a line when warm, and then measure once for each line of input",
+    )
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", required=True, help="such as resnet_56 or resnet50")
-    for flag in ("--batch-size", "--steps", "--warmup-steps"):
-        parser.add_argument(flag, type=int, required=True)
-    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--precision", choices=["fp32", "amp_bf16"], default="fp32")
-    parser.add_argument("--compile", metavar="MODE", help="a mode of torch.compile")
-    arguments = parser.parse_args()
+    arguments = parse_arguments()
     on_gpu = arguments.device == "gpu"
-    device = "cuda" if on_gpu else "cpu"
-
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
-    model, side, classes = make_model(arguments.model)
-    model.to(device)
-    for weight in model.parameters():
-        if weight.dim() == 4:
-            weight.data = weight.data.contiguous(memory_format=torch.channels_last)
-    images = torch.randn(arguments.batch_size, 3, side, side, device=device)
-    images = images.contiguous(memory_format=torch.channels_last)
-    labels = torch.randint(classes, (arguments.batch_size,), device=device)
-    optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=5e-4, fused=True)
+    step = make_step(arguments, "cuda" if on_gpu else "cpu")
+    hardware = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} threads"
 
-    def compute_loss(images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        with torch.autocast(device, torch.bfloat16, enabled=arguments.precision == "amp_bf16"):
-            return torch.nn.functional.cross_entropy(model(images), labels)
-
-    loss = (
-        torch.compile(compute_loss, mode=arguments.compile) if arguments.compile else compute_loss
-    )
-    seconds = []
-    for _ in range(arguments.warmup_steps + arguments.steps):
+    def timed_step() -> float:
         start = time.perf_counter()
-        optimizer.zero_grad()
-        torch.autograd.backward(loss(images, labels))
-        optimizer.step()
+        step()
         if on_gpu:
             torch.cuda.synchronize()
-        seconds.append(time.perf_counter() - start)
-    median = statistics.median(seconds[arguments.warmup_steps :])
-    hardware = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} threads"
-    result = {
-        "samples_per_sec": arguments.batch_size / median,
-        "peak_rss_mb": peak_rss_mb(),
-        "device": f"PyTorch {torch.__version__}; {hardware}",
-    }
-    print(json.dumps(result))
+        return time.perf_counter() - start
+
+    for _ in range(arguments.warmup_steps):
+        timed_step()
+    if arguments.on_demand:
+        print("warm", flush=True)
+    for _ in sys.stdin if arguments.on_demand else ["once"]:
+        median = statistics.median(timed_step() for _ in range(arguments.steps))
+        result = {
+            "samples_per_sec": arguments.batch_size / median,
+            "peak_rss_mb": peak_rss_mb(),
+            "device": f"PyTorch {torch.__version__}; {hardware}",
+        }
+        print(json.dumps(result), flush=True)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ Shape conv_output_shape(std::string_view op, const Tensor& x, const Tensor& weig
 kernels::ConvGeometry geometry_of(const ConvOptions& options);
 /// `weight` in one of the two layouts that kernels take.
 Tensor packed_weight(const Tensor& weight);
+/// A convolution's weights under autocast.
+Tensor autocast_filters(const Tensor& weight);
 
 /// Detached and channels-last; undefined if `x` is.
 Tensor as_images(const Tensor& x);

@@ -38,6 +38,14 @@ kernels::ConvGeometry geometry_of(const ConvOptions& options) {
   return {options.stride, options.padding, options.dilation, options.groups};
 }
 
+Tensor autocast_filters(const Tensor& weight) {
+  // Tensor cores want them channels-last. The CPU packs either layout, and converts fastest in
+  // order.
+  const bool keeps_layout = !weight.defined() || weight.device().is_cpu();
+  return autocast_narrow(weight,
+                         keeps_layout ? std::nullopt : std::optional(Layout::channels_last));
+}
+
 Tensor packed_weight(const Tensor& weight) {
   return weight.is_contiguous(Layout::channels_last) ? weight : contiguous(weight.detach());
 }
@@ -77,8 +85,8 @@ Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
-  return convolve(autocast_narrow(x, Layout::channels_last),
-                  autocast_narrow(weight, Layout::channels_last), autocast_narrow(bias), options);
+  return convolve(autocast_narrow(x, Layout::channels_last), autocast_filters(weight),
+                  autocast_narrow(bias), options);
 }
 
 }  // namespace stretto

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "convolution/kept_weights.h"
 #include "families.h"
 #include "support/caching_allocator.h"
 #include "support/check.h"
@@ -60,21 +61,36 @@ class CpuBackend : public Backend {
  public:
   CpuBackend() {
     // From the most general to the most special, because the last to claim a call gets it.
-    for (const auto add :
-         {reference::add_batch_norm, reference::add_batching, reference::add_convolution,
-          reference::add_elementwise, reference::add_indexing, reference::add_matmul,
-          reference::add_optimizer, reference::add_ordering, reference::add_planes,
-          reference::add_random, reference::add_reduction, reference::add_softmax,
-          reference::add_spatial, simd::add_batch_norm, simd::add_conversion, simd::add_gelu,
-          simd::add_resample, add_widened}) {
+    for (const auto add : {reference::add_batch_norm,
+                           reference::add_batching,
+                           reference::add_convolution,
+                           reference::add_elementwise,
+                           reference::add_indexing,
+                           reference::add_matmul,
+                           reference::add_optimizer,
+                           reference::add_ordering,
+                           reference::add_planes,
+                           reference::add_random,
+                           reference::add_reduction,
+                           reference::add_softmax,
+                           reference::add_spatial,
+                           simd::add_conversion,
+                           simd::add_activations,
+                           simd::add_max_pool,
+                           simd::add_peak,
+                           simd::add_resample,
+                           add_widened,
+                           simd::add_batch_norm}) {
       add(kernels());
     }
 #ifdef STRETTO_HAS_ONEDNN
     onednn::add_convolution(kernels());
     onednn::add_matmul(kernels());
+    convolution::add_kernels(kernels(), onednn::is_faster_for);
     libraries_ = "oneDNN " + onednn::version();
+#else
+    convolution::add_kernels(kernels(), [](const Tensor&) { return false; });
 #endif
-    winograd::add_convolution(kernels());
 
     const char* requested = std::getenv("STRETTO_CPU_ISA");
     if (requested != nullptr && *requested != '\0') use_instruction_set(requested);
@@ -108,7 +124,10 @@ class CpuBackend : public Backend {
     stats.free_bytes = sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
     return stats;
   }
-  void empty_cache(Device /*device*/) override { host_allocator().empty_cache(); }
+  void empty_cache(Device /*device*/) override {
+    convolution::forget_kept_weights();
+    host_allocator().empty_cache();
+  }
 
   std::shared_ptr<Storage> allocate_pinned(int64_t bytes, Device /*device*/) override {
     return allocate_host(bytes);

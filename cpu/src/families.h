@@ -3,6 +3,7 @@
 #include <string>
 
 #include "stretto/core/kernels/table.h"
+#include "stretto/core/tensor.h"
 
 // Each family of kernels adds itself to a table through one of these.
 namespace stretto::cpu {
@@ -23,24 +24,29 @@ void add_softmax(kernels::Table& table);
 void add_spatial(kernels::Table& table);
 }  // namespace reference
 
-/// Runs 16-bit images and matrices through whichever float32 kernels the table has by then.
+/// Runs 16-bit tensors through whichever float32 kernels the table has by then.
 void add_widened(kernels::Table& table);
 
 namespace onednn {
 void add_convolution(kernels::Table& table);
 void add_matmul(kernels::Table& table);
 std::string version();
+/// Whether its convolution is faster than our direct one, for these weights.
+bool is_faster_for(const Tensor& weight);
 }  // namespace onednn
 
 namespace simd {
 void add_batch_norm(kernels::Table& table);
 void add_conversion(kernels::Table& table);
-void add_gelu(kernels::Table& table);
+void add_activations(kernels::Table& table);
+void add_max_pool(kernels::Table& table);
+void add_peak(kernels::Table& table);
 void add_resample(kernels::Table& table);
 }  // namespace simd
 
-namespace winograd {
-void add_convolution(kernels::Table& table);
-}  // namespace winograd
+namespace convolution {
+/// The direct method leaves alone the weights that `is_better_served` by what the table has.
+void add_kernels(kernels::Table& table, bool (*is_better_served)(const Tensor& weight));
+}  // namespace convolution
 
 }  // namespace stretto::cpu

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "families.h"
+#include "simd/conversion.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/core/kernels/elementwise.h"
 #include "stretto/core/kernels/matmul.h"
@@ -12,6 +13,7 @@ namespace stretto::cpu {
 namespace {
 
 using namespace kernels;
+using simd::float_like;
 
 /// A kernel's arguments of the images' type. The first input is always defined.
 struct Operands {
@@ -19,6 +21,8 @@ struct Operands {
   std::vector<Tensor*> outputs;
 };
 
+Operands operands(Unary& k) { return {{&k.input}, {&k.output}}; }
+Operands operands(Binary& k) { return {{&k.left, &k.right}, {&k.output}}; }
 Operands operands(Matmul& k) { return {{&k.left, &k.right, &k.bias}, {&k.output}}; }
 Operands operands(Resample& k) { return {{&k.input}, {&k.output}}; }
 Operands operands(ChannelMoments& k) { return {{&k.input}, {}}; }
@@ -30,12 +34,6 @@ Operands operands(BatchNormBackward& k) {
 Operands operands(Conv2d& k) { return {{&k.input, &k.weight, &k.bias}, {&k.output}}; }
 Operands operands(Conv2dBackward& k) {
   return {{&k.input, &k.weight, &k.grad_output}, {&k.grad_input, &k.grad_weight}};
-}
-
-/// Dense, and so still in a layout that the kernel takes.
-Tensor float_like(const Tensor& x) {
-  return views::restride(Tensor::on_host({x.numel()}, DType::float32), x.shape(),
-                         views::dense_strides(x));
 }
 
 template <class Kernel>
@@ -58,11 +56,27 @@ void run_widened(const Table& table, Kernel kernel, Stream stream) {
   for (const Copy& result : results) table.run(result, stream);
 }
 
+template <class Kernel>
+bool is_worth_widening(const Kernel& original) {
+  if constexpr (std::is_same_v<Kernel, Unary>) {
+    return size_of(original.output.dtype()) == 2 &&
+           simd::is_dense_like(original.input, original.output);
+  } else if constexpr (std::is_same_v<Kernel, Binary>) {
+    // Widening would spell out an operand that is broadcast.
+    return size_of(original.output.dtype()) == 2 &&
+           simd::is_dense_like(original.left, original.output) &&
+           simd::is_dense_like(original.right, original.output);
+  } else {
+    Kernel kernel = original;
+    return size_of(operands(kernel).inputs[0]->dtype()) == 2;
+  }
+}
+
 template <class... Kernels>
 void add(Table& table) {
   (table.add<Kernels>({
        .name = "widened",
-       .claims = [](Kernels k) { return size_of(operands(k).inputs[0]->dtype()) == 2; },
+       .claims = is_worth_widening<Kernels>,
        .run = [&table](const Kernels& k, Stream stream) { run_widened(table, k, stream); },
    }),
    ...);
@@ -71,8 +85,8 @@ void add(Table& table) {
 }  // namespace
 
 void add_widened(Table& table) {
-  add<Matmul, Resample, ChannelMoments, BatchNormApply, BatchNormReduce, BatchNormBackward, Conv2d,
-      Conv2dBackward>(table);
+  add<Unary, Binary, Matmul, Resample, ChannelMoments, BatchNormApply, BatchNormReduce,
+      BatchNormBackward, Conv2d, Conv2dBackward>(table);
 }
 
 }  // namespace stretto::cpu

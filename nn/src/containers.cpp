@@ -2,9 +2,11 @@
 
 #include <span>
 #include <typeinfo>
+#include <utility>
 
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/nn/layers.h"
+#include "stretto/nn/residual.h"
 #include "support/check.h"
 
 namespace stretto::nn {
@@ -45,27 +47,70 @@ std::vector<ChainStage> take_stages(Layers& layers) {
 
 }  // namespace
 
+/// Runs layers, putting off their stages for as long as more may join the same chain.
+class LayerRun {
+ public:
+  explicit LayerRun(Tensor x) : value_(std::move(x)) {}
+
+  void add(Layers layers) {
+    while (!layers.empty()) {
+      const std::vector<ChainStage> stages =
+          value_.dim() == 4 ? take_stages(layers) : std::vector<ChainStage>();
+      stages_.insert(stages_.end(), stages.begin(), stages.end());
+      if (layers.empty()) return;
+      add_module(layers.front());
+      layers = layers.subspan(1);
+    }
+  }
+
+  /// With `residual` added before the last.
+  void add(Layers layers, const Tensor& residual) {
+    add(layers.first(layers.size() - 1));
+    const bool can_join = !stages_.empty() && stages_.back().activation == Activation::none;
+    if (can_join && first_as<ReLU>(layers.last(1)) != nullptr) {
+      stages_.back().residual = residual;
+      stages_.back().activation = Activation::relu;
+    } else {
+      value_ = layers.back()(finish() + residual);
+    }
+  }
+
+  const Tensor& finish() {
+    if (!stages_.empty()) value_ = conv_chain(value_, std::exchange(stages_, {}));
+    return value_;
+  }
+
+ private:
+  void add_module(const Child& layer) {
+    if (const auto* nested = first_as<Sequential>({&layer, 1});
+        nested != nullptr && !stages_.empty())
+      return add(nested->layers_);
+
+    const auto* block = dynamic_cast<const ResidualBlock*>(layer.get().get());
+    if (block == nullptr || value_.dim() != 4) {
+      value_ = layer(finish());
+      return;
+    }
+    Layers rest = block->layers();
+    std::vector<ChainStage> stages = take_stages(rest);
+    if (rest.empty() && !block->has_projection() && stages.back().activation == Activation::relu) {
+      stages.back().shortcut = std::ssize(stages);
+      stages_.insert(stages_.end(), stages.begin(), stages.end());
+    } else {
+      add(block->layers(), block->shortcut(finish()));
+    }
+  }
+
+  Tensor value_;
+  std::vector<ChainStage> stages_;  // Still to be run on it.
+};
+
 Tensor run_layers(const std::vector<Child>& layers, const Tensor& x, const Tensor& residual) {
   require(!residual.defined() || !layers.empty(),
           "run_layers: a residual needs a layer to precede");
-  // A chain adds its residual before its last ReLU, so it may take the last layer only if that is
-  // one.
-  const bool joins_chain = residual.defined() && first_as<ReLU>(Layers(layers).last(1)) != nullptr;
-  const bool last_stands_alone = residual.defined() && !joins_chain;
-  Layers rest = Layers(layers).first(layers.size() - (last_stands_alone ? 1 : 0));
-
-  Tensor value = x;
-  while (!rest.empty()) {
-    const std::vector<ChainStage> stages =
-        value.dim() == 4 ? take_stages(rest) : std::vector<ChainStage>();
-    if (!stages.empty()) {
-      value = conv_chain(value, stages, joins_chain && rest.empty() ? residual : Tensor());
-      continue;
-    }
-    value = rest.front()(joins_chain && rest.size() == 1 ? value + residual : value);
-    rest = rest.subspan(1);
-  }
-  return last_stands_alone ? layers.back()(value + residual) : value;
+  LayerRun run(x);
+  residual.defined() ? run.add(layers, residual) : run.add(layers);
+  return run.finish();
 }
 
 Sequential::Sequential(const std::vector<ModulePtr>& layers) {

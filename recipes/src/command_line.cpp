@@ -177,6 +177,22 @@ class Program {
 
   void add_bench() {
     CLI::App* bench = app_.add_subcommand("bench", "Measure speed")->require_subcommand(1);
+    add_bench_step(bench);
+    CLI::App* command =
+        bench->add_subcommand("ops", "Time kernels on typical layers, beside the device's peaks");
+    command->add_option("filter", name_,
+                        "Only the cases with this in their name, such as conv or 3x3");
+    add_bench_flags(command);
+    command->callback([this] { commands::bench_ops(name_, bench_.flags, print_result); });
+  }
+
+  void add_bench_flags(CLI::App* command) {
+    command->add_option("--device", bench_.flags.device, "auto, cpu or gpu")->capture_default_str();
+    command->add_option("--precision", bench_.flags.precision,
+                        "As in a recipe, with the same default");
+  }
+
+  void add_bench_step(CLI::App* bench) {
     CLI::App* command = bench->add_subcommand("step", "Time whole training steps on random images");
     const auto add_count = [&](const std::string& name, int64_t& value, int least,
                                const std::string& help) {
@@ -192,8 +208,9 @@ class Program {
     add_count(
         "--image-size", bench_.image_size, 1,
         "Pixels on a side; by default 32, 224 for the ImageNet ResNets, or 28 for one channel");
-    command->add_option("--device", bench_.device, "auto, cpu or gpu")->capture_default_str();
-    command->add_option("--precision", bench_.precision, "As in a recipe, with the same default");
+    add_bench_flags(command);
+    command->add_flag("--inference", bench_.inference, "Only the forward pass, in evaluation mode");
+    command->add_flag("--blurpool", bench_.blurpool, "Apply BlurPool to the model");
     command->add_flag("--capture-graphs", bench_.capture_graphs,
                       "On a GPU, replay the step as one graph");
     command->add_flag("--autotune", bench_.autotune,

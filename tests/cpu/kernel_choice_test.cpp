@@ -33,14 +33,15 @@ class Launches {
 }  // namespace
 
 TEST_CASE("float32 gets the tuned kernels, and float64 the reference") {
-  const auto chosen = [](DType dtype, int64_t stride) {
+  const auto chosen = [](DType dtype, int64_t channels, int64_t stride) {
     return table().chosen(Conv2d{{.stride = stride},
-                                 empty({1, 3, 8, 8}, {.dtype = dtype}),
-                                 empty({4, 3, 3, 3}, {.dtype = dtype})});
+                                 empty({1, channels, 8, 8}, {.dtype = dtype}),
+                                 empty({16, channels, 3, 3}, {.dtype = dtype})});
   };
-  CHECK(chosen(DType::float32, 1) == "winograd");
-  CHECK(chosen(DType::float32, 2) == (STRETTO_HAS_ONEDNN ? "onednn" : "reference"));
-  CHECK(chosen(DType::float64, 1) == "reference");
+  CHECK(chosen(DType::float32, 3, 1) == "winograd");
+  CHECK(chosen(DType::float32, 16, 2) == "direct");
+  CHECK(chosen(DType::float32, 3, 2) == (STRETTO_HAS_ONEDNN ? "onednn" : "direct"));
+  CHECK(chosen(DType::float64, 16, 1) == "reference");
 }
 
 TEST_CASE("a user's kernel gets the calls that it claims") {
@@ -56,12 +57,13 @@ TEST_CASE("a user's kernel gets the calls that it claims") {
   CHECK_REFUSED(zeros({1}, {.device = Device::gpu()}), "cannot use gpu:0");
 }
 
-TEST_CASE("a residual block stores no activation between its convolutions") {
+TEST_CASE(
+    "residual blocks need a pass for batch norm only where the images shrink, and at the end") {
   const nn::ModelPtr model = nn::resnet_cifar({.depth = 20});
   const Launches<BatchNormApply> applied;
   const Launches<Unary> activations;
   model->forward(float_pattern({2, 3, 16, 16}, 0));
-  CHECK(applied.count == 1 + 9 + 2);  // The stem, the blocks and the projections, of 21 norms.
+  CHECK(applied.count == 2 + 2 + 1);  // Before each projection, after it, and last, of 21 norms.
   CHECK(activations.count == 0);
 }
 

@@ -50,20 +50,22 @@ TEST_CASE_TEMPLATE("vectorized conversion rounds as the scalar one does", Narrow
   cpu::use_instruction_set(usual);
 }
 
-TEST_CASE("16-bit convolutions are widened, unless oneDNN has them for this processor") {
-  const auto chosen = [](DType dtype) {
+TEST_CASE(
+    "float16 convolutions are widened, and wide bfloat16 ones are oneDNN's where it has them") {
+  const auto chosen = [](DType dtype, int64_t size) {
     const TensorOptions options{.dtype = dtype, .layout = Layout::channels_last};
     return std::string(backend_for(Device::cpu())
                            .kernels()
-                           .chosen(kernels::Conv2d{{},
-                                                   empty({2, 32, 8, 8}, options),
-                                                   empty({32, 32, 3, 3}, options),
+                           .chosen(kernels::Conv2d{{.padding = size / 2},
+                                                   empty({2, 64, 8, 8}, options),
+                                                   empty({64, 64, size, size}, options),
                                                    {},
-                                                   empty({2, 32, 6, 6}, options)}));
+                                                   empty({2, 64, 8, 8}, options)}));
   };
-  CHECK(chosen(DType::float16) == "widened");
+  CHECK(chosen(DType::float16, 3) == "widened");
+  CHECK(chosen(DType::bfloat16, 3) == "winograd");
   const bool is_native = describe(Device::cpu()).find("with bfloat16") != std::string::npos;
-  CHECK(chosen(DType::bfloat16) == (is_native ? "onednn" : "widened"));
+  CHECK(chosen(DType::bfloat16, 1) == (is_native ? "onednn" : "direct"));
   if (!is_native)
     MESSAGE("skipped oneDNN's bfloat16: it needs oneDNN, and a processor with AVX512-BF16");
 }

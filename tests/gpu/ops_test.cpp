@@ -8,6 +8,7 @@
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
+#include "support/peak_kernel.h"
 #include "testing/checks.h"
 
 namespace stretto::testing {
@@ -119,7 +120,8 @@ bool has_product(const OpCase& op) {
 
 TEST_CASE("every kernel that the CPU has is on the GPU") {
   Strings expected = backend_for(Device::cpu()).kernels().kernel_names();
-  std::erase(expected, kernels::FusedConv2d::name);  // These two are optional.
+  std::erase(expected, kernels::FusedConv2d::name);  // These three are optional.
+  std::erase(expected, MultiplyAdds::name);
   std::erase(expected, kernels::FusedConv2dBackward::name);
   CHECK(expected.size() > 25);
   CHECK(backend_for(gpu).kernels().kernel_names() == expected);

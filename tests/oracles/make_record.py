@@ -7,18 +7,8 @@ import torch
 import torch.nn.functional as F
 from common import fill_with_patterns, fingerprint, pattern, write_golden
 from make_models import trace
-from torch import Tensor, nn
-from torch_models import Airbench
-
-
-def orthogonalized(matrix: Tensor, steps: int, dtype: torch.dtype) -> Tensor:
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalized(matrix.T, steps, dtype).T
-    x = (matrix / (matrix.norm() + 1e-7)).to(dtype)
-    for _ in range(steps):
-        gram = x @ x.T
-        x = 3.4445 * x + (-4.7750 * gram + 2.0315 * (gram @ gram)) @ x
-    return x.double()
+from torch import nn
+from torch_models import Airbench, orthogonalized
 
 
 def muon(options: dict[str, Any]) -> dict[str, Any]:
@@ -34,7 +24,7 @@ def muon(options: dict[str, Any]) -> dict[str, Any]:
             direction = gradient + beta * momentum if options["nesterov"] else momentum
             matrix = direction.flatten(1)
             dtype = torch.bfloat16 if options["in_bfloat16"] else torch.float64
-            update = orthogonalized(matrix, options["ns_steps"], dtype).reshape(shape)
+            update = orthogonalized(matrix, options["ns_steps"], dtype).double().reshape(shape)
             weight = weight * (1 - rate * options["weight_decay"])
             if options["normalize_weights"]:
                 weight = weight * math.sqrt(len(weight)) / weight.norm()

@@ -1,5 +1,6 @@
 """Composer's CIFAR ResNets and MNIST classifier, and the CIFAR-10 record's network, in PyTorch."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -97,3 +98,14 @@ class Airbench(nn.Sequential):
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = super().forward(images) / self.features
         return logits
+
+
+def orthogonalized(matrix: Tensor, steps: int, dtype: torch.dtype) -> Tensor:
+    """The Newton-Schulz iteration of that record's optimizer, Muon."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalized(matrix.T, steps, dtype).T
+    x = (matrix / (matrix.norm() + 1e-7)).to(dtype)
+    for _ in range(steps):
+        gram = x @ x.T
+        x = 3.4445 * x + (-4.7750 * gram + 2.0315 * (gram @ gram)) @ x
+    return x

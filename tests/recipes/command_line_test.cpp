@@ -65,6 +65,7 @@ TEST_CASE("a wrong call exits with 2 and writes nothing") {
   check(shell.run({"list", "algorithms", "blurpol"}), "did you mean 'blurpool'");
   check(shell.run({"bench", "step", "--model", "resnet_57", "--batch-size", "2"}),
         "did you mean 'resnet_56'");
+  check(shell.run({"bench", "ops", "convolve"}), "basic blocks");
   check(shell.run({"bench", "step", "--model", "resnet_20", "--batch-size", "0"}), "--batch-size");
 }
 
@@ -95,6 +96,14 @@ TEST_CASE("bench, list, info and help print their results") {
         shell.run({"bench", "step", "--model", model, "--batch-size", "2", "--steps", "1"}).out);
     CHECK((bench["samples_per_sec"] > 0 && bench["peak_rss_mb"] > 0));
   }
+  const json inference =
+      json::parse(shell
+                      .run({"bench", "step", "--model", "resnet20", "--batch-size", "1", "--steps",
+                            "1", "--inference", "--blurpool"})
+                      .out);
+  CHECK((inference["inference"] == true && inference["samples_per_sec"] > 0));
+  CHECK_MENTIONS(shell.run({"bench", "ops", "1x1, stride 2, 16 to", "--device", "cpu"}).out,
+                 "Measured peaks", "GB/s", "conv2d_backward", "%");
   CHECK_MENTIONS(shell.run({"list"}).out, "resnet_cifar", "polynomial_with_warmup",
                  "tutorial_sped_up");
   CHECK_MENTIONS(shell.run({"list", "algorithm", "progressive_resizing"}).out, "initial_scale: 0.5",

@@ -1,5 +1,6 @@
 #include "stretto/core/kernels/convolution.h"
 
+#include <algorithm>
 #include <map>
 #include <unordered_map>
 #include <vector>
@@ -211,6 +212,15 @@ bool takes_backward(const kernels::Conv2dBackward& k) {
 }
 
 }  // namespace
+
+bool is_faster_for(const Tensor& weight) {
+  // Ours takes 16 channels at a time, which a stem would mostly waste, and multiplies in float32.
+  constexpr int64_t fewest_channels = 16;
+  constexpr int64_t fewest_for_bfloat16 = 64;  // Below this, memory bounds both, and ours fuses.
+  const int64_t channels = std::min(weight.size(0), weight.size(1));
+  return channels < fewest_channels ||
+         (is_native_bfloat16(weight.dtype()) && channels >= fewest_for_bfloat16);
+}
 
 void add_convolution(kernels::Table& table) {
   table.add<kernels::Conv2d>({.name = "onednn", .claims = takes_forward, .run = conv2d});

@@ -3,110 +3,91 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/check.h"
+#include "stretto/core/kernels/batch_norm.h"
 
 namespace stretto::cpu::simd {
+namespace {
 
-using namespace kernels;
+constexpr int64_t pixels_per_carry = 256;
 
-ChannelRows::ChannelRows(int64_t rows, int64_t channels)
-    : stride_(round_up(channels, widest_vector)), values_(Scratch::zeros(rows * stride_)) {}
+}  // namespace
 
-ChannelRows::ChannelRows(const Tensor& values) {
-  if (!values.defined()) return;
-  const int64_t channels = values.size(-1);
-  const int64_t rows = values.numel() / channels;
-  *this = ChannelRows(rows, channels);
-  for (int64_t row = 0; row < rows; ++row) {
-    std::copy_n(values.data<float>() + row * channels, channels, (*this)[row]);
-  }
+void PanelTotals::added_moments(int64_t pixels) {
+  recent_ += pixels;
+  if (recent_ >= pixels_per_carry) carry_moments();
 }
 
-ChannelRows gradient_coefficients(const NormGradient& gradient) {
-  const int64_t channels = gradient.input.size(1);
-  const double share = static_cast<double>(channels) / static_cast<double>(gradient.input.numel());
-  const ChannelRows norm(gradient.norm);
-  const ChannelRows sums(gradient.sums);
-  ChannelRows rows(4, channels);
-  for (int64_t c = 0; c < channels; ++c) {
-    rows[0][c] = norm[norm_scale][c];
-    if (sums.empty()) continue;
-    const double factor = -share * norm[norm_scale][c];
-    rows[1][c] = norm[norm_mean][c];
-    rows[2][c] = static_cast<float>(factor * sums[1][c] * norm[norm_inverse_std][c]);
-    rows[3][c] = static_cast<float>(factor * sums[0][c]);
-  }
-  return rows;
+void PanelTotals::added_sums(int64_t pixels) {
+  recent_ += pixels;
+  if (recent_ >= pixels_per_carry) carry_sums();
 }
 
-ChannelTotals::ChannelTotals(int64_t channels)
-    : recent_(3, channels), first_(channels), second_(channels) {}
-
-void ChannelTotals::carry_sums() {
-  for (int64_t c = 0; c < std::ssize(first_); ++c) {
-    first_[c] += std::exchange(first()[c], 0.0F);
-    second_[c] += std::exchange(second()[c], 0.0F);
+void PanelTotals::carry_sums() {
+  for (int64_t c = 0; c < panel_width; ++c) {
+    first_[c] += std::exchange(first[c], 0.0F);
+    second_[c] += std::exchange(second[c], 0.0F);
   }
+  recent_ = 0;
 }
 
-void ChannelTotals::carry_moments(int64_t count) {
-  const auto added = static_cast<double>(count);
-  for (int64_t c = 0; c < std::ssize(first_); ++c) {
-    const double sum = std::exchange(first()[c], 0.0F);
-    const double squares = std::exchange(second()[c], 0.0F);
-    const double offset = sum * (1 / added);
-    merge_moments(c, added, pivot()[c] + offset, squares - sum * offset);
-    pivot()[c] = static_cast<float>(first_[c]);
+void PanelTotals::carry_moments() {
+  if (recent_ == 0) return;
+  const auto count = static_cast<double>(std::exchange(recent_, 0));
+  Doubles means{};
+  Doubles squares{};
+  for (int64_t c = 0; c < panel_width; ++c) {
+    const double sum = std::exchange(first[c], 0.0F);
+    const double offset = sum * (1 / count);
+    means[c] = pivot[c] + offset;
+    squares[c] = std::exchange(second[c], 0.0F) - sum * offset;
   }
-  count_ += added;
+  merge_moments(count, means, squares);
+  for (int64_t c = 0; c < panel_width; ++c) pivot[c] = static_cast<float>(first_[c]);
 }
 
 // Chan's formula for the moments of two sets together.
-void ChannelTotals::merge_moments(int64_t channel, double count, double mean, double squares) {
-  const double distance = mean - first_[channel];
+void PanelTotals::merge_moments(double count, const Doubles& means, const Doubles& squares) {
+  if (count == 0) return;
   const double share = count / (count_ + count);
-  first_[channel] += distance * share;
-  second_[channel] += squares + distance * distance * count_ * share;
+  for (int64_t c = 0; c < panel_width; ++c) {
+    const double distance = means[c] - first_[c];
+    first_[c] += distance * share;
+    second_[c] += squares[c] + distance * distance * count_ * share;
+  }
+  count_ += count;
 }
 
-void ChannelTotals::write_sums(std::span<const ChannelTotals> parts, const Tensor& norm,
-                               const Tensor& sums) {
+void ChannelTotals::write_sums(const Tensor& norm, const Tensor& sums) {
+  for (PanelTotals& totals : totals_) totals.carry_sums();
   const int64_t channels = sums.size(1);
-  const float* inverse_std = norm.data<float>() + norm_inverse_std * channels;
+  const float* inverse_std = norm.data<float>() + kernels::norm_inverse_std * channels;
   auto* result = sums.mutable_data<float>();
   for (int64_t c = 0; c < channels; ++c) {
     double plain = 0;
     double weighted = 0;
-    for (const ChannelTotals& part : parts) {
-      plain += part.first_[c];
-      weighted += part.second_[c];
+    for (int64_t i = c / panel_width; i < std::ssize(totals_); i += panels_) {
+      plain += totals_[i].first_[c % panel_width];
+      weighted += totals_[i].second_[c % panel_width];
     }
     result[c] = static_cast<float>(plain);
     result[channels + c] = static_cast<float>(weighted * inverse_std[c]);
   }
 }
 
-void ChannelTotals::write_moments(std::span<ChannelTotals> parts, const Tensor& moments) {
-  const int64_t channels = moments.size(1);
-  ChannelTotals& all = parts.front();
-  for (const ChannelTotals& part : parts.subspan(1)) {
-    for (int64_t c = 0; c < channels; ++c) {
-      all.merge_moments(c, part.count_, part.first_[c], part.second_[c]);
-    }
-    all.count_ += part.count_;
+void ChannelTotals::write_moments(const Tensor& moments) {
+  for (int64_t i = 0; i < std::ssize(totals_); ++i) {
+    PanelTotals& part = totals_[i];
+    part.carry_moments();
+    if (i >= panels_) totals_[i % panels_].merge_moments(part.count_, part.first_, part.second_);
   }
+  const int64_t channels = moments.size(1);
   auto* result = moments.mutable_data<float>();
   for (int64_t c = 0; c < channels; ++c) {
-    result[c] = static_cast<float>(all.first_[c]);
-    result[channels + c] = static_cast<float>(std::max(all.second_[c], 0.0) / all.count_);
+    const PanelTotals& all = totals_[c / panel_width];
+    result[c] = static_cast<float>(all.first_[c % panel_width]);
+    result[channels + c] =
+        static_cast<float>(std::max(all.second_[c % panel_width], 0.0) / all.count_);
   }
-}
-
-std::vector<ChannelTotals> make_totals(int parts, int64_t channels) {
-  std::vector<ChannelTotals> totals;
-  totals.reserve(parts);
-  for (int part = 0; part < parts; ++part) totals.emplace_back(channels);
-  return totals;
 }
 
 }  // namespace stretto::cpu::simd

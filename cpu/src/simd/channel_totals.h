@@ -1,68 +1,66 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 #include "simd/scratch.h"
-#include "stretto/core/kernels/batch_norm.h"
+#include "stretto/core/tensor.h"
 
-// Per-channel values for the vector kernels, which work in float32 on padded rows. Long sums are
-// carried on in float64 every few hundred elements.
 namespace stretto::cpu::simd {
 
-/// A few rows of one float per channel.
-class ChannelRows {
+/// One thread's share of two sums for each channel of a panel. Kernels add in float32, and every
+/// few hundred pixels that is carried on in float64.
+class alignas(64) PanelTotals {
  public:
-  ChannelRows() = default;
-  ChannelRows(int64_t rows, int64_t channels);
-  /// A copy of a [rows, C] or [C] tensor; empty if it is undefined.
-  explicit ChannelRows(const Tensor& values);
-
-  bool empty() const { return values_.data() == nullptr; }
-  float* operator[](int64_t row) const { return values_.data() + row * stride_; }
-
- private:
-  int64_t stride_ = 0;
-  Scratch values_;
-};
-
-/// Rows that turn a NormGradient into grad * rows[0] + (input - rows[1]) * rows[2] + rows[3].
-ChannelRows gradient_coefficients(const kernels::NormGradient& gradient);
-
-/// One thread's share of two sums per channel.
-class ChannelTotals {
- public:
-  explicit ChannelTotals(int64_t channels);
+  using Floats = std::array<float, panel_width>;
 
   /// Where a kernel adds.
-  float* first() const { return recent_[0]; }
-  float* second() const { return recent_[1]; }
-
-  /// For plain sums: moves what has been added into the totals.
-  void carry_sums();
-
+  Floats first{};
+  Floats second{};
   /// For moments, a kernel adds x - pivot and its square. The pivot follows the mean, so the
   /// variance stays accurate when the mean dwarfs it; the kernel sets the first one to a sample.
-  float* pivot() const { return recent_[2]; }
-  bool needs_pivot() const { return count_ == 0; }
-  /// Moves what has been added for `count` elements per channel into the totals.
-  void carry_moments(int64_t count);
+  Floats pivot{};
 
-  /// BatchNormReduce's `sums`, from sums of the gradient and of its product with input - mean.
-  static void write_sums(std::span<const ChannelTotals> parts, const Tensor& norm,
-                         const Tensor& sums);
-  static void write_moments(std::span<ChannelTotals> parts, const Tensor& moments);
+  bool needs_pivot() const { return count_ == 0 && recent_ == 0; }
+  /// A kernel calls one of these when it has added `pixels`.
+  void added_moments(int64_t pixels);
+  void added_sums(int64_t pixels);
 
  private:
-  void merge_moments(int64_t channel, double count, double mean, double squares);
+  friend class ChannelTotals;
+  using Doubles = std::array<double, panel_width>;
 
-  ChannelRows recent_;
-  std::vector<double> first_;   // The sum, or the mean.
-  std::vector<double> second_;  // The sum, or that of squared deviations.
+  void carry_moments();
+  void carry_sums();
+  void merge_moments(double count, const Doubles& means, const Doubles& squares);
+
+  Doubles first_{};   // The sum, or the mean.
+  Doubles second_{};  // The sum, or that of squared deviations.
   double count_ = 0;
+  int64_t recent_ = 0;  // Pixels that are not yet carried.
 };
 
-std::vector<ChannelTotals> make_totals(int parts, int64_t channels);
+/// The totals of all panels and threads.
+class ChannelTotals {
+ public:
+  ChannelTotals() = default;
+  ChannelTotals(int parts, int64_t channels)
+      : panels_(panels_for(channels)), totals_(parts * panels_) {}
+
+  /// Empty if nothing is summed.
+  std::span<PanelTotals> of_part(int part) {
+    return {totals_.data() + part * panels_, static_cast<size_t>(panels_)};
+  }
+
+  /// BatchNormReduce's `sums`, from sums of the gradient and of its product with input - mean.
+  void write_sums(const Tensor& norm, const Tensor& sums);
+  void write_moments(const Tensor& moments);
+
+ private:
+  int64_t panels_ = 0;
+  std::vector<PanelTotals> totals_;
+};
 
 }  // namespace stretto::cpu::simd

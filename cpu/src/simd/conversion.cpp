@@ -1,6 +1,8 @@
+#include "simd/conversion.h"
+
 #include "families.h"
 #include "stretto/core/kernels/elementwise.h"
-#include "support/views.h"
+
 #include "threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -74,28 +76,30 @@ bool is_dense_conversion(const kernels::Copy& k) {
   const DType to = k.output.dtype();
   return ((from == DType::float32 && size_of(to) == 2) ||
           (to == DType::float32 && size_of(from) == 2)) &&
-         views::is_dense(k.output) &&
-         views::same_strides(k.output.shape(), k.input.strides(), k.output.strides());
+         is_dense_like(k.input, k.output);
 }
 
-void convert(const kernels::Copy& k, Stream /*stream*/) {
-  const void* from = k.input.raw_data();
-  void* to = k.output.mutable_raw_data();
-  parallel_ranges(k.output.numel(), 1, [&](int64_t begin, int64_t end) {
-    if (k.output.dtype() == DType::float32) {
-      HWY_DYNAMIC_DISPATCH(widen)(k.input.dtype(), static_cast<const uint16_t*>(from) + begin,
+}  // namespace
+
+void convert(const Tensor& input, const Tensor& output) {
+  const void* from = input.raw_data();
+  void* to = output.mutable_raw_data();
+  parallel_ranges(output.numel(), 1, [&](int64_t begin, int64_t end) {
+    if (output.dtype() == DType::float32) {
+      HWY_DYNAMIC_DISPATCH(widen)(input.dtype(), static_cast<const uint16_t*>(from) + begin,
                                   end - begin, static_cast<float*>(to) + begin);
     } else {
-      HWY_DYNAMIC_DISPATCH(narrow)(k.output.dtype(), static_cast<const float*>(from) + begin,
+      HWY_DYNAMIC_DISPATCH(narrow)(output.dtype(), static_cast<const float*>(from) + begin,
                                    end - begin, static_cast<uint16_t*>(to) + begin);
     }
   });
 }
 
-}  // namespace
-
 void add_conversion(kernels::Table& table) {
-  table.add<kernels::Copy>({.name = "simd", .claims = is_dense_conversion, .run = convert});
+  table.add<kernels::Copy>(
+      {.name = "simd", .claims = is_dense_conversion, .run = [](const kernels::Copy& k, Stream) {
+         convert(k.input, k.output);
+       }});
 }
 
 }  // namespace stretto::cpu::simd

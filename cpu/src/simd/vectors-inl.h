@@ -12,7 +12,6 @@
 #include <array>
 #include <cstdint>
 
-#include "simd/channel_totals.h"
 #include "simd/scratch.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,9 +19,10 @@ namespace stretto::cpu::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-using Floats = hn::CappedTag<float, widest_vector>;
+using Floats = hn::CappedTag<float, panel_width>;
 using Vec = hn::Vec<Floats>;
 inline constexpr int64_t lanes = hn::MaxLanes(Floats());
+inline constexpr int64_t vectors_per_panel = panel_width / lanes;
 
 HWY_INLINE Vec zero() { return hn::Zero(Floats()); }
 HWY_INLINE Vec splat(float value) { return hn::Set(Floats(), value); }
@@ -30,83 +30,45 @@ HWY_INLINE Vec load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, Floats(), to); }
 HWY_INLINE void add_to(Vec value, float* total) { store(hn::Add(load(total), value), total); }
 
-/// The first `count` lanes, and zeros after them. The last vector of a pixel's channels may be
-/// short.
-HWY_INLINE Vec load(const float* from, int64_t count) {
-  if (HWY_LIKELY(count == lanes)) return load(from);
-#if HWY_MEM_OPS_MIGHT_FAULT
-  std::array<float, lanes> padded{};
-  std::copy_n(from, count, padded.data());
-  return load(padded.data());
-#else
-  return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
-#endif
+/// As many lanes of another type.
+template <class T>
+using LanesOf = hn::Rebind<T, Floats>;
+
+/// Narrower types have no masked loads and stores before AVX-512.
+template <class T>
+inline constexpr bool can_mask = !HWY_MEM_OPS_MIGHT_FAULT && sizeof(T) == sizeof(float);
+
+/// The first `count` lanes, and zeros after them.
+template <class T>
+HWY_INLINE hn::Vec<LanesOf<T>> load(const T* from, int64_t count) {
+  const LanesOf<T> tag;
+  if (HWY_LIKELY(count == lanes)) return hn::LoadU(tag, from);
+  if constexpr (can_mask<T>) {
+    return hn::MaskedLoad(hn::FirstN(tag, count), tag, from);
+  } else {
+    std::array<T, lanes> padded{};
+    std::copy_n(from, count, padded.data());
+    return hn::LoadU(tag, padded.data());
+  }
 }
 
-HWY_INLINE void store(Vec value, float* to, int64_t count) {
-  if (HWY_LIKELY(count == lanes)) return store(value, to);
-#if HWY_MEM_OPS_MIGHT_FAULT
-  std::array<float, lanes> padded{};
-  store(value, padded.data());
-  std::copy_n(padded.data(), count, to);
-#else
-  hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
-#endif
+template <class T>
+HWY_INLINE void store(hn::Vec<LanesOf<T>> value, T* to, int64_t count) {
+  const LanesOf<T> tag;
+  if (HWY_LIKELY(count == lanes)) return hn::StoreU(value, tag, to);
+  if constexpr (can_mask<T>) {
+    hn::BlendedStore(value, hn::FirstN(tag, count), tag, to);
+  } else {
+    std::array<T, lanes> padded{};
+    hn::StoreU(value, tag, padded.data());
+    std::copy_n(padded.data(), count, to);
+  }
 }
 
-/// Keeps a NaN, as Max might not, so that a diverged run is noticed.
-HWY_INLINE Vec relu(Vec x) { return hn::IfThenZeroElse(hn::Lt(x, zero()), x); }
-HWY_INLINE Vec relu_backward(Vec grad, Vec x) {
-  return hn::IfThenElseZero(hn::Gt(x, zero()), grad);
-}
-
-/// A batch norm, for the vector of channels that starts at `c`.
-struct Normalizer {
-  HWY_INLINE Normalizer(const ChannelRows& norm, int64_t c)
-      : mean(load(norm[kernels::norm_mean] + c)),
-        scale(load(norm[kernels::norm_scale] + c)),
-        shift(load(norm[kernels::norm_shift] + c)) {}
-
-  HWY_INLINE Vec operator()(Vec x) const { return hn::MulAdd(x, scale, shift); }
-
-  Vec mean;
-  Vec scale;
-  Vec shift;
-};
-
-/// Its gradient, from `gradient_coefficients`.
-struct NormDifferentiator {
-  HWY_INLINE NormDifferentiator(const ChannelRows& rows, int64_t c)
-      : scale(load(rows[0] + c)),
-        mean(load(rows[1] + c)),
-        slope(load(rows[2] + c)),
-        offset(load(rows[3] + c)) {}
-
-  HWY_INLINE Vec operator()(Vec grad, Vec x) const {
-    return hn::MulAdd(grad, scale, hn::MulAdd(hn::Sub(x, mean), slope, offset));
-  }
-
-  Vec scale;
-  Vec mean;
-  Vec slope;
-  Vec offset;
-};
-
-/// The sums of a and of a * b, in registers, on their way to a ChannelTotals.
-struct PairOfSums {
-  HWY_INLINE PairOfSums() : first(zero()), second(zero()) {}
-
-  HWY_INLINE void add(Vec a, Vec b) {
-    first = hn::Add(first, a);
-    second = hn::MulAdd(a, b, second);
-  }
-  HWY_INLINE void add_into(const ChannelTotals& totals, int64_t c) const {
-    add_to(first, totals.first() + c);
-    add_to(second, totals.second() + c);
-  }
-
-  Vec first;
-  Vec second;
+/// A few vectors that stay in registers.
+template <int64_t N>
+struct Vectors {
+  Vec at[N];  // NOLINT(*-avoid-c-arrays): a template argument would lose the vector's attributes.
 };
 
 }  // namespace stretto::cpu::simd::HWY_NAMESPACE

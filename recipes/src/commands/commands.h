@@ -28,19 +28,29 @@ struct PredictArguments {
 void predict(const std::string& source, RecipeOptions options, const PredictArguments& arguments,
              const std::function<void(const std::string&)>& print);
 
+struct BenchFlags {
+  std::string device = "auto";
+  std::string precision{};  ///< Empty for the device's default.
+};
+
 struct BenchStepOptions {
   std::string model{};
   int64_t batch_size = 0;
   int64_t steps = 10;
   int64_t warmup_steps = 2;
   int64_t image_size = 0;  ///< 0 for the model's usual one.
-  std::string device = "auto";
-  std::string precision{};  ///< Empty for the device's default.
+  BenchFlags flags{};
+  bool inference = false;
+  bool blurpool = false;
   bool capture_graphs = false;
   bool autotune = false;
 };
 
 std::string bench_step(const BenchStepOptions& options, const Registry& registry);
+
+/// Prints each case when it is done.
+void bench_ops(const std::string& filter, const BenchFlags& flags,
+               const std::function<void(const std::string&)>& print);
 
 /// `kind` and `name` may be empty. With `as_markdown`, the options of everything selected, as
 /// tables.

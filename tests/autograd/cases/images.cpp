@@ -28,6 +28,15 @@ void add_convolutions(OpCases& cases) {
   add({{1, 2, 7, 141}}, {{3, 2, 3, 3}}, {.padding = 1});
   add({{3, 5, 6, 7}, -1, 1, Role::constant}, {{9, 5, 3, 3}}, {.padding = 1});
   add({{3, 5, 6, 7}}, {{9, 5, 3, 3}, -1, 1, Role::constant}, {.padding = 1});
+  // Edge tiles of each height and width.
+  add({{3, 3, 6, 7}}, {{2, 3, 3, 3}}, {.padding = 1});
+  add({{3, 3, 7, 5}}, {{2, 3, 3, 3}}, {.padding = 1});
+  add({{3, 3, 5, 6}}, {{2, 3, 3, 3}}, {.padding = 1});
+  // The direct method's, from 16 channels: strides that leave pixels over, or pass them by.
+  add({{2, 17, 7, 8}}, {{35, 17, 3, 3}}, {.stride = 2}, true);
+  add({{2, 16, 9, 7}}, {{19, 16, 2, 2}}, {.stride = 3, .padding = 1});
+  add({{1, 16, 8, 9}}, {{16, 16, 5, 2}}, {.stride = {1, 2}, .padding = {3, 0}});
+  add({{3, 35, 5, 7}}, {{17, 35, 1, 1}}, {}, true);
   // The others.
   add({{1, 3, 2, 5}}, {{5, 3, 3, 3}}, {.padding = 1});
   add({{2, 3, 5, 5}}, {{5, 3, 3, 3}}, {.padding = 3});
@@ -131,6 +140,47 @@ void add_chains(OpCases& cases) {
                    [](Args x) { return conv_chain(x[0], {stage(x[1], x[2], x[3])}, x[0]); }});
 }
 
+/// Blocks that run as one chain. They share two sets of filters, and one norm.
+void add_residual_runs(OpCases& cases) {
+  const auto torch_block = [](const std::string& x) {
+    return fmt::format("(stage(stage(x := {}, b, d, e).relu(), c, d, e) + x).relu()", x);
+  };
+  const auto blocks = [](Args x, int count) {
+    std::vector<ChainStage> stages;
+    for (int i = 0; i < count; ++i) {
+      stages.insert(stages.end(), {stage(x[1], x[3], x[4]), stage(x[2], x[3], x[4])});
+      stages.back().shortcut = 2;
+    }
+    return stages;
+  };
+  for (const Shape& shape : {Shape{2, 3, 5, 7}, Shape{2, 17, 6, 4}}) {
+    const int64_t width = shape[1];
+    const Input filters{{width, width, 3, 3}};
+    const std::vector<Input> inputs{
+        {shape}, filters, filters, {{width}, 0.5, 1.5}, {{width}, -0.5, 0.5}};
+    cases.push_back({torch_block(torch_block(torch_block(torch_block("a")))), inputs,
+                     [=](Args x) { return conv_chain(x[0], blocks(x, 4)); }});
+    // From a stem, through a block, into a stride.
+    cases.push_back(
+        {fmt::format("stage({}, b, d, e, 2).relu()", torch_block("stage(a, c, d, e).relu()")),
+         inputs, [=](Args x) {
+           std::vector<ChainStage> stages = blocks(x, 1);
+           stages.insert(stages.begin(), stage(x[2], x[3], x[4]));
+           stages.push_back(stage(x[1], x[3], x[4], 2));
+           return conv_chain(x[0], stages);
+         }});
+    // Shortcuts around one stage, the second of which has no convolution.
+    cases.push_back(
+        {"(stage(x := (stage(a, b, d, e) + a).relu(), None, d, e) + x).relu() + stage(a, c, d, e)",
+         inputs, [](Args x) {
+           std::vector stages{stage(x[1], x[3], x[4]), stage({}, x[3], x[4])};
+           for (ChainStage& each : stages) each.shortcut = 1;
+           return conv_chain(x[0], stages) +
+                  conv_chain(x[0], {stage(x[2], x[3], x[4], 1, Activation::none)});
+         }});
+  }
+}
+
 void add_resampling(OpCases& cases) {
   for (const Shape& shape : {Shape{1, 3, 7, 9}, Shape{3, 19, 12, 11}}) {
     const auto add = [&](const char* torch, Tensor (*run)(const Tensor&)) {
@@ -173,6 +223,7 @@ void add_image_cases(OpCases& cases) {
   add_batch_norms(cases);
   add_group_norms(cases);
   add_chains(cases);
+  add_residual_runs(cases);
   add_resampling(cases);
 }
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "profiler/kernel_work.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/streams.h"
 #include "support/check.h"
+#include "support/kernel_work.h"
 
 namespace stretto {
 
@@ -41,12 +41,12 @@ TraceSpan TraceRecorder::describe_op(const char* name, const void* kernel) const
     if (options_.record_shapes)
       span.shapes +=
           fmt::format("{}{}{}", span.shapes.empty() ? "" : ", ", tensor.dtype(), tensor.shape());
-    if (options_.profile_memory)
-      span.tensor_bytes +=
-          std::min(tensor.numel() * size_of(tensor.dtype()), tensor.storage()->bytes());
   }
   if (options_.with_modules && module_names_.contains(owner)) span.module = module_names_.at(owner);
-  if (options_.profile_memory) span.allocated_bytes = memory_stats(state_.device).allocated_bytes;
+  if (options_.profile_memory) {
+    span.tensor_bytes = work.bytes();
+    span.allocated_bytes = memory_stats(state_.device).allocated_bytes;
+  }
   return span;
 }
 

@@ -25,16 +25,19 @@ Tensor batch_norm(const Tensor& x, const BatchNormArguments& arguments);
 
 enum class Activation : uint8_t { none, relu };
 
-/// An optional convolution without a bias, then batch norm, then an activation.
+/// An optional convolution without a bias, batch norm, an optional addition, and an activation.
 struct ChainStage {
   Tensor conv_weight{};
   ConvOptions conv{};
   BatchNormArguments norm{};
   Activation activation = Activation::none;
+  Tensor residual{};  ///< What is added: this,
+  /// or the input of the last so many stages, this one included. None of the others may add.
+  int64_t shortcut = 0;
 };
 
-/// Runs images through the stages, adding `residual` before the last activation. The result is that
-/// of the separate operations, but what lies between them need never reach memory.
+/// Runs images through the stages. `residual` is short for that of the last. The result is that of
+/// the separate operations, but what lies between them need never reach memory.
 Tensor conv_chain(const Tensor& x, const std::vector<ChainStage>& stages,
                   const Tensor& residual = {});
 

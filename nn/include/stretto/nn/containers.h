@@ -8,7 +8,8 @@
 namespace stretto::nn {
 
 /// Runs layers in order, adding `residual`, if there is one, before the last. Each run of plain
-/// Conv2d, BatchNorm and ReLU becomes one `conv_chain`; anything else is simply called.
+/// Conv2d, BatchNorm and ReLU, through Sequentials and residual blocks too, becomes one
+/// `conv_chain`; anything else is simply called.
 Tensor run_layers(const std::vector<Child>& layers, const Tensor& x, const Tensor& residual = {});
 
 /// Its children are named 0, 1, 2, ...
@@ -20,6 +21,8 @@ class Sequential : public Module {
   void append(ModulePtr layer);
 
  private:
+  friend class LayerRun;
+
   std::vector<Child> layers_;
 };
 

@@ -23,6 +23,8 @@ class ResidualBlock : public Module {
   void connect(std::vector<Child> layers, Child projection = {});
 
  private:
+  friend class LayerRun;
+
   const std::vector<Child>& layers() const;
 
   std::vector<Child> layers_;

@@ -43,10 +43,12 @@ struct FusedConv2d {
   static constexpr const char* name = "fused_conv2d";
   ConvGeometry geometry{};
   Tensor input{};
-  Tensor input_norm{};  ///< If defined, what is convolved is the ReLU of the normalized input.
+  Tensor input_norm{};  ///< If defined, what is convolved is relu(normalized input + residual).
   Tensor weight{};
   Tensor output{};
-  Tensor moments{};  ///< Of the output; optional.
+  Tensor moments{};     ///< Of the output; optional.
+  Tensor residual{};    ///< Optional, and only with `input_norm`.
+  Tensor activation{};  ///< Likewise. It gets what was convolved.
 };
 
 /// BatchNormBackward for the norm after a convolution, Conv2dBackward, and BatchNormReduce for the
@@ -58,10 +60,13 @@ struct FusedConv2dBackward {
   Tensor input_norm{};  ///< As in FusedConv2d.
   Tensor weight{};
   NormGradient grad_output{};
-  Tensor addend{};      ///< Added to `grad_input`; optional, and only without `input_norm`.
+  /// Added to the gradient of what was convolved; optional. It may be `grad_input` itself.
+  Tensor addend{};
   Tensor grad_input{};  ///< With `input_norm`, BatchNormReduce's `grad`. Optional without.
   Tensor input_sums{};  ///< With `input_norm`, BatchNormReduce's `sums`.
   Tensor grad_weight{};
+  Tensor residual{};    ///< As in FusedConv2d; not needed if `activation` is given.
+  Tensor activation{};  ///< What FusedConv2d wrote there, if it was kept.
 };
 
 }  // namespace stretto::kernels

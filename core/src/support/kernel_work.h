@@ -12,6 +12,9 @@ struct KernelWork {
   std::vector<Tensor> tensors{};  ///< Arguments and results; some may be undefined.
   double flops = 0;  ///< Counted as PyTorch does: two for each term of a product's sums.
   const char* variant = nullptr;  ///< Such as "add", for a kernel with many operations.
+
+  /// What it must read or write at the least.
+  int64_t bytes() const;
 };
 
 /// `kernel` is the struct of arguments with that name. Nothing, for a kernel that is not Stretto's.

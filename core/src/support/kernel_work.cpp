@@ -1,5 +1,6 @@
-#include "profiler/kernel_work.h"
+#include "support/kernel_work.h"
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <map>
@@ -15,6 +16,8 @@
 #include "stretto/core/kernels/random.h"
 #include "stretto/core/kernels/reduction.h"
 #include "stretto/core/kernels/spatial.h"
+#include "stretto/core/storage.h"
+#include "support/peak_kernel.h"
 
 namespace stretto {
 namespace {
@@ -104,6 +107,8 @@ const auto& describers() {
       by<BatchNormBackward>([](const auto& k) {
         return KernelWork{{k.gradient.input, k.gradient.grad, k.grad_input}};
       }),
+      by<MultiplyAdds>(
+          [](const auto& k) { return KernelWork{{k.total}, 2 * static_cast<double>(k.count)}; }),
       by<Matmul>([](const auto& k) {
         return KernelWork{{k.left, k.right, k.bias, k.output},
                           2 * static_cast<double>(k.output.numel() * k.left.size(2))};
@@ -113,7 +118,7 @@ const auto& describers() {
                           convolution_flops(k.weight, k.output, {k.output})};
       }),
       by<FusedConv2d>([](const auto& k) {
-        return KernelWork{{k.input, k.weight, k.output},
+        return KernelWork{{k.input, k.weight, k.residual, k.activation, k.output},
                           convolution_flops(k.weight, k.output, {k.output})};
       }),
       by<Conv2dBackward>([](const auto& k) {
@@ -123,8 +128,8 @@ const auto& describers() {
       }),
       by<FusedConv2dBackward>([](const auto& k) {
         return KernelWork{
-            {k.input, k.weight, k.grad_output.input, k.grad_output.grad, k.addend, k.grad_input,
-             k.grad_weight},
+            {k.input, k.weight, k.grad_output.input, k.grad_output.grad, k.residual, k.activation,
+             k.addend, k.grad_input, k.grad_weight},
             convolution_flops(k.weight, k.grad_output.grad, {k.grad_input, k.grad_weight})};
       }),
   };
@@ -132,6 +137,16 @@ const auto& describers() {
 }
 
 }  // namespace
+
+int64_t KernelWork::bytes() const {
+  int64_t total = 0;
+  for (const Tensor& tensor : tensors) {
+    // A broadcast view is larger than its storage.
+    if (tensor.defined())
+      total += std::min(tensor.numel() * size_of(tensor.dtype()), tensor.storage()->bytes());
+  }
+  return total;
+}
 
 bool is_known_kernel(std::string_view name) { return describers().contains(name); }
 

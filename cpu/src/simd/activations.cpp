@@ -3,12 +3,13 @@
 #include <numbers>
 
 #include "families.h"
+#include "simd/conversion.h"
 #include "stretto/core/kernels/elementwise.h"
-#include "support/views.h"
+
 #include "threads.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "simd/gelu.cpp"
+#define HWY_TARGET_INCLUDE "simd/activations.cpp"
 #include <hwy/foreach_target.h>
 
 // After the header that repeats this file.
@@ -43,17 +44,39 @@ struct Normal {
   Vec share_below;
 };
 
-/// With `grad`, the gradient.
-void gelu_run(const float* input, const float* grad, int64_t length, float* output) {
+/// The logistic distribution at x, whose share below is the sigmoid.
+struct Logistic {
+  HWY_INLINE explicit Logistic(Vec x) {
+    const auto is_far = hn::Gt(hn::Abs(x), splat(80));
+    const Vec odds = hn::IfThenZeroElse(
+        is_far, hn::Exp(Floats(), hn::Neg(hn::IfThenZeroElse(is_far, hn::Abs(x)))));
+    const Vec most = hn::Div(splat(1), hn::Add(splat(1), odds));
+    const Vec tail = hn::Mul(odds, most);
+    density = hn::Mul(tail, most);
+    share_below = hn::IfThenElse(hn::Lt(x, zero()), tail, most);
+  }
+
+  Vec density;
+  Vec share_below;
+};
+
+/// GELU and SiLU are each x times the share of a distribution below x. With `grad`, the gradient.
+template <class Distribution>
+void gate_by(const float* input, const float* grad, int64_t length, float* output) {
   for (int64_t i = 0; i < length; i += lanes) {
     const int64_t count = std::min(lanes, length - i);
     const Vec x = load(input + i, count);
-    const Normal normal(x);
+    const Distribution at(x);
     store(grad == nullptr
-              ? hn::Mul(x, normal.share_below)
-              : hn::Mul(load(grad + i, count), hn::MulAdd(x, normal.density, normal.share_below)),
+              ? hn::Mul(x, at.share_below)
+              : hn::Mul(load(grad + i, count), hn::MulAdd(x, at.density, at.share_below)),
           output + i, count);
   }
+}
+
+void activate(bool is_gelu, const float* input, const float* grad, int64_t length, float* output) {
+  is_gelu ? gate_by<Normal>(input, grad, length, output)
+          : gate_by<Logistic>(input, grad, length, output);
 }
 
 }  // namespace
@@ -64,40 +87,47 @@ HWY_AFTER_NAMESPACE();
 namespace stretto::cpu::simd {
 namespace {
 
-HWY_EXPORT(gelu_run);
+HWY_EXPORT(activate);
 
-bool is_dense_like(const Tensor& x, const Tensor& output) {
-  return x.dtype() == DType::float32 && views::is_dense(output) &&
-         views::same_strides(output.shape(), x.strides(), output.strides());
+bool is_dense_float(const Tensor& x, const Tensor& output) {
+  return x.dtype() == DType::float32 && is_dense_like(x, output);
 }
 
-void run_gelu(const Tensor& input, const float* grad, const Tensor& output) {
+void run_activation(bool is_gelu, const Tensor& input, const float* grad, const Tensor& output) {
   const auto* from = input.data<float>();
   auto* to = output.mutable_data<float>();
   parallel_ranges(output.numel(), 4, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(gelu_run)(from + begin, grad != nullptr ? grad + begin : nullptr,
+    HWY_DYNAMIC_DISPATCH(activate)(is_gelu, from + begin, grad != nullptr ? grad + begin : nullptr,
                                    end - begin, to + begin);
   });
 }
 
 }  // namespace
 
-void add_gelu(kernels::Table& table) {
+void add_activations(kernels::Table& table) {
   using namespace kernels;
   table.add<Unary>({
       .name = "simd",
       .claims =
-          [](const Unary& k) { return k.op == UnaryOp::gelu && is_dense_like(k.input, k.output); },
-      .run = [](const Unary& k, Stream) { run_gelu(k.input, nullptr, k.output); },
+          [](const Unary& k) {
+            return (k.op == UnaryOp::gelu || k.op == UnaryOp::silu) &&
+                   is_dense_float(k.input, k.output);
+          },
+      .run = [](const Unary& k,
+                Stream) { run_activation(k.op == UnaryOp::gelu, k.input, nullptr, k.output); },
   });
   table.add<Binary>({
       .name = "simd",
       .claims =
           [](const Binary& k) {
-            return k.op == BinaryOp::gelu_backward && is_dense_like(k.left, k.output) &&
-                   is_dense_like(k.right, k.output);
+            return (k.op == BinaryOp::gelu_backward || k.op == BinaryOp::silu_backward) &&
+                   is_dense_float(k.left, k.output) && is_dense_float(k.right, k.output);
           },
-      .run = [](const Binary& k, Stream) { run_gelu(k.right, k.left.data<float>(), k.output); },
+      .run =
+          [](const Binary& k, Stream) {
+            run_activation(k.op == BinaryOp::gelu_backward, k.right, k.left.data<float>(),
+                           k.output);
+          },
   });
 }
 

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <fstream>
 
+#include "commands/bench_target.h"
 #include "commands/commands.h"
 #include "commands/json_line.h"
+#include "stretto/algorithms/blurpool.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/kernel_policy.h"
 #include "stretto/runtime/devices.h"
@@ -39,15 +41,6 @@ Component find_model(const Registry& registry, const std::string& name) {
   fail<UsageError>("unknown model {}; {}", in_quotes(name), suggestion(name, known));
 }
 
-template <class Choice>
-Choice parse_flag(const std::string& name, const std::string& text) try {
-  Choice choice{};
-  Option(name, choice, "").set({text});
-  return choice;
-} catch (const UsageError& error) {
-  fail<UsageError>("--{}: {}", name, error.what());
-}
-
 Batch random_batch(const Component& model, const BenchStepOptions& options, Device device) {
   const auto count = [&](std::string_view name, int64_t usual) {
     const Option* option = find_option(model.options, name);
@@ -76,23 +69,28 @@ double peak_rss_mebibytes() {
 
 std::string bench_step(const BenchStepOptions& options, const Registry& registry) {
   const Component component = find_model(registry, options.model);
-  const Device device = chosen_device(parse_flag<DeviceChoice>("device", options.device));
-  const Precision precision = resolve_precision(
-      options.precision.empty() ? default_precision(device)
-                                : parse_flag<Precision>("precision", options.precision),
-      device);
+  const BenchTarget target(options.flags);
+  const Device device = target.device;
+  const Precision precision = target.precision;
   const KernelPolicyScope policy(
       {.tf32 = precision == Precision::tf32, .autotune = options.autotune});
   seed_all(0);
   const auto model = std::any_cast<nn::ModelPtr>(component.make({}));
+  if (options.blurpool) algorithms::apply_blurpool(*model);
+  model->train(!options.inference);
   model->to(device);
   const Batch batch = random_batch(component, options, device);
   const auto optimizer = optim::decoupled_sgdw(model->parameters(),
                                                {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4});
 
   optim::LossScaler scaler(device);
-  const auto train = [&] {
+  const auto run_step = [&] {
     const Autocast autocast(narrow_type(precision));
+    if (options.inference) {
+      const NoGrad no_grad;
+      model->forward_batch(batch);
+      return;
+    }
     optimizer->zero_grad();
     const Tensor loss = model->loss(model->forward_batch(batch), batch);
     (precision == Precision::amp_fp16 ? scaler.scale(loss) : loss).backward();
@@ -100,14 +98,14 @@ std::string bench_step(const BenchStepOptions& options, const Registry& registry
   };
   std::optional<Graph> graph;
   if (options.capture_graphs && !device.is_cpu()) {
-    train();
-    graph.emplace(device, train);
+    run_step();
+    graph.emplace(device, run_step);
   }
 
   std::vector<double> seconds;
   for (int64_t step = -options.warmup_steps; step < options.steps; ++step) {
     const Stopwatch stopwatch;
-    graph ? graph->replay() : train();
+    graph ? graph->replay() : run_step();
     synchronize(device);
     if (step >= 0) seconds.push_back(stopwatch.seconds());
   }
@@ -120,6 +118,7 @@ std::string bench_step(const BenchStepOptions& options, const Registry& registry
        {"image_size", batch.inputs.size(2)},
        {"steps", options.steps},
        {"precision", to_string(precision)},
+       {"inference", options.inference},
        {"graph", graph.has_value()},
        {"samples_per_sec", samples / median},
        {"slowest_samples_per_sec", samples / seconds.back()},

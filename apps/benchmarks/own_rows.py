@@ -1,0 +1,97 @@
+"""The rows of the speed table that need no peer. Each gives the results of its rounds."""
+
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from program import Program
+
+
+def resnet_56(program: Program, flags: str, key: str, threads: int | None = None) -> float:
+    environment = {"STRETTO_NUM_THREADS": str(threads)} if threads else {}
+    return program.step(f"--model resnet_56 {flags}", environment)[key]
+
+
+def tutorial_ratio(program: Program, cifar: Path) -> list[float]:
+    baseline, sped_up = (
+        program.train(recipe, "--datadir", str(cifar)).rows[-1]["time/total"]
+        for recipe in ("tutorial_baseline", "tutorial_sped_up")
+    )
+    return [sped_up / baseline]
+
+
+def trainer_percent(program: Program, cifar: Path) -> list[float]:
+    """All of a batch's time but the model's and the optimizer's, with augmentation."""
+    batches = 30
+
+    def measure() -> float:
+        profile = program.train(
+            "resnet56_cifar10",
+            *("--datadir", str(cifar), "val_dataset=null", "train_batch_size=128"),
+            f"max_duration={batches + 2}ba",
+            f"profiler={{active: {batches}, record_ops: false, trace_handlers: table}}",
+        ).log
+        whole = batches * float(re.findall(r"batches: ([\d.]+) ms each", profile)[0])
+        phases = re.findall(r"^(?:forward|loss|backward|optimizer) +([\d.]+)", profile, re.M)
+        return 100 * (1 - sum(map(float, phases)) / whole)
+
+    return [measure() for _ in range(3)]
+
+
+def seconds_to_first_step(program: Program, mnist: Path) -> list[float]:
+    def measure() -> float:
+        with tempfile.TemporaryDirectory() as directory:
+            metrics = Path(directory, "metrics.jsonl")
+            data = ("--datadir", str(mnist))
+            command = program.train_command("classify_mnist_cpu", metrics.parent, *data)
+            start = time.perf_counter()
+            with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+                while not (metrics.exists() and "loss/train/total" in metrics.read_text()):
+                    if process.poll() is not None:
+                        raise SystemExit(process.communicate()[1])
+                    time.sleep(0.005)
+                seconds = time.perf_counter() - start
+                process.kill()
+        return seconds
+
+    return [measure() for _ in range(7)]
+
+
+def bfloat16_ratio(program: Program) -> list[float]:
+    def rate(precision: str) -> float:
+        flags = f"--batch-size 128 --steps 5 --precision {precision}"
+        return resnet_56(program, flags, "samples_per_sec")
+
+    return [rate("amp_bf16") / rate("fp32") for _ in range(5)]
+
+
+def tenfold_time(program: Program) -> list[float]:
+    def seconds(batch_size: int, steps: int) -> float:
+        flags = f"--batch-size {batch_size} --steps {steps} --warmup-steps 1"
+        return batch_size / resnet_56(program, flags, "samples_per_sec")
+
+    return [seconds(1280, 2) / seconds(128, 9) for _ in range(3)]
+
+
+def tenfold_memory(program: Program) -> list[float]:
+    small, large = (
+        resnet_56(program, f"--batch-size {size} --steps 1 --warmup-steps 1", "peak_rss_mb")
+        for size in (128, 1280)
+    )
+    return [large / small]
+
+
+def memory_growth(program: Program) -> list[float]:
+    early, late = (
+        resnet_56(program, f"--batch-size 8 --steps {steps}", "peak_rss_mb") for steps in (20, 2000)
+    )
+    return [late / early]
+
+
+def gain_from_two_threads(program: Program, flags: str) -> list[float]:
+    def rate(threads: int) -> float:
+        return resnet_56(program, flags, "samples_per_sec", threads)
+
+    return [rate(2) / rate(1) for _ in range(5)]

@@ -1,0 +1,94 @@
+#include "norm_launches.h"
+
+#include "checks.h"
+#include "stretto/autograd/in_place.h"
+#include "stretto/runtime/factories.h"
+#include "stretto/runtime/launch.h"
+#include "support/check.h"
+
+namespace stretto {
+
+using namespace kernels;
+
+Tensor new_channel_rows(int64_t rows, const Tensor& images) {
+  return empty({rows, images.size(1)},
+               {.dtype = promote(images.dtype(), DType::float32), .device = images.device()});
+}
+
+bool uses_batch_statistics(const BatchNormArguments& norm) {
+  return norm.training || !norm.running_mean.defined();
+}
+
+void check_norm(const BatchNormArguments& norm, const Tensor& images) {
+  const DType wide = promote(images.dtype(), DType::float32);
+  for (const Tensor* x : {&norm.weight, &norm.bias, &norm.running_mean, &norm.running_var}) {
+    if (!x->defined()) continue;
+    check_same_device("batch_norm", images, {*x});
+    require(
+        x->shape() == Shape{images.size(1)} && (x->dtype() == images.dtype() || x->dtype() == wide),
+        "batch_norm: a {} input with {} channels does not fit a {} parameter of shape {}",
+        images.dtype(), images.size(1), x->dtype(), x->shape());
+  }
+  const Tensor& counter = norm.num_batches_tracked;
+  check_same_device("batch_norm", images, {counter});
+  require(!counter.defined() || (counter.numel() == 1 && counter.dtype() == DType::int64),
+          "batch_norm: num_batches_tracked must be one int64");
+  require(norm.eps >= 0 && norm.momentum >= 0 && norm.momentum <= 1,
+          "batch_norm: eps must be at least 0 and momentum in [0, 1], not {} and {}", norm.eps,
+          norm.momentum);
+  require(norm.running_mean.defined() == norm.running_var.defined(),
+          "batch_norm: give both running statistics or neither");
+  require(!uses_batch_statistics(norm) || images.numel() > images.size(1),
+          "batch_norm: training needs more than one value per channel, but the input has shape {}; "
+          "a last batch of one sample needs drop_last",
+          images.shape());
+}
+
+Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
+                    const Tensor& moments) {
+  Tensor norm = new_channel_rows(norm_rows, images);
+  launch(images.device(),
+         BatchNormPrepare{moments, images.numel() / images.size(1), arguments.momentum,
+                          arguments.eps, arguments.weight, arguments.bias, arguments.running_mean,
+                          arguments.running_var, arguments.num_batches_tracked, norm});
+  return norm;
+}
+
+Tensor apply_norm(const Tensor& input, const Tensor& norm, bool relu, const Tensor& residual) {
+  Tensor output = new_images(input.shape(), input);
+  launch(input.device(), BatchNormApply{input, norm, residual, relu, output});
+  return output;
+}
+
+void launch_whole_or_parts(const FusedConv2d& k) {
+  const Device device = k.input.device();
+  if (can_launch(device, k)) return launch(device, k);
+  launch(device,
+         Conv2d{.geometry = k.geometry, .input = k.input, .weight = k.weight, .output = k.output});
+  if (k.moments.defined()) launch(device, ChannelMoments{k.output, k.moments});
+}
+
+void launch_whole_or_parts(const FusedConv2dBackward& k) {
+  const Device device = k.input.device();
+  if (can_launch(device, k)) return launch(device, k);
+  const Tensor grad_output = new_images(k.grad_output.input.shape(), k.input);
+  launch(device, BatchNormBackward{k.grad_output, grad_output});
+  if (!k.input_norm.defined()) {
+    const bool adds_in_place = k.addend.defined() && k.addend.is(k.grad_input);
+    const Tensor grad_input = adds_in_place ? new_images(k.input.shape(), k.input) : k.grad_input;
+    launch(device,
+           Conv2dBackward{k.geometry, k.input, k.weight, grad_output, grad_input, k.grad_weight});
+    if (k.addend.defined()) k.grad_input += adds_in_place ? grad_input : k.addend;
+    return;
+  }
+  const Tensor activation =
+      k.activation.defined() ? k.activation : apply_norm(k.input, k.input_norm, true, k.residual);
+  const Tensor grad_activation = new_images(k.input.shape(), k.input);
+  launch(device, Conv2dBackward{k.geometry, activation, k.weight, grad_output, grad_activation,
+                                k.grad_weight});
+  if (k.addend.defined()) grad_activation += k.addend;
+  launch(device, BatchNormReduce{k.input, k.input_norm, true, activation, grad_activation,
+                                 k.grad_input, k.input_sums});
+}
+
+}  // namespace stretto

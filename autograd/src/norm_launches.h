@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+#include "stretto/autograd/chain.h"
+#include "stretto/core/kernels/convolution.h"
+
+// The launches that a chain is made of. None of them is recorded.
+namespace stretto {
+
+/// Uninitialized statistics for `images`.
+Tensor new_channel_rows(int64_t rows, const Tensor& images);
+
+bool uses_batch_statistics(const BatchNormArguments& norm);
+void check_norm(const BatchNormArguments& norm, const Tensor& images);
+/// Without `moments`, from the running statistics.
+Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
+                    const Tensor& moments);
+Tensor apply_norm(const Tensor& input, const Tensor& norm, bool relu, const Tensor& residual);
+
+// Each launches the fused kernel if something claims it, and otherwise its unfused twin.
+
+/// The twin has no `input_norm`: without the fused kernel, the activation is worth keeping.
+void launch_whole_or_parts(const kernels::FusedConv2d& kernel);
+void launch_whole_or_parts(const kernels::FusedConv2dBackward& kernel);
+
+}  // namespace stretto

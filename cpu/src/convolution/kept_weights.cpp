@@ -1,0 +1,97 @@
+#include "convolution/kept_weights.h"
+
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "threads.h"
+
+namespace stretto::cpu::convolution {
+namespace {
+
+bool are_equal(const std::byte* left, const std::byte* right, int64_t bytes) {
+  std::atomic<bool> differ = false;
+  parallel_parts(bytes, parts_for(bytes / 2, 1), [&](int /*part*/, int64_t begin, int64_t end) {
+    if (std::memcmp(left + begin, right + begin, end - begin) != 0) differ = true;
+  });
+  return !differ;
+}
+
+class Kept {
+ public:
+  Kept(const Job& job, simd::Scratch packed)
+      : packed(std::move(packed)),
+        owner_(job.weight.storage()),
+        dtype_(job.weight.dtype()),
+        shape_(job.weight.shape()),
+        strides_(job.weight.strides()),
+        step_(job.geometry.stride),
+        values_(allocate_host(job.weight.numel() * size_of(dtype_))) {
+    std::memcpy(values_->mutable_data(), job.weight.raw_data(), values_->bytes());
+  }
+
+  bool is_orphan() const { return owner_.expired(); }
+
+  bool serves(const Job& job) const {
+    const Tensor& weight = job.weight;
+    return !is_orphan() && weight.dtype() == dtype_ && weight.shape() == shape_ &&
+           weight.strides() == strides_ && job.geometry.stride == step_ &&
+           are_equal(static_cast<const std::byte*>(weight.raw_data()), values_->data(),
+                     values_->bytes());
+  }
+
+  simd::Scratch packed;
+
+ private:
+  std::weak_ptr<Storage> owner_;
+  DType dtype_;
+  Shape shape_;
+  Shape strides_;
+  Size2d step_;  // The convolution's stride, which decides the lowering.
+  std::shared_ptr<Storage> values_;
+};
+
+/// By the weights' address.
+class Shelf {
+ public:
+  std::shared_ptr<const Kept> find(const void* address) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = kept_.find(address);
+    return found != kept_.end() ? found->second : nullptr;
+  }
+
+  void put(const void* address, std::shared_ptr<const Kept> kept) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(kept_, [](const auto& entry) { return entry.second->is_orphan(); });
+    kept_[address] = std::move(kept);
+  }
+
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    kept_.clear();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<const void*, std::shared_ptr<const Kept>> kept_;
+};
+
+Shelf& shelf() {
+  static auto* instance = new Shelf;  // Never destroyed, as a thread may still be at work.
+  return *instance;
+}
+
+}  // namespace
+
+simd::Scratch kept_weights(const Job& job, const std::function<simd::Scratch()>& pack) {
+  const void* address = job.weight.raw_data();
+  if (const auto kept = shelf().find(address); kept && kept->serves(job)) return kept->packed;
+  const auto kept = std::make_shared<const Kept>(job, pack());
+  shelf().put(address, kept);
+  return kept->packed;
+}
+
+void forget_kept_weights() { shelf().clear(); }
+
+}  // namespace stretto::cpu::convolution

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "stretto/core/tensor.h"
+#include "support/views.h"
+
+namespace stretto::cpu::simd {
+
+/// Uninitialized float32, laid out like a dense `x`.
+inline Tensor float_like(const Tensor& x) {
+  return views::restride(Tensor::on_host({x.numel()}, DType::float32), x.shape(),
+                         views::dense_strides(x));
+}
+
+/// Whether the two are dense, with their elements in the same order.
+inline bool is_dense_like(const Tensor& x, const Tensor& output) {
+  return views::is_dense(output) &&
+         views::same_strides(output.shape(), x.strides(), output.strides());
+}
+
+/// Between float32 and a 16-bit type, where `is_dense_like(input, output)`.
+void convert(const Tensor& input, const Tensor& output);
+
+}  // namespace stretto::cpu::simd
