@@ -1,5 +1,6 @@
 """The rows of the speed table that need no peer. Each gives the results of its rounds."""
 
+import gzip
 import re
 import subprocess
 import tempfile
@@ -57,6 +58,16 @@ def seconds_to_first_step(program: Program, mnist: Path) -> list[float]:
         return seconds
 
     return [measure() for _ in range(7)]
+
+
+def seconds_to_first_step_unpacked(program: Program, mnist: Path) -> list[float]:
+    with tempfile.TemporaryDirectory() as directory:
+        for file in mnist.rglob("*-ubyte*"):
+            content = (
+                gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+            )
+            Path(directory, file.name.removesuffix(".gz")).write_bytes(content)
+        return seconds_to_first_step(program, Path(directory))
 
 
 def bfloat16_ratio(program: Program) -> list[float]:

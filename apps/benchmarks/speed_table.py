@@ -44,6 +44,9 @@ def rows_alone(program: Program, cifar: Path | None, mnist: Path | None) -> Rows
         "Seconds from the start of the process to the end of a first MNIST step": data_row(
             own_rows.seconds_to_first_step, mnist, "--mnist", "under 0.5"
         ),
+        "The same, with the MNIST files unpacked beforehand": data_row(
+            own_rows.seconds_to_first_step_unpacked, mnist, "--mnist", "under 0.5"
+        ),
         "Speed with `amp_bf16` over that with `fp32`": row(
             own_rows.bfloat16_ratio, "1, if the processor has bfloat16"
         ),

@@ -1,7 +1,10 @@
 #include "norm_launches.h"
 
 #include "checks.h"
+#include "stretto/autograd/arithmetic.h"
+#include "stretto/autograd/conversion.h"
 #include "stretto/autograd/in_place.h"
+#include "stretto/autograd/tape.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
@@ -45,12 +48,18 @@ void check_norm(const BatchNormArguments& norm, const Tensor& images) {
 }
 
 Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
-                    const Tensor& moments) {
+                    const Tensor& moments, const Tensor& offset) {
+  const NoGrad no_grad;
+  Tensor running_mean = arguments.running_mean;
+  const Tensor shift =
+      offset.defined() && running_mean.defined() ? to(offset, running_mean.dtype()) : Tensor();
+  if (shift.defined() && !moments.defined()) running_mean = running_mean - shift;
   Tensor norm = new_channel_rows(norm_rows, images);
   launch(images.device(),
          BatchNormPrepare{moments, images.numel() / images.size(1), arguments.momentum,
-                          arguments.eps, arguments.weight, arguments.bias, arguments.running_mean,
+                          arguments.eps, arguments.weight, arguments.bias, running_mean,
                           arguments.running_var, arguments.num_batches_tracked, norm});
+  if (shift.defined() && moments.defined()) running_mean += shift * arguments.momentum;
   return norm;
 }
 

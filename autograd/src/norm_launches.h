@@ -13,9 +13,10 @@ Tensor new_channel_rows(int64_t rows, const Tensor& images);
 
 bool uses_batch_statistics(const BatchNormArguments& norm);
 void check_norm(const BatchNormArguments& norm, const Tensor& images);
-/// Without `moments`, from the running statistics.
+/// Without `moments`, from the running statistics. With `offset`, the norm makes of `images` what
+/// it would of them plus that, so a convolution's bias need never be added.
 Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
-                    const Tensor& moments);
+                    const Tensor& moments, const Tensor& offset);
 Tensor apply_norm(const Tensor& input, const Tensor& norm, bool relu, const Tensor& residual);
 
 // Each launches the fused kernel if something claims it, and otherwise its unfused twin.

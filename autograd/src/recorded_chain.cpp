@@ -24,6 +24,7 @@ namespace {
 // The recorded inputs are the images, and then these for each stage.
 enum StageInput : uint8_t {
   conv_weight_input,
+  conv_bias_input,
   norm_weight_input,
   norm_bias_input,
   residual_input,
@@ -32,6 +33,16 @@ enum StageInput : uint8_t {
 
 size_t input_index(size_t stage, StageInput which = conv_weight_input) {
   return 1 + stage * inputs_per_stage + which;
+}
+
+void check_bias(const ChainStage& stage, const Tensor& images) {
+  const Tensor& bias = stage.conv_bias;
+  if (!bias.defined()) return;
+  require(stage.conv_weight.defined(), "conv_chain: a stage has a bias but no convolution");
+  check_same_device("conv_chain", images, {bias});
+  require(bias.shape() == Shape{images.size(1)} && is_floating(bias.dtype()),
+          "conv_chain: {} channels do not fit a {} bias of shape {}", images.size(1), bias.dtype(),
+          bias.shape());
 }
 
 /// What a stage leaves for the backward pass.
@@ -60,6 +71,7 @@ class ChainForward {
                      .shortcut = stage.shortcut};
     const auto new_moments = [&](const Tensor& images) {
       check_norm(stage.norm, images);
+      check_bias(stage, images);
       return saved.batch_statistics ? new_channel_rows(2, images) : Tensor();
     };
 
@@ -80,7 +92,7 @@ class ChainForward {
       if (moments.defined()) launch(value_.device(), kernels::ChannelMoments{value_, moments});
     }
     saved.norm_input = SavedTensor(value_);
-    saved.norm = prepare_norm(stage.norm, value_, moments);
+    saved.norm = prepare_norm(stage.norm, value_, moments, stage.conv_bias);
     stages_.push_back(std::move(saved));
     take_residual(stage);
   }
@@ -166,6 +178,8 @@ class ChainBackward {
       stage.output = stage.residual = {};
       gradients[input_index(i, norm_bias_input)] = views::select(flow.sums, 0, 0);
       gradients[input_index(i, norm_weight_input)] = views::select(flow.sums, 0, 1);
+      if (context.needs[input_index(i, conv_bias_input)])
+        gradients[input_index(i, conv_bias_input)] = bias_gradient(stage, flow);
       if (context.needs[input_index(i, residual_input)])
         gradients[input_index(i, residual_input)] = flow.grad;
       // Behind a ReLU the gradient is our own tensor, and only this stage's convolution reads it.
@@ -207,6 +221,12 @@ class ChainBackward {
     launch(input.device(), kernels::BatchNormReduce{input, stage.norm, stage.relu,
                                                     stage.output.get(), grad_output, masked, sums});
     return {stage.relu ? masked : grad_output, sums};
+  }
+
+  static Tensor bias_gradient(const SavedStage& stage, const Flow& flow) {
+    const Tensor sum = views::select(flow.sums, 0, 0);
+    return stage.batch_statistics ? zeros_like(sum)
+                                  : sum * views::select(stage.norm, 0, kernels::norm_scale);
   }
 
   Flow differentiate(size_t index, const SavedStage& stage, const Flow& flow, bool wants_input,
@@ -252,8 +272,8 @@ Tensor record_chain(std::string_view op, const Tensor& x, const std::vector<Chai
   std::vector<bool> opens_shortcut(stages.size());
   for (size_t i = 0; i < stages.size(); ++i) {
     const ChainStage& stage = stages[i];
-    inputs.insert(inputs.end(),
-                  {stage.conv_weight, stage.norm.weight, stage.norm.bias, stage.residual});
+    inputs.insert(inputs.end(), {stage.conv_weight, stage.conv_bias, stage.norm.weight,
+                                 stage.norm.bias, stage.residual});
     if (stage.shortcut > 0) opens_shortcut[i + 1 - stage.shortcut] = true;
   }
   const size_t first_wanted =

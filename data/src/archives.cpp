@@ -105,11 +105,14 @@ class Archive {
     return done;
   }
 
-  std::string read_member() {
+  /// Room is made for `likely_bytes`, which costs nothing until it is used, and spares regrowing.
+  std::string read_member(int64_t likely_bytes = 0) {
     require(archive_entry_size(entry_) <= largest_file,
             "{} holds a file of {} bytes, and the limit is {}", name_, archive_entry_size(entry_),
             largest_file);
     std::string bytes;
+    bytes.reserve(std::clamp<int64_t>(std::max<int64_t>(likely_bytes, archive_entry_size(entry_)),
+                                      0, largest_file / 4));
     std::vector<char> block(block_bytes);
     while (const int64_t count = read_some(block.data(), block_bytes)) {
       require(std::ssize(bytes) + count <= largest_file,
@@ -137,9 +140,10 @@ class Archive {
 }  // namespace
 
 FileContent read_maybe_compressed(const fs::path& path) {
-  require(File(path, "rb").size() > 0, "{} is empty", path.string());
+  const int64_t size = File(path, "rb").size();
+  require(size > 0, "{} is empty", path.string());
   Archive archive(path, Archive::Kind::single_file);
-  return {path.string(), archive.next() ? archive.read_member() : ""};
+  return {path.string(), archive.next() ? archive.read_member(8 * size) : ""};
 }
 
 std::function<int64_t(void*, int64_t)> stream_compressed(const fs::path& path) {

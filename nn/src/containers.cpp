@@ -28,8 +28,9 @@ std::vector<ChainStage> take_stages(Layers& layers) {
   while (true) {
     Layers rest = layers;
     ChainStage stage;
-    if (const auto* conv = first_as<Conv2d>(rest); conv != nullptr && !conv->bias().defined()) {
+    if (const auto* conv = first_as<Conv2d>(rest); conv != nullptr) {
       stage.conv_weight = conv->weight();
+      stage.conv_bias = conv->bias();
       stage.conv = conv->geometry();
       rest = rest.subspan(1);
     }

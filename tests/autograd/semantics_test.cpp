@@ -129,6 +129,9 @@ TEST_CASE("wrong arguments name the operation and the values") {
   CHECK_FAILS(conv2d(images, ones({8, 3, 5, 5})), "conv2d", "smaller");
   CHECK_FAILS(conv2d(images, ones({8, 3, 1, 1}), {}, {.stride = 0}), "conv2d", "stride", "0x0");
   CHECK_FAILS(conv_chain(images, {{}}, matrix), "conv_chain", "[2, 3]");
+  CHECK_FAILS(conv_chain(images, {{.conv_bias = ones({3})}}), "no convolution");
+  CHECK_FAILS(conv_chain(images, {{.conv_weight = ones({5, 3, 1, 1}), .conv_bias = ones({3})}}),
+              "5 channels", "[3]");
   CHECK_FAILS(conv_chain(images, {{}, {.shortcut = 3}}), "stage 1", "0 to 2", "not 3");
   CHECK_FAILS(conv_chain(images, {{.shortcut = 1}, {.shortcut = 2}}), "stage 1", "last addition");
   CHECK_FAILS(conv_chain(images, {{.residual = images, .shortcut = 1}}), "both");

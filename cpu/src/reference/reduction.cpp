@@ -39,9 +39,11 @@ Tensor fold(const In<T>& input, const Shape& reduced, Total identity, const Comb
         *total = running;
         return;
       }
-      for (int64_t i = 0; i < length; ++i) {
-        total[i * total_step] = combine(total[i * total_step], x[i * x_step]);
-      }
+      const auto run = [&](int64_t to_step, int64_t from_step) {
+        for (int64_t i = 0; i < length; ++i)
+          total[i * to_step] = combine(total[i * to_step], x[i * from_step]);
+      };
+      total_step == 1 && x_step == 1 ? run(1, 1) : run(total_step, x_step);  // Constants vectorize.
     });
   });
   for (int64_t i = outputs; i < all.numel(); ++i) {

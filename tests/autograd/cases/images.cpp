@@ -134,6 +134,21 @@ void add_chains(OpCases& cases) {
          return conv_chain(x[0], {{x[1], {}, {x[2], x[2], x[3], x[4], {}, false}, Activation::relu},
                                   {x[1], {}, {x[2], {}, x[4], x[3], {}, false}, Activation::relu}});
        }});
+  cases.push_back({"F.batch_norm(F.conv2d(a, b, c), d, e, c).relu()",
+                   {{{2, 5, 6, 7}}, {{5, 5, 3, 3}}, {{5}, 0.5, 1}, statistic, statistic},
+                   [](Args x) {
+                     return conv_chain(x[0], {{.conv_weight = x[1],
+                                               .norm = {x[2], {}, x[3], x[4], {}, false},
+                                               .activation = Activation::relu,
+                                               .conv_bias = x[2]}});
+                   }});
+  cases.push_back({"F.batch_norm(F.conv2d(a, b, c), None, None, c, training=True)",
+                   {{{2, 5, 6, 7}}, {{5, 5, 3, 3}}, {{5}, 0.5, 1}},
+                   [](Args x) {
+                     return conv_chain(
+                         x[0],
+                         {{.conv_weight = x[1], .norm = {.weight = x[2]}, .conv_bias = x[2]}});
+                   }});
   // A residual that is the input, where the convolution is not one that takes an addend.
   cases.push_back({"(stage(a, b, c, d) + a).relu()",
                    {{{5, 3, 2, 2}}, {{3, 3, 3, 3}}, {{3}}, {{3}}},

@@ -25,7 +25,7 @@ Tensor batch_norm(const Tensor& x, const BatchNormArguments& arguments);
 
 enum class Activation : uint8_t { none, relu };
 
-/// An optional convolution without a bias, batch norm, an optional addition, and an activation.
+/// An optional convolution, batch norm, an optional addition, and an activation.
 struct ChainStage {
   Tensor conv_weight{};
   ConvOptions conv{};
@@ -34,6 +34,8 @@ struct ChainStage {
   Tensor residual{};  ///< What is added: this,
   /// or the input of the last so many stages, this one included. None of the others may add.
   int64_t shortcut = 0;
+  Tensor conv_bias{};  ///< Optional. Batch statistics cancel it, so with them its gradient is
+                       ///< exactly 0.
 };
 
 /// Runs images through the stages. `residual` is short for that of the last. The result is that of
