@@ -8,12 +8,13 @@ stretto_module(cpu
     reference/ordering.cpp reference/random.cpp reference/reduction.cpp reference/softmax.cpp
     reference/planes.cpp reference/spatial.cpp
     simd/batch_norm.cpp simd/channel_totals.cpp simd/pixels.cpp
-    convolution/convolve.cpp convolution/direct.cpp convolution/division.cpp convolution/kernels.cpp convolution/strips.cpp
-    convolution/kept_weights.cpp convolution/weights.cpp convolution/winograd.cpp)
+    convolution/convolve.cpp convolution/direct.cpp convolution/division.cpp
+    convolution/kept_weights.cpp convolution/kernels.cpp convolution/strips.cpp
+    convolution/weights.cpp convolution/winograd.cpp)
 
 # Highway includes each of these in itself, once for each instruction set.
 set(vector_sources
-  convolution/matrices.cpp convolution/winograd_tiles.cpp simd/conversion.cpp simd/activations.cpp
+  convolution/matrices.cpp convolution/winograd_tiles.cpp simd/activations.cpp simd/conversion.cpp
   simd/instruction_sets.cpp simd/max_pool.cpp simd/peak.cpp simd/pixel_passes.cpp simd/resample.cpp)
 list(TRANSFORM vector_sources PREPEND src/)
 target_sources(stretto_cpu PRIVATE ${vector_sources})

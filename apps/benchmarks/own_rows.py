@@ -2,7 +2,6 @@
 
 import gzip
 import re
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -43,19 +42,10 @@ def trainer_percent(program: Program, cifar: Path) -> list[float]:
 
 def seconds_to_first_step(program: Program, mnist: Path) -> list[float]:
     def measure() -> float:
-        with tempfile.TemporaryDirectory() as directory:
-            metrics = Path(directory, "metrics.jsonl")
-            data = ("--datadir", str(mnist))
-            command = program.train_command("classify_mnist_cpu", metrics.parent, *data)
-            start = time.perf_counter()
-            with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-                while not (metrics.exists() and "loss/train/total" in metrics.read_text()):
-                    if process.poll() is not None:
-                        raise SystemExit(process.communicate()[1])
-                    time.sleep(0.005)
-                seconds = time.perf_counter() - start
-                process.kill()
-        return seconds
+        start = time.perf_counter()
+        with program.training("classify_mnist_cpu", "--datadir", str(mnist)) as run:
+            run.wait_for_batches(1)
+            return time.perf_counter() - start
 
     return [measure() for _ in range(7)]
 
@@ -88,17 +78,19 @@ def tenfold_time(program: Program) -> list[float]:
 
 def tenfold_memory(program: Program) -> list[float]:
     small, large = (
-        resnet_56(program, f"--batch-size {size} --steps 1 --warmup-steps 1", "peak_rss_mb")
+        resnet_56(program, f"--batch-size {size} --steps 1 --warmup-steps 1", "peak_tensor_mb")
         for size in (128, 1280)
     )
     return [large / small]
 
 
-def memory_growth(program: Program) -> list[float]:
-    early, late = (
-        resnet_56(program, f"--batch-size 8 --steps {steps}", "peak_rss_mb") for steps in (20, 2000)
-    )
-    return [late / early]
+def memory_growth(program: Program, cifar: Path) -> list[float]:
+    arguments = ("--datadir", str(cifar), "val_dataset=null", "train_batch_size=8")
+    with program.training("resnet56_cifar10", *arguments) as run:
+        run.wait_for_batches(100)
+        early = run.resident_kibibytes()
+        run.wait_for_batches(2100)
+        return [run.resident_kibibytes() / early]
 
 
 def gain_from_two_threads(program: Program, flags: str) -> list[float]:

@@ -17,7 +17,7 @@ TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "100000000000
 FROZEN = {"TORCHINDUCTOR_FREEZING": "1", "TORCHINDUCTOR_CPP_WRAPPER": "1"}
 
 
-def eager_step(flags: str) -> dict[str, float]:
+def untuned_step(flags: str) -> dict[str, float]:
     result: dict[str, float] = json.loads(output_of([*TORCH_STEP, *flags.split()], {}))
     return result
 

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +21,25 @@ class Run:
 
     rows: list[dict[str, float]]
     log: str
+
+
+@dataclass(frozen=True)
+class Training:
+    """A `stretto train` that is still going."""
+
+    process: subprocess.Popen[bytes]
+    metrics: Path
+    log: Path
+
+    def wait_for_batches(self, count: int) -> None:
+        while not self.metrics.exists() or self.metrics.read_bytes().count(b"\n") < count:
+            if self.process.poll() is not None:
+                raise SystemExit(self.log.read_text())
+            time.sleep(0.005 if count == 1 else 0.5)
+
+    def resident_kibibytes(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(r"VmRSS:\s*(\d+)", status)[0])
 
 
 @dataclass(frozen=True)
@@ -41,6 +63,17 @@ class Program:
                 raise SystemExit(finished.stderr)
             lines = Path(directory, "metrics.jsonl").read_text().splitlines()
         return Run([json.loads(line) for line in lines], finished.stderr)
+
+    @contextmanager
+    def training(self, recipe: str, *arguments: str) -> Iterator[Training]:
+        with tempfile.TemporaryDirectory() as directory:
+            run, log = Path(directory, "run"), Path(directory, "log")
+            command = self.train_command(recipe, run, *arguments)
+            with log.open("w") as errors, subprocess.Popen(command, stderr=errors) as process:
+                try:
+                    yield Training(process, run / "metrics.jsonl", log)
+                finally:
+                    process.kill()
 
     def describe(self) -> str:
         return str(self.step("--model mnist_classifier --batch-size 2 --steps 1")["device"])

@@ -4,6 +4,9 @@ Run it with a Python that has `torch` and `torchvision`, on a machine that is do
 """
 
 import argparse
+import os
+import re
+import subprocess
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
@@ -51,8 +54,12 @@ def rows_alone(program: Program, cifar: Path | None, mnist: Path | None) -> Rows
             own_rows.bfloat16_ratio, "1, if the processor has bfloat16"
         ),
         "Time at batch 1,280 over that at 128": row(own_rows.tenfold_time, "at most 10"),
-        "Memory at batch 1,280 over that at 128": row(own_rows.tenfold_memory, "at most 10"),
-        "Memory after 2,000 steps over that after 20": row(own_rows.memory_growth, "1"),
+        "Tensors' memory at batch 1,280 over that at 128": row(
+            own_rows.tenfold_memory, "at most 10"
+        ),
+        "Resident memory after 2,100 batches over that after 100": data_row(
+            own_rows.memory_growth, cifar, "--cifar", "1"
+        ),
         "Two threads over one, training at batch 128": row(
             threads("--batch-size 128 --steps 5 --warmup-steps 1"), "1.7"
         ),
@@ -74,7 +81,7 @@ def main() -> None:
     parser.add_argument("words", nargs="*", help="measure only rows with one of these in the title")
     parser.add_argument("--stretto", type=Path, default=BUILT, help="the program")
     parser.add_argument("--cifar", type=Path, metavar="DIR", help="a datadir with CIFAR-10")
-    parser.add_argument("--mnist", type=Path, metavar="DIR", help="one with MNIST or Fashion-MNIST")
+    parser.add_argument("--mnist", type=Path, metavar="DIR", help="a folder of MNIST's four files")
     arguments = parser.parse_args()
     for path in (arguments.stretto, arguments.cifar, arguments.mnist):
         if path and not path.exists():
@@ -85,14 +92,20 @@ def main() -> None:
         return {title: rows[title] for title in rows if any(w in title.lower() for w in words)}
 
     program = Program(arguments.stretto.resolve())
-    beside = chosen(rows_beside_pytorch(program))
-    alone = chosen(rows_alone(program, arguments.cifar, arguments.mnist))
+    tables = rows_beside_pytorch(program), rows_alone(program, arguments.cifar, arguments.mnist)
+    beside, alone = map(chosen, tables)
     if not beside and not alone:
-        parser.error(f"no row has {' or '.join(arguments.words)} in its title")
-    print(program.describe() + (f"; PyTorch {version('torch')}" if beside else ""))
+        parser.error("\n  ".join(["no title has those words; they are:", *tables[0], *tables[1]]))
+    description = program.describe()
+    # PyTorch would choose a number of its own.
+    os.environ["OMP_NUM_THREADS"] = re.findall(r"(\d+) thread", description)[0]
+    print(description + (f"; PyTorch {version('torch')}" if beside else ""))
     print_table(["Images per second", "Stretto", "Eager", "Compiled", "Ratio", "Target"], beside)
     print_table(["Stretto alone", "Measured", "Target"], alone)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise SystemExit(error) from error

@@ -2,11 +2,11 @@
 
 import statistics
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
-from peer import eager_step, warm_peer
+from peer import untuned_step, warm_peer
 from program import Program, spread
 
 AVX2_ONLY = {
@@ -51,8 +51,14 @@ STEPS = [
             f"With BlurPool at {side} pixels", 2.2, f"{RESNET_56} --blurpool --image-size {side}"
         )
     ),
-    Step("Both limited to AVX2", 2, RESNET_56, 128, 5, environment=AVX2_ONLY, needs="avx512f"),
-    Step("Both in bfloat16", 2, f"{RESNET_56} --precision amp_bf16", 128, 5, needs="avx512_bf16"),
+    *(
+        replace(step, environment=AVX2_ONLY, needs="avx512f")
+        for step in training_steps("Both limited to AVX2", 2, RESNET_56)
+    ),
+    *(
+        replace(step, needs="avx512_bf16")
+        for step in training_steps("Both in bfloat16", 2, f"{RESNET_56} --precision amp_bf16")
+    ),
     Step("ResNet-56 inference, batch 1", 3, f"{RESNET_56} --inference", 1, steps=300, rounds=9),
     Step("ResNet-56 inference, batch 256", 3, f"{RESNET_56} --inference", 256, steps=5, rounds=7),
     Step("`cifar10_fast` training", 2, "--model airbench", 2000, steps=2, rounds=3),
@@ -96,11 +102,14 @@ def speed_cells(program: Program, step: Step) -> list[str]:
 
 def memory_cells(program: Program) -> list[str]:
     flags = f"{RESNET_56} --batch-size 1024 --steps 1 --warmup-steps 1"
-    ours, theirs = by_turns(
-        2, lambda: program.step(flags)["peak_rss_mb"], lambda: eager_step(flags)["peak_rss_mb"]
+    ours, *peers = by_turns(
+        2,
+        lambda: program.step(flags)["peak_rss_mb"],
+        lambda: untuned_step(flags)["peak_rss_mb"],
+        lambda: untuned_step(f"{flags} --compile default")["peak_rss_mb"],
     )
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    return [spread(ours, 0), spread(theirs, 0), "", spread(ratios, 2), "at most 0.65"]
+    ratios = [a / b for a, b in zip(ours, min(peers, key=statistics.median), strict=True)]
+    return [*(spread(side, 0) for side in (ours, *peers)), spread(ratios, 2), "at most 0.65"]
 
 
 def by_turns(rounds: int, *measures: Callable[[], float]) -> list[list[float]]:

@@ -42,6 +42,7 @@ void check_additions(const Tensor& x, ChainStages& stages) {
 }
 
 Tensor record_narrowed(const Tensor& x, ChainStages stages) {
+  if (std::ranges::none_of(stages, has_convolution)) return record_chain("conv_chain", x, stages);
   for (ChainStage& stage : stages) stage.conv_weight = autocast_filters(stage.conv_weight);
   return record_chain("conv_chain", autocast_narrow(x, Layout::channels_last), stages);
 }
@@ -89,9 +90,13 @@ Tensor conv_chain(const Tensor& x, const ChainStages& stages, const Tensor& resi
     checked.back().residual = residual;
   }
   check_additions(x, checked);
-  return autocast_type() && std::ranges::any_of(checked, has_convolution)
-             ? run_with_autocast(x, std::move(checked))
-             : record_chain("conv_chain", x, checked);
+  if (!autocast_type()) return record_chain("conv_chain", x, checked);
+  if (x.dtype() != DType::float32 || std::ranges::any_of(checked, has_convolution))
+    return run_with_autocast(x, std::move(checked));
+  for (ChainStage& stage : checked) {
+    if (stage.residual.defined()) stage.residual = autocast_wide(stage.residual);
+  }
+  return record_chain("conv_chain", x, checked);
 }
 
 Tensor batch_norm(const Tensor& x, const BatchNormArguments& arguments) {

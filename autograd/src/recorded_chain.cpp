@@ -10,6 +10,7 @@
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
+#include "support/tracing.h"
 #include "support/views.h"
 
 // Where it can, a convolution "absorbs" the end of the stage before: it normalizes, adds and
@@ -47,6 +48,7 @@ void check_bias(const ChainStage& stage, const Tensor& images) {
 
 /// What a stage leaves for the backward pass.
 struct SavedStage {
+  const void* module = nullptr;
   kernels::ConvGeometry geometry{};
   SavedTensor conv_input{};  // Unless it absorbed the stage before.
   SavedTensor conv_weight{};
@@ -65,7 +67,9 @@ class ChainForward {
   explicit ChainForward(const Tensor& x) : value_(as_images(x)) {}
 
   void run(const ChainStage& stage, bool opens_shortcut) {
-    SavedStage saved{.geometry = geometry_of(stage.conv),
+    const RunningModule running(stage.module != nullptr ? stage.module : running_module);
+    SavedStage saved{.module = running_module,
+                     .geometry = geometry_of(stage.conv),
                      .batch_statistics = uses_batch_statistics(stage.norm),
                      .relu = stage.activation == Activation::relu,
                      .shortcut = stage.shortcut};
@@ -106,6 +110,7 @@ class ChainForward {
   Tensor finish_previous(bool opens_shortcut = false) {
     if (!stages_.empty()) {
       SavedStage& previous = stages_.back();
+      const RunningModule running(previous.module);
       value_ = apply_norm(value_, previous.norm, previous.relu, residual_.images);
       if (previous.relu && residual_.images.defined()) previous.output = SavedTensor(value_);
     }
@@ -174,6 +179,7 @@ class ChainBackward {
     Bypass bypass;
     for (size_t i = stages_.size(); i-- > 0;) {
       SavedStage stage = context.retain_graph ? stages_[i] : std::exchange(stages_[i], {});
+      const RunningModule running(stage.module);
       if (!flow.sums.defined()) flow = reduce(stage, flow.grad);
       stage.output = stage.residual = {};
       gradients[input_index(i, norm_bias_input)] = views::select(flow.sums, 0, 0);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -56,6 +57,21 @@ void run_widened(const Table& table, Kernel kernel, Stream stream) {
   for (const Copy& result : results) table.run(result, stream);
 }
 
+/// A piece at a time, so that the float32 copies stay small.
+template <class Kernel>
+void run_elementwise(const Table& table, const Kernel& whole, Stream stream) {
+  constexpr int64_t piece = 1 << 18;
+  for (int64_t first = 0, count = whole.output.numel(); first < count; first += piece) {
+    Kernel kernel = whole;
+    const Operands all = operands(kernel);
+    for (const std::vector<Tensor*>& tensors : {all.inputs, all.outputs}) {
+      for (Tensor* x : tensors)
+        *x = views::restride(*x, {std::min(piece, count - first)}, {1}, first);
+    }
+    run_widened(table, kernel, stream);
+  }
+}
+
 template <class Kernel>
 bool is_worth_widening(const Kernel& original) {
   if constexpr (std::is_same_v<Kernel, Unary>) {
@@ -77,7 +93,14 @@ void add(Table& table) {
   (table.add<Kernels>({
        .name = "widened",
        .claims = is_worth_widening<Kernels>,
-       .run = [&table](const Kernels& k, Stream stream) { run_widened(table, k, stream); },
+       .run =
+           [&table](const Kernels& k, Stream stream) {
+             if constexpr (std::is_same_v<Kernels, Unary> || std::is_same_v<Kernels, Binary>) {
+               run_elementwise(table, k, stream);
+             } else {
+               run_widened(table, k, stream);
+             }
+           },
    }),
    ...);
 }

@@ -37,6 +37,7 @@ std::vector<ChainStage> take_stages(Layers& layers) {
     const auto* norm = first_as<BatchNorm>(rest);
     if (norm == nullptr) return stages;
     stage.norm = norm->arguments();
+    stage.module = layers.front().get().get();
     layers = rest.subspan(1);
     if (first_as<ReLU>(layers) != nullptr) {
       stage.activation = Activation::relu;
@@ -83,8 +84,7 @@ class LayerRun {
 
  private:
   void add_module(const Child& layer) {
-    if (const auto* nested = first_as<Sequential>({&layer, 1});
-        nested != nullptr && !stages_.empty())
+    if (const auto* nested = first_as<Sequential>({&layer, 1}); nested != nullptr)
       return add(nested->layers_);
 
     const auto* block = dynamic_cast<const ResidualBlock*>(layer.get().get());

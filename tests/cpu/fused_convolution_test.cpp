@@ -12,25 +12,29 @@ struct FusedLayer {
   int64_t outputs;
   int64_t size;
   int64_t stride;
+  int64_t padding = size / 2;
 };
 
-// Few tiles make threads share a block, and so do heavy weights.
-const std::vector<FusedLayer> fused_layers{{{9, 16, 13, 14}, 16, 3, 1}, {{1, 32, 16, 16}, 32, 3, 1},
-                                           {{1, 64, 8, 8}, 64, 3, 1},   {{3, 19, 7, 5}, 37, 3, 1},
-                                           {{2, 200, 3, 3}, 168, 3, 1}, {{5, 16, 9, 10}, 33, 3, 2},
-                                           {{4, 40, 7, 9}, 24, 1, 1},   {{5, 16, 9, 10}, 32, 1, 2}};
+// With few tiles or heavy weights, threads divide the channels too.
+const std::vector<FusedLayer> fused_layers{
+    {{9, 16, 13, 14}, 16, 3, 1}, {{1, 32, 16, 16}, 32, 3, 1}, {{1, 64, 8, 8}, 64, 3, 1},
+    {{3, 19, 7, 5}, 37, 3, 1},   {{2, 200, 3, 3}, 168, 3, 1}, {{5, 16, 9, 10}, 33, 3, 2},
+    {{4, 40, 7, 9}, 24, 1, 1},   {{5, 16, 9, 10}, 32, 1, 2},  {{2, 16, 11, 6}, 16, 3, 1, 0},
+    {{2, 16, 7, 9}, 16, 3, 1, 2}};
 
 /// A layer between two norms, with a residual before it and a shortcut's gradient to add.
 class FusedProblem {
  public:
   FusedProblem(const FusedLayer& layer, DType dtype)
-      : geometry_{.stride = layer.stride, .padding = layer.size / 2},
+      : geometry_{.stride = layer.stride, .padding = layer.padding},
         wide_(promote(dtype, DType::float32)),
         input_(images(layer.input, 0, dtype)),
         residual_(images(layer.input, 1, dtype)),
         addend_(images(layer.input, 2, dtype)),
         weight_(images({layer.outputs, layer.input[1], layer.size, layer.size}, 3, dtype)) {
-    const auto side = [&](int dim) { return (layer.input[dim] - 1) / layer.stride + 1; };
+    const auto side = [&](int dim) {
+      return (layer.input[dim] + 2 * layer.padding - layer.size) / layer.stride + 1;
+    };
     grad_ = images({layer.input[0], layer.outputs, side(2), side(3)}, 4, dtype);
     next_input_ = images(grad_.shape(), 5, dtype);
     norm_ = to(pattern({kernels::norm_rows, layer.input[1]}, 6), wide_);
@@ -38,7 +42,7 @@ class FusedProblem {
     next_sums_ = to(pattern({2, layer.outputs}, 8), wide_);
   }
 
-  /// The output, its variance, both gradients and the sums for the first norm.
+  /// The output, its moments, both gradients and the sums for the first norm.
   std::vector<Tensor> fused(bool keeps_activation) const {
     const Results r = new_results();
     const Tensor kept = keeps_activation && geometry_.stride == 1 ? empty_like(input_) : Tensor();
@@ -122,12 +126,14 @@ TEST_CASE(
       check_results(narrow.fused(true), exact, 0x1p-7);
     }
     cpu::use_instruction_set(usual);
+    const Tensor narrow_output = narrow.fused(true)[0];
     for (const int threads : {1, 3, 7, 16}) {
       CAPTURE(threads);
       const ThreadCount count(threads);
       const std::vector<Tensor> results = problem.fused(true);
       check_results(results, exact, 1e-5);
       check_results(problem.fused(true), results, 0);
+      CHECK(relative_error(narrow.fused(true)[0], narrow_output) == 0);
     }
   }
 }
@@ -172,11 +178,12 @@ TEST_CASE("inference sees every change to the weights, however it is made") {
   held[weight.numel() - 1] = 50;
   check(weight, {});
   check(weight, {.stride = 2});
-  check(transpose(weight, 2, 3), {});
+  check(reshape(permute(weight, {0, 2, 3, 1}), weight.shape()),
+        {});  // The same bytes, read otherwise.
   check(weight, {});
 }
 
-TEST_CASE("weights that were packed for inference go when their tensor has gone") {
+TEST_CASE("weights that were packed for inference do not pile up as tensors come and go") {
   const Tensor images = float_pattern({1, 16, 6, 6}, 0);
   const BatchNormArguments norm{
       .running_mean = zeros({16}), .running_var = ones({16}), .training = false};

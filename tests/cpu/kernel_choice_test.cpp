@@ -41,6 +41,8 @@ TEST_CASE("float32 gets the tuned kernels, and float64 the reference") {
   CHECK(chosen(DType::float32, 3, 1) == "winograd");
   CHECK(chosen(DType::float32, 16, 2) == "direct");
   CHECK(chosen(DType::float32, 3, 2) == (STRETTO_HAS_ONEDNN ? "onednn" : "direct"));
+  CHECK(table().chosen(Conv2d{{}, empty({1, 16, 3, 9000}), empty({16, 16, 3, 3})}) ==
+        (STRETTO_HAS_ONEDNN ? "onednn" : "reference"));
   CHECK(chosen(DType::float64, 16, 1) == "reference");
 }
 

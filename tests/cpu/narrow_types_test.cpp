@@ -50,6 +50,15 @@ TEST_CASE_TEMPLATE("vectorized conversion rounds as the scalar one does", Narrow
   cpu::use_instruction_set(usual);
 }
 
+TEST_CASE("16-bit arithmetic on large tensors is widened a piece at a time") {
+  const Tensor wide =
+      contiguous(to(to(float_pattern({3, 7, 131, 101}, 0), DType::bfloat16), DType::float32),
+                 Layout::channels_last);
+  const Tensor narrow = to(wide, DType::bfloat16);
+  narrow += relu(narrow);
+  CHECK(relative_error(narrow, wide + relu(wide)) == 0);
+}
+
 TEST_CASE(
     "float16 convolutions are widened, and wide bfloat16 ones are oneDNN's where it has them") {
   const auto chosen = [](DType dtype, int64_t size) {

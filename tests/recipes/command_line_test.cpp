@@ -65,6 +65,9 @@ TEST_CASE("a wrong call exits with 2 and writes nothing") {
   check(shell.run({"list", "algorithms", "blurpol"}), "did you mean 'blurpool'");
   check(shell.run({"bench", "step", "--model", "resnet_57", "--batch-size", "2"}),
         "did you mean 'resnet_56'");
+  check(
+      shell.run({"bench", "step", "--model", "resnet_9", "--batch-size", "2", "--image-size", "5"}),
+      "--image-size");
   check(shell.run({"bench", "ops", "convolve"}), "basic blocks");
   check(shell.run({"bench", "step", "--model", "resnet_20", "--batch-size", "0"}), "--batch-size");
 }

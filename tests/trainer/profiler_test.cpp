@@ -86,6 +86,13 @@ TEST_CASE("a trace has the events, participants, loader and ops, and changes no 
   CHECK(flops["fc"] == 3 * 2 * 4 * 64 * 10);
   CHECK(shapes == "float32[1, 4, 64], float32[1, 64, 10], float32[10], float32[1, 4, 10]");
 
+  TrainerOptions narrow = run();
+  narrow.precision = Precision::amp_bf16;
+  const Trace of_copies = traces_of(narrow, {})->traces.at(0);
+  CHECK(std::ranges::any_of(of_copies.spans, [](const TraceSpan& span) {
+    return span.module == "blocks.0.conv2" && span.name == "fused_conv2d_backward";
+  }));
+
   const Trace bare = traces_of(run(), {.sys_prof_cpu = false, .record_ops = false})->traces.at(0);
   CHECK((bare.counters.empty() && std::ranges::count(bare.spans, "op", &TraceSpan::category) == 0));
 }

@@ -36,10 +36,16 @@ Division divide(const Job& job, const Lowering::Sizes& sizes) {
       sizes.weight_positions * cost_of_share(job, sizes.strips * sizes.tiles_per_strip, panels);
   const int threads = parts_for(work, 2);  // A panel is about two vectors.
 
+  // Each share of the strips has a gradient of its own, and together they stay within a GiB.
+  const int64_t weights =
+      sizes.weight_positions * job.source_extent.channels * panels * panel_width;
+  const int64_t most_down =
+      job.partner ? std::clamp<int64_t>((1 << 28) / weights, 1, sizes.strips) : sizes.strips;
+
   Division best;
   int64_t least_cost = std::numeric_limits<int64_t>::max();
   for (int across = 1; across <= std::min<int64_t>(threads, panels); ++across) {
-    const auto down = static_cast<int>(std::min<int64_t>(threads / across, sizes.strips));
+    const auto down = static_cast<int>(std::min<int64_t>(threads / across, most_down));
     const int64_t cost = cost_of_share(job, ceil_div(sizes.strips, down) * sizes.tiles_per_strip,
                                        ceil_div(panels, across));
     if (cost >= least_cost) continue;

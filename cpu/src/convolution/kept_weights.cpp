@@ -20,23 +20,22 @@ bool are_equal(const std::byte* left, const std::byte* right, int64_t bytes) {
 
 class Kept {
  public:
-  Kept(const Job& job, simd::Scratch packed)
+  Kept(const Tensor& weight, int64_t positions, simd::Scratch packed)
       : packed(std::move(packed)),
-        owner_(job.weight.storage()),
-        dtype_(job.weight.dtype()),
-        shape_(job.weight.shape()),
-        strides_(job.weight.strides()),
-        step_(job.geometry.stride),
-        values_(allocate_host(job.weight.numel() * size_of(dtype_))) {
-    std::memcpy(values_->mutable_data(), job.weight.raw_data(), values_->bytes());
+        owner_(weight.storage()),
+        dtype_(weight.dtype()),
+        shape_(weight.shape()),
+        strides_(weight.strides()),
+        positions_(positions),
+        values_(allocate_host(weight.numel() * size_of(dtype_))) {
+    std::memcpy(values_->mutable_data(), weight.raw_data(), values_->bytes());
   }
 
   bool is_orphan() const { return owner_.expired(); }
 
-  bool serves(const Job& job) const {
-    const Tensor& weight = job.weight;
+  bool serves(const Tensor& weight, int64_t positions) const {
     return !is_orphan() && weight.dtype() == dtype_ && weight.shape() == shape_ &&
-           weight.strides() == strides_ && job.geometry.stride == step_ &&
+           weight.strides() == strides_ && positions == positions_ &&
            are_equal(static_cast<const std::byte*>(weight.raw_data()), values_->data(),
                      values_->bytes());
   }
@@ -48,7 +47,7 @@ class Kept {
   DType dtype_;
   Shape shape_;
   Shape strides_;
-  Size2d step_;  // The convolution's stride, which decides the lowering.
+  int64_t positions_;  // This tells the lowerings apart.
   std::shared_ptr<Storage> values_;
 };
 
@@ -84,10 +83,12 @@ Shelf& shelf() {
 
 }  // namespace
 
-simd::Scratch kept_weights(const Job& job, const std::function<simd::Scratch()>& pack) {
-  const void* address = job.weight.raw_data();
-  if (const auto kept = shelf().find(address); kept && kept->serves(job)) return kept->packed;
-  const auto kept = std::make_shared<const Kept>(job, pack());
+simd::Scratch kept_weights(const Tensor& weight, int64_t positions,
+                           const std::function<simd::Scratch()>& pack) {
+  const void* address = weight.raw_data();
+  if (const auto kept = shelf().find(address); kept && kept->serves(weight, positions))
+    return kept->packed;
+  const auto kept = std::make_shared<const Kept>(weight, positions, pack());
   shelf().put(address, kept);
   return kept->packed;
 }

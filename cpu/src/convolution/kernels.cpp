@@ -15,34 +15,36 @@ using Lower = std::unique_ptr<Lowering> (*)(const Job&);
 Extent extent_of(const Tensor& images) { return {images.size(2), images.size(3), images.size(1)}; }
 
 template <class Kernel>
-Job forward_job(const Kernel& k, Reading input) {
+Job forward_job(const Kernel& k, const Reading& input, const Writing& output) {
   return {.geometry = k.geometry,
           .images = k.input.size(0),
           .source_extent = extent_of(k.input),
           .result_extent = extent_of(k.output),
-          .source = std::move(input),
-          .result = Writing(k.output, k.output),
+          .source = input,
+          .result = output,
           .weight = k.weight};
 }
 
 template <class Kernel>
-Job backward_job(const Kernel& k, const Tensor& like_output, Reading grad_output, Reading input) {
+Job backward_job(const Kernel& k, const Tensor& like_output, const Reading& grad_output,
+                 const Reading& input) {
   Job job{.is_backward = true,
           .geometry = k.geometry,
           .images = k.input.size(0),
           .source_extent = extent_of(like_output),
           .result_extent = extent_of(k.input),
-          .source = std::move(grad_output),
+          .source = grad_output,
           .weight = k.weight,
           .grad_weight = k.grad_weight};
   if (k.grad_input.defined()) job.result = Writing(k.input, k.grad_input);
-  if (k.grad_weight.defined()) job.partner = std::move(input);
+  if (k.grad_weight.defined()) job.partner = input;
   return job;
 }
 
 void run(const Conv2d& k, Lower lower) {
-  Job job = forward_job(k, Reading::plain(k.input));
-  if (k.bias.defined()) job.result->bias = k.bias.to_vector();
+  Writing output(k.output, k.output);
+  if (k.bias.defined()) output.bias = k.bias.to_vector();
+  const Job job = forward_job(k, Reading::plain(k.input), output);
   convolve(job, *lower(job));
 }
 
@@ -53,9 +55,11 @@ void run(const Conv2dBackward& k, Lower lower) {
 }
 
 void run(const FusedConv2d& k, Lower lower) {
-  Job job = forward_job(k, Reading::normalized(k.input, k.input_norm, k.residual, true));
+  Writing output(k.output, k.output);
+  output.wants_moments = k.moments.defined();
+  Job job = forward_job(k, Reading::normalized(k.input, k.input_norm, k.residual, true), output);
   job.source_copy = simd::mutable_data_or_null(k.activation);
-  job.result->wants_moments = k.moments.defined();
+  job.source.rounds = k.activation.defined();
   job.weight_may_recur = !k.moments.defined();
   simd::ChannelTotals totals = convolve(job, *lower(job));
   if (k.moments.defined()) totals.write_moments(k.moments);
@@ -75,16 +79,26 @@ void run(const FusedConv2dBackward& k, Lower lower) {
   if (k.input_norm.defined()) totals.write_sums(k.input_norm, k.input_sums);
 }
 
+/// A block is never less than one strip, for which each thread has a matrix for every tap.
+bool has_short_strips(const Tensor& input, const Tensor& weight) {
+  constexpr int64_t most_pixels = 8192;
+  constexpr int64_t most_floats = int64_t{1} << 24;
+  const int64_t channels = std::max(weight.size(0), weight.size(1));
+  return input.size(3) <= most_pixels &&
+         input.size(3) * weight.size(2) * weight.size(3) * channels <= most_floats;
+}
+
 template <class Kernel>
 bool is_plain(const Kernel& k) {
   const auto& [stride, padding, dilation, groups] = k.geometry;
   return simd::is_pixel_type(k.input.dtype()) && dilation == 1 && groups == 1 &&
-         padding.height < k.weight.size(2) && padding.width < k.weight.size(3);
+         padding.height < k.weight.size(2) && padding.width < k.weight.size(3) &&
+         has_short_strips(k.input, k.weight);
 }
 
 template <class Kernel>
 bool suits_winograd(const Kernel& k) {
-  // The transformed weights, and as much again for their gradient, come to 600 MB here.
+  // The transformed weights come to 300 MB here, and so does each copy of their gradient.
   constexpr int64_t most_channel_pairs = int64_t{2048} * 1024;
   return is_plain(k) && k.weight.size(2) == 3 && k.weight.size(3) == 3 && k.geometry.stride == 1 &&
          k.weight.size(0) * k.weight.size(1) <= most_channel_pairs;

@@ -24,6 +24,10 @@ constexpr int64_t rows_if_deep = lanes == panel_width ? 8 : 6;
 template <int64_t Rows, int64_t Width>
 class Sums {
  public:
+  HWY_INLINE Sums() {
+    for_each([](Vec& sum, int64_t /*row*/, int64_t /*v*/) HWY_ATTR { sum = zero(); });
+  }
+
   /// `next_vector` is the distance between vectors in a row of the right factor.
   template <int64_t LeftStride>
   HWY_INLINE void add(const float* left, const float* right, int64_t next_vector) {

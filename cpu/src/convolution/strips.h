@@ -19,7 +19,7 @@ struct TileAxis {
 using BufferRows = std::array<float*, longest_side>;
 
 /// A lowering whose strips are each one row of tiles in one image. Pixels pass through the
-/// thread's buffer, which stays in the first-level cache.
+/// thread's buffer, which holds one panel of a few rows.
 class StripLowering : public Lowering {
  public:
   Range source_pixels(Range strips) const final;

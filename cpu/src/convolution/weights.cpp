@@ -95,8 +95,9 @@ simd::Scratch packed_weights(const Job& job, const Lowering& lowering) {
   const Lowering::Sizes sizes = lowering.sizes();
   const bool is_worth_keeping =
       job.weight_may_recur && sizes.strips * sizes.tiles_per_strip < enough_tiles;
-  return is_worth_keeping ? kept_weights(job, [&] { return pack(job, lowering); })
-                          : pack(job, lowering);
+  return is_worth_keeping
+             ? kept_weights(job.weight, sizes.weight_positions, [&] { return pack(job, lowering); })
+             : pack(job, lowering);
 }
 
 void unpack_weight_gradient(const Job& job, const Lowering& lowering,

@@ -46,9 +46,8 @@ HWY_NOINLINE void move_tiles(const TileRun& run) {
                 HWY_ATTR { store(value, point(row, column)); });
       } else {
         transform_square<Transform<Width>, Transform<Height>>(
-            [&](int64_t column, int64_t row) HWY_ATTR { return load(point(row, column)); },
-            [&](int64_t column, int64_t row, Vec value)
-                HWY_ATTR { store(value, pixel(row, column)); });
+            [&](int64_t x, int64_t y) HWY_ATTR { return load(point(y, x)); },
+            [&](int64_t x, int64_t y, Vec value) HWY_ATTR { store(value, pixel(y, x)); });
       }
     }
   }

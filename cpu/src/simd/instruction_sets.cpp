@@ -1,5 +1,6 @@
 #include <cstdint>
 
+#include "convolution/kept_weights.h"
 #include "stretto/cpu/backend.h"
 #include "support/check.h"
 #include "support/text.h"
@@ -48,6 +49,7 @@ void use_instruction_set(const std::string& name) {
   for (const int64_t target : available_targets()) {
     if (name_of(target) == lowercase(name)) {
       hwy::DisableTargets(better);
+      convolution::forget_kept_weights();  // They were rounded by the other instructions.
       return;
     }
     better |= target;

@@ -27,21 +27,27 @@ HWY_INLINE Vec load_widened(const uint16_t* from, int64_t count) {
 
 HWY_INLINE Vec load_widened(const float* from, int64_t count) { return load(from, count); }
 
-/// Returns the value as it was stored: rounded to nearest, with ties to even.
-HWY_INLINE Vec store_rounded(Vec value, uint16_t* to, int64_t count) {
+/// To nearest, with ties to even.
+HWY_INLINE hn::Vec<Words> bfloat16_bits(Vec value) {
   const auto bits = hn::BitCast(Words(), value);
   const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
-  const auto rounded =
-      hn::IfThenElse(hn::RebindMask(Words(), hn::IsNaN(value)), hn::Set(Words(), 0x7FC0),
-                     hn::ShiftRight<16>(hn::Add(hn::Add(bits, is_odd), hn::Set(Words(), 0x7FFF))));
-  store(hn::DemoteTo(LanesOf<uint16_t>(), hn::BitCast(LanesOf<int32_t>(), rounded)), to, count);
-  return hn::BitCast(Floats(), hn::ShiftLeft<16>(rounded));
+  return hn::IfThenElse(
+      hn::RebindMask(Words(), hn::IsNaN(value)), hn::Set(Words(), 0x7FC0),
+      hn::ShiftRight<16>(hn::Add(hn::Add(bits, is_odd), hn::Set(Words(), 0x7FFF))));
 }
 
-HWY_INLINE Vec store_rounded(Vec value, float* to, int64_t count) {
-  store(value, to, count);
-  return value;
+template <class Element>
+HWY_INLINE Vec as_stored(Vec value) {
+  if constexpr (std::is_same_v<Element, float>) return value;
+  return hn::BitCast(Floats(), hn::ShiftLeft<16>(bfloat16_bits(value)));
 }
+
+HWY_INLINE void store_rounded(Vec value, uint16_t* to, int64_t count) {
+  store(hn::DemoteTo(LanesOf<uint16_t>(), hn::BitCast(LanesOf<int32_t>(), bfloat16_bits(value))),
+        to, count);
+}
+
+HWY_INLINE void store_rounded(Vec value, float* to, int64_t count) { store(value, to, count); }
 
 /// The walk over a panel of some rows. The channels that a short panel lacks read as zero.
 template <class Element, bool Whole>
@@ -68,9 +74,15 @@ class Walk {
       // To read on into the next pixel, and drop that, is quicker than a short load.
       return hn::IfThenElseZero(hn::FirstN(Floats(), count), load_widened(from, lanes));
     }
+    /// For images that other threads may be writing beside this panel.
+    HWY_INLINE Vec read_exactly(const void* images) const {
+      return count > 0 ? load_widened(static_cast<const Element*>(images) + offset, count) : zero();
+    }
+    HWY_INLINE static Vec rounded(Vec value) { return as_stored<Element>(value); }
+    /// Returns the value as it was stored.
     HWY_INLINE Vec write(Vec value, void* images) const {
-      return count > 0 ? store_rounded(value, static_cast<Element*>(images) + offset, count)
-                       : value;
+      if (count > 0) store_rounded(value, static_cast<Element*>(images) + offset, count);
+      return rounded(value);
     }
   };
 
@@ -115,6 +127,10 @@ class Walk {
 /// The sums of a and of a * b, in registers.
 class PairOfSums {
  public:
+  HWY_INLINE PairOfSums() {
+    for (int turn = 0; turn < turns; ++turn) first_[turn] = second_[turn] = Panel::zeros();
+  }
+
   /// Successive pixels take turns between two sets of sums, so that neither waits for the last.
   HWY_INLINE void add(int64_t vector, Vec a, Vec b) {
     const Vec first = hn::Add(first_[0].at[vector], a);
@@ -150,8 +166,9 @@ template <class AnyWalk>
 HWY_NOINLINE void read_rows(const Reading& reading, const AnyWalk walk, void* copy) {
   using Place = AnyWalk::Place;
   const void* values = reading.values;
-  const auto deliver = [copy](Place place, Vec value) HWY_ATTR {
-    store(copy != nullptr ? place.write(value, copy) : value, place.buffer);
+  const auto deliver = [copy, rounds = reading.rounds](Place place, Vec value) HWY_ATTR {
+    if (copy != nullptr) place.write(value, copy);
+    store(rounds ? Place::rounded(value) : value, place.buffer);
   };
   if (reading.norm != nullptr) {
     const Panel scale = walk.constants(reading.norm, kernels::norm_scale);
@@ -183,13 +200,13 @@ HWY_NOINLINE void read_rows(const Reading& reading, const AnyWalk walk, void* co
 
 template <class AnyWalk>
 HWY_NOINLINE void write_plain(const Writing& writing, const AnyWalk walk) {
-  const Panel bias = writing.bias.empty() ? Panel{} : walk.constants(writing.bias.data());
-  walk.for_each([&, addend = writing.addend,
-                 result = writing.result](AnyWalk::Place place) HWY_ATTR {
-    place.write(
-        hn::Add(load(place.buffer), addend != nullptr ? place.read(addend) : bias.at[place.vector]),
-        result);
-  });
+  const Panel bias = writing.bias.empty() ? Panel::zeros() : walk.constants(writing.bias.data());
+  walk.for_each(
+      [&, addend = writing.addend, result = writing.result](AnyWalk::Place place) HWY_ATTR {
+        place.write(hn::Add(load(place.buffer),
+                            addend != nullptr ? place.read_exactly(addend) : bias.at[place.vector]),
+                    result);
+      });
 }
 
 template <class AnyWalk>
@@ -222,7 +239,7 @@ HWY_NOINLINE void write_through_gate(const Writing& writing, const AnyWalk walk,
     Vec gate = hn::MulAdd(x, scale.at[v], shift.at[v]);
     if (gate_addend != nullptr) gate = hn::Add(gate, place.read(gate_addend));
     Vec grad = load(place.buffer);
-    if (addend != nullptr) grad = hn::Add(grad, place.read(addend));
+    if (addend != nullptr) grad = hn::Add(grad, place.read_exactly(addend));
     grad = hn::IfThenElseZero(hn::Gt(gate, zero()), grad);
     sums.add(v, result != nullptr ? place.write(grad, result) : grad, hn::Sub(x, mean.at[v]));
   });

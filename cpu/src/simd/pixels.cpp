@@ -76,9 +76,7 @@ void Writing::reduce_for_norm(const Tensor& input, const Tensor& norm, const Ten
 }
 
 void Writing::prefetch(Range pixels, Prefetcher& prefetcher) const {
-  // What the gate reads is in the cache already, as the partner of the weights' gradient. That is
-  // the norm's input too, unless the ReLU's output was kept.
-
+  // The gate mostly reads what has just been read for the weights' gradient.
   prefetch_pixels(
       {addend, result != addend ? result : nullptr, gates_on_output ? norm_input : nullptr}, pixels,
       channels * size_of(dtype), prefetcher);

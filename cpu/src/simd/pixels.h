@@ -52,6 +52,7 @@ struct Reading {
   const float* norm = nullptr;
   const void* residual = nullptr;
   bool relu = false;
+  bool rounds = false;  ///< Whether the buffer gets the values as the images' type would hold them.
 
   const void* norm_input = nullptr;
   /// Four rows of channels, that give values * [0] + (norm_input - [1]) * [2] + [3].
@@ -82,7 +83,7 @@ struct Writing {
   bool wants_moments = false;
   const void* norm_input = nullptr;
 
-  const void* addend = nullptr;  ///< Added first. It may be the result, and excludes the moments.
+  const void* addend = nullptr;  ///< Added first. It may be the result. Not with bias or moments.
   const float* norm_mean = nullptr;
   /// The gradient passes where norm_input * [0] + [1] + gate_addend is positive.
   std::vector<float> gate{};

@@ -68,6 +68,14 @@ HWY_INLINE void store(hn::Vec<LanesOf<T>> value, T* to, int64_t count) {
 /// A few vectors that stay in registers.
 template <int64_t N>
 struct Vectors {
+  /// Braces would not do: on some processors a vector has a constructor that leaves it unset.
+  HWY_INLINE static Vectors zeros() {
+    Vectors vectors;  // NOLINT(*-member-init)
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < N; ++i) vectors.at[i] = zero();
+    return vectors;
+  }
+
   Vec at[N];  // NOLINT(*-avoid-c-arrays): a template argument would lose the vector's attributes.
 };
 

@@ -19,7 +19,7 @@ void add_blocks(BenchCases& cases) {
   // Three in a row, so that the middle one is fused with both its neighbours.
   const auto add = [&](const char* kind, const Shape& input,
                        const std::function<nn::ModulePtr()>& block) {
-    cases.push_back({fmt::format("{} blocks, {} channels", kind, input[1]), input,
+    cases.push_back({fmt::format("{} blocks of fused convs, {} channels", kind, input[1]), input,
                      [block] { return nn::sequential({block(), block(), block()}); }});
   };
   for (const Shape& input :

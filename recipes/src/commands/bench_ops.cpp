@@ -191,7 +191,7 @@ void bench_ops(const std::string& filter, const BenchFlags& flags,
       "cache.\n\n"
       "  {:<24} {:>5} {:>9} {:>9} {:>7} {:>9} {:>7}\n",
       describe(target.device), to_string(target.precision), peaks.flops / 1e9, peaks.bytes / 1e9,
-      "kernel", "calls", "ms each", "GFLOP/s", "of peak", "GB/s", "of peak"));
+      "kernel", "calls", "ms each", "GFLOP/s", "of math", "GB/s", "of mem."));
   for (const BenchCase& layers : cases)
     print(title(layers) + '\n' + rows_of(time_case(layers, target), peaks));
 }

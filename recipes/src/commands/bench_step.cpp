@@ -12,6 +12,7 @@
 #include "support/check.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
+#include "support/views.h"
 
 namespace stretto::recipes::commands {
 namespace {
@@ -55,6 +56,14 @@ Batch random_batch(const Component& model, const BenchStepOptions& options, Devi
                              {.dtype = DType::int64, .device = device})};
 }
 
+/// On at most two images, so that only their shape can be at fault.
+void check_sizes(nn::Model& model, const Batch& batch) try {
+  const NoGrad no_grad;
+  model(views::narrow(batch.inputs, 0, 0, std::min<int64_t>(batch.inputs.size(0), 2)));
+} catch (const Error& error) {
+  fail<UsageError>("the model needs a larger --image-size or --batch-size: {}", error.what());
+}
+
 /// Unlike getrusage's figure, this one is not inherited from the process that started us.
 double peak_rss_mebibytes() {
   std::ifstream status("/proc/self/status");
@@ -82,6 +91,8 @@ std::string bench_step(const BenchStepOptions& options, const Registry& registry
   const Batch batch = random_batch(component, options, device);
   const auto optimizer = optim::decoupled_sgdw(model->parameters(),
                                                {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4});
+
+  if (options.image_size > 0) check_sizes(*model, batch);
 
   optim::LossScaler scaler(device);
   const auto run_step = [&] {
@@ -119,6 +130,7 @@ std::string bench_step(const BenchStepOptions& options, const Registry& registry
        {"steps", options.steps},
        {"precision", to_string(precision)},
        {"inference", options.inference},
+       {"blurpool", options.blurpool},
        {"graph", graph.has_value()},
        {"samples_per_sec", samples / median},
        {"slowest_samples_per_sec", samples / seconds.back()},

@@ -36,7 +36,7 @@ TraceSpan TraceRecorder::describe_op(const char* name, const void* kernel) const
   const void* owner = running_module;
   for (const Tensor& tensor : work.tensors) {
     if (!tensor.defined()) continue;
-    // A fused chain runs in its block, but a weight tells which layer a kernel is for.
+    // A fused stage goes by its first layer, but a weight tells which layer a kernel is for.
     if (module_names_.contains(tensor.storage().get())) owner = tensor.storage().get();
     if (options_.record_shapes)
       span.shapes +=

@@ -34,8 +34,9 @@ struct ChainStage {
   Tensor residual{};  ///< What is added: this,
   /// or the input of the last so many stages, this one included. None of the others may add.
   int64_t shortcut = 0;
-  Tensor conv_bias{};  ///< Optional. Batch statistics cancel it, so with them its gradient is
-                       ///< exactly 0.
+  /// Optional. Batch statistics cancel it, so with them its gradient is exactly 0.
+  Tensor conv_bias{};
+  const void* module = nullptr;  ///< The one that a profile names for this stage.
 };
 
 /// Runs images through the stages. `residual` is short for that of the last. The result is that of
