@@ -11,8 +11,13 @@ from pathlib import Path
 from program import output_of
 
 TORCH_STEP = [sys.executable, str(Path(__file__).resolve().with_name("torch_step.py"))]
-# These spare PyTorch its page faults, but raise its peak, so they are set only to measure speed.
-TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "100000000000"}
+# These spare PyTorch its page faults and give it huge pages. They raise its peak, so they are set
+# only to measure speed.
+TUNED_MALLOC = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "100000000000",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 # Batch norm is folded into weights that are packed once, and no Python runs between the kernels.
 FROZEN = {"TORCHINDUCTOR_FREEZING": "1", "TORCHINDUCTOR_CPP_WRAPPER": "1"}
 

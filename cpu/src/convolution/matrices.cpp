@@ -80,13 +80,15 @@ HWY_INLINE void for_each_group(Range rows, const Visit& visit) {
   }
 }
 
-template <int64_t GroupRows, int64_t Width>
+/// `Simple` says that there is one term, of whole panels, which spares most of the bookkeeping.
+template <int64_t GroupRows, int64_t Width, bool Simple>
 HWY_INLINE void multiply_column(const Product& product, int64_t column,
                                 simd::Prefetcher& prefetcher) {
   const Matrices sources = product.sources;
   const Matrices weights = product.weights;
   const int64_t depth = product.depth;
-  const int64_t terms = product.terms.size();
+  if (Simple && depth < panel_width) __builtin_unreachable();
+  const int64_t terms = Simple ? 1 : product.terms.size();
   const int64_t next_weight = next_vector(weights);
   const int64_t next_result = next_vector(product.results);
   const float* first_left = sources.at(product.terms.begin, 0);
@@ -108,7 +110,7 @@ HWY_INLINE void multiply_column(const Product& product, int64_t column,
         for (int64_t k = 0; k < panel_width; ++k) add(k);
       }
 #pragma GCC unroll 1
-      for (int64_t k = 0; k < remaining; ++k) add(k);
+      for (int64_t k = 0; !Simple && k < remaining; ++k) add(k);
     }
     sums.template write<false>(result + row * panel_width, next_result);
   });
@@ -155,11 +157,11 @@ HWY_INLINE void for_each_column(Range panels, const Visit& visit) {
 
 bool is_deep(const Product& product) { return product.depth > 64; }
 
-template <int64_t GroupRows>
+template <int64_t GroupRows, bool Simple>
 HWY_NOINLINE HWY_FLATTEN void multiply_in_groups(const Product& product,
                                                  simd::Prefetcher& prefetcher) {
   for_each_column(product.panels, [&]<int64_t Width>(int64_t column) HWY_ATTR {
-    multiply_column<GroupRows, Width>(product, column, prefetcher);
+    multiply_column<GroupRows, Width, Simple>(product, column, prefetcher);
   });
 }
 
@@ -173,8 +175,10 @@ HWY_FLATTEN void multiply_any_transposed(const Product& product, bool accumulate
 }
 
 void multiply_any(const Product& product, simd::Prefetcher& prefetcher) {
-  is_deep(product) ? multiply_in_groups<rows_if_deep>(product, prefetcher)
-                   : multiply_in_groups<rows_if_shallow>(product, prefetcher);
+  if (is_deep(product)) return multiply_in_groups<rows_if_deep, false>(product, prefetcher);
+  product.terms.size() == 1 && product.depth % panel_width == 0
+      ? multiply_in_groups<rows_if_shallow, true>(product, prefetcher)
+      : multiply_in_groups<rows_if_shallow, false>(product, prefetcher);
 }
 
 void copy_any_panels(const float* from, int64_t from_step, float* to, int64_t to_step,
