@@ -59,8 +59,8 @@ STEPS = [
         replace(step, needs="avx512_bf16")
         for step in training_steps("Both in bfloat16", 2, f"{RESNET_56} --precision amp_bf16")
     ),
-    Step("ResNet-56 inference, batch 1", 3, f"{RESNET_56} --inference", 1, steps=300, rounds=9),
-    Step("ResNet-56 inference, batch 256", 3, f"{RESNET_56} --inference", 256, steps=5, rounds=7),
+    Step("ResNet-56 inference, batch 1", 3, f"{RESNET_56} --inference", 1, steps=1000, rounds=5),
+    Step("ResNet-56 inference, batch 256", 3, f"{RESNET_56} --inference", 256, steps=15, rounds=5),
     Step("`cifar10_fast` training", 2, "--model airbench", 2000, steps=2, rounds=3),
     Step("ResNet-18 training, batch 32", 1.8, "--model resnet18", 32, steps=2),
     Step("ResNet-50 training, batch 32", 1.4, "--model resnet50", 32, steps=2, rounds=3),

@@ -71,6 +71,7 @@ struct KernelCost {
   double flops = 0;
   double bytes = 0;
   double seconds = 0;
+  double least_seconds = 0;
 };
 
 /// The costliest first. Each launch counts with its median time over the runs.
@@ -98,12 +99,13 @@ std::vector<KernelCost> time_kernels(Device device, const std::function<void()>&
     cost.flops += launch.flops;
     cost.bytes += launch.bytes;
     cost.seconds += seconds[seconds.size() / 2];
+    cost.least_seconds += seconds.front();
   }
   std::ranges::sort(costs, std::greater(), &KernelCost::seconds);
   return costs;
 }
 
-/// For each second.
+/// For each second, in the best of some runs.
 struct Peaks {
   double flops;
   double bytes;
@@ -113,13 +115,14 @@ double measure_flops(const BenchTarget& target) {
   const Device device = target.device;
   const MultiplyAdds loop{int64_t{1} << 31, empty({}, {.device = device})};
   if (can_launch(device, loop)) {
-    const double seconds = time_kernels(device, [&] { launch(device, loop); }).front().seconds;
+    const double seconds =
+        time_kernels(device, [&] { launch(device, loop); }).front().least_seconds;
     return 2 * loop.total.item() / seconds;
   }
   const Tensor square =
       randn({4096, 4096}, {narrow_type(target.precision).value_or(DType::float32), device});
   const KernelCost cost = time_kernels(device, [&] { matmul(square, square); }).front();
-  return cost.flops / cost.seconds;
+  return cost.flops / cost.least_seconds;
 }
 
 double measure_bytes(Device device) {
@@ -127,7 +130,7 @@ double measure_bytes(Device device) {
   const Tensor total = zeros({past_any_cache}, {.device = device});
   const Tensor addend = zeros_like(total);
   const KernelCost cost = time_kernels(device, [&] { total += addend; }).front();
-  return cost.bytes / cost.seconds;
+  return cost.bytes / cost.least_seconds;
 }
 
 std::vector<KernelCost> time_case(const BenchCase& layers, const BenchTarget& target) {
