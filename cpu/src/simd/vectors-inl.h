@@ -47,7 +47,7 @@ HWY_INLINE hn::Vec<LanesOf<T>> load(const T* from, int64_t count) {
     return hn::MaskedLoad(hn::FirstN(tag, count), tag, from);
   } else {
     std::array<T, lanes> padded{};
-    std::copy_n(from, count, padded.data());
+    for (int64_t i = 0; i < std::min(count, lanes); ++i) padded[i] = from[i];
     return hn::LoadU(tag, padded.data());
   }
 }
@@ -61,7 +61,7 @@ HWY_INLINE void store(hn::Vec<LanesOf<T>> value, T* to, int64_t count) {
   } else {
     std::array<T, lanes> padded{};
     hn::StoreU(value, tag, padded.data());
-    std::copy_n(padded.data(), count, to);
+    for (int64_t i = 0; i < std::min(count, lanes); ++i) to[i] = padded[i];
   }
 }
 
