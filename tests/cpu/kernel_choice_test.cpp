@@ -20,14 +20,16 @@ template <class Kernel>
 class Launches {
  public:
   Launches() {
-    table().add<Kernel>(
-        {.name = "counter", .claims = [this](const Kernel&) { return ++count < 0; }});
+    table().add<Kernel>({.name = "counter", .claims = [](const Kernel&) { return false; }});
   }
   Launches(const Launches&) = delete;
   Launches& operator=(const Launches&) = delete;
-  ~Launches() { table().remove("counter"); }
+  ~Launches() { table().remove("counter", Kernel::name); }
 
-  int count = 0;
+  int64_t count() const {
+    const std::vector<Usage> all = table().custom_usage();
+    return std::ranges::find(all, Kernel::name, &Usage::kernel)->launches;
+  }
 };
 
 }  // namespace
@@ -65,8 +67,8 @@ TEST_CASE(
   const Launches<BatchNormApply> applied;
   const Launches<Unary> activations;
   model->forward(float_pattern({2, 3, 16, 16}, 0));
-  CHECK(applied.count == 2 + 2 + 1);  // Before each projection, after it, and last, of 21 norms.
-  CHECK(activations.count == 0);
+  CHECK(applied.count() == 2 + 2 + 1);  // Before each projection, after it, and last, of 21 norms.
+  CHECK(activations.count() == 0);
 }
 
 TEST_CASE("each instruction set can be chosen, down to plain scalars") {

@@ -7,6 +7,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // `describe` explains the options. None but the NaN monitor keeps steps from being captured.
 namespace stretto::callbacks {
 
@@ -86,3 +88,5 @@ struct ThresholdStopperOptions {
 CallbackPtr threshold_stopper(const ThresholdStopperOptions& options);
 
 }  // namespace stretto::callbacks
+
+#pragma GCC visibility pop
