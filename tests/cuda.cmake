@@ -18,22 +18,23 @@ stretto_test(gpu stretto_gpu_tests gpu/*)
 set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
 
 add_executable(stretto_cudnn_tests cudnn/plans_test.cpp)
-target_link_libraries(stretto_cudnn_tests PRIVATE stretto_cuda_internals)
+target_link_libraries(stretto_cudnn_tests PRIVATE stretto_op_cases stretto_cuda_internals)
 stretto_test_target(stretto_cudnn_tests)
 stretto_test(cudnn_plans stretto_cudnn_tests cudnn/*)
 set_tests_properties(cudnn_plans PROPERTIES LABELS cudnn-plans
   SKIP_REGULAR_EXPRESSION "skipped the plans")
 
-if(NOT STRETTO_HAS_EMULATOR)
+find_package(Boost 1.74 QUIET COMPONENTS context CONFIG)
+if(NOT Boost_FOUND)
   add_test(NAME emulator
     COMMAND ${CMAKE_COMMAND} -E echo "skipped: the emulator needs libboost-context-dev")
   set_tests_properties(emulator PROPERTIES LABELS cuda-emulator SKIP_REGULAR_EXPRESSION skipped)
   return()
 endif()
+add_subdirectory(emulator)
 
 file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*_test.cpp)
-add_executable(stretto_emulator_tests
-  emulator/main.cpp ${emulator_sources} $<TARGET_OBJECTS:stretto_emulator>)
+add_executable(stretto_emulator_tests emulator/main.cpp ${emulator_sources})
 target_link_libraries(stretto_emulator_tests PRIVATE stretto_emulator stretto_gpu_cases ${helpers})
 stretto_test_target(stretto_emulator_tests)
 

@@ -35,11 +35,7 @@ void send_message(Severity severity, std::string_view text) {
   const MessageHandler handler = current_handler;
   for (const auto& [owner, listen] : listeners) listen(severity, text);
   lock.unlock();
-  try {
-    if (handler) handler(severity, text);
-  } catch (
-      ...) {  // NOLINT(bugprone-empty-catch): destructors and worker threads send messages too.
-  }
+  if (handler) handler(severity, text);
 }
 
 }  // namespace stretto

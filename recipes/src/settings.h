@@ -94,8 +94,5 @@ TrainerOptions assemble_training(const Settings& settings);
 TrainerOptions assemble_evaluation(const Settings& settings);
 TrainerOptions assemble_prediction(const Settings& settings,
                                    const std::vector<std::string>& inputs);
-PredictorOptions assemble_predictor(const Settings& settings);
-/// A dataset of `inputs`, prepared as for evaluation.
-data::DatasetPtr assemble_inputs(const Settings& settings, const std::vector<std::string>& inputs);
 
 }  // namespace stretto::recipes

@@ -20,16 +20,14 @@ template <class Kernel>
 class Launches {
  public:
   Launches() {
-    table().add<Kernel>({.name = "counter", .claims = [](const Kernel&) { return false; }});
+    table().add<Kernel>(
+        {.name = "counter", .claims = [this](const Kernel&) { return ++count < 0; }});
   }
   Launches(const Launches&) = delete;
   Launches& operator=(const Launches&) = delete;
-  ~Launches() { table().remove("counter", Kernel::name); }
+  ~Launches() { table().remove("counter"); }
 
-  int64_t count() const {
-    const std::vector<Usage> all = table().custom_usage();
-    return std::ranges::find(all, Kernel::name, &Usage::kernel)->launches;
-  }
+  int count = 0;
 };
 
 }  // namespace
@@ -67,8 +65,8 @@ TEST_CASE(
   const Launches<BatchNormApply> applied;
   const Launches<Unary> activations;
   model->forward(float_pattern({2, 3, 16, 16}, 0));
-  CHECK(applied.count() == 2 + 2 + 1);  // Before each projection, after it, and last, of 21 norms.
-  CHECK(activations.count() == 0);
+  CHECK(applied.count == 2 + 2 + 1);  // Before each projection, after it, and last, of 21 norms.
+  CHECK(activations.count == 0);
 }
 
 TEST_CASE("each instruction set can be chosen, down to plain scalars") {

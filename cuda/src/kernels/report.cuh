@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stretto/cuda/device.cuh"
+#include <device_platform.cuh>
 
 #include "faults.h"
 

@@ -113,12 +113,7 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
 
 Checkpoint read_checkpoint(const std::filesystem::path& path, const std::string& name,
                            SafetensorsPart part) {
-  return read_checkpoint(data::open_unpacked(path), name, part);
-}
-
-Checkpoint read_checkpoint(const ByteSource& source, const std::string& name,
-                           SafetensorsPart part) {
-  Safetensors file = read_safetensors(source, name, part);
+  Safetensors file = read_safetensors(data::open_unpacked(path), name, part);
   Checkpoint checkpoint;
   if (std::ranges::none_of(file.metadata,
                            [](const auto& entry) { return entry.first.starts_with("stretto."); })) {

@@ -10,7 +10,11 @@
 namespace stretto {
 
 TraceRecorder::TraceRecorder(const ProfilerOptions& options, const State& state)
-    : options_(options), state_(state), first_(state.timestamp), sampler_(options) {
+    : options_(options),
+      state_(state),
+      first_(state.timestamp),
+      sampler_(options),
+      outer_(current_tracer) {
   for (const auto& [name, module] : state.model->named_modules())
     module_names_[module.get()] = name;
   for (const auto& [name, parameter] : state.model->named_parameters()) {
@@ -21,7 +25,7 @@ TraceRecorder::TraceRecorder(const ProfilerOptions& options, const State& state)
   if (!state.device.is_cpu()) device_start_ = record_event(current_stream(state.device));
   trace_.start = unix_seconds();
   clock_.lap();
-  attach();
+  current_tracer = this;
 }
 
 TraceSpan TraceRecorder::describe_op(const char* name, const void* kernel) const {

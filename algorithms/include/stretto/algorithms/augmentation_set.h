@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-#pragma GCC visibility push(default)
-
 namespace stretto::algorithms {
 
 /// The operations that RandAugment and AugMix choose from.
@@ -18,5 +16,3 @@ enum class AugmentationSet : uint8_t {
 std::vector<std::string> enum_names(AugmentationSet);
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

@@ -6,8 +6,6 @@
 #include "stretto/algorithms/augmentation_set.h"
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // AugMix (Hendrycks et al., 2019) blends an image with several chains of random operations on it.
 namespace stretto::algorithms {
 
@@ -29,5 +27,3 @@ struct AugMixOptions {
 AlgorithmPtr augmix(const AugMixOptions& options = {});
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

@@ -6,8 +6,6 @@
 
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // ColOut drops random rows and columns, which makes images smaller and so quicker to train on.
 namespace stretto::algorithms {
 
@@ -34,5 +32,3 @@ struct ColOutOptions {
 AlgorithmPtr colout(const ColOutOptions& options = {});
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

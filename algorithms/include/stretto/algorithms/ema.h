@@ -5,8 +5,6 @@
 
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // An exponential moving average of the weights usually scores better than the weights themselves.
 namespace stretto::algorithms {
 
@@ -28,5 +26,3 @@ struct EmaOptions {
 AlgorithmPtr ema(const EmaOptions& options = {});
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

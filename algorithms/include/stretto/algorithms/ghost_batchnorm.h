@@ -5,8 +5,6 @@
 
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // Ghost batch norm (Hoffer et al., 2017) normalizes small chunks of a large batch, each by itself.
 namespace stretto::algorithms {
 
@@ -23,5 +21,3 @@ int64_t apply_ghost_batchnorm(const nn::Module& model, const GhostBatchNormOptio
 AlgorithmPtr ghost_batchnorm(const GhostBatchNormOptions& options = {});
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

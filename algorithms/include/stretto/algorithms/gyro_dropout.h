@@ -5,8 +5,6 @@
 
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // Gyro dropout (Lee et al., 2022) trains a fixed set of subnetworks, a few of them at a time.
 namespace stretto::algorithms {
 
@@ -27,5 +25,3 @@ int64_t apply_gyro_dropout(const nn::Module& model, int64_t steps,
 AlgorithmPtr gyro_dropout(const GyroDropoutOptions& options = {});
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

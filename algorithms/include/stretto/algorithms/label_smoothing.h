@@ -5,8 +5,6 @@
 #include "stretto/core/options.h"
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // Label smoothing (Szegedy et al., 2015) keeps a classifier from growing overconfident.
 namespace stretto::algorithms {
 
@@ -25,5 +23,3 @@ Tensor smooth_labels(const Tensor& logits, const Tensor& targets,
 AlgorithmPtr label_smoothing(const LabelSmoothingOptions& options = {});
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

@@ -5,8 +5,6 @@
 
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // Layer freezing (Brock et al., 2017) stops training the first layers, whose gradients then cost
 // nothing.
 namespace stretto::algorithms {
@@ -33,5 +31,3 @@ FrozenLayers freeze_layers(const nn::Module& model, double elapsed_duration,
 AlgorithmPtr layer_freezing(const LayerFreezingOptions& options = {});
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

@@ -2,8 +2,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::algorithms {
 
 /// A batch in which each sample has taken in part of another. Its tensors are on the batch's
@@ -27,5 +25,3 @@ struct Mixture {
 };
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

@@ -7,8 +7,6 @@
 #include "stretto/core/options.h"
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // Progressive resizing trains on small images first, which is quicker, and grows them to full size.
 namespace stretto::algorithms {
 
@@ -43,5 +41,3 @@ struct ProgressiveResizingOptions {
 AlgorithmPtr progressive_resizing(const ProgressiveResizingOptions& options = {});
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

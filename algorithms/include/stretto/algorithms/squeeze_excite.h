@@ -5,8 +5,6 @@
 
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // Squeeze-and-excitation (Hu et al., 2017) weighs each channel by what the whole image shows.
 namespace stretto::algorithms {
 
@@ -25,5 +23,3 @@ int64_t apply_squeeze_excite(const nn::Module& model, const SqueezeExciteOptions
 AlgorithmPtr squeeze_excite(const SqueezeExciteOptions& options = {});
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

@@ -5,8 +5,6 @@
 
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // Test-time augmentation averages a classifier's outputs for several views of each image.
 namespace stretto::algorithms {
 
@@ -28,5 +26,3 @@ Tensor augmented_outputs(nn::Model& model, const Batch& batch,
 AlgorithmPtr test_time_augmentation(const TestTimeAugmentationOptions& options = {});
 
 }  // namespace stretto::algorithms
-
-#pragma GCC visibility pop

@@ -7,8 +7,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 // Operands broadcast, and their types promote, as in PyTorch.
 namespace stretto {
 
@@ -61,5 +59,3 @@ Tensor is_finite(const Tensor& x);
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

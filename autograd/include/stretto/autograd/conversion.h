@@ -2,8 +2,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 // Each returns `x` itself if there is nothing to change.
@@ -15,5 +13,3 @@ Tensor contiguous(const Tensor& x, Layout layout = Layout::contiguous);
 Tensor clone(const Tensor& x);
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -2,8 +2,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 // Functions of each element.
 namespace stretto {
 
@@ -38,5 +36,3 @@ Tensor softplus(const Tensor& x);
 Tensor dropout(const Tensor& x, double p, bool training = true);
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -4,8 +4,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// Normalizes each sample of x [N, C, ...] over each of `groups` runs of channels. The weight and
@@ -14,5 +12,3 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

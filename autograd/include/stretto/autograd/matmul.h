@@ -2,8 +2,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// The matrix product over the last two dimensions, broadcast over the others. A vector counts as
@@ -14,5 +12,3 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

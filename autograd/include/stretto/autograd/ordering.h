@@ -4,8 +4,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 // Equal elements keep their order, and a NaN is larger than any number.
 namespace stretto {
 
@@ -23,5 +21,3 @@ Ordered topk(const Tensor& x, int64_t k, int dim = -1, bool largest = true);
 Tensor cumsum(const Tensor& x, int dim);
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

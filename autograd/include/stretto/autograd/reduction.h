@@ -5,8 +5,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// The dimensions to reduce: one, a list, or by default all.
@@ -39,5 +37,3 @@ Tensor softmax(const Tensor& x, int dim);
 Tensor log_softmax(const Tensor& x, int dim);
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -5,8 +5,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 // Pooling, resizing and blurring of images [N, C, H, W].
 namespace stretto {
 
@@ -48,5 +46,3 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 Tensor blur2d(const Tensor& x, Size2d stride = 1);
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -7,8 +7,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// Whether operations on the calling thread are recorded.
@@ -78,5 +76,3 @@ void set_grad(const Tensor& leaf, const Tensor& gradient);
 void place_grad(const Tensor& leaf, const Tensor& buffer);
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -8,8 +8,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// What a loader hands to a model. Dimension 0 of every tensor runs over the samples.
@@ -28,5 +26,3 @@ struct Batch {
 };
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -3,8 +3,6 @@
 #include <cstdint>
 #include <string>
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 enum class DeviceType : uint8_t { cpu, gpu };
@@ -42,5 +40,3 @@ class StreamEvent {
 std::string to_string(Device device);
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -2,8 +2,6 @@
 
 #include <stdexcept>
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// Every failure that Stretto reports. The message names the operation and the values at fault.
@@ -25,5 +23,3 @@ class OutOfMemory : public Error {
 };
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

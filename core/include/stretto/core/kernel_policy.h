@@ -2,8 +2,6 @@
 
 #include <cstdint>
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// What a GPU's kernels may trade for speed. The CPU's are always exact and repeatable.
@@ -34,5 +32,3 @@ class KernelPolicyScope {
 };
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -16,8 +16,6 @@
 
 #include "stretto/core/time.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// The numbers that an option accepts.
@@ -193,5 +191,3 @@ Options checked(std::string_view component, Options options) {
 }
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

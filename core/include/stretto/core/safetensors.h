@@ -1,14 +1,10 @@
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
 #include <map>
-#include <span>
 #include <string>
 
 #include "stretto/core/tensor.h"
-
-#pragma GCC visibility push(default)
 
 namespace stretto {
 
@@ -22,8 +18,6 @@ struct Safetensors {
 /// Reads a file into host tensors. Its header, of at most 100 MB, is checked against its length
 /// before any tensor is allocated.
 Safetensors load_safetensors(const std::filesystem::path& path);
-/// The same from the bytes of such a file, which are copied.
-Safetensors load_safetensors(std::span<const std::byte> buffer);
 
 /// Writes tensors of any layout and device in row-major order. The file appears whole or not at
 /// all.
@@ -31,5 +25,3 @@ void save_safetensors(const std::filesystem::path& path, const StateDict& tensor
                       const std::map<std::string, std::string>& metadata = {});
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -13,8 +13,6 @@
 #include "stretto/core/random.h"
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::data {
 
 /// Host tensors, which a loader stacks into a Batch.
@@ -87,5 +85,3 @@ DatasetPtr transformed(DatasetPtr dataset, std::vector<Transform> transforms);
 DatasetPtr transformed_as_bytes(const DatasetPtr& dataset, const Transform& transform);
 
 }  // namespace stretto::data
-
-#pragma GCC visibility pop

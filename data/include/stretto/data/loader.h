@@ -11,8 +11,6 @@
 #include "stretto/core/options.h"
 #include "stretto/data/dataset.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::data {
 
 struct LoaderOptions {
@@ -91,5 +89,3 @@ using LoaderPtr = std::shared_ptr<Loader>;
 LoaderPtr loader(DatasetPtr dataset, const LoaderOptions& options);
 
 }  // namespace stretto::data
-
-#pragma GCC visibility pop

@@ -7,8 +7,6 @@
 
 #include "stretto/data/dataset.h"
 
-#pragma GCC visibility push(default)
-
 // Transforms of one image [C, H, W].
 namespace stretto::data {
 
@@ -49,5 +47,3 @@ struct RandomResizedCropOptions {
 Transform random_resized_crop(const RandomResizedCropOptions& options = {});
 
 }  // namespace stretto::data
-
-#pragma GCC visibility pop

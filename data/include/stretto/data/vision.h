@@ -9,8 +9,6 @@
 #include "stretto/core/options.h"
 #include "stretto/data/transforms.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 enum class Split : uint8_t { train, test };
@@ -77,5 +75,3 @@ std::vector<std::string> fashion_mnist_classes();
 std::vector<std::string> imagenet_classes();
 
 }  // namespace stretto::data
-
-#pragma GCC visibility pop

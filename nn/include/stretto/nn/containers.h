@@ -5,8 +5,6 @@
 
 #include "stretto/nn/module.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::nn {
 
 /// Runs layers in order, adding `residual`, if there is one, before the last. Each run of plain
@@ -31,5 +29,3 @@ class Sequential : public Module {
 std::shared_ptr<Sequential> sequential(const std::vector<ModulePtr>& layers);
 
 }  // namespace stretto::nn
-
-#pragma GCC visibility pop

@@ -9,8 +9,6 @@
 #include "stretto/core/batch.h"
 #include "stretto/nn/module.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::nn {
 
 /// What a trainer trains. Supply `forward` and `loss`.
@@ -53,5 +51,3 @@ std::vector<std::string> enum_names(ClassifierLoss);
 ModelPtr classifier(ModulePtr network, ClassifierLoss loss = ClassifierLoss::soft_cross_entropy);
 
 }  // namespace stretto::nn
-
-#pragma GCC visibility pop

@@ -9,8 +9,6 @@
 #include "stretto/core/safetensors.h"
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::nn {
 
 class Module;
@@ -116,5 +114,3 @@ class Module {
 };
 
 }  // namespace stretto::nn
-
-#pragma GCC visibility pop

@@ -6,8 +6,6 @@
 
 #include "stretto/nn/module.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::nn {
 
 /// activate(branch(x) + shortcut(x)). Stochastic depth works on every block that derives from it.
@@ -61,5 +59,3 @@ class Bottleneck : public ResidualBlock {
 };
 
 }  // namespace stretto::nn
-
-#pragma GCC visibility pop

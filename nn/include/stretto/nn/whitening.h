@@ -5,8 +5,6 @@
 
 #include "stretto/nn/module.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::nn {
 
 struct WhiteningStemOptions {
@@ -40,5 +38,3 @@ class WhiteningStem : public Module {
 std::shared_ptr<WhiteningStem> whitening_stem(const WhiteningStemOptions& options = {});
 
 }  // namespace stretto::nn
-
-#pragma GCC visibility pop

@@ -6,8 +6,6 @@
 #include "stretto/core/options.h"
 #include "stretto/optim/optimizer.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::optim {
 
 struct LossScalerOptions {
@@ -55,5 +53,3 @@ class LossScaler {
 };
 
 }  // namespace stretto::optim
-
-#pragma GCC visibility pop

@@ -12,8 +12,6 @@
 #include "stretto/optim/schedulers.h"
 #include "stretto/optim/update_rule.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::optim {
 
 using NamedParameters = std::vector<std::pair<std::string, Tensor>>;
@@ -99,5 +97,3 @@ OptimizerPtr rmsprop(std::vector<Tensor> parameters, const RmspropOptions& optio
 OptimizerPtr muon(std::vector<Tensor> parameters, const MuonOptions& options = {});
 
 }  // namespace stretto::optim
-
-#pragma GCC visibility pop

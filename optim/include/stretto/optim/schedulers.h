@@ -9,8 +9,6 @@
 #include "stretto/core/options.h"
 #include "stretto/core/time.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::optim {
 
 /// All that a schedule may depend on.
@@ -192,5 +190,3 @@ Scheduler warmup(const WarmupOptions& options = {});
 Scheduler product(std::vector<Scheduler> schedulers);
 
 }  // namespace stretto::optim
-
-#pragma GCC visibility pop

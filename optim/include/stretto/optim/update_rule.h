@@ -9,8 +9,6 @@
 
 #include "stretto/core/options.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::kernels {
 struct ParameterUpdate;
 }  // namespace stretto::kernels
@@ -120,5 +118,3 @@ class UpdateRule {
 };
 
 }  // namespace stretto::optim
-
-#pragma GCC visibility pop

@@ -14,8 +14,6 @@
 #include "stretto/data/vision.h"
 #include "stretto/trainer/trainer.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::recipes {
 
 /// What a recipe knows about a component besides its own options.
@@ -98,5 +96,3 @@ struct Registry {
 Registry builtin_registry();
 
 }  // namespace stretto::recipes
-
-#pragma GCC visibility pop

@@ -5,8 +5,6 @@
 
 #include "stretto/core/device.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 class Graph;
@@ -44,5 +42,3 @@ class Graph {
 };
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -4,8 +4,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 class Download;
@@ -32,5 +30,3 @@ class LateScalar {
 };
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -7,8 +7,6 @@
 
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 // `describe` explains the options. None but the NaN monitor keeps steps from being captured.
 namespace stretto::callbacks {
 
@@ -88,5 +86,3 @@ struct ThresholdStopperOptions {
 CallbackPtr threshold_stopper(const ThresholdStopperOptions& options);
 
 }  // namespace stretto::callbacks
-
-#pragma GCC visibility pop

@@ -3,8 +3,6 @@
 #include <cstdint>
 #include <string>
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// The points at which algorithms, callbacks and loggers run. They are Composer's, in its order.
@@ -68,5 +66,3 @@ constexpr bool starts_work(Event event) {
 }
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

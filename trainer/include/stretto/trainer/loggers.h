@@ -9,8 +9,6 @@
 
 #include "stretto/trainer/callback.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// The metrics that were logged together: for one batch, say, or one evaluation.
@@ -114,5 +112,3 @@ struct TensorBoardOptions {
 LoggerDestinationPtr tensorboard_logger(const TensorBoardOptions& options = {});
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -9,8 +9,6 @@
 #include "stretto/core/batch.h"
 #include "stretto/core/options.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// Something that accumulates over batches, on their device.
@@ -60,5 +58,3 @@ MetricPtr confusion_matrix();
 
 }  // namespace metrics
 }  // namespace stretto
-
-#pragma GCC visibility pop

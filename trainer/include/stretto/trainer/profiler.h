@@ -9,8 +9,6 @@
 #include "stretto/core/options.h"
 #include "stretto/trainer/state.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// Times are seconds since 1970.
@@ -109,5 +107,3 @@ struct ProfilerOptions {
 };
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

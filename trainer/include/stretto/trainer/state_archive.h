@@ -11,8 +11,6 @@
 #include "stretto/core/safetensors.h"
 #include "stretto/core/time.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// One part of a checkpoint that is being saved or loaded. The same calls do both:
@@ -76,5 +74,3 @@ class StateArchive {
 };
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -12,8 +12,6 @@
 #include "stretto/core/kernels/table.h"
 #include "stretto/core/storage.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto {
 
 /// Bytes on their way from a device to the host.
@@ -88,5 +86,3 @@ class Backend {
 };
 
 }  // namespace stretto
-
-#pragma GCC visibility pop

@@ -4,8 +4,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::kernels {
 
 /// The columns of AssembleImages' `picks`. Output pixel (i, j) is pixel (top + i, left + j) of the
@@ -31,5 +29,3 @@ struct AssembleImages {
 };
 
 }  // namespace stretto::kernels
-
-#pragma GCC visibility pop

@@ -2,8 +2,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::kernels {
 
 /// output = left × right + bias, with no size 0. Each operand's matrices are row- or column-major,
@@ -17,5 +15,3 @@ struct Matmul {
 };
 
 }  // namespace stretto::kernels
-
-#pragma GCC visibility pop

@@ -4,8 +4,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::kernels {
 
 enum class UpdateMethod : uint8_t { none, sgd, adam, radam, rmsprop };
@@ -56,5 +54,3 @@ struct OptimizerStep {
 };
 
 }  // namespace stretto::kernels
-
-#pragma GCC visibility pop

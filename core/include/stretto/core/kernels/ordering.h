@@ -2,8 +2,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 // Every tensor is [rows, length] and contiguous, with no size 0. Each row is taken alone.
 namespace stretto::kernels {
 
@@ -23,5 +21,3 @@ struct CumulativeSum {
 };
 
 }  // namespace stretto::kernels
-
-#pragma GCC visibility pop

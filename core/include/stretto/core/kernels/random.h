@@ -4,8 +4,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 namespace stretto::kernels {
 
 enum class Distribution : uint8_t {
@@ -27,5 +25,3 @@ struct RandomFill {
 };
 
 }  // namespace stretto::kernels
-
-#pragma GCC visibility pop

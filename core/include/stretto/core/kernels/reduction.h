@@ -4,8 +4,6 @@
 
 #include "stretto/core/tensor.h"
 
-#pragma GCC visibility push(default)
-
 // Outputs keep the reduced dimensions, with size 1. Sums accumulate in float32 or better.
 namespace stretto::kernels {
 
@@ -56,5 +54,3 @@ struct CrossEntropy {
 };
 
 }  // namespace stretto::kernels
-
-#pragma GCC visibility pop
