@@ -1,11 +1,16 @@
-function(stretto_app target source)
-  add_executable(${target} ${source})
-  target_link_libraries(${target} PRIVATE stretto_recipes)
-  set_target_properties(${target} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH_USE_LINK_PATH ON)
-  stretto_configure(${target})
-endfunction()
+add_executable(stretto stretto/main.cpp)
+stretto_link_as_host(stretto)
+target_link_libraries(stretto PRIVATE stretto_third_party)
 
-stretto_app(stretto stretto/main.cpp)
-stretto_app(getting_started examples/getting_started.cpp)
-install(TARGETS stretto)
+# The other examples are built against the installed package; see examples/CMakeLists.txt.
+add_executable(getting_started examples/getting_started.cpp)
+target_link_libraries(getting_started PRIVATE stretto_recipes)
+
+foreach(program stretto getting_started)
+  set_target_properties(${program} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH_USE_LINK_PATH ON)
+  stretto_configure(${program})
+endforeach()
+if(STRETTO_INSTALL)
+  install(TARGETS stretto)
+endif()

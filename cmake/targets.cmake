@@ -4,6 +4,10 @@ function(stretto_configure target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   set(flags -Wall -Wextra $<$<BOOL:${STRETTO_WERROR}>:-Werror> -fno-math-errno
     -fno-semantic-interposition)
+  # A host project without a build type would otherwise train a hundred times slower.
+  if(NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+    list(APPEND flags $<$<CONFIG:>:-O2>)
+  endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
   if(STRETTO_SANITIZE)
     set(flags -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -19,6 +23,13 @@ function(stretto_use_support target)
   target_link_libraries(${target} PRIVATE fmt::fmt)
 endfunction()
 
+# Within a host project, only what that links is built.
+function(stretto_build_on_demand target)
+  if(NOT STRETTO_INSTALL)
+    set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+endfunction()
+
 # stretto_module(NAME USES modules... LINKS private libraries... SOURCES files under src/...)
 #
 # A module sees the headers of the modules that it uses, and no others.
@@ -28,17 +39,16 @@ function(stretto_module name)
   list(TRANSFORM arg_USES PREPEND stretto_)
   set(target stretto_${name})
   add_library(${target} STATIC ${arg_SOURCES})
-  add_library(stretto::${name} ALIAS ${target})
-  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
-  target_include_directories(${target} PRIVATE src PUBLIC
-    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  # Public headers make their own declarations visible.
+  set_target_properties(${target} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_include_directories(${target} PRIVATE src PUBLIC include)
   target_link_libraries(${target} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
   stretto_use_support(${target})
   stretto_configure(${target})
-  install(TARGETS ${target} EXPORT stretto)
-  # A back end's header is for the runtime alone.
-  if(NOT name MATCHES "^(cpu|cuda)$")
-    install(DIRECTORY include/ TYPE INCLUDE)
+  stretto_build_on_demand(${target})
+  if(STRETTO_INSTALL AND NOT name STREQUAL cpu)
+    # A back end's header is for the runtime alone.
+    install(DIRECTORY include/ TYPE INCLUDE REGEX "/cuda/backend\\.h$" EXCLUDE)
   endif()
 endfunction()

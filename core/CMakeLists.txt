@@ -1,5 +1,5 @@
 stretto_module(core
-  LINKS Threads::Threads $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+  LINKS Threads::Threads nlohmann_json::nlohmann_json
   SOURCES
     batch.cpp device.cpp dtype.cpp kernel_policy.cpp kernel_table.cpp log.cpp options.cpp random.cpp
     safetensors.cpp shape.cpp storage.cpp tensor.cpp time.cpp

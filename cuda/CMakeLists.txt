@@ -14,7 +14,6 @@ stretto_module(cuda
 
 cmake_path(GET STRETTO_CUDNN_LIBRARY PARENT_PATH cudnn_library_dir)
 list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)
-target_include_directories(stretto_cuda PRIVATE src/nvidia)
 target_include_directories(stretto_cuda SYSTEM PRIVATE ${STRETTO_CUDNN_INCLUDE_DIR})
 set_property(SOURCE src/devices.cpp PROPERTY COMPILE_DEFINITIONS
   STRETTO_CUDA_ARCHITECTURES="${architectures}")

@@ -9,8 +9,11 @@ stretto_module(data
     support/compression.cpp)
 
 if(STRETTO_HAS_CURL)
-  target_sources(stretto_data PRIVATE src/download.cpp src/support/http.cpp)
-  target_link_libraries(stretto_data PRIVATE CURL::libcurl OpenSSL::Crypto)
+  target_sources(stretto_data PRIVATE src/download.cpp src/support/curl.cpp src/support/http.cpp)
+  target_link_libraries(stretto_data PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})
+  target_include_directories(stretto_data SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+  set_property(SOURCE src/support/curl.cpp PROPERTY COMPILE_DEFINITIONS
+    STRETTO_CURL_LIBRARY_DIR="${STRETTO_CURL_LIBRARY_DIR}")
 else()
   target_sources(stretto_data PRIVATE src/without_curl.cpp)
 endif()

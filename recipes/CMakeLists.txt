@@ -10,15 +10,18 @@ endforeach()
 file(CONFIGURE OUTPUT generated/bundled_recipes.inc CONTENT "@entries@" @ONLY)
 
 stretto_module(recipes
-  USES algorithms
+  USES algorithms kernels
   LINKS
-    $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
-    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:CLI11::CLI11>
+    ${STRETTO_YAML}
+    nlohmann_json::nlohmann_json CLI11::CLI11
   SOURCES
     assembly.cpp builtin_components.cpp builtin_datasets.cpp bundled.cpp command_line.cpp document.cpp
     old_spellings.cpp overrides.cpp
     recipe.cpp registry.cpp settings.cpp settings_reader.cpp settings_writer.cpp
-    commands/bench_cases.cpp commands/bench_ops.cpp commands/bench_step.cpp commands/list.cpp commands/run_directory.cpp commands/signals.cpp
-    commands/predict.cpp commands/train.cpp
+    commands/bench_cases.cpp commands/bench_costs.cpp commands/bench_custom.cpp
+    commands/bench_ops.cpp commands/bench_step.cpp commands/bench_workload.cpp commands/list.cpp
+    commands/predict.cpp commands/run_directory.cpp commands/signals.cpp commands/train.cpp
     report/chart.cpp report/page.cpp report/run_history.cpp)
-target_include_directories(stretto_recipes PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+# The root is for kernels/src/, on which `bench ops` is built.
+target_include_directories(stretto_recipes PRIVATE
+  ${CMAKE_CURRENT_BINARY_DIR}/generated ${PROJECT_SOURCE_DIR})

@@ -1,8 +1,8 @@
 stretto_module(runtime
   USES core
   LINKS stretto_cpu
-  SOURCES devices.cpp factories.cpp graph.cpp streams.cpp transfer.cpp)
-target_compile_definitions(stretto_runtime PRIVATE STRETTO_VERSION="${PROJECT_VERSION}")
+  SOURCES devices.cpp factories.cpp graph.cpp interop.cpp streams.cpp transfer.cpp)
+target_include_directories(stretto_runtime SYSTEM PRIVATE ${STRETTO_DLPACK_INCLUDE_DIR})
 
 if(STRETTO_HAS_CUDA)
   target_link_libraries(stretto_runtime PRIVATE stretto_cuda)

@@ -1,7 +1,7 @@
 find_package(doctest 2.4 REQUIRED)
 
 function(stretto_test_target target)
-  target_include_directories(${target} PRIVATE .)
+  target_include_directories(${target} PRIVATE . ..)
   target_link_libraries(${target} PRIVATE
     stretto_recipes stretto_cpu doctest::doctest nlohmann_json::nlohmann_json)
   target_compile_definitions(${target} PRIVATE
@@ -12,20 +12,15 @@ function(stretto_test_target target)
   target_compile_options(${target} PRIVATE -O0)
 endfunction()
 
-file(GLOB case_sources CONFIGURE_DEPENDS autograd/cases/*.cpp)
-add_library(stretto_op_cases OBJECT ${case_sources} testing/numbers.cpp)
-stretto_test_target(stretto_op_cases)
-
 # Tells the oracle script what the cases are.
 add_executable(stretto_list_op_cases oracles/list_op_cases.cpp)
-target_link_libraries(stretto_list_op_cases PRIVATE stretto_op_cases)
 stretto_test_target(stretto_list_op_cases)
 
 add_library(stretto_test_helpers OBJECT
-  autograd/evaluation.cpp testing/files.cpp testing/golden.cpp testing/methods.cpp
+  testing/files.cpp testing/golden.cpp testing/methods.cpp testing/numbers.cpp
   testing/on_any_device.cpp)
 stretto_test_target(stretto_test_helpers)
-set(helpers stretto_op_cases stretto_test_helpers)
+set(helpers stretto_test_helpers)
 
 # stretto_test(NAME PROGRAM FILES) runs the cases whose files match a pattern under tests/.
 function(stretto_test name program files)
@@ -35,7 +30,7 @@ function(stretto_test name program files)
     ENVIRONMENT OMP_WAIT_POLICY=passive FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endfunction()
 
-set(modules core cpu autograd nn optim data trainer algorithms recipes fuzz)
+set(modules core cpu autograd kernels nn optim data trainer algorithms recipes embedding fuzz)
 list(TRANSFORM modules APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB test_sources CONFIGURE_DEPENDS ${patterns})
 add_executable(stretto_tests
@@ -51,6 +46,12 @@ set_property(
   PROPERTY COMPILE_DEFINITIONS
   STRETTO_HAS_CURL=$<BOOL:${STRETTO_HAS_CURL}> STRETTO_HAS_ONEDNN=$<BOOL:${STRETTO_HAS_ONEDNN}>)
 stretto_test_target(stretto_tests)
+target_include_directories(stretto_tests SYSTEM PRIVATE ${STRETTO_DLPACK_INCLUDE_DIR})
+
+stretto_add_plugin(stretto_test_plugin kernels/sample_plugin.cpp)
+stretto_configure(stretto_test_plugin)
+add_dependencies(stretto_tests stretto_test_plugin)
+target_link_options(stretto_tests PRIVATE "LINKER:--export-dynamic-symbol=_Z*7stretto*")
 if(STRETTO_BUILD_APPS)
   add_dependencies(stretto_tests stretto)
 endif()
@@ -66,6 +67,8 @@ foreach(module ${modules})
   stretto_test(${module} stretto_tests ${module}/*)
 endforeach()
 
+add_test(NAME docs COMMAND_EXPAND_LISTS COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs/check
+  ${CMAKE_CXX_COMPILER} "-I$<JOIN:$<TARGET_PROPERTY:stretto_headers,INTERFACE_INCLUDE_DIRECTORIES>,;-I>")
 add_test(NAME gpu_check COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bundle/check)
 
 if(STRETTO_HAS_CUDA)
@@ -75,7 +78,7 @@ else()
   set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
 endif()
 
-if(STRETTO_BUILD_APPS AND PROJECT_IS_TOP_LEVEL)
-  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check
-    ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+if(STRETTO_BUILD_APPS AND STRETTO_INSTALL)
+  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check prefix ${PROJECT_BINARY_DIR})
+  set_tests_properties(package PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
 endif()

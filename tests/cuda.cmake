@@ -10,6 +10,8 @@ target_include_directories(stretto_cuda_internals SYSTEM INTERFACE
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*_test.cpp)
 add_library(stretto_gpu_cases OBJECT ${gpu_sources})
 stretto_test_target(stretto_gpu_cases)
+target_include_directories(stretto_gpu_cases SYSTEM PRIVATE
+  ${CUDAToolkit_INCLUDE_DIRS} ${STRETTO_DLPACK_INCLUDE_DIR})
 
 add_executable(stretto_gpu_tests gpu/main.cpp)
 target_link_libraries(stretto_gpu_tests PRIVATE stretto_gpu_cases ${helpers})
@@ -18,23 +20,22 @@ stretto_test(gpu stretto_gpu_tests gpu/*)
 set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
 
 add_executable(stretto_cudnn_tests cudnn/plans_test.cpp)
-target_link_libraries(stretto_cudnn_tests PRIVATE stretto_op_cases stretto_cuda_internals)
+target_link_libraries(stretto_cudnn_tests PRIVATE stretto_cuda_internals)
 stretto_test_target(stretto_cudnn_tests)
 stretto_test(cudnn_plans stretto_cudnn_tests cudnn/*)
 set_tests_properties(cudnn_plans PROPERTIES LABELS cudnn-plans
   SKIP_REGULAR_EXPRESSION "skipped the plans")
 
-find_package(Boost 1.74 QUIET COMPONENTS context CONFIG)
-if(NOT Boost_FOUND)
+if(NOT STRETTO_HAS_EMULATOR)
   add_test(NAME emulator
     COMMAND ${CMAKE_COMMAND} -E echo "skipped: the emulator needs libboost-context-dev")
   set_tests_properties(emulator PROPERTIES LABELS cuda-emulator SKIP_REGULAR_EXPRESSION skipped)
   return()
 endif()
-add_subdirectory(emulator)
 
 file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*_test.cpp)
-add_executable(stretto_emulator_tests emulator/main.cpp ${emulator_sources})
+add_executable(stretto_emulator_tests
+  emulator/main.cpp ${emulator_sources} $<TARGET_OBJECTS:stretto_emulator>)
 target_link_libraries(stretto_emulator_tests PRIVATE stretto_emulator stretto_gpu_cases ${helpers})
 stretto_test_target(stretto_emulator_tests)
 
@@ -47,6 +48,6 @@ endfunction()
 foreach(order ascending reversed random)
   stretto_emulator_test(emulated_ops_${order} gpu/ops_*,*tests/gpu/kernels_* ${order})
 endforeach()
-stretto_emulator_test(emulated_training gpu/r*,*tests/gpu/training_* random)
+stretto_emulator_test(emulated_training gpu/r*,*tests/gpu/training_*,*tests/gpu/embedding_* random)
 stretto_emulator_test(emulated_methods gpu/methods_* random)
 stretto_emulator_test(emulator emulator/* random)

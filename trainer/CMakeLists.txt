@@ -1,12 +1,12 @@
 stretto_module(trainer
   USES nn optim data
-  LINKS Threads::Threads ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+  LINKS Threads::Threads ZLIB::ZLIB nlohmann_json::nlohmann_json
   SOURCES
     auto_microbatching.cpp batches.cpp begin_fit.cpp
     callback.cpp class_names.cpp engine.cpp evaluation.cpp interval.cpp
-    json_text.cpp metrics.cpp monitored_metric.cpp placeholders.cpp precision.cpp record_queue.cpp
-    run.cpp state.cpp state_archive.cpp step_graphs.cpp terminal.cpp trainer.cpp trainer_options.cpp
-    training_loop.cpp training_step.cpp
+    json_text.cpp metrics.cpp monitored_metric.cpp placeholders.cpp precision.cpp predictor.cpp
+    record_queue.cpp run.cpp state.cpp state_archive.cpp step_graphs.cpp terminal.cpp trainer.cpp
+    trainer_options.cpp training_loop.cpp training_step.cpp
     callbacks/monitors.cpp callbacks/speed.cpp callbacks/stoppers.cpp
     checkpoint/download.cpp checkpoint/file.cpp checkpoint/folder.cpp checkpoint/loading.cpp
     checkpoint/saver.cpp checkpoint/snapshot.cpp checkpoint/surgery.cpp

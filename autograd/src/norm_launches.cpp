@@ -13,6 +13,36 @@ namespace stretto {
 
 using namespace kernels;
 
+namespace {
+
+// Claims go by shapes, so any tensor of the right one can stand for what fusion would not store.
+
+bool has_custom_part(const Table& table, const FusedConv2d& k) {
+  return table.goes_to_custom(Conv2d{k.geometry, k.input, k.weight, {}, k.output}) ||
+         (k.moments.defined() && table.goes_to_custom(ChannelMoments{k.output, k.moments})) ||
+         (k.input_norm.defined() &&
+          table.goes_to_custom(BatchNormApply{k.input, k.input_norm, k.residual, true, k.input}));
+}
+
+bool has_custom_part(const Table& table, const FusedConv2dBackward& k) {
+  const Tensor& grad = k.grad_output.grad;
+  return table.goes_to_custom(BatchNormBackward{k.grad_output, grad}) ||
+         table.goes_to_custom(
+             Conv2dBackward{k.geometry, k.input, k.weight, grad, k.grad_input, k.grad_weight}) ||
+         (k.input_norm.defined() &&
+          table.goes_to_custom(BatchNormReduce{k.input, k.input_norm, true, k.input, k.input,
+                                               k.grad_input, k.input_sums}));
+}
+
+template <class Fused>
+bool goes_whole(const Fused& k) {
+  const Table& table = backend_for(k.input.device()).kernels();
+  if (table.has_custom() && !table.goes_to_custom(k) && has_custom_part(table, k)) return false;
+  return can_launch(k.input.device(), k);
+}
+
+}  // namespace
+
 Tensor new_channel_rows(int64_t rows, const Tensor& images) {
   return empty({rows, images.size(1)},
                {.dtype = promote(images.dtype(), DType::float32), .device = images.device()});
@@ -69,9 +99,11 @@ Tensor apply_norm(const Tensor& input, const Tensor& norm, bool relu, const Tens
   return output;
 }
 
+bool may_fuse(const FusedConv2d& k) { return goes_whole(k); }
+
 void launch_whole_or_parts(const FusedConv2d& k) {
   const Device device = k.input.device();
-  if (can_launch(device, k)) return launch(device, k);
+  if (goes_whole(k)) return launch(device, k);
   launch(device,
          Conv2d{.geometry = k.geometry, .input = k.input, .weight = k.weight, .output = k.output});
   if (k.moments.defined()) launch(device, ChannelMoments{k.output, k.moments});
@@ -79,7 +111,7 @@ void launch_whole_or_parts(const FusedConv2d& k) {
 
 void launch_whole_or_parts(const FusedConv2dBackward& k) {
   const Device device = k.input.device();
-  if (can_launch(device, k)) return launch(device, k);
+  if (goes_whole(k)) return launch(device, k);
   const Tensor grad_output = new_images(k.grad_output.input.shape(), k.input);
   launch(device, BatchNormBackward{k.grad_output, grad_output});
   if (!k.input_norm.defined()) {

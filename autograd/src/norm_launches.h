@@ -19,7 +19,11 @@ Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
                     const Tensor& moments, const Tensor& offset);
 Tensor apply_norm(const Tensor& input, const Tensor& norm, bool relu, const Tensor& residual);
 
-// Each launches the fused kernel if something claims it, and otherwise its unfused twin.
+/// Whether something claims the call, and it would not pass by a custom kernel for one of its
+/// parts.
+bool may_fuse(const kernels::FusedConv2d& kernel);
+
+// Each launches the fused kernel if it may, and otherwise its unfused twin.
 
 /// The twin has no `input_norm`: without the fused kernel, the activation is worth keeping.
 void launch_whole_or_parts(const kernels::FusedConv2d& kernel);

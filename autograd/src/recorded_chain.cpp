@@ -135,7 +135,7 @@ class ChainForward {
     conv.input_norm = previous.norm;
     conv.residual = residual_.images;
     if (opens_shortcut || keeps_output) conv.activation = new_images(value_.shape(), value_);
-    if (!can_launch(value_.device(), conv)) return false;
+    if (!may_fuse(conv)) return false;
 
     launch(value_.device(), conv);
     keeps_output ? previous.output = SavedTensor(conv.activation)

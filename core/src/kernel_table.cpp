@@ -1,8 +1,13 @@
+#include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 
 #include "stretto/core/kernels/table.h"
 #include "support/check.h"
+#include "support/kernel_trial.h"
+#include "support/kernel_work.h"
+#include "support/text.h"
 
 namespace stretto::kernels {
 
@@ -31,21 +36,56 @@ std::vector<std::string> Table::kernel_names() const {
   return names;
 }
 
+struct Table::Custom {
+  bool replaces_ours = false;  ///< If not, its kernel is custom too.
+  std::atomic<int64_t> chosen = 0;
+  std::atomic<int64_t> launches = 0;
+};
+
 void Table::add(size_t slot, Entry entry) {
-  require(!entry.name.empty(), "a kernel implementation needs a name");
+  require<UsageError>(!entry.name.empty(), "an implementation of {} needs a name", entry.kernel);
   if (slot >= entries_.size()) entries_.resize(slot + 1);
-  entries_[slot].insert(entries_[slot].begin(), std::move(entry));
+  std::vector<Entry>& entries = entries_[slot];
+  if (is_sealed_) {
+    require<UsageError>(std::ranges::count(entries, entry.name, &Entry::name) == 0,
+                        "{} already has an implementation named {}", entry.kernel,
+                        in_quotes(entry.name));
+    entry.custom = std::make_shared<Custom>();
+    entry.custom->replaces_ours = is_known_kernel(entry.kernel);
+    ++custom_count_;
+  }
+  entries.insert(entries.begin(), std::move(entry));
 }
 
-void Table::remove(std::string_view name) {
+void Table::remove(std::string_view name, std::string_view kernel) {
   for (auto& entries : entries_) {
-    std::erase_if(entries, [&](const Entry& entry) { return entry.name == name; });
+    custom_count_ -= std::erase_if(entries, [&](const Entry& entry) {
+      return entry.custom && entry.name == name && (kernel.empty() || entry.kernel == kernel);
+    });
   }
 }
 
-const Table::Entry* Table::find(size_t slot, const void* kernel) const {
+std::vector<Usage> Table::custom_usage() const {
+  std::vector<Usage> all;
+  for (const auto& entries : entries_) {
+    for (const Entry& entry : entries) {
+      if (entry.custom)
+        all.push_back({entry.name, entry.kernel, entry.custom->chosen, entry.custom->launches});
+    }
+  }
+  std::ranges::sort(all, {}, [](const Usage& usage) { return std::tie(usage.name, usage.kernel); });
+  return all;
+}
+
+const Table::Entry* Table::find(size_t slot, const void* kernel, const Entry* passed) const {
   if (slot >= entries_.size()) return nullptr;
+  const auto is_set_aside = [](const Entry& entry) {
+    const KernelTrial* trial = KernelTrial::current;
+    return trial != nullptr && entry.custom->replaces_ours &&
+           (entry.name != trial->name || entry.kernel != trial->kernel);
+  };
   for (const Entry& entry : entries_[slot]) {
+    if ((passed != nullptr && &entry <= passed) || (entry.custom && is_set_aside(entry))) continue;
     if (entry.claims(kernel)) return &entry;
   }
   return nullptr;
@@ -54,7 +94,22 @@ const Table::Entry* Table::find(size_t slot, const void* kernel) const {
 void Table::run(size_t slot, std::string_view name, const void* kernel, Stream stream) const {
   const Entry* entry = find(slot, kernel);
   if (entry == nullptr) fail("{}: no kernel on {} handles these arguments", name, stream.device);
-  entry->run(kernel, stream);
+  for (const Entry& other : entries_[slot]) {
+    if (!other.custom) break;  // They come first.
+    ++other.custom->launches;
+  }
+  if (!entry->custom) return entry->run(kernel, stream);
+
+  ++entry->custom->chosen;
+  const KernelTrial* trial = KernelTrial::current;
+  if (trial == nullptr || !trial->observe || !entry->custom->replaces_ours)
+    return entry->run(kernel, stream);
+  TrialLaunch launch{kernel, stream, [&] { entry->run(kernel, stream); }, {}, {}};
+  if (const Entry* rival = find(slot, kernel, entry)) {
+    launch.run_rival = [=] { rival->run(kernel, stream); };
+    launch.rival = rival->name;
+  }
+  trial->observe(launch);
 }
 
 }  // namespace stretto::kernels

@@ -35,7 +35,11 @@ void send_message(Severity severity, std::string_view text) {
   const MessageHandler handler = current_handler;
   for (const auto& [owner, listen] : listeners) listen(severity, text);
   lock.unlock();
-  if (handler) handler(severity, text);
+  try {
+    if (handler) handler(severity, text);
+  } catch (
+      ...) {  // NOLINT(bugprone-empty-catch): destructors and worker threads send messages too.
+  }
 }
 
 }  // namespace stretto

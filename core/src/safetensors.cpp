@@ -218,6 +218,20 @@ Safetensors load_safetensors(const std::filesystem::path& path) {
       path.string());
 }
 
+ByteSource source_of(std::span<const std::byte> buffer) {
+  return {[rest = buffer](void* to, int64_t bytes) mutable {
+            const int64_t count = std::min<int64_t>(bytes, std::ssize(rest));
+            std::copy_n(rest.data(), count, static_cast<std::byte*>(to));
+            rest = rest.subspan(count);
+            return count;
+          },
+          std::ssize(buffer)};
+}
+
+Safetensors load_safetensors(std::span<const std::byte> buffer) {
+  return read_safetensors(source_of(buffer), buffer_name);
+}
+
 void write_safetensors(const Safetensors& content, const ByteSink& sink) {
   const auto& [tensors, metadata] = content;
   require(!tensors.contains(metadata_key), "no tensor may be called {}", metadata_key);

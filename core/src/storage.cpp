@@ -1,13 +1,16 @@
 #include "stretto/core/storage.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <utility>
 
 #include "support/caching_allocator.h"
+#include "support/rounding.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>  // Its macros do nothing without the sanitizer.
+#include <mutex>
 #else
 #define ASAN_POISON_MEMORY_REGION(address, bytes) ((void)(address), (void)(bytes))
 #define ASAN_UNPOISON_MEMORY_REGION(address, bytes) ((void)(address), (void)(bytes))
@@ -35,6 +38,14 @@ void unmap_pages(std::byte* pages, int64_t bytes) {
   munmap(pages, bytes);
 }
 
+void discard_pages(std::byte* begin, int64_t bytes) {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const auto address = reinterpret_cast<intptr_t>(begin);
+  const int64_t skipped = round_up(address, page) - address;
+  if (bytes - skipped >= page)
+    madvise(begin + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+}
+
 }  // namespace
 
 Storage::Storage(void* data, int64_t bytes, std::function<void(void*)> release, Device device,
@@ -53,11 +64,27 @@ void Storage::relocate(void* data, std::function<void(void*)> release) {
   if (release_) release_(data_);
   data_ = static_cast<std::byte*>(data);
   release_ = std::move(release);
+  is_read_only_ = false;
+}
+
+std::shared_ptr<void> Storage::hold() {
+  // Few are ever held, so the others are spared a count of their own.
+  struct SharedRelease {
+    std::shared_ptr<void> memory;
+    void operator()(void* /*data*/) { memory.reset(); }
+  };
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (release_.target<SharedRelease>() == nullptr) {
+    release_ = SharedRelease{{data_, release_ ? release_ : [](void* /*data*/) {}}};
+  }
+  return release_.target<SharedRelease>()->memory;
 }
 
 CachingAllocator& host_allocator() {
   // Never destroyed, because tensors in static variables may outlive it.
-  static auto* allocator = new CachingAllocator({.allocate = map_pages, .release = unmap_pages});
+  static auto* allocator = new CachingAllocator(
+      {.allocate = map_pages, .release = unmap_pages, .discard = discard_pages});
   return *allocator;
 }
 

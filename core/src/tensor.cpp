@@ -66,6 +66,9 @@ const void* Tensor::raw_data() const {
 }
 
 void* Tensor::mutable_raw_data() const {
+  require(!storage()->is_read_only(),
+          "a tensor of shape {} lies in read-only memory, and cannot be changed; clone it",
+          shape());
   if (storage_watcher != nullptr) (*storage_watcher)(storage());
   return storage()->mutable_data() + offset() * size_of(dtype());
 }

@@ -1,5 +1,6 @@
 #include "stretto/cpu/backend.h"
 
+#include <malloc.h>
 #include <unistd.h>
 #include <algorithm>
 #include <chrono>
@@ -91,6 +92,7 @@ class CpuBackend : public Backend {
 #else
     convolution::add_kernels(kernels(), [](const Tensor&) { return false; });
 #endif
+    kernels().seal();
 
     const char* requested = std::getenv("STRETTO_CPU_ISA");
     if (requested != nullptr && *requested != '\0') use_instruction_set(requested);
@@ -127,6 +129,9 @@ class CpuBackend : public Backend {
   void empty_cache(Device /*device*/) override {
     convolution::forget_kept_weights();
     host_allocator().empty_cache();
+#ifdef __GLIBC__
+    malloc_trim(0);  // The tape and the loaders leave many small holes in the heap.
+#endif
   }
 
   std::shared_ptr<Storage> allocate_pinned(int64_t bytes, Device /*device*/) override {

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <exception>
+#include <utility>
 
 #include "processor_limits.h"
 #include "stretto/cpu/backend.h"
@@ -19,6 +20,8 @@ namespace {
 constexpr int most_threads = 4096;
 constexpr double least_work_per_thread =
     16384;  // Less than this costs more to hand out than to do.
+
+thread_local int thread_limit = 0;
 
 int default_thread_count() {
   for (const char* variable : {"STRETTO_NUM_THREADS", "OMP_NUM_THREADS"}) {
@@ -40,7 +43,12 @@ std::atomic<int>& current_thread_count() {
 
 }  // namespace
 
-int thread_count() { return current_thread_count(); }
+int thread_count() {
+  const int count = current_thread_count();
+  return thread_limit > 0 ? std::min(count, thread_limit) : count;
+}
+
+int limit_threads(int count) { return std::exchange(thread_limit, count); }
 
 void set_thread_count(int count) {
   require<UsageError>(count >= 1 && count <= most_threads,
@@ -63,17 +71,25 @@ void parallel_parts(int64_t items, int parts,
     return;
   }
   std::exception_ptr failure;
+  const int limit = thread_limit;
   // Always the whole team: OpenMP ends and restarts threads when its size changes.
 #pragma omp parallel for schedule(static, 1) num_threads(thread_count())
   for (int part = 0; part < parts; ++part) {
+    const int own_limit = limit_threads(limit);  // A part divides its work alike on any thread.
     try {
       work(part, items * part / parts, items * (part + 1) / parts);
     } catch (...) {
 #pragma omp critical(stretto_failure)
       failure = std::current_exception();
     }
+    limit_threads(own_limit);
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void divide_among_threads(int64_t items, int64_t cost,
+                          const std::function<void(int64_t, int64_t)>& work) {
+  parallel_ranges(items, cost, work);
 }
 
 LibraryThreads::LibraryThreads() : previous_(omp_get_max_threads()) {

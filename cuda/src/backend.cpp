@@ -24,6 +24,7 @@ class CudaBackend : public Backend {
           add_reduction, add_resample, add_softmax}) {
       add_family(kernels());
     }
+    kernels().seal();
   }
 
   std::string name() const override { return "cuda"; }

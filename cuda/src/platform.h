@@ -5,7 +5,7 @@
 
 #include "stretto/core/device.h"
 
-// With the CUDA runtime and <device_platform.cuh>, this is all that the emulator replaces.
+// With the CUDA runtime and "stretto/cuda/nvidia.cuh", this is all that the emulator replaces.
 namespace stretto::cuda::platform {
 
 /// Loads a library by its file name, if need be. If that fails, the error names `package`.

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "batch_maker.h"
+#include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
 
@@ -78,7 +79,10 @@ class Loader::Workers {
   std::optional<Batch> take(const Position& position, int64_t epoch_length) {
     if (options_.num_workers == 0) return maker_.deliver(task_for(position)());
     while (std::ssize(threads_) < options_.num_workers) {
-      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+      threads_.emplace_back([this, count = num_threads()](const std::stop_token& stop) {
+        const ThreadLimit limit(count);
+        work(stop);
+      });
     }
     if (!expected_.empty() && expected_.front().position != position) discard_queue();
     if (expected_.empty()) enqueue(position);

@@ -78,6 +78,11 @@ LoadReport load_weights(const Module& module, const std::filesystem::path& path,
   }
 }
 
+LoadReport load_weights(const Module& module, std::span<const std::byte> buffer,
+                        const LoadOptions& options) {
+  return load_state_dict(module, load_safetensors(buffer).tensors, options);
+}
+
 void save_weights(const Module& module, const std::filesystem::path& path) {
   save_safetensors(path, module.state_dict(), {{"format", "pt"}});
 }

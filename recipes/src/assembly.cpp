@@ -114,6 +114,11 @@ DataSpec make_data_spec(const std::optional<Component>& component) {
   return component ? make<DataSpec>(*component) : DataSpec();
 }
 
+DataSpec data_spec_for_inputs(const Settings& settings) {
+  return make_data_spec(settings.val_dataset.component ? settings.eval_data_spec
+                                                       : settings.train_data_spec);
+}
+
 void make_evaluators(const Settings& settings, bool needs_one, TrainerOptions& options) {
   options.metrics = make_all<MetricPtr>(settings.metrics);
   options.eval_data_spec = make_data_spec(settings.eval_data_spec);
@@ -220,24 +225,38 @@ TrainerOptions assemble_evaluation(const Settings& settings) {
   return options;
 }
 
-TrainerOptions assemble_prediction(const Settings& settings,
-                                   const std::vector<std::string>& inputs) {
+data::DatasetPtr assemble_inputs(const Settings& settings, const std::vector<std::string>& inputs) {
   require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
-  const bool has_validation = settings.val_dataset.component.has_value();
-  const DatasetSettings& dataset = has_validation ? settings.val_dataset : settings.train_dataset;
+  const DatasetSettings& dataset =
+      settings.val_dataset.component ? settings.val_dataset : settings.train_dataset;
   if (!dataset.component || !dataset.component->info.reads_inputs)
     fail<UsageError>(
         "{}: the recipe needs a val_dataset that says how to prepare an input, such as "
         "image_folder",
         settings.origin);
+  return make<data::DatasetPtr>(
+      *dataset.component, {dataset.datadir, dataset.is_train ? Split::train : Split::test, inputs});
+}
+
+TrainerOptions assemble_prediction(const Settings& settings,
+                                   const std::vector<std::string>& inputs) {
+  const data::DatasetPtr dataset = assemble_inputs(settings, inputs);
   TrainerOptions options = assemble_model(settings, false);
   options.callbacks.clear();
-  options.eval_data_spec =
-      make_data_spec(has_validation ? settings.eval_data_spec : settings.train_data_spec);
-  const Context context{dataset.datadir, dataset.is_train ? Split::train : Split::test, inputs};
-  options.eval_dataloader =
-      data::loader(make<data::DatasetPtr>(*dataset.component, context), {.batch_size = 1});
+  options.eval_data_spec = data_spec_for_inputs(settings);
+  options.eval_dataloader = data::loader(dataset, {.batch_size = 1});
   return options;
+}
+
+PredictorOptions assemble_predictor(const Settings& settings) {
+  require<UsageError>(!settings.trainer.load_path.empty(),
+                      "{}: a predictor needs weights; set load_path", settings.origin);
+  return {.model = make<nn::ModelPtr>(settings.model),
+          .load_path = settings.trainer.load_path,
+          .algorithms = make_all<AlgorithmPtr>(settings.algorithms),
+          .data_spec = data_spec_for_inputs(settings),
+          .device = chosen_device(settings.device),
+          .precision = settings.trainer.precision};
 }
 
 }  // namespace stretto::recipes

@@ -2,10 +2,12 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <list>
 #include <utility>
 
 #include "commands/commands.h"
 #include "commands/signals.h"
+#include "stretto/kernels/plugin.h"
 #include "stretto/recipes/report.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
@@ -42,7 +44,8 @@ class MessagePrinter {
 };
 
 std::string info() {
-  std::string text = fmt::format("stretto {}\n", version());
+  std::string text =
+      fmt::format("stretto {}\nkernel interface {}\n", version(), STRETTO_KERNELS_VERSION);
   for (const Device device : devices()) text += fmt::format("{}: {}\n", device, describe(device));
   try {
     describe(Device::gpu());
@@ -106,7 +109,20 @@ class Program {
             "--datadir", [this](const std::string& path) { recipe_options_.datadir = path; },
             "Where the datasets are")
         ->type_name("DIR");
+    add_plugins(*command);
     return command;
+  }
+
+  /// They are loaded as the arguments are read, before the command runs.
+  void add_plugins(CLI::App& command) {
+    const auto load = [this](const std::vector<std::string>& files) {
+      for (const std::string& file : files) plugins_.emplace_back(file);
+    };
+    command
+        .add_option_function<std::vector<std::string>>(
+            "--plugin", load, "A shared object with kernels of your own; it may be repeated")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
   }
 
   void add_overrides(CLI::App& command) {
@@ -119,9 +135,9 @@ class Program {
   static void add_weights(CLI::App& command, std::string& path) {
     command
         .add_option("--weights", path,
-                    "A safetensors file, a checkpoint or a Hugging Face model folder")
-        ->type_name("FILE")
-        ->required();
+                    "A safetensors file, a checkpoint or a Hugging Face model folder. Not needed "
+                    "if RECIPE is a run directory")
+        ->type_name("FILE");
   }
 
   void add_train() {
@@ -178,18 +194,29 @@ class Program {
   void add_bench() {
     CLI::App* bench = app_.add_subcommand("bench", "Measure speed")->require_subcommand(1);
     add_bench_step(bench);
-    CLI::App* command =
-        bench->add_subcommand("ops", "Time kernels on typical layers, beside the device's peaks");
-    command->add_option("filter", name_,
-                        "Only the cases with this in their name, such as conv or 3x3");
+    CLI::App* command = bench->add_subcommand(
+        "ops",
+        "Time kernels on typical layers; or check custom ones, and time them beside Stretto's");
+    command->add_option(
+        "filter", bench_ops_.filter,
+        "Only the cases or custom kernels with this in their name, such as conv or 3x3");
     add_bench_flags(command);
-    command->callback([this] { commands::bench_ops(name_, bench_.flags, print_result); });
+    command
+        ->add_option_function<double>(
+            "--tolerance", [this](double value) { bench_ops_.tolerance = value; },
+            "The relative error that a custom kernel may have; by default 1e-5 in float32")
+        ->check(CLI::Range(0.0, 1.0));
+    command->callback([this] {
+      bench_ops_.has_plugins = !plugins_.empty();
+      commands::bench_ops(bench_ops_, bench_.flags, print_result);
+    });
   }
 
   void add_bench_flags(CLI::App* command) {
     command->add_option("--device", bench_.flags.device, "auto, cpu or gpu")->capture_default_str();
     command->add_option("--precision", bench_.flags.precision,
                         "As in a recipe, with the same default");
+    add_plugins(*command);
   }
 
   void add_bench_step(CLI::App* bench) {
@@ -237,6 +264,8 @@ class Program {
   CLI::App app_{"Stretto trains neural networks, with no Python underneath."};
   RecipeOptions recipe_options_;
   commands::BenchStepOptions bench_;
+  commands::BenchOpsOptions bench_ops_;
+  std::list<kernels::Plugin> plugins_;
   commands::PredictArguments predict_;
   std::string source_;
   std::string path_;
@@ -263,6 +292,9 @@ int run_command_line(int argc, const char* const* argv, const Registry& registry
     return usage_status;
   } catch (const std::exception& error) {
     print_to_stderr("error: ", error.what());
+    return failure_status;
+  } catch (...) {
+    print_to_stderr("error: ", "something was thrown that is not a std::exception");
     return failure_status;
   }
 }

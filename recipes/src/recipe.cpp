@@ -110,6 +110,21 @@ Recipe Recipe::parse(const std::string& yaml, const std::string& origin,
   return Recipe(settings_from(root, origin, options, std::random_device()()));
 }
 
+Recipe Recipe::of_run(const fs::path& run_directory, const RecipeOptions& options) {
+  const fs::path config = expand_home(run_directory) / "config.yaml";
+  std::error_code ignored;
+  require<UsageError>(fs::exists(config, ignored),
+                      "{} is not a run directory: it has no config.yaml", run_directory.string());
+  RecipeOptions here = options;
+  here.overrides.insert(here.overrides.begin(),
+                        {"device=auto", "precision=null", "callbacks=null", "loggers=null",
+                         "autoresume=false", "load_path=null", "load_weights_only=true",
+                         "load_strict=true", "load_ignore_keys=[]", "load_exclude_algorithms=[]"});
+  Recipe recipe = load(config.string(), here);
+  if (recipe.get("load_path").empty()) recipe.set("load_path", config.parent_path().string());
+  return recipe;
+}
+
 Recipe& Recipe::set(const std::string& key, const std::string& text) {
   settings_ = edited(*settings_, key,
                      {.kind = Node::Kind::scalar,
@@ -156,6 +171,13 @@ std::string Recipe::to_yaml() const { return recipes::to_yaml(write_settings(*se
 
 TrainerOptions Recipe::for_training() const { return assemble_training(*settings_); }
 TrainerOptions Recipe::for_evaluation() const { return assemble_evaluation(*settings_); }
+
+Predictor Recipe::predictor() const { return Predictor(assemble_predictor(*settings_)); }
+
+Batch Recipe::prepare(const std::vector<std::string>& inputs) const {
+  const data::LoaderOptions all_at_once{.batch_size = std::ssize(inputs), .num_workers = 0};
+  return data::loader(assemble_inputs(*settings_, inputs), all_at_once)->batch(0, 0);
+}
 
 TrainerOptions Recipe::for_prediction(const std::vector<std::string>& inputs) const {
   return assemble_prediction(*settings_, inputs);

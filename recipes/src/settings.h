@@ -53,7 +53,7 @@ struct EvaluatorSettings {
 };
 
 /// A recipe, checked and with its defaults filled in.
-struct Recipe::Settings {
+struct [[gnu::visibility("hidden")]] Recipe::Settings {
   Node source;  ///< As it was written, with its overrides, for edits to start from.
   std::string origin;
   RecipeOptions options;
@@ -94,5 +94,8 @@ TrainerOptions assemble_training(const Settings& settings);
 TrainerOptions assemble_evaluation(const Settings& settings);
 TrainerOptions assemble_prediction(const Settings& settings,
                                    const std::vector<std::string>& inputs);
+PredictorOptions assemble_predictor(const Settings& settings);
+/// A dataset of `inputs`, prepared as for evaluation.
+data::DatasetPtr assemble_inputs(const Settings& settings, const std::vector<std::string>& inputs);
 
 }  // namespace stretto::recipes

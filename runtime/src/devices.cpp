@@ -7,6 +7,7 @@
 #include "support/check.h"
 
 #ifdef STRETTO_HAS_CUDA
+#include "stretto/core/version.h"
 #include "stretto/cuda/backend.h"
 #endif
 
@@ -43,6 +44,11 @@ Backend& backend_for(Device device) {
   return *installed(device.type);
 }
 
+kernels::Table* kernel_table(DeviceType type) {
+  Backend* backend = installed(type);
+  return backend != nullptr ? &backend->kernels() : nullptr;
+}
+
 std::string version() { return STRETTO_VERSION; }
 
 std::vector<Device> devices() {
@@ -73,5 +79,16 @@ void empty_cache(Device device) { backend_for(device).empty_cache(device); }
 
 int num_threads() { return cpu::thread_count(); }
 void set_num_threads(int count) { cpu::set_thread_count(count); }
+
+ThreadLimit::ThreadLimit(int count) {
+  require<UsageError>(count >= 1, "a thread limit must be at least 1, not {}", count);
+  previous_ = cpu::limit_threads(count);
+}
+
+ThreadLimit::~ThreadLimit() { cpu::limit_threads(previous_); }
+
+void parallel_for(int64_t items, int64_t cost, const std::function<void(int64_t, int64_t)>& work) {
+  cpu::divide_among_threads(items, cost, work);
+}
 
 }  // namespace stretto

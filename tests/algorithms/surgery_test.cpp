@@ -3,9 +3,9 @@
 #include "stretto/nn/models.h"
 #include "stretto/nn/residual.h"
 #include "stretto/nn/weights.h"
-#include "stretto/runtime/launch.h"
 #include "testing/checks.h"
 #include "testing/files.h"
+#include "testing/launches.h"
 #include "testing/methods.h"
 #include "testing/training.h"
 
@@ -16,20 +16,11 @@ using namespace algorithms;
 
 /// How many convolutions a step computes, and how many it differentiates.
 Integers convolutions_in_step(nn::Model& model) {
-  Integers counts(2);
-  kernels::Table& table = backend_for(Device::cpu()).kernels();
-  const auto count = [&]<class Kernel>(const Kernel& /*kind*/, size_t which) {
-    table.add<Kernel>({.name = "count", .claims = [&counts, which](const Kernel&) {
-                         ++counts[which];
-                         return false;
-                       }});
-  };
-  count(kernels::Conv2d(), 0);
-  count(kernels::Conv2dBackward(), 1);
+  const Launches<kernels::Conv2d> forward;
+  const Launches<kernels::Conv2dBackward> backward;
   model.to(DType::float64);  // Nothing is fused in this type.
   sum(model(pattern({2, 3, 8, 8}, 0))).backward();
-  table.remove("count");
-  return counts;
+  return {forward.count(), backward.count()};
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace stretto::testing {
 TEST_CASE("autocast gives each operation the type that PyTorch's rules for CUDA do") {
   const json golden = read_golden("autocast");
   const Autocast autocast(DType::float16);
-  for (const OpCase& op : op_cases()) {
+  for (const OpCase& op : builtin_cases()) {
     INFO(op.name());
     REQUIRE_MESSAGE(golden.contains(op.name()), "run scripts/make-golden to add the case");
     size_t column = 0;

@@ -1,30 +1,25 @@
 #pragma once
 
-#include <vector>
-
-#include "autograd/cases/op_case.h"
+#include "kernels/src/evaluation.h"
+#include "stretto/autograd/ops.h"
+#include "testing/checks.h"
 
 namespace stretto::testing {
 
-using Tensors = std::vector<Tensor>;
+using kernels::Arrange, kernels::as_given, kernels::channels_last, kernels::scattered;
+using kernels::as_type, kernels::builtin_cases, kernels::evaluate, kernels::OpCase,
+    kernels::Tensors;
+using Args = OpCase::Args;
+using Input = OpCase::Input;
+using Role = OpCase::Role;
+using OpCases = std::vector<OpCase>;
 
-inline constexpr int64_t cotangent_seed = 500;
-
-/// The same elements, lying otherwise in memory.
-using Arrange = Tensor (*)(const Tensor&);
-
-Tensor as_given(const Tensor& x);
-Tensor channels_last(const Tensor& x);
-/// With the dimensions stored in reverse, an offset, and a NaN or a wild index in every gap.
-Tensor scattered(const Tensor& x);
-
-/// Integers stay as they are.
-Tensor as_type(const Tensor& x, DType dtype);
-
-/// The output, and then the gradient of each variable.
-Tensors evaluate(const OpCase& op, const Tensors& values, DType dtype, Arrange arrange = as_given,
-                 Device device = {});
-
-void check_agreement(const Tensors& actual, const Tensors& expected, double tolerance);
+inline void check_agreement(const Tensors& actual, const Tensors& expected, double tolerance) {
+  REQUIRE(actual.size() == expected.size());
+  for (size_t result = 0; result < actual.size(); ++result) {
+    CAPTURE(result);
+    CHECK(relative_error(actual[result], expected[result]) <= tolerance);
+  }
+}
 
 }  // namespace stretto::testing

@@ -2,43 +2,17 @@
 #include <set>
 
 #include "autograd/evaluation.h"
+#include "kernels/src/gradient_check.h"
 #include "stretto/cpu/backend.h"
 #include "testing/checks.h"
 #include "testing/golden.h"
 
 namespace stretto::testing {
-namespace {
-
-/// The derivative, along `direction` in one input, of the output's product with the cotangent.
-double central_difference(const OpCase& op, const Tensors& values, size_t input,
-                          const Tensor& direction) {
-  constexpr double step = 1e-7;
-  const auto moved = [&](double distance) {
-    Tensors inputs = values;
-    inputs[input] = values[input] + direction * distance;
-    return op.run(inputs);
-  };
-  const Tensor change = moved(step) - moved(-step);
-  return sum(change * pattern(change.shape(), cotangent_seed)).item() / (2 * step);
-}
-
-/// Every element of a small input alone; a few of a large one, and a direction that moves them all.
-Tensors directions_for(const Shape& shape) {
-  const int64_t count = shape.numel();
-  Tensors directions{pattern(shape, 600) / std::sqrt(static_cast<double>(count))};
-  const int64_t stride = count <= 40 ? 1 : (count - 1) / 3;
-  for (int64_t i = 0; i < count; i += stride) {
-    directions.push_back(reshape(to(arange(count) == i, DType::float64), shape));
-  }
-  return directions;
-}
-
-}  // namespace
 
 TEST_CASE("the float64 reference gives PyTorch's values and gradients") {
   const json golden = read_golden("ops");
   std::set<std::string> names;
-  for (const OpCase& op : op_cases()) {
+  for (const OpCase& op : builtin_cases()) {
     INFO(op.name());
     CHECK(names.insert(op.name()).second);
     REQUIRE_MESSAGE(golden.contains(op.name()), "run scripts/make-golden to add the case");
@@ -51,25 +25,15 @@ TEST_CASE("the float64 reference gives PyTorch's values and gradients") {
 }
 
 TEST_CASE("gradients agree with finite differences") {
-  for (const OpCase& op : op_cases()) {
+  for (const OpCase& op : builtin_cases()) {
     INFO(op.name());
-    const Tensors values = op.make_inputs();
-    const Tensors results = evaluate(op, values, DType::float64, scattered);
-    for (size_t input = 0, result = 1; result < results.size(); ++input) {
-      if (op.inputs[input].role != Role::variable) continue;
-      CAPTURE(input);
-      for (const Tensor& direction : directions_for(values[input].shape())) {
-        const double expected = central_difference(op, values, input, direction);
-        CHECK(sum(results[result] * direction).item() == doctest::Approx(expected).epsilon(1e-5));
-      }
-      ++result;
-    }
+    CHECK(kernels::gradient_fault(op).value_or("") == "");
   }
 }
 
 TEST_CASE("float32 agrees with the reference for each instruction set, layout and thread count") {
   const std::string usual = cpu::instruction_set();
-  for (const OpCase& op : op_cases()) {
+  for (const OpCase& op : builtin_cases()) {
     INFO(op.name());
     const Tensors values = op.make_inputs();
     const Tensors expected = evaluate(op, values, DType::float64);
@@ -93,7 +57,7 @@ TEST_CASE("float32 agrees with the reference for each instruction set, layout an
 TEST_CASE("16-bit types are right to within a few roundings, and get gradients of their own type") {
   for (const auto& [dtype, rounding] :
        {std::pair(DType::float16, 0x1p-11), {DType::bfloat16, 0x1p-8}}) {
-    for (const OpCase& op : op_cases()) {
+    for (const OpCase& op : builtin_cases()) {
       INFO(op.name());
       Tensors values = op.make_inputs();
       for (Tensor& value : values) value = as_type(value, dtype);
@@ -101,8 +65,8 @@ TEST_CASE("16-bit types are right to within a few roundings, and get gradients o
       const Tensors expected = evaluate(op, values, DType::float64);
       CHECK(relative_error(results[0], expected[0]) <= 4 * rounding);
       // A product's gradients are products too, and may come from kernels of their own.
-      if (op.torch.starts_with("F.conv2d") || op.torch.starts_with("F.linear") ||
-          op.torch == "a @ b")
+      if (op.expression.starts_with("F.conv2d") || op.expression.starts_with("F.linear") ||
+          op.expression == "a @ b")
         check_agreement(results, expected, 4 * rounding);
       for (size_t i = 1; i < results.size(); ++i) {
         CHECK((results[i].dtype() == dtype && all(is_finite(results[i])).item<bool>()));

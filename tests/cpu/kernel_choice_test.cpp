@@ -7,6 +7,7 @@
 #include "stretto/nn/models.h"
 #include "stretto/runtime/launch.h"
 #include "testing/checks.h"
+#include "testing/launches.h"
 
 namespace stretto::testing {
 namespace {
@@ -14,21 +15,6 @@ namespace {
 using namespace kernels;
 
 Table& table() { return backend_for(Device::cpu()).kernels(); }
-
-/// Counts the launches of a kernel, and leaves them to the others.
-template <class Kernel>
-class Launches {
- public:
-  Launches() {
-    table().add<Kernel>(
-        {.name = "counter", .claims = [this](const Kernel&) { return ++count < 0; }});
-  }
-  Launches(const Launches&) = delete;
-  Launches& operator=(const Launches&) = delete;
-  ~Launches() { table().remove("counter"); }
-
-  int count = 0;
-};
 
 }  // namespace
 
@@ -65,8 +51,8 @@ TEST_CASE(
   const Launches<BatchNormApply> applied;
   const Launches<Unary> activations;
   model->forward(float_pattern({2, 3, 16, 16}, 0));
-  CHECK(applied.count == 2 + 2 + 1);  // Before each projection, after it, and last, of 21 norms.
-  CHECK(activations.count == 0);
+  CHECK(applied.count() == 2 + 2 + 1);  // Before each projection, after it, and last, of 21 norms.
+  CHECK(activations.count() == 0);
 }
 
 TEST_CASE("each instruction set can be chosen, down to plain scalars") {

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "autograd/cases/op_case.h"
+#include "autograd/evaluation.h"
 #include "cublas/product.h"
 #include "platform.h"
 #include "stretto/algorithms/blurpool.h"
@@ -162,7 +162,7 @@ TEST_CASE("groups, dilation, odd sizes and float64 have plans" *
           doctest::skip(CUDNN_VERSION < 90800)) {
   Convolutions convolutions;
   const Listener listener(convolutions);
-  for (const OpCase& op : op_cases()) op.run(op.make_inputs());
+  for (const OpCase& op : builtin_cases()) op.run(op.make_inputs());
   CHECK(convolutions.size() > 20);
   for (const auto& [name, k] : convolutions) {
     for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {

@@ -5,8 +5,8 @@
 #include <iostream>
 #include <map>
 
-#include "emulator/emulator.h"
 #include "gpu/gpu.h"
+#include "stretto/emulator/emulator.h"
 
 bool stretto::testing::is_emulated() { return true; }
 

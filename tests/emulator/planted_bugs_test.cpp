@@ -2,13 +2,13 @@
 
 #include <array>
 
-#include "emulator/emulator.h"
 #include "gpu/gpu.h"
 #include "kernels/grid.cuh"
 #include "kernels/numbers.cuh"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/core/kernels/matmul.h"
+#include "stretto/emulator/emulator.h"
 #include "stretto/runtime/graph.h"
 #include "stretto/runtime/launch.h"
 #include "testing/checks.h"

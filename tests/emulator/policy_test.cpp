@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "devices.h"
-#include "emulator/emulator.h"
 #include "gpu/training.h"
 #include "stretto/core/kernel_policy.h"
+#include "stretto/emulator/emulator.h"
 #include "stretto/recipes/command_line.h"
 #include "stretto/recipes/recipe.h"
 #include "testing/files.h"

@@ -1,5 +1,5 @@
-#include "emulator/emulator.h"
 #include "gpu/training.h"
+#include "stretto/emulator/emulator.h"
 
 // What a step asks of the device, counted.
 namespace stretto::testing {

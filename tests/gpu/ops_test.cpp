@@ -76,7 +76,7 @@ OpCases gpu_cases() {
 /// Calls `check(op, values)` for each case. One that throws does not stop the others.
 void for_each_case(const std::function<void(const OpCase&, Tensors)>& check) {
   static const OpCases own = gpu_cases();
-  for (const OpCases* cases : {&op_cases(), &own}) {
+  for (const OpCases* cases : {&builtin_cases(), &own}) {
     for (const OpCase& op : *cases) {
       INFO(op.name());
       CHECK_NOTHROW(check(op, op.make_inputs()));
@@ -89,8 +89,8 @@ void for_each_case(const std::function<void(const OpCase&, Tensors)>& check) {
 /// whole, and the share that do is about one rounding, so there the error is its square root.
 void check_rounded(const OpCase& op, const Tensors& actual, const Tensors& expected,
                    double rounding) {
-  const bool has_kinks = op.torch.find("stage(") != std::string::npos ||
-                         op.torch.find(".relu(), b") != std::string::npos;
+  const bool has_kinks = op.expression.find("stage(") != std::string::npos ||
+                         op.expression.find(".relu(), b") != std::string::npos;
   REQUIRE(actual.size() == expected.size());
   for (size_t i = 0; i < actual.size(); ++i) {
     CAPTURE(i);
@@ -113,7 +113,7 @@ void check_narrow(DType dtype, double rounding) {
 bool has_product(const OpCase& op) {
   return std::ranges::any_of(
       std::array{"conv", "stage(", " @ ", "linear(", "product"},
-      [&](const char* word) { return op.torch.find(word) != std::string::npos; });
+      [&](const char* word) { return op.expression.find(word) != std::string::npos; });
 }
 
 }  // namespace

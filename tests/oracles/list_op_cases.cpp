@@ -1,21 +1,21 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "autograd/cases/op_case.h"
+#include "stretto/kernels/op_case.h"
 
 int main() try {
-  using namespace stretto::testing;
+  using namespace stretto::kernels;
   nlohmann::json cases;
-  for (const OpCase& op : op_cases()) {
+  for (const OpCase& op : builtin_cases()) {
     nlohmann::json inputs;
-    for (const Input& input : op.inputs) {
+    for (const OpCase::Input& input : op.inputs) {
       inputs.push_back({{"shape", std::vector(input.shape.begin(), input.shape.end())},
                         {"low", input.low},
                         {"high", input.high},
-                        {"is_index", input.role == Role::index},
-                        {"is_variable", input.role == Role::variable}});
+                        {"is_index", input.role == OpCase::Role::index},
+                        {"is_variable", input.role == OpCase::Role::variable}});
     }
-    cases.push_back({{"name", op.name()}, {"torch", op.torch}, {"inputs", inputs}});
+    cases.push_back({{"name", op.name()}, {"torch", op.expression}, {"inputs", inputs}});
   }
   std::cout << cases << '\n';
 } catch (const std::exception& error) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "stretto/runtime/devices.h"
+#include "stretto/runtime/launch.h"
 #include "support/check.h"
 #include "support/text.h"
 #include "trainer_options.h"
@@ -49,6 +50,10 @@ std::map<std::string, std::string> Run::settings() {
   all["precision"] = to_string(state.precision);
   all["device"] = to_string(state.device);
   if (state.device.is_cpu()) all["threads"] = std::to_string(num_threads());
+  std::vector<std::string> custom_kernels;
+  for (const kernels::Usage& usage : backend_for(state.device).kernels().custom_usage())
+    custom_kernels.push_back(fmt::format("{} for {}", usage.name, usage.kernel));
+  all["custom_kernels"] = join(custom_kernels);
   if (const data::LoaderPtr& loader = state.train_dataloader) {
     all["train_batch_size"] = std::to_string(loader->options().batch_size);
     all["train_samples"] = std::to_string(loader->dataset()->size());

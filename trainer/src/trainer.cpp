@@ -10,6 +10,7 @@
 #include "checkpoint/snapshot.h"
 #include "class_names.h"
 #include "evaluation.h"
+#include "generator_loan.h"
 #include "run.h"
 #include "stretto/core/kernel_policy.h"
 #include "stretto/runtime/devices.h"
@@ -22,25 +23,6 @@
 
 namespace stretto {
 namespace {
-
-/// Makes `own` the calling thread's generator for a scope. It is empty meanwhile, so scopes may
-/// nest.
-class GeneratorLoan {
- public:
-  explicit GeneratorLoan(std::optional<Generator>& own) : own_(own) {
-    if (own) displaced_ = std::exchange(default_generator(), *own);
-    own.reset();
-  }
-  GeneratorLoan(const GeneratorLoan&) = delete;
-  GeneratorLoan& operator=(const GeneratorLoan&) = delete;
-  ~GeneratorLoan() {
-    if (displaced_) own_ = std::exchange(default_generator(), *displaced_);
-  }
-
- private:
-  std::optional<Generator>& own_;
-  std::optional<Generator> displaced_;
-};
 
 void check_optimizer_fits(const optim::Optimizer& optimizer, const nn::Module& model) {
   const std::vector<Tensor> parameters = model.parameters();
@@ -115,6 +97,14 @@ struct Locks {
 struct Trainer::Impl : Locks, Run {
   using Run::Run;
 
+  ~Impl() {
+    try {
+      leave_loop();
+    } catch (const std::exception& error) {
+      warn("the fit did not end cleanly: {}", error.what());
+    }
+  }
+
   void open_directories() {
     namespace fs = std::filesystem;
     const fs::path directory = expand_home(options.run_directory);
@@ -162,8 +152,10 @@ struct Trainer::Impl : Locks, Run {
     const auto attempt = [](std::string_view what, const auto& action) {
       try {
         action();
-      } catch (const Error& error) {
+      } catch (const std::exception& error) {
         warn("{}: {}", what, error.what());
+      } catch (...) {
+        warn("{}", what);
       }
     };
     attempt("a later batch failed too", [&] { synchronize(state.device); });
@@ -189,10 +181,51 @@ struct Trainer::Impl : Locks, Run {
       settle_after_failure();
       throw;
     }
+  }
+
+  /// The same, and then waits for what was logged.
+  template <class Work>
+  void run_and_flush(const Work& work) {
+    run(work);
     engine.logger().flush();
   }
 
+  void check_ready(std::string_view call, const FitOptions& fit) const {
+    check_fit_options(fit);
+    require<UsageError>(state.status != FitStatus::running, "{}: this trainer is already in a fit",
+                        call);
+    require<UsageError>(!engine.is_closed(), "{}: the trainer has been closed", call);
+  }
+
+  /// Returns whether there is anything to train.
+  bool open_loop(const FitOptions& fit) {
+    if (!begin_fit(*this, fit)) {
+      if (saver) saver->tidy();
+      state.status = FitStatus::finished;
+      return false;
+    }
+    prepare_to_train();
+    if (resumption && resumption->fit_number == progress.fit_number)
+      check_resumed_classes(state, resumption->class_names);
+    run([&] { loop = std::make_unique<TrainingLoop>(*this, saver.get()); });
+    return true;
+  }
+
+  bool run_loop(TrainingLoop::Stint stint, const std::stop_token& stop) {
+    run([&] {
+      std::unique_ptr<TrainingLoop> running = std::move(loop);
+      if (running->run(stint, stop)) loop = std::move(running);
+    });
+    if (!loop) engine.logger().flush();  // Between steps, that would wait for the device.
+    return loop != nullptr;
+  }
+
+  void leave_loop() {
+    if (loop) run_and_flush([&] { std::exchange(loop, nullptr)->leave(); });
+  }
+
   std::unique_ptr<CheckpointSaver> saver;
+  std::unique_ptr<TrainingLoop> loop;  ///< Between the steps of a fit.
 };
 
 Trainer::Trainer(TrainerOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {
@@ -219,26 +252,25 @@ Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
 Trainer::~Trainer() = default;
 
 void Trainer::fit(const FitOptions& options) {
-  check_fit_options(options);
-  require<UsageError>(state().status != FitStatus::running,
-                      "fit: this trainer is already in a fit");
-  require<UsageError>(!impl_->engine.is_closed(), "fit: the trainer has been closed");
-  CheckpointSaver* saver = impl_->saver.get();
-  if (!begin_fit(*impl_, options)) {
-    if (saver != nullptr) saver->tidy();
-    state().status = FitStatus::finished;
-    return;
-  }
-  impl_->prepare_to_train();
-  if (const auto& saved = impl_->resumption;
-      saved && saved->fit_number == impl_->progress.fit_number)
-    check_resumed_classes(state(), saved->class_names);
-  impl_->run([&] { TrainingLoop(*impl_, saver).run(); });
+  impl_->check_ready("fit", options);
+  if (options.duration || options.reset_time || options.scheduler || options.train_dataloader)
+    impl_->leave_loop();
+  if (impl_->loop || impl_->open_loop(options))
+    impl_->run_loop(TrainingLoop::Stint::to_the_end, options.stop_token);
+}
+
+bool Trainer::step(const FitOptions& options) {
+  impl_->check_ready("step", options);
+  const bool asks_for_more = options.duration || options.reset_time;
+  if (state().status == FitStatus::finished && state().is_finished() && !asks_for_more)
+    return false;
+  return (impl_->loop || impl_->open_loop(options)) &&
+         impl_->run_loop(TrainingLoop::Stint::one_batch, options.stop_token);
 }
 
 MetricValues Trainer::eval(const EvalOptions& options) {
   const std::vector<Evaluator> evaluators = chosen_evaluators(options, state(), impl_->options);
-  impl_->run([&] {
+  impl_->run_and_flush([&] {
     impl_->engine.run(Event::eval_standalone_start);
     for (const Evaluator& evaluator : evaluators) evaluate(impl_->engine, evaluator);
     impl_->engine.run(Event::eval_standalone_end);
@@ -255,7 +287,7 @@ std::vector<Tensor> Trainer::predict(const PredictOptions& options) {
     whole.data_spec = state().evaluators.front().data_spec;
   }
   std::vector<Tensor> outputs;
-  impl_->run([&] { outputs = stretto::predict(impl_->engine, whole); });
+  impl_->run_and_flush([&] { outputs = stretto::predict(impl_->engine, whole); });
   return outputs;
 }
 
@@ -273,6 +305,7 @@ void Trainer::save_weights(const std::filesystem::path& path) {
 void Trainer::close() {
   require<UsageError>(state().status != FitStatus::running,
                       "close: the trainer is in a fit; use should_pause");
+  impl_->leave_loop();
   impl_->engine.close();
   impl_->save_folder.reset();
   impl_->run_directory.reset();

@@ -35,32 +35,46 @@ TrainingLoop::TrainingLoop(Run& run, CheckpointSaver* saver)
   if (options_.profiler) profiler_ = std::make_unique<Profiler>(*options_.profiler, engine_);
 }
 
-void TrainingLoop::run() {
+bool TrainingLoop::run(Stint stint, std::stop_token stop) {
   const GradMode recording(true);
-  start();
+  stop_ = std::move(stop);
+  std::exchange(has_started_, true) ? pick_up() : start();
   try {
-    train();
+    if (train(stint)) {
+      put_down();
+      return true;
+    }
     engine_.logger().flush();
     progress_.is_complete = true;
   } catch (const Paused&) {
     save(true);
   }
   if (progress_.is_complete && progress_.save_is_due) save(false);
+  leave();
+  return false;
+}
+
+void TrainingLoop::leave() {
+  check_losses(true);
   if (saver_ != nullptr) saver_->wait();
   if (saver_ != nullptr && progress_.is_complete) saver_->forget_origin();
   state_.status = progress_.is_complete ? FitStatus::finished : FitStatus::paused;
   if (profiler_) profiler_->finish();
 }
 
-void TrainingLoop::train() {
+/// Returns whether there is more to train.
+bool TrainingLoop::train(Stint stint) {
   const bool had_ended = progress_.concluding == to_string(Event::fit_end) && state_.is_finished();
   conclude();
-  if (had_ended) return;
+  if (had_ended) return false;
+  bool has_trained = false;
   for (end_periods(); !state_.is_finished(); end_periods()) {
+    if (has_trained && stint == Stint::one_batch) return true;
     rest();
     start_periods();
     if (state_.is_finished() || !fetch_batch()) continue;
     train_batch();
+    has_trained = true;
     end(Event::batch_end);
   }
   if (state_.timestamp.batch_in_epoch > 0) log_scaler();
@@ -70,6 +84,7 @@ void TrainingLoop::train() {
   engine_.logger().log_metrics({{"time/epoch", static_cast<double>(state_.timestamp.epoch)}},
                                LogLevel::epoch);
   end(Event::fit_end);
+  return false;
 }
 
 void TrainingLoop::start() {
@@ -85,6 +100,21 @@ void TrainingLoop::start() {
   engine_.logger().log_hyperparameters(settings);
   state_.model->to(state_.device);
   state_.optimizer->pack();
+  batch_clock_.lap();
+}
+
+// The host program may never ask for another step, so a save that is due does not wait for one.
+void TrainingLoop::put_down() {
+  if (progress_.save_is_due) save(false);
+  if (profiler_) profiler_->suspend();
+  state_.timestamp.total_wct += batch_clock_.lap();
+  state_.status = FitStatus::paused;
+}
+
+void TrainingLoop::pick_up() {
+  state_.status = FitStatus::running;
+  if (!state_.model->is_training()) state_.model->train();
+  if (profiler_) profiler_->resume();
   batch_clock_.lap();
 }
 
@@ -224,7 +254,7 @@ void TrainingLoop::evaluate_those_due() {
 }
 
 void TrainingLoop::pause_if_asked() const {
-  if (options_.should_pause && options_.should_pause()) throw Paused();
+  if (stop_.stop_requested() || (options_.should_pause && options_.should_pause())) throw Paused();
 }
 
 void TrainingLoop::save(bool is_for_pause) {

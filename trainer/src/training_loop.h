@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <stop_token>
 
 #include "auto_microbatching.h"
 #include "checkpoint/saver.h"
@@ -24,7 +25,12 @@ class TrainingLoop {
   /// `saver` may be null.
   TrainingLoop(Run& run, CheckpointSaver* saver);
 
-  void run();
+  enum class Stint : uint8_t { one_batch, to_the_end };
+
+  /// Returns whether it has only stopped after one batch, in which case it may be run again.
+  bool run(Stint stint, std::stop_token stop);
+  /// Ends it instead, where it has stopped. A new loop can go on from there.
+  void leave();
 
  private:
   struct UncheckedLoss {
@@ -33,7 +39,9 @@ class TrainingLoop {
   };
 
   void start();
-  void train();
+  void pick_up();
+  bool train(Stint stint);
+  void put_down();
   void rest();
   void start_periods();
   bool fetch_batch();
@@ -68,6 +76,8 @@ class TrainingLoop {
   std::optional<AutoMicrobatching> auto_microbatching_;
   std::unique_ptr<Profiler> profiler_;
 
+  std::stop_token stop_;
+  bool has_started_ = false;
   Timestamp last_end_;  // At the last batch_end, epoch_end or iteration_end.
   Stopwatch batch_clock_;
   int64_t fetched_samples_ = 0;

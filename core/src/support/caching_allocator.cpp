@@ -107,6 +107,8 @@ void CachingAllocator::empty_cache() {
       stats_.reserved_bytes -= block.bytes;
       free_.erase(key(*entry));
       blocks_.erase(entry);
+    } else if (block.free && system_.discard) {
+      system_.discard(address, block.bytes);
     }
     entry = next;
   }

@@ -21,6 +21,8 @@ class CachingAllocator {
   struct System {
     std::function<std::byte*(int64_t bytes)> allocate;  ///< Null when there is no more.
     std::function<void(std::byte*, int64_t bytes)> release;
+    /// Optional: gives up what backs a free part of a segment, which stays usable.
+    std::function<void(std::byte*, int64_t bytes)> discard{};
     int64_t alignment = 64;
     /// A new segment adds half to what is reserved, but no more than this unless the request does.
     int64_t largest_growth = std::numeric_limits<int64_t>::max();
@@ -36,7 +38,7 @@ class CachingAllocator {
   /// Empties the cache and tries again, before it throws OutOfMemory.
   std::byte* allocate(int64_t bytes);
   void release(std::byte* address);
-  /// Returns the segments of which nothing is in use.
+  /// Returns the segments of which nothing is in use, and discards what is free in the others.
   void empty_cache();
   MemoryStats stats() const;
 

@@ -88,6 +88,7 @@ const auto& describers() {
       tensors_of(&Resample::input, &Resample::output),
       tensors_of(&ChannelMoments::input, &ChannelMoments::moments),
       tensors_of(&BatchNormPrepare::moments, &BatchNormPrepare::weight, &BatchNormPrepare::bias,
+                 &BatchNormPrepare::running_mean, &BatchNormPrepare::running_var,
                  &BatchNormPrepare::norm),
       tensors_of(&BatchNormApply::input, &BatchNormApply::norm, &BatchNormApply::residual,
                  &BatchNormApply::output),
@@ -118,7 +119,7 @@ const auto& describers() {
                           convolution_flops(k.weight, k.output, {k.output})};
       }),
       by<FusedConv2d>([](const auto& k) {
-        return KernelWork{{k.input, k.weight, k.residual, k.activation, k.output},
+        return KernelWork{{k.input, k.weight, k.residual, k.activation, k.output, k.moments},
                           convolution_flops(k.weight, k.output, {k.output})};
       }),
       by<Conv2dBackward>([](const auto& k) {
@@ -129,7 +130,7 @@ const auto& describers() {
       by<FusedConv2dBackward>([](const auto& k) {
         return KernelWork{
             {k.input, k.weight, k.grad_output.input, k.grad_output.grad, k.residual, k.activation,
-             k.addend, k.grad_input, k.grad_weight},
+             k.addend, k.grad_input, k.input_sums, k.grad_weight},
             convolution_flops(k.weight, k.grad_output.grad, {k.grad_input, k.grad_weight})};
       }),
   };

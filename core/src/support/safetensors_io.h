@@ -15,6 +15,11 @@ struct ByteSource {
   std::optional<int64_t> size{};
 };
 
+/// `buffer` must outlast the result.
+ByteSource source_of(std::span<const std::byte> buffer);
+/// What messages call one.
+inline constexpr const char* buffer_name = "the buffer";
+
 using ByteSink = std::function<void(std::string_view)>;
 
 enum class SafetensorsPart : uint8_t { metadata, all };

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <device_platform.cuh>
 #include <limits>
 #include <type_traits>
+#include "stretto/cuda/device.cuh"
 
 #include "devices.h"
 #include "status.h"

@@ -7,9 +7,9 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <device_platform.cuh>
 #include <limits>
 #include <type_traits>
+#include "stretto/cuda/device.cuh"
 
 #include "stretto/core/tensor.h"
 

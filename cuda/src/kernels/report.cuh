@@ -1,6 +1,6 @@
 #pragma once
 
-#include <device_platform.cuh>
+#include "stretto/cuda/device.cuh"
 
 #include "faults.h"
 

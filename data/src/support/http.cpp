@@ -1,14 +1,12 @@
 #include "support/http.h"
 
-#include <curl/curl.h>
-
 #include <algorithm>
 #include <array>
 #include <exception>
-#include <mutex>
 
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
+#include "support/curl.h"
 #include "support/text.h"
 
 namespace stretto::data {
@@ -56,41 +54,41 @@ class Transfer {
     }
     for (const std::string& header : request.headers) add_header(header);
     set(CURLOPT_HTTPHEADER, headers_.get());
-    curl_multi_add_handle(pool_, handle_.get());
+    curl().multi_add_handle(pool_, handle_.get());
   }
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
-  ~Transfer() { curl_multi_remove_handle(pool_, handle_.get()); }
+  ~Transfer() { curl().multi_remove_handle(pool_, handle_.get()); }
 
   HttpReply perform() {
-    for (int running = 0; curl_multi_perform(pool_, &running) == CURLM_OK && running > 0;) {
+    for (int running = 0; curl().multi_perform(pool_, &running) == CURLM_OK && running > 0;) {
       if (request_.is_abandoned && request_.is_abandoned()) return {0, "it did not answer in time"};
-      curl_multi_poll(pool_, nullptr, 0, poll_milliseconds, nullptr);
+      curl().multi_poll(pool_, nullptr, 0, poll_milliseconds, nullptr);
     }
     int further = 0;
-    const CURLMsg* message = curl_multi_info_read(pool_, &further);
+    const CURLMsg* message = curl().multi_info_read(pool_, &further);
     const CURLcode result = message != nullptr ? message->data.result : CURLE_FAILED_INIT;
     if (failure_) std::rethrow_exception(failure_);
     if (result != CURLE_OK)
-      return {0, reason_[0] != '\0' ? reason_.data() : curl_easy_strerror(result)};
+      return {0, reason_[0] != '\0' ? reason_.data() : curl().easy_strerror(result)};
     return {status(), std::move(body_)};
   }
 
  private:
   template <class Value>
   void set(CURLoption option, Value value) {
-    curl_easy_setopt(handle_.get(), option, value);
+    curl().easy_setopt(handle_.get(), option, value);
   }
 
   void add_header(const std::string& header) {
     require<UsageError>(header.find_first_of("\r\n") == std::string::npos,
                         "a header of a request, perhaps with a key, has a line break in it");
-    headers_.reset(curl_slist_append(headers_.release(), header.c_str()));
+    headers_.reset(curl().slist_append(headers_.release(), header.c_str()));
   }
 
   int64_t status() const {
     long code = 0;
-    curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &code);
+    curl().easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &code);
     return code != 0 ? code : 200;  // A file has none.
   }
 
@@ -99,7 +97,7 @@ class Transfer {
     try {
       if (self.request_.receive && HttpReply{self.status()}.succeeded()) {
         curl_off_t length = -1;
-        curl_easy_getinfo(self.handle_.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+        curl().easy_getinfo(self.handle_.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
         self.request_.receive({data, bytes}, length);
         return bytes;
       }
@@ -116,19 +114,18 @@ class Transfer {
   std::array<char, CURL_ERROR_SIZE> reason_{};
   std::string body_;
   std::exception_ptr failure_;
-  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
-  std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl_easy_init(), curl_easy_cleanup};
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl().slist_free_all};
+  std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl().easy_init(), curl().easy_cleanup};
 };
 
 }  // namespace
 
 struct HttpClient::Connections {
-  std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> pool{curl_multi_init(), curl_multi_cleanup};
+  std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> pool{curl().multi_init(), curl().multi_cleanup};
 };
 
-HttpClient::HttpClient(std::string_view /*purpose*/) {
-  static std::once_flag started;
-  std::call_once(started, [] { curl_global_init(CURL_GLOBAL_DEFAULT); });
+HttpClient::HttpClient(std::string_view purpose) {
+  curl(purpose);
   connections_ = std::make_unique<Connections>();
   require(connections_->pool != nullptr, "cannot start libcurl");
 }

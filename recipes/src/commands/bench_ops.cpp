@@ -1,202 +1,108 @@
 #include <algorithm>
-#include <limits>
-#include <map>
 
-#include "commands/bench_cases.h"
-#include "commands/bench_target.h"
-#include "stretto/autograd/ops.h"
+#include "commands/bench_costs.h"
+#include "commands/bench_custom.h"
+#include "kernels/src/custom.h"
 #include "stretto/core/kernel_policy.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
-#include "support/kernel_work.h"
-#include "support/peak_kernel.h"
-#include "support/stopwatch.h"
+#include "support/kernel_trial.h"
 #include "support/text.h"
-#include "support/tracing.h"
 
 namespace stretto::recipes::commands {
 namespace {
 
-constexpr int least_repeats = 3;
-constexpr double seconds_per_case = 0.5;
-constexpr double least_share_shown = 0.005;
+bool mentions(const std::string& title, const std::string& filter) {
+  return lowercase(title).find(lowercase(filter)) != std::string::npos;
+}
 
-/// Times each kernel that the calling thread launches, by the device's clock, while it exists.
-class KernelTimer : public Tracer {
+/// The filter narrows the layers if it names any, and likewise what plug-ins have added.
+class OpsBench {
  public:
-  struct Launch {
-    std::string kernel;
-    double flops;
-    double bytes;
-    std::unique_ptr<StreamEvent> before;
-    std::unique_ptr<StreamEvent> after;
-  };
+  OpsBench(const BenchOpsOptions& options, const BenchFlags& flags, Print print)
+      : target_(flags),
+        candidates_(backend_for(target_.device).kernels().custom_usage()),
+        check_{target_.device, target_.dtype(), options.tolerance, options.filter},
+        print_(std::move(print)) {
+    std::vector<std::string> names;
+    for (const kernels::Usage& usage : candidates_) names.push_back(subject_of(usage));
+    for (const kernels::CustomCase& custom : kernels::custom_cases())
+      names.push_back(custom.op.name());
+    has_custom_ = !names.empty();
+    require<UsageError>(has_custom_ || !options.has_plugins,
+                        "the plug-ins have no case, and no kernel for {}; see --device",
+                        target_.device);
+    const auto is_named = [&](const std::string& title) { return mentions(title, options.filter); };
+    if (std::ranges::none_of(names, is_named)) check_.filter.clear();
 
-  explicit KernelTimer(Device device)
-      : stream_(current_stream(device)), outer_(std::exchange(current_tracer, this)) {}
-  KernelTimer(const KernelTimer&) = delete;
-  KernelTimer& operator=(const KernelTimer&) = delete;
-  ~KernelTimer() override { current_tracer = outer_; }
-
-  void begin(const char* name, const void* kernel) override {
-    if (depth_++ > 0) return;
-    const KernelWork work =
-        kernel != nullptr ? work_of(name, kernel).value_or(KernelWork()) : KernelWork();
-    launches.push_back({work.variant != nullptr ? work.variant : name, work.flops,
-                        static_cast<double>(work.bytes()), record_event(stream_), nullptr});
+    for (const BenchCase& layers : bench_cases())
+      names.push_back(layers_.emplace_back(workload_of(layers, target_)).title);
+    require<UsageError>(std::ranges::any_of(names, is_named),
+                        "no case has {} in its name; they are:\n  {}", in_quotes(options.filter),
+                        join(names, "\n  "));
+    if (std::ranges::any_of(layers_, is_named, &Workload::title))
+      std::erase_if(layers_, [&](const Workload& workload) { return !is_named(workload.title); });
   }
 
-  void end() override {
-    if (--depth_ > 0) return;
-    try {
-      launches.back().after = record_event(stream_);
-    } catch (const Error&) {
-      launches
-          .pop_back();  // This is a destructor's call, and the next launch will report the fault.
-    }
+  void run() const {
+    const KernelPolicyScope policy({.tf32 = target_.precision == Precision::tf32});
+    print_(fmt::format("{}; {}\n", describe(target_.device), to_string(target_.precision)));
+    has_custom_ ? run_custom() : print_costs(layers_, target_, print_);
   }
-
-  std::vector<Launch> launches;
 
  private:
-  Stream stream_;
-  Tracer* outer_;
-  int depth_ = 0;
+  void run_custom() const {
+    const KernelTrial ours_alone;
+    std::vector<std::string> failed;
+    std::vector<Workload> operations;
+    for (kernels::Verdict& verdict : kernels::check_plugins(check_)) {
+      const std::optional<Contest> contest = verdict.passed() ? contest_for(verdict) : std::nullopt;
+      print_(to_string(verdict) + '\n');
+      if (!verdict.passed()) {
+        failed.push_back(verdict.subject);
+        continue;
+      }
+      if (contest) contest->time(print_);
+      for (const kernels::CustomCase& custom : kernels::custom_cases()) {
+        if (custom.op.name() == verdict.subject)
+          operations.push_back(workload_of(custom.op, target_));
+      }
+    }
+    require(failed.empty(), "not timed, for failing the check: {}", join(failed, "; "));
+    if (!operations.empty()) print_costs(operations, target_, print_);
+  }
+
+  /// Nothing, unless the verdict is on an implementation of one of Stretto's kernels.
+  std::optional<Contest> contest_for(kernels::Verdict& verdict) const {
+    const auto candidate = std::ranges::find(candidates_, verdict.subject, kernels::subject_of);
+    if (candidate == candidates_.end()) return std::nullopt;
+    Contest contest(*candidate, target_, check_.tolerance);
+    for (const Workload& workload : layers_) contest.enter(workload, verdict);
+    for (const kernels::CustomCase& custom : kernels::custom_cases())
+      contest.enter(workload_of(custom.op, target_), verdict);
+    if (contest.has_workloads()) return contest;
+
+    std::vector<kernels::OpCase> largest_first = kernels::builtin_cases();
+    std::ranges::stable_sort(largest_first, std::greater(),
+                             [](const kernels::OpCase& op) { return op.inputs[0].shape.numel(); });
+    for (const kernels::OpCase& op : largest_first) {
+      if (!contest.has_workloads()) contest.enter(workload_of(op, target_), verdict);
+    }
+    return contest;
+  }
+
+  BenchTarget target_;
+  std::vector<kernels::Usage> candidates_;
+  kernels::CheckOptions check_;
+  Print print_;
+  bool has_custom_ = false;
+  std::vector<Workload> layers_;
 };
-
-/// One kernel's launches in one run of a case.
-struct KernelCost {
-  std::string kernel;
-  int64_t calls = 0;
-  double flops = 0;
-  double bytes = 0;
-  double seconds = 0;
-  double least_seconds = 0;
-};
-
-/// The costliest first. Each launch counts with its median time over the runs.
-std::vector<KernelCost> time_kernels(Device device, const std::function<void()>& work) {
-  work();
-  std::vector<std::vector<KernelTimer::Launch>> runs;
-  for (const Stopwatch clock; runs.size() < least_repeats || clock.seconds() < seconds_per_case;) {
-    KernelTimer timer(device);
-    work();
-    synchronize(device);
-    runs.push_back(std::move(timer.launches));
-  }
-  std::vector<KernelCost> costs;
-  for (size_t i = 0; i < runs.front().size(); ++i) {
-    std::vector<double> seconds;
-    seconds.reserve(runs.size());
-    for (const auto& run : runs)
-      seconds.push_back(run.at(i).after->seconds_since(*run.at(i).before));
-    std::ranges::sort(seconds);
-    const KernelTimer::Launch& launch = runs.front()[i];
-    const auto found = std::ranges::find(costs, launch.kernel, &KernelCost::kernel);
-    KernelCost& cost =
-        found != costs.end() ? *found : costs.emplace_back(KernelCost{launch.kernel});
-    ++cost.calls;
-    cost.flops += launch.flops;
-    cost.bytes += launch.bytes;
-    cost.seconds += seconds[seconds.size() / 2];
-    cost.least_seconds += seconds.front();
-  }
-  std::ranges::sort(costs, std::greater(), &KernelCost::seconds);
-  return costs;
-}
-
-/// For each second, in the best of some runs.
-struct Peaks {
-  double flops;
-  double bytes;
-};
-
-double measure_flops(const BenchTarget& target) {
-  const Device device = target.device;
-  const MultiplyAdds loop{int64_t{1} << 31, empty({}, {.device = device})};
-  if (can_launch(device, loop)) {
-    const double seconds =
-        time_kernels(device, [&] { launch(device, loop); }).front().least_seconds;
-    return 2 * loop.total.item() / seconds;
-  }
-  const Tensor square =
-      randn({4096, 4096}, {narrow_type(target.precision).value_or(DType::float32), device});
-  const KernelCost cost = time_kernels(device, [&] { matmul(square, square); }).front();
-  return cost.flops / cost.least_seconds;
-}
-
-double measure_bytes(Device device) {
-  constexpr int64_t past_any_cache = int64_t{1} << 26;
-  const Tensor total = zeros({past_any_cache}, {.device = device});
-  const Tensor addend = zeros_like(total);
-  const KernelCost cost = time_kernels(device, [&] { total += addend; }).front();
-  return cost.bytes / cost.least_seconds;
-}
-
-std::vector<KernelCost> time_case(const BenchCase& layers, const BenchTarget& target) {
-  seed_all(0);
-  const nn::ModulePtr module = layers.make();
-  module->to(target.device);
-  const std::optional<DType> narrow = narrow_type(target.precision);
-  const Tensor input =
-      randn(layers.input, {narrow.value_or(DType::float32), target.device, Layout::channels_last});
-  input.set_requires_grad(layers.input_has_gradient);
-  Tensor gradient;
-  return time_kernels(target.device, [&] {
-    const Autocast autocast(narrow);
-    module->zero_grad();
-    input.clear_grad();
-    const Tensor output = (*module)(input);
-    if (!gradient.defined())
-      gradient = randn(output.shape(), options_of(output, Layout::channels_last));
-    output.backward({.gradient = gradient});
-  });
-}
-
-std::string rows_of(const std::vector<KernelCost>& costs, const Peaks& peaks) {
-  const auto rate = [](double amount, double seconds, double peak) {
-    return amount > 0 ? fmt::format("{:>9.1f} {:>6.0f}%", amount / seconds / 1e9,
-                                    100 * amount / seconds / peak)
-                      : std::string(17, ' ');
-  };
-  std::string text;
-  for (const KernelCost& cost : costs) {
-    if (cost.seconds < least_share_shown * costs.front().seconds) break;
-    text += fmt::format("  {:<24} {:>5} {:>9.3f} {} {}\n", cost.kernel, cost.calls,
-                        1e3 * cost.seconds / static_cast<double>(cost.calls),
-                        rate(cost.flops, cost.seconds, peaks.flops),
-                        rate(cost.bytes, cost.seconds, peaks.bytes));
-  }
-  return text;
-}
 
 }  // namespace
 
-void bench_ops(const std::string& filter, const BenchFlags& flags,
-               const std::function<void(const std::string&)>& print) {
-  const auto title = [](const BenchCase& layers) {
-    return fmt::format("{}, on {}", layers.name, layers.input);
-  };
-  std::vector<BenchCase> cases = bench_cases();
-  std::vector<std::string> names;
-  std::erase_if(cases, [&](const BenchCase& layers) {
-    return names.emplace_back(title(layers)).find(lowercase(filter)) == std::string::npos;
-  });
-  require<UsageError>(!cases.empty(), "no case has {} in its name; they are:\n  {}",
-                      in_quotes(filter), join(names, "\n  "));
-
-  const BenchTarget target(flags);
-  const KernelPolicyScope policy({.tf32 = target.precision == Precision::tf32});
-  const Peaks peaks{measure_flops(target), measure_bytes(target.device)};
-  print(fmt::format(
-      "{}; {}\nMeasured peaks: {:.0f} GFLOP/s, and {:.1f} GB/s to and from memory.\n"
-      "FLOPs are the direct method's, so Winograd's can pass 100%, as can bytes that stay in a "
-      "cache.\n\n"
-      "  {:<24} {:>5} {:>9} {:>9} {:>7} {:>9} {:>7}\n",
-      describe(target.device), to_string(target.precision), peaks.flops / 1e9, peaks.bytes / 1e9,
-      "kernel", "calls", "ms each", "GFLOP/s", "of math", "GB/s", "of mem."));
-  for (const BenchCase& layers : cases)
-    print(title(layers) + '\n' + rows_of(time_case(layers, target), peaks));
+void bench_ops(const BenchOpsOptions& options, const BenchFlags& flags, const Print& print) {
+  OpsBench(options, flags, print).run();
 }
 
 }  // namespace stretto::recipes::commands

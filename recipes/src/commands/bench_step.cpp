@@ -4,6 +4,7 @@
 #include "commands/bench_target.h"
 #include "commands/commands.h"
 #include "commands/json_line.h"
+#include "commands/kernel_usage.h"
 #include "stretto/algorithms/blurpool.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/kernel_policy.h"
@@ -123,21 +124,23 @@ std::string bench_step(const BenchStepOptions& options, const Registry& registry
   std::ranges::sort(seconds);
   const double median = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
   const auto samples = static_cast<double>(options.batch_size);
-  return json_line(
-      {{"model", options.model},
-       {"batch_size", options.batch_size},
-       {"image_size", batch.inputs.size(2)},
-       {"steps", options.steps},
-       {"precision", to_string(precision)},
-       {"inference", options.inference},
-       {"blurpool", options.blurpool},
-       {"graph", graph.has_value()},
-       {"samples_per_sec", samples / median},
-       {"slowest_samples_per_sec", samples / seconds.back()},
-       {"fastest_samples_per_sec", samples / seconds.front()},
-       {"peak_rss_mb", peak_rss_mebibytes()},
-       {"peak_tensor_mb", static_cast<double>(memory_stats(device).peak_allocated_bytes) * 0x1p-20},
-       {"device", describe(device)}});
+  Json result{
+      {"model", options.model},
+      {"batch_size", options.batch_size},
+      {"image_size", batch.inputs.size(2)},
+      {"steps", options.steps},
+      {"precision", to_string(precision)},
+      {"inference", options.inference},
+      {"blurpool", options.blurpool},
+      {"graph", graph.has_value()},
+      {"samples_per_sec", samples / median},
+      {"slowest_samples_per_sec", samples / seconds.back()},
+      {"fastest_samples_per_sec", samples / seconds.front()},
+      {"peak_rss_mb", peak_rss_mebibytes()},
+      {"peak_tensor_mb", static_cast<double>(memory_stats(device).peak_allocated_bytes) * 0x1p-20},
+      {"device", describe(device)}};
+  report_kernel_usage(device, result);
+  return json_line(result);
 }
 
 }  // namespace stretto::recipes::commands

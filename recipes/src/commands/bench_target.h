@@ -16,6 +16,9 @@ struct BenchTarget {
                                         : parse<Precision>("precision", flags.precision),
                                     device)) {}
 
+  /// That of the activations.
+  DType dtype() const { return narrow_type(precision).value_or(DType::float32); }
+
   Device device;
   Precision precision;
 

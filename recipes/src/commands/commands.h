@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 
 #include "settings.h"
@@ -8,11 +10,15 @@
 // Each command returns what goes to standard output.
 namespace stretto::recipes::commands {
 
+using Print = std::function<void(const std::string&)>;
+
 std::string train(const std::string& source, const RecipeOptions& options,
                   const std::string& run_directory);
-std::string eval(const std::string& source, const RecipeOptions& options,
-                 const std::string& weights);
+std::string eval(const std::string& source, const RecipeOptions& options, std::string weights);
 
+/// For eval and predict: `source` may also be a run directory, which `weights` then is by default.
+Recipe trained_recipe(const std::string& source, const RecipeOptions& options,
+                      std::string& weights);
 /// Makes the trainer start from `weights` alone.
 void use_weights(TrainerOptions& options, const std::string& weights);
 
@@ -25,8 +31,8 @@ struct PredictArguments {
 
 /// Prints each line when it is ready. An input that cannot be read is an error only after the
 /// others.
-void predict(const std::string& source, RecipeOptions options, const PredictArguments& arguments,
-             const std::function<void(const std::string&)>& print);
+void predict(const std::string& source, RecipeOptions options, PredictArguments arguments,
+             const Print& print);
 
 struct BenchFlags {
   std::string device = "auto";
@@ -48,9 +54,15 @@ struct BenchStepOptions {
 
 std::string bench_step(const BenchStepOptions& options, const Registry& registry);
 
-/// Prints each case when it is done.
-void bench_ops(const std::string& filter, const BenchFlags& flags,
-               const std::function<void(const std::string&)>& print);
+struct BenchOpsOptions {
+  std::string filter{};
+  std::optional<double> tolerance{};
+  bool has_plugins = false;
+};
+
+/// Prints each case when it is done. With custom kernels or cases, it checks and times those
+/// instead.
+void bench_ops(const BenchOpsOptions& options, const BenchFlags& flags, const Print& print);
 
 /// `kind` and `name` may be empty. With `as_markdown`, the options of everything selected, as
 /// tables.

@@ -123,12 +123,13 @@ data::LoaderPtr loader_of_input(const data::Dataset& inputs, int64_t index) try 
 
 }  // namespace
 
-void predict(const std::string& source, RecipeOptions options, const PredictArguments& arguments,
-             const std::function<void(const std::string&)>& print) {
+void predict(const std::string& source, RecipeOptions options, PredictArguments arguments,
+             const Print& print) {
   std::vector<std::string> inputs;
   for (const std::string& argument : arguments.inputs)
     (is_override(argument) ? options.overrides : inputs).push_back(argument);
-  TrainerOptions trainer_options = Recipe::load(source, options).for_prediction(inputs);
+  TrainerOptions trainer_options =
+      trained_recipe(source, options, arguments.weights).for_prediction(inputs);
   use_weights(trainer_options, arguments.weights);
   trainer_options.loggers.clear();
   Trainer trainer(trainer_options);

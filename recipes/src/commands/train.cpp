@@ -1,13 +1,16 @@
 #include "commands/commands.h"
 
+#include <algorithm>
 #include <charconv>
 #include "commands/json_line.h"
+#include "commands/kernel_usage.h"
 #include "commands/run_directory.h"
 #include "commands/signals.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/recipes/report.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace stretto::recipes::commands {
@@ -103,26 +106,40 @@ std::string train(const std::string& source, const RecipeOptions& options,
 
   result["time/batch"] = state.timestamp.batch;
   result["time/total"] = state.timestamp.total_wct + state.eval_seconds;
+  report_kernel_usage(state.device, result);
   return with_results(result, state);
 }
 
+Recipe trained_recipe(const std::string& source, const RecipeOptions& options,
+                      std::string& weights) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(expand_home(source), ignored) ||
+      std::ranges::count(bundled_recipes(), source) > 0) {
+    require<UsageError>(!weights.empty(), "give --weights, or a run directory as the recipe");
+    return Recipe::load(source, options);
+  }
+  Recipe recipe = Recipe::of_run(source, options);
+  if (weights.empty()) weights = recipe.get("load_path");
+  return recipe;
+}
+
 void use_weights(TrainerOptions& options, const std::string& weights) {
-  require<UsageError>(!weights.empty(), "--weights is empty");
   options.load_path = weights;
   options.load_weights_only = true;
   options.load_ignore_keys.clear();  // They were for the file that training started from.
 }
 
-std::string eval(const std::string& source, const RecipeOptions& options,
-                 const std::string& weights) {
-  TrainerOptions trainer_options = Recipe::load(source, options).for_evaluation();
+std::string eval(const std::string& source, const RecipeOptions& options, std::string weights) {
+  TrainerOptions trainer_options = trained_recipe(source, options, weights).for_evaluation();
   use_weights(trainer_options, weights);
   int64_t samples = 0;
   trainer_options.callbacks.push_back(on_event(
       Event::eval_end, [&](State& state, Logger&) { samples += state.eval_timestamp.sample; }));
   Trainer trainer(std::move(trainer_options));
   trainer.eval();
-  return with_results({{"samples", samples}}, trainer.state());
+  Json result{{"samples", samples}};
+  report_kernel_usage(trainer.state().device, result);
+  return with_results(result, trainer.state());
 }
 
 }  // namespace stretto::recipes::commands

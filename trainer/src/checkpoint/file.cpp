@@ -113,7 +113,12 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
 
 Checkpoint read_checkpoint(const std::filesystem::path& path, const std::string& name,
                            SafetensorsPart part) {
-  Safetensors file = read_safetensors(data::open_unpacked(path), name, part);
+  return read_checkpoint(data::open_unpacked(path), name, part);
+}
+
+Checkpoint read_checkpoint(const ByteSource& source, const std::string& name,
+                           SafetensorsPart part) {
+  Safetensors file = read_safetensors(source, name, part);
   Checkpoint checkpoint;
   if (std::ranges::none_of(file.metadata,
                            [](const auto& entry) { return entry.first.starts_with("stretto."); })) {

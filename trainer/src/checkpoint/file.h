@@ -20,6 +20,8 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
 /// that cannot be opened, or is of a later format, is a UsageError. Both start with `name`.
 Checkpoint read_checkpoint(const std::filesystem::path& path, const std::string& name,
                            SafetensorsPart part = SafetensorsPart::all);
+Checkpoint read_checkpoint(const ByteSource& source, const std::string& name,
+                           SafetensorsPart part = SafetensorsPart::all);
 
 /// Whether a shell pattern matches `path` or a part that holds it. The pattern may start with
 /// Composer's "state/", and need not start with "model/".

@@ -40,6 +40,17 @@ std::string local_file(const std::string& path) {
       path);
 }
 
+LoadedFile read_given(const TrainerOptions& options) {
+  const std::string& path = options.load_path;
+  if (path.empty())
+    return {buffer_name, read_checkpoint(source_of(options.load_buffer), buffer_name)};
+  if (data::is_http_url(path)) return {data::shown_url(path), download_checkpoint(options)};
+  require<UsageError>(path.find("://") == std::string::npos,
+                      "load_path must be a file, or an http or https URL");
+  const std::string name = local_file(path);
+  return {name, read_checkpoint(name, name)};
+}
+
 /// A key that one side lacks is of a component that has come or gone, or of another release.
 std::vector<std::string> differences(const std::map<std::string, std::string>& before,
                                      const std::map<std::string, std::string>& now) {
@@ -76,16 +87,10 @@ std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* f
       return LoadedFile{found->path.string(), std::move(found->checkpoint), true, true};
     }
   }
-  if (options.load_path.empty()) return std::nullopt;
+  if (options.load_path.empty() && options.load_buffer.data() == nullptr) return std::nullopt;
 
-  const bool is_remote = data::is_http_url(options.load_path);
-  require<UsageError>(is_remote || options.load_path.find("://") == std::string::npos,
-                      "load_path must be a file, or an http or https URL");
-  LoadedFile file{
-      .name = is_remote ? data::shown_url(options.load_path) : local_file(options.load_path),
-      .resumes = !options.load_weights_only};
-  file.checkpoint =
-      is_remote ? download_checkpoint(options) : read_checkpoint(file.name, file.name);
+  LoadedFile file = read_given(options);
+  file.resumes = !options.load_weights_only;
   CheckpointLabel label;
   naming(file, [&] { label.persist({file.checkpoint, StateArchive::Direction::load}); });
   require<UsageError>(label.resumes || !file.resumes,

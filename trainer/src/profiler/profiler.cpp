@@ -110,6 +110,14 @@ void Profiler::finish() {
   for (const TraceHandlerPtr& handler : options_.trace_handlers) handler->finish(engine_.state());
 }
 
+void Profiler::suspend() {
+  if (recorder_) recorder_->detach();
+}
+
+void Profiler::resume() {
+  if (recorder_) recorder_->attach();
+}
+
 void Profiler::begin_span_at(Event event) {
   const std::string name = span_name(event, "before_", "_start");
   if (!name.empty() && event != Event::iteration_start) begin_span(name, "event");

@@ -21,6 +21,9 @@ class Profiler {
   /// At rest, before each batch.
   void next_batch();
   void finish();
+  // Around what the host program does between two steps.
+  void suspend();
+  void resume();
   bool is_recording() const { return recorder_ != nullptr; }
 
   // A span lasts from one event of a pair to the other.

@@ -10,11 +10,7 @@
 namespace stretto {
 
 TraceRecorder::TraceRecorder(const ProfilerOptions& options, const State& state)
-    : options_(options),
-      state_(state),
-      first_(state.timestamp),
-      sampler_(options),
-      outer_(current_tracer) {
+    : options_(options), state_(state), first_(state.timestamp), sampler_(options) {
   for (const auto& [name, module] : state.model->named_modules())
     module_names_[module.get()] = name;
   for (const auto& [name, parameter] : state.model->named_parameters()) {
@@ -25,7 +21,7 @@ TraceRecorder::TraceRecorder(const ProfilerOptions& options, const State& state)
   if (!state.device.is_cpu()) device_start_ = record_event(current_stream(state.device));
   trace_.start = unix_seconds();
   clock_.lap();
-  current_tracer = this;
+  attach();
 }
 
 TraceSpan TraceRecorder::describe_op(const char* name, const void* kernel) const {

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "profiler/system_sampler.h"
@@ -17,7 +18,13 @@ class TraceRecorder : public Tracer {
   TraceRecorder(const ProfilerOptions& options, const State& state);
   TraceRecorder(const TraceRecorder&) = delete;
   TraceRecorder& operator=(const TraceRecorder&) = delete;
-  ~TraceRecorder() override { current_tracer = outer_; }
+  ~TraceRecorder() override { detach(); }
+
+  // It hears the kernels of the thread that last attached it. Construction does that too.
+  void attach() { outer_ = std::exchange(current_tracer, this); }
+  void detach() {
+    if (current_tracer == this) current_tracer = outer_;
+  }
 
   void begin(const char* name, const void* kernel) override;
   void end() override;
@@ -51,7 +58,7 @@ class TraceRecorder : public Tracer {
   std::unique_ptr<StreamEvent> device_start_;
   std::vector<TimedOp> timed_ops_;
   SystemSampler sampler_;
-  Tracer* outer_;
+  Tracer* outer_ = nullptr;
 };
 
 }  // namespace stretto

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace stretto::algorithms {
 
 /// The operations that RandAugment and AugMix choose from.
@@ -16,3 +18,5 @@ enum class AugmentationSet : uint8_t {
 std::vector<std::string> enum_names(AugmentationSet);
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

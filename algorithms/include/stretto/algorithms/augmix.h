@@ -6,6 +6,8 @@
 #include "stretto/algorithms/augmentation_set.h"
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // AugMix (Hendrycks et al., 2019) blends an image with several chains of random operations on it.
 namespace stretto::algorithms {
 
@@ -27,3 +29,5 @@ struct AugMixOptions {
 AlgorithmPtr augmix(const AugMixOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include "stretto/core/options.h"
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // BlurPool (Zhang, 2019) filters before each downsampling, so that small shifts matter less.
 namespace stretto::algorithms {
 
@@ -31,3 +33,5 @@ BlurPoolCounts apply_blurpool(const nn::Module& model, const BlurPoolOptions& op
 AlgorithmPtr blurpool(const BlurPoolOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

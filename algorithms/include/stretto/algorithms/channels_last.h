@@ -4,6 +4,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Activations are always stored channels-last. This stores filters so too, as cuDNN takes them.
 namespace stretto::algorithms {
 
@@ -14,3 +16,5 @@ int64_t apply_channels_last(const nn::Module& model);
 AlgorithmPtr channels_last();
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // ColOut drops random rows and columns, which makes images smaller and so quicker to train on.
 namespace stretto::algorithms {
 
@@ -32,3 +34,5 @@ struct ColOutOptions {
 AlgorithmPtr colout(const ColOutOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

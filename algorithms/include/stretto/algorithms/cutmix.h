@@ -8,6 +8,8 @@
 #include "stretto/algorithms/mixture.h"
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // CutMix (Yun et al., 2019) pastes a box from another image, and mixes the targets by its area.
 namespace stretto::algorithms {
 
@@ -36,3 +38,5 @@ struct CutMixOptions {
 AlgorithmPtr cutmix(const CutMixOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

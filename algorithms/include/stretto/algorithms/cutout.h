@@ -5,6 +5,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // CutOut (DeVries and Taylor, 2017) blanks squares, so that no one part of an image is relied on.
 namespace stretto::algorithms {
 
@@ -22,3 +24,5 @@ struct CutOutOptions {
 AlgorithmPtr cutout(const CutOutOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // An exponential moving average of the weights usually scores better than the weights themselves.
 namespace stretto::algorithms {
 
@@ -26,3 +28,5 @@ struct EmaOptions {
 AlgorithmPtr ema(const EmaOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Factorize splits a wide layer into two with a narrow one between them, which do less work.
 namespace stretto::algorithms {
 
@@ -33,3 +35,5 @@ FactorizeCounts apply_factorization(const nn::Module& model, const FactorizeOpti
 AlgorithmPtr factorize(const FactorizeOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

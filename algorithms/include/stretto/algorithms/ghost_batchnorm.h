@@ -5,6 +5,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Ghost batch norm (Hoffer et al., 2017) normalizes small chunks of a large batch, each by itself.
 namespace stretto::algorithms {
 
@@ -21,3 +23,5 @@ int64_t apply_ghost_batchnorm(const nn::Module& model, const GhostBatchNormOptio
 AlgorithmPtr ghost_batchnorm(const GhostBatchNormOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Gradient clipping limits each step. The adaptive kind is from Brock et al. (2021).
 namespace stretto::algorithms {
 
@@ -32,3 +34,5 @@ void apply_gradient_clipping(optim::Optimizer& optimizer,
 AlgorithmPtr gradient_clipping(const GradientClippingOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Gyro dropout (Lee et al., 2022) trains a fixed set of subnetworks, a few of them at a time.
 namespace stretto::algorithms {
 
@@ -25,3 +27,5 @@ int64_t apply_gyro_dropout(const nn::Module& model, int64_t steps,
 AlgorithmPtr gyro_dropout(const GyroDropoutOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include "stretto/core/options.h"
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Label smoothing (Szegedy et al., 2015) keeps a classifier from growing overconfident.
 namespace stretto::algorithms {
 
@@ -23,3 +25,5 @@ Tensor smooth_labels(const Tensor& logits, const Tensor& targets,
 AlgorithmPtr label_smoothing(const LabelSmoothingOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

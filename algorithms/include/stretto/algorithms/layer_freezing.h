@@ -5,6 +5,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Layer freezing (Brock et al., 2017) stops training the first layers, whose gradients then cost
 // nothing.
 namespace stretto::algorithms {
@@ -31,3 +33,5 @@ FrozenLayers freeze_layers(const nn::Module& model, double elapsed_duration,
 AlgorithmPtr layer_freezing(const LayerFreezingOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

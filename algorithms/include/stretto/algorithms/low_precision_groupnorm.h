@@ -6,6 +6,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Low-precision group norm keeps the activations in 16 bits, where autocast would widen them.
 namespace stretto::algorithms {
 
@@ -26,3 +28,5 @@ int64_t apply_low_precision_groupnorm(const nn::Module& model);
 AlgorithmPtr low_precision_groupnorm(const LowPrecisionGroupNormOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

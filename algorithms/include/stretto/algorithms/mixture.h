@@ -2,6 +2,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::algorithms {
 
 /// A batch in which each sample has taken in part of another. Its tensors are on the batch's
@@ -25,3 +27,5 @@ struct Mixture {
 };
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include "stretto/algorithms/mixture.h"
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // MixUp (Zhang et al., 2017) trains on blends of two samples, and of their targets.
 namespace stretto::algorithms {
 
@@ -29,3 +31,5 @@ struct MixUpOptions {
 AlgorithmPtr mixup(const MixUpOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // A model that does next to nothing shows how fast the data alone can come.
 namespace stretto::algorithms {
 
@@ -16,3 +18,5 @@ nn::ModelPtr make_no_op_model(int64_t num_classes);
 AlgorithmPtr no_op_model();
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

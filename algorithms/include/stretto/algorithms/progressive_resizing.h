@@ -7,6 +7,8 @@
 #include "stretto/core/options.h"
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Progressive resizing trains on small images first, which is quicker, and grows them to full size.
 namespace stretto::algorithms {
 
@@ -41,3 +43,5 @@ struct ProgressiveResizingOptions {
 AlgorithmPtr progressive_resizing(const ProgressiveResizingOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

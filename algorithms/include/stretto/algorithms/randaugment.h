@@ -6,6 +6,8 @@
 #include "stretto/algorithms/augmentation_set.h"
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // RandAugment (Cubuk et al., 2019) puts each image through a few random operations.
 namespace stretto::algorithms {
 
@@ -25,3 +27,5 @@ struct RandAugmentOptions {
 AlgorithmPtr randaugment(const RandAugmentOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

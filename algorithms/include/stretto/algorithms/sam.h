@@ -6,6 +6,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Sharpness-aware minimization (Foret et al., 2020) takes the gradient from a little way uphill.
 namespace stretto::algorithms {
 
@@ -28,3 +30,5 @@ void compute_sam_gradients(optim::Optimizer& optimizer, const std::function<void
 AlgorithmPtr sam(const SamOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

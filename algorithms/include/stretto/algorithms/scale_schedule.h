@@ -4,6 +4,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Scaling the schedule shortens or lengthens a run, and its schedulers with it.
 namespace stretto::algorithms {
 
@@ -20,3 +22,5 @@ optim::Scheduler scale_scheduler(optim::Scheduler scheduler, double ratio);
 AlgorithmPtr scale_schedule(const ScaleScheduleOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

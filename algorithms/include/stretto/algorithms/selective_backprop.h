@@ -5,6 +5,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Selective backprop (Jiang et al., 2019) trains on the samples of each batch that have much to
 // teach.
 namespace stretto::algorithms {
@@ -30,3 +32,5 @@ bool should_selective_backprop(double elapsed_duration, int64_t batch_in_epoch,
 AlgorithmPtr selective_backprop(const SelectiveBackpropOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

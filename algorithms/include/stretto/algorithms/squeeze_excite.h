@@ -5,6 +5,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Squeeze-and-excitation (Hu et al., 2017) weighs each channel by what the whole image shows.
 namespace stretto::algorithms {
 
@@ -23,3 +25,5 @@ int64_t apply_squeeze_excite(const nn::Module& model, const SqueezeExciteOptions
 AlgorithmPtr squeeze_excite(const SqueezeExciteOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

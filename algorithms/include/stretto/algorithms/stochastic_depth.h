@@ -6,6 +6,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Stochastic depth (Huang et al., 2016) trains without some residual branches, other ones each
 // time.
 namespace stretto::algorithms {
@@ -35,3 +37,5 @@ int64_t apply_stochastic_depth(const nn::Module& model, const StochasticDepthOpt
 AlgorithmPtr stochastic_depth(const StochasticDepthOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -1,5 +1,7 @@
 #pragma once
 
+#pragma GCC visibility push(default)
+
 namespace stretto::algorithms {
 
 /// Calls `register_surgery` for each of Stretto's algorithms that weights may require.
@@ -10,3 +12,5 @@ bool register_surgeries();
 inline const bool surgeries_are_registered = register_surgeries();
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

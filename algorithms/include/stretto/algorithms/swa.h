@@ -7,6 +7,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Stochastic weight averaging (Izmailov et al., 2018) ends a run from the mean of its later
 // weights.
 namespace stretto::algorithms {
@@ -35,3 +37,5 @@ struct SwaOptions {
 AlgorithmPtr swa(const SwaOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

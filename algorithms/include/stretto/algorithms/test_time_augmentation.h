@@ -5,6 +5,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Test-time augmentation averages a classifier's outputs for several views of each image.
 namespace stretto::algorithms {
 
@@ -26,3 +28,5 @@ Tensor augmented_outputs(nn::Model& model, const Batch& batch,
 AlgorithmPtr test_time_augmentation(const TestTimeAugmentationOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

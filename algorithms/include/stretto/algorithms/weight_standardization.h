@@ -5,6 +5,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Weight standardization (Qiao et al., 2019) gives each filter a mean of 0 and a variance of 1.
 namespace stretto::algorithms {
 
@@ -22,3 +24,5 @@ int64_t apply_weight_standardization(const nn::Module& model,
 AlgorithmPtr weight_standardization(const WeightStandardizationOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include "stretto/nn/whitening.h"
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // Fits the frozen filters of an nn::WhiteningStem (Page, 2019) to the training data.
 namespace stretto::algorithms {
 
@@ -24,3 +26,5 @@ void apply_whitening(const nn::Module& model, const Tensor& images);
 AlgorithmPtr whitening(const WhiteningOptions& options = {});
 
 }  // namespace stretto::algorithms
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Operands broadcast, and their types promote, as in PyTorch.
 namespace stretto {
 
@@ -59,3 +61,5 @@ Tensor is_finite(const Tensor& x);
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

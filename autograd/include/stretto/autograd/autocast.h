@@ -4,6 +4,8 @@
 
 #include "stretto/core/dtype.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Mixed precision on the calling thread, until the end of the scope, by PyTorch's rules for CUDA.
@@ -26,3 +28,5 @@ class Autocast {
 std::optional<DType> autocast_type();
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

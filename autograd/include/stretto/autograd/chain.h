@@ -6,6 +6,8 @@
 #include "stretto/autograd/convolution.h"
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Every tensor is optional. Without running statistics, the batch's own are always used.
@@ -45,3 +47,5 @@ Tensor conv_chain(const Tensor& x, const std::vector<ChainStage>& stages,
                   const Tensor& residual = {});
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

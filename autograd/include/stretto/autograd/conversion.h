@@ -2,6 +2,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 // Each returns `x` itself if there is nothing to change.
@@ -13,3 +15,5 @@ Tensor contiguous(const Tensor& x, Layout layout = Layout::contiguous);
 Tensor clone(const Tensor& x);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

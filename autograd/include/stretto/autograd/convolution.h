@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 struct ConvOptions {
@@ -19,3 +21,5 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

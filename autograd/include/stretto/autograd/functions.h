@@ -2,6 +2,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Functions of each element.
 namespace stretto {
 
@@ -36,3 +38,5 @@ Tensor softplus(const Tensor& x);
 Tensor dropout(const Tensor& x, double p, bool training = true);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Normalizes each sample of x [N, C, ...] over each of `groups` runs of channels. The weight and
@@ -12,3 +14,5 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

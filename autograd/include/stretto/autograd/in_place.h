@@ -2,6 +2,8 @@
 
 #include "stretto/autograd/arithmetic.h"
 
+#pragma GCC visibility push(default)
+
 // These change the elements of their first argument, which every view of it sees. They are not
 // recorded, so using one on a tensor that requires a gradient is an error outside a NoGrad scope.
 namespace stretto {
@@ -15,3 +17,5 @@ void operator*=(const Tensor& destination, const Operand& operand);
 void operator/=(const Tensor& destination, const Operand& operand);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Indices are tensors of any integer type. One outside its dimension is an error.
 namespace stretto {
 
@@ -18,3 +20,5 @@ Tensor flip(const Tensor& x, int dim);
 Tensor one_hot(const Tensor& labels, int64_t classes, DType dtype = DType::float32);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 enum class Reduction : uint8_t { mean, sum, none };
@@ -30,3 +32,5 @@ Tensor mse_loss(const Tensor& predictions, const Tensor& targets,
                 Reduction reduction = Reduction::mean);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

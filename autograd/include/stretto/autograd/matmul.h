@@ -2,6 +2,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// The matrix product over the last two dimensions, broadcast over the others. A vector counts as
@@ -12,3 +14,5 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Equal elements keep their order, and a NaN is larger than any number.
 namespace stretto {
 
@@ -21,3 +23,5 @@ Ordered topk(const Tensor& x, int64_t k, int dim = -1, bool largest = true);
 Tensor cumsum(const Tensor& x, int dim);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

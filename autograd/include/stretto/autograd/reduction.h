@@ -5,6 +5,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// The dimensions to reduce: one, a list, or by default all.
@@ -37,3 +39,5 @@ Tensor softmax(const Tensor& x, int dim);
 Tensor log_softmax(const Tensor& x, int dim);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 // These return views of the same memory; `reshape` and `flatten` copy when the strides rule that
@@ -44,3 +46,5 @@ struct PadOptions {
 Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, const PadOptions& options = {});
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Pooling, resizing and blurring of images [N, C, H, W].
 namespace stretto {
 
@@ -46,3 +48,5 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 Tensor blur2d(const Tensor& x, Size2d stride = 1);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Whether operations on the calling thread are recorded.
@@ -76,3 +78,5 @@ void set_grad(const Tensor& leaf, const Tensor& gradient);
 void place_grad(const Tensor& leaf, const Tensor& buffer);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// What a loader hands to a model. Dimension 0 of every tensor runs over the samples.
@@ -26,3 +28,5 @@ struct Batch {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 enum class DeviceType : uint8_t { cpu, gpu };
@@ -40,3 +42,5 @@ class StreamEvent {
 std::string to_string(Device device);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 #include <string>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Element types, in the order in which they promote.
@@ -60,3 +62,5 @@ DType promote(DType a, DType b);
 std::string to_string(DType dtype);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

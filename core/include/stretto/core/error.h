@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Every failure that Stretto reports. The message names the operation and the values at fault.
@@ -23,3 +25,5 @@ class OutOfMemory : public Error {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

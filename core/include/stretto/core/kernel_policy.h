@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// What a GPU's kernels may trade for speed. The CPU's are always exact and repeatable.
@@ -32,3 +34,5 @@ class KernelPolicyScope {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -16,6 +16,8 @@
 
 #include "stretto/core/time.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// The numbers that an option accepts.
@@ -191,3 +193,5 @@ Options checked(std::string_view component, Options options) {
 }
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

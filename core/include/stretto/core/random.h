@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Philox4x32-10: 128 random bits as a pure function of a key and a 128-bit counter, so that every
@@ -62,3 +64,5 @@ void seed_all(uint64_t seed);
 Generator& default_generator();
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

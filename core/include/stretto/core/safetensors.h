@@ -1,10 +1,14 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <map>
+#include <span>
 #include <string>
 
 #include "stretto/core/tensor.h"
+
+#pragma GCC visibility push(default)
 
 namespace stretto {
 
@@ -18,6 +22,8 @@ struct Safetensors {
 /// Reads a file into host tensors. Its header, of at most 100 MB, is checked against its length
 /// before any tensor is allocated.
 Safetensors load_safetensors(const std::filesystem::path& path);
+/// The same from the bytes of such a file, which are copied.
+Safetensors load_safetensors(std::span<const std::byte> buffer);
 
 /// Writes tensors of any layout and device in row-major order. The file appears whole or not at
 /// all.
@@ -25,3 +31,5 @@ void save_safetensors(const std::filesystem::path& path, const StateDict& tensor
                       const std::map<std::string, std::string>& metadata = {});
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

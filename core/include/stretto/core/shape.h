@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Up to `max_rank` integers, held inline: the sizes of a tensor, or its strides.
@@ -65,3 +67,5 @@ std::string to_string(const Shape& shape);
 std::string to_string(Size2d size);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 
 #include "stretto/core/device.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 class Backend;
@@ -35,6 +37,12 @@ class Storage {
 
   /// Moves every view at once to `data`, on the same device, where the caller has put a copy.
   void relocate(void* data, std::function<void(void*)> release);
+  /// The present memory lasts as long as the result does, even past `relocate`.
+  std::shared_ptr<void> hold();
+
+  /// Tensors then refuse to write to it, until it is relocated.
+  void make_read_only() { is_read_only_ = true; }
+  bool is_read_only() const { return is_read_only_; }
 
  private:
   std::byte* data_;
@@ -43,6 +51,7 @@ class Storage {
   Device device_;
   Backend* backend_;
   std::atomic<uint64_t> version_ = 0;
+  bool is_read_only_ = false;
 };
 
 struct MemoryStats {
@@ -59,3 +68,5 @@ struct MemoryStats {
 std::shared_ptr<Storage> allocate_host(int64_t bytes);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include "stretto/core/dtype.h"
 #include "stretto/core/shape.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 class AutogradSlot;
@@ -142,3 +144,5 @@ std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

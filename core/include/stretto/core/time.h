@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 enum class TimeUnit : uint8_t {
@@ -82,3 +84,5 @@ std::string to_string(TimeUnit unit);
 std::string to_string(const Time& time);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -13,6 +13,8 @@
 #include "stretto/core/random.h"
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::data {
 
 /// Host tensors, which a loader stacks into a Batch.
@@ -85,3 +87,5 @@ DatasetPtr transformed(DatasetPtr dataset, std::vector<Transform> transforms);
 DatasetPtr transformed_as_bytes(const DatasetPtr& dataset, const Transform& transform);
 
 }  // namespace stretto::data
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "stretto/data/transforms.h"
 #include "stretto/data/vision.h"
 
+#pragma GCC visibility push(default)
+
 // JPEG and PNG files, told apart by their content. Each becomes 8-bit RGB, upright by its EXIF data
 // and with white behind what is transparent. Colour profiles are ignored.
 namespace stretto::data {
@@ -53,3 +55,5 @@ DatasetPtr image_files(const std::vector<std::filesystem::path>& files,
                        const ImageFolderOptions& options = {});
 
 }  // namespace stretto::data
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include "stretto/core/options.h"
 #include "stretto/data/dataset.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::data {
 
 struct LoaderOptions {
@@ -89,3 +91,5 @@ using LoaderPtr = std::shared_ptr<Loader>;
 LoaderPtr loader(DatasetPtr dataset, const LoaderOptions& options);
 
 }  // namespace stretto::data
+
+#pragma GCC visibility pop

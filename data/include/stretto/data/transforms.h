@@ -7,6 +7,8 @@
 
 #include "stretto/data/dataset.h"
 
+#pragma GCC visibility push(default)
+
 // Transforms of one image [C, H, W].
 namespace stretto::data {
 
@@ -47,3 +49,5 @@ struct RandomResizedCropOptions {
 Transform random_resized_crop(const RandomResizedCropOptions& options = {});
 
 }  // namespace stretto::data
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "stretto/core/options.h"
 #include "stretto/data/transforms.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 enum class Split : uint8_t { train, test };
@@ -75,3 +77,5 @@ std::vector<std::string> fashion_mnist_classes();
 std::vector<std::string> imagenet_classes();
 
 }  // namespace stretto::data
+
+#pragma GCC visibility pop

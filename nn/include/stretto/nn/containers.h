@@ -5,6 +5,8 @@
 
 #include "stretto/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::nn {
 
 /// Runs layers in order, adding `residual`, if there is one, before the last. Each run of plain
@@ -29,3 +31,5 @@ class Sequential : public Module {
 std::shared_ptr<Sequential> sequential(const std::vector<ModulePtr>& layers);
 
 }  // namespace stretto::nn
+
+#pragma GCC visibility pop

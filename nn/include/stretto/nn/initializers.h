@@ -6,6 +6,8 @@
 
 #include "stretto/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::nn {
 
 // These fill a parameter in place, from the calling thread's generator.
@@ -33,3 +35,5 @@ std::vector<std::string> enum_names(Initializer);
 void initialize(const Module& root, const std::vector<Initializer>& initializers);
 
 }  // namespace stretto::nn
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include "stretto/autograd/spatial.h"
 #include "stretto/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 // Options, initial values and parameter names are PyTorch's.
 namespace stretto::nn {
 
@@ -159,3 +161,5 @@ ModulePtr adaptive_max_pool2d(Size2d output_size);
 ModulePtr flatten();
 
 }  // namespace stretto::nn
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "stretto/core/batch.h"
 #include "stretto/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::nn {
 
 /// What a trainer trains. Supply `forward` and `loss`.
@@ -51,3 +53,5 @@ std::vector<std::string> enum_names(ClassifierLoss);
 ModelPtr classifier(ModulePtr network, ClassifierLoss loss = ClassifierLoss::soft_cross_entropy);
 
 }  // namespace stretto::nn
+
+#pragma GCC visibility pop

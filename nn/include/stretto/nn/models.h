@@ -7,6 +7,8 @@
 #include "stretto/nn/initializers.h"
 #include "stretto/nn/model.h"
 
+#pragma GCC visibility push(default)
+
 // Layers and parameter names are those of the models that these follow.
 namespace stretto::nn {
 
@@ -66,3 +68,5 @@ struct AirbenchOptions {
 ModelPtr airbench(const AirbenchOptions& options = {});
 
 }  // namespace stretto::nn
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "stretto/core/safetensors.h"
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::nn {
 
 class Module;
@@ -114,3 +116,5 @@ class Module {
 };
 
 }  // namespace stretto::nn
+
+#pragma GCC visibility pop

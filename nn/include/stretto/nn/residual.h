@@ -6,6 +6,8 @@
 
 #include "stretto/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::nn {
 
 /// activate(branch(x) + shortcut(x)). Stochastic depth works on every block that derives from it.
@@ -59,3 +61,5 @@ class Bottleneck : public ResidualBlock {
 };
 
 }  // namespace stretto::nn
+
+#pragma GCC visibility pop

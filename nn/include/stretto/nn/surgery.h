@@ -7,6 +7,8 @@
 
 #include "stretto/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::nn {
 
 /// Returns a module's replacement; or null to keep it; or the module itself, to keep all below it
@@ -28,3 +30,5 @@ std::vector<std::string> replace_modules(const Module& root,
 }
 
 }  // namespace stretto::nn
+
+#pragma GCC visibility pop

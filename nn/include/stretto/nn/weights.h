@@ -1,10 +1,14 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "stretto/nn/module.h"
+
+#pragma GCC visibility push(default)
 
 namespace stretto::nn {
 
@@ -26,9 +30,14 @@ StateDict unwrapped(const StateDict& state, const Module& module);
 LoadReport load_state_dict(const Module& module, const StateDict& state,
                            const LoadOptions& options = {});
 
-// The files are safetensors, which PyTorch reads and writes too.
+// The files are safetensors, which PyTorch reads and writes too. These load the tensors alone; a
+// Predictor or a Trainer also repeats the surgery that a file records.
 LoadReport load_weights(const Module& module, const std::filesystem::path& path,
+                        const LoadOptions& options = {});
+LoadReport load_weights(const Module& module, std::span<const std::byte> buffer,
                         const LoadOptions& options = {});
 void save_weights(const Module& module, const std::filesystem::path& path);
 
 }  // namespace stretto::nn
+
+#pragma GCC visibility pop

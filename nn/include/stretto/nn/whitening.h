@@ -5,6 +5,8 @@
 
 #include "stretto/nn/module.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::nn {
 
 struct WhiteningStemOptions {
@@ -38,3 +40,5 @@ class WhiteningStem : public Module {
 std::shared_ptr<WhiteningStem> whitening_stem(const WhiteningStemOptions& options = {});
 
 }  // namespace stretto::nn
+
+#pragma GCC visibility pop

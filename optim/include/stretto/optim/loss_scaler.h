@@ -6,6 +6,8 @@
 #include "stretto/core/options.h"
 #include "stretto/optim/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::optim {
 
 struct LossScalerOptions {
@@ -53,3 +55,5 @@ class LossScaler {
 };
 
 }  // namespace stretto::optim
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include "stretto/optim/schedulers.h"
 #include "stretto/optim/update_rule.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::optim {
 
 using NamedParameters = std::vector<std::pair<std::string, Tensor>>;
@@ -97,3 +99,5 @@ OptimizerPtr rmsprop(std::vector<Tensor> parameters, const RmspropOptions& optio
 OptimizerPtr muon(std::vector<Tensor> parameters, const MuonOptions& options = {});
 
 }  // namespace stretto::optim
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "stretto/core/options.h"
 #include "stretto/core/time.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::optim {
 
 /// All that a schedule may depend on.
@@ -190,3 +192,5 @@ Scheduler warmup(const WarmupOptions& options = {});
 Scheduler product(std::vector<Scheduler> schedulers);
 
 }  // namespace stretto::optim
+
+#pragma GCC visibility pop

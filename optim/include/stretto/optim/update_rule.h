@@ -9,6 +9,8 @@
 
 #include "stretto/core/options.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::kernels {
 struct ParameterUpdate;
 }  // namespace stretto::kernels
@@ -118,3 +120,5 @@ class UpdateRule {
 };
 
 }  // namespace stretto::optim
+
+#pragma GCC visibility pop

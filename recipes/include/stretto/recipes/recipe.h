@@ -9,6 +9,9 @@
 #include <vector>
 
 #include "stretto/recipes/registry.h"
+#include "stretto/trainer/predictor.h"
+
+#pragma GCC visibility push(default)
 
 namespace stretto::recipes {
 
@@ -31,6 +34,11 @@ class Recipe {
   /// `origin` stands for the file's name in messages.
   static Recipe parse(const std::string& yaml, const std::string& origin = "recipe",
                       const RecipeOptions& options = {});
+
+  /// That of a finished run, set to load the weights which it made, on the best device of this
+  /// machine and without callbacks or loggers. Overrides come after all that.
+  static Recipe of_run(const std::filesystem::path& run_directory,
+                       const RecipeOptions& options = {});
 
   // A key is a dotted path, as on the command line.
 
@@ -67,6 +75,11 @@ class Recipe {
   TrainerOptions for_prediction(const std::vector<std::string>& inputs) const;
   Trainer trainer() const { return Trainer(for_training()); }
 
+  /// The model, with its surgery and the weights at `load_path`. No dataset is opened.
+  Predictor predictor() const;
+  /// One batch of `inputs`, such as image files, prepared as the validation data would be.
+  Batch prepare(const std::vector<std::string>& inputs) const;
+
   struct Settings;
 
  private:
@@ -78,3 +91,5 @@ class Recipe {
 std::vector<std::string> bundled_recipes();
 
 }  // namespace stretto::recipes
+
+#pragma GCC visibility pop

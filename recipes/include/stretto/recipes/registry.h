@@ -14,6 +14,8 @@
 #include "stretto/data/vision.h"
 #include "stretto/trainer/trainer.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::recipes {
 
 /// What a recipe knows about a component besides its own options.
@@ -96,3 +98,5 @@ struct Registry {
 Registry builtin_registry();
 
 }  // namespace stretto::recipes
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include "stretto/core/device.h"
 #include "stretto/core/storage.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 std::string version();
@@ -21,12 +23,28 @@ std::string describe(Device device);
 void synchronize(Device device);
 
 MemoryStats memory_stats(Device device = {});
-/// Returns cached memory to the system.
+/// Returns cached memory to the system. On the CPU that is every page that no tensor uses.
 void empty_cache(Device device = {});
 
-/// The threads that CPU kernels use. By default STRETTO_NUM_THREADS, else OMP_NUM_THREADS, else as
-/// many as the affinity mask and the cgroup's quota allow.
+/// The threads that the calling thread's CPU kernels use. By default STRETTO_NUM_THREADS, else
+/// OMP_NUM_THREADS, else as many as the affinity mask and the cgroup's quota allow.
 int num_threads();
+/// For the whole process.
 void set_num_threads(int count);
 
+/// Until the end of the scope, the calling thread's work takes at most `count` threads, itself
+/// included. So does that of each loader worker which it starts.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int count);
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit();
+
+ private:
+  int previous_;
+};
+
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 struct TensorOptions {
@@ -47,3 +49,5 @@ Tensor randint(int64_t bound, const Shape& shape,
 Tensor randperm(int64_t count, Device device = {});
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "stretto/core/device.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 class Graph;
@@ -42,3 +44,5 @@ class Graph {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

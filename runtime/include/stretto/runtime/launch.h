@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 #include "stretto/core/kernels/backend.h"
 #include "stretto/runtime/streams.h"
+
+#pragma GCC visibility push(default)
 
 // For the authors of operations and kernels; see stretto/core/kernels/table.h.
 namespace stretto {
@@ -11,6 +14,13 @@ namespace stretto {
 /// The back end that serves `device`. Back ends are installed on first use. Throws a UsageError
 /// that says why, if the device cannot be used.
 Backend& backend_for(Device device);
+/// That of a back end, whether or not its device is there. Null if this build has no such back end.
+kernels::Table* kernel_table(DeviceType type);
+
+/// For CPU kernels: calls `work(begin, end)` on ranges that cover [0, items), on as many of
+/// Stretto's threads as they are worth if each item takes about `cost` simple operations. An
+/// exception from any reaches the caller.
+void parallel_for(int64_t items, int64_t cost, const std::function<void(int64_t, int64_t)>& work);
 
 /// Runs `kernel` on the calling thread's stream.
 template <class Kernel>
@@ -34,3 +44,5 @@ bool can_launch(Device device, const Kernel& kernel) {
 }
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

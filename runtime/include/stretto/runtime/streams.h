@@ -5,6 +5,8 @@
 #include "stretto/core/device.h"
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Every thread queues its work for a GPU on that GPU's stream 0, so tensors pass between threads as
 // they do on the CPU. Work on other streams overlaps with it, and is ordered by events alone.
 namespace stretto {
@@ -16,7 +18,9 @@ Stream numbered_stream(Device device, int number);
 /// Where the calling thread's work on `device` goes.
 Stream current_stream(Device device);
 
-/// Makes a stream the calling thread's, until the end of the scope.
+/// Makes a stream the calling thread's, until the end of the scope. It may be the host program's
+/// own, as in `StreamScope scope({Device::gpu(0), my_cuda_stream})`, which must then outlast the
+/// tensors that are made on it.
 class StreamScope {
  public:
   explicit StreamScope(Stream stream);
@@ -50,3 +54,5 @@ class ProfileRange {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

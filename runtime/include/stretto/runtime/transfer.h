@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 class Download;
@@ -30,3 +32,5 @@ class LateScalar {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

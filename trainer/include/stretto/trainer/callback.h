@@ -13,6 +13,8 @@
 #include "stretto/trainer/state.h"
 #include "stretto/trainer/state_archive.h"
 
+#pragma GCC visibility push(default)
+
 // Within one event, algorithms run first, then callbacks, then loggers. At `init` it is the
 // reverse.
 namespace stretto {
@@ -131,3 +133,5 @@ void register_surgery(const std::string& name, AlgorithmPtr (*make)(const Option
 }
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

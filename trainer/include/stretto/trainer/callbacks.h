@@ -7,6 +7,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 // `describe` explains the options. None but the NaN monitor keeps steps from being captured.
 namespace stretto::callbacks {
 
@@ -37,7 +39,7 @@ struct RuntimeEstimatorOptions {
 /// Logs time/remaining_estimate, for training and the evaluations to come.
 CallbackPtr runtime_estimator(const RuntimeEstimatorOptions& options = {});
 
-/// Logs lr-<optimizer>/group<i>: the rate of the next batch.
+/// Logs `lr-<optimizer>/group<i>`: the rate of the next batch.
 CallbackPtr lr_monitor();
 
 /// Logs memory/{current,peak}_{allocated,reserved}_mem, in 10^9 bytes, and memory/alloc_retries.
@@ -51,8 +53,8 @@ struct OptimizerMonitorOptions {
   std::vector<Option> describe();
 };
 
-/// Logs l2_norm/grad/global and l2_norm/grad/<parameter>; with any Adam, also
-/// l2_norm/{moment,param,update}/<parameter>.
+/// Logs l2_norm/grad/global and `l2_norm/grad/<parameter>`; with any Adam, also
+/// `l2_norm/{moment,param,update}/<parameter>`.
 CallbackPtr optimizer_monitor(const OptimizerMonitorOptions& options = {});
 
 /// Fails as soon as a microbatch's loss is not finite, and says where that began. It waits for the
@@ -86,3 +88,5 @@ struct ThresholdStopperOptions {
 CallbackPtr threshold_stopper(const ThresholdStopperOptions& options);
 
 }  // namespace stretto::callbacks
+
+#pragma GCC visibility pop

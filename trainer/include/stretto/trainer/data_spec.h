@@ -7,6 +7,8 @@
 #include "stretto/core/batch.h"
 #include "stretto/core/options.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// How a trainer handles a loader's batches. Each part is optional.
@@ -34,3 +36,5 @@ struct NormalizeOnDeviceOptions {
 DataSpec normalize_on_device(const NormalizeOnDeviceOptions& options);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// The points at which algorithms, callbacks and loggers run. They are Composer's, in its order.
@@ -66,3 +68,5 @@ constexpr bool starts_work(Event event) {
 }
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 
 #include "stretto/trainer/callback.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// The metrics that were logged together: for one batch, say, or one evaluation.
@@ -112,3 +114,5 @@ struct TensorBoardOptions {
 LoggerDestinationPtr tensorboard_logger(const TensorBoardOptions& options = {});
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

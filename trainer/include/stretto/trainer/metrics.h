@@ -9,6 +9,8 @@
 #include "stretto/core/batch.h"
 #include "stretto/core/options.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Something that accumulates over batches, on their device.
@@ -58,3 +60,5 @@ MetricPtr confusion_matrix();
 
 }  // namespace metrics
 }  // namespace stretto
+
+#pragma GCC visibility pop

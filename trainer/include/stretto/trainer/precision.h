@@ -8,6 +8,8 @@
 #include "stretto/core/device.h"
 #include "stretto/core/dtype.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// The forward pass and the loss run in this. Weights stay in float32.
@@ -34,3 +36,5 @@ Precision resolve_precision(std::optional<Precision> wanted, Device device);
 std::optional<DType> narrow_type(Precision precision);
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "stretto/core/options.h"
 #include "stretto/trainer/state.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Times are seconds since 1970.
@@ -107,3 +109,5 @@ struct ProfilerOptions {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

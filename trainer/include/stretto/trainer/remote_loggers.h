@@ -6,6 +6,8 @@
 
 #include "stretto/trainer/loggers.h"
 
+#pragma GCC visibility push(default)
+
 // Each sends from a thread of its own, tries again when that fails, and never holds training up. A
 // resumed run continues the same remote run. Keys are read from the environment, and from nowhere
 // else. `describe` explains the options; one that is left empty comes from the variable it names.
@@ -63,3 +65,5 @@ struct CometOptions {
 LoggerDestinationPtr comet_logger(const CometOptions& options = {});
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

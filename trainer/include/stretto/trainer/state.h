@@ -21,6 +21,8 @@
 #include "stretto/trainer/metrics.h"
 #include "stretto/trainer/precision.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 struct State;
@@ -44,7 +46,7 @@ struct Evaluator {
   std::vector<Option> describe();
 };
 
-/// Of the last fit.
+/// Of the last fit. One that is stepped through is `paused` between its steps.
 enum class FitStatus : uint8_t { not_started, running, paused, finished, failed };
 
 /// Everything about a run. Algorithms and callbacks may change it, and the trainer uses what it
@@ -128,3 +130,5 @@ struct State {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include "stretto/core/safetensors.h"
 #include "stretto/core/time.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// One part of a checkpoint that is being saved or loaded. The same calls do both:
@@ -74,3 +76,5 @@ class StateArchive {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

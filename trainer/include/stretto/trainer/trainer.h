@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -15,6 +18,8 @@
 #include "stretto/trainer/metrics.h"
 #include "stretto/trainer/profiler.h"
 #include "stretto/trainer/state.h"
+
+#pragma GCC visibility push(default)
 
 namespace stretto {
 
@@ -90,6 +95,8 @@ struct TrainerOptions {
   std::string save_best_filename = "best.safetensors";
 
   std::string load_path{};
+  std::span<const std::byte>
+      load_buffer{};  ///< In place of that: such a file's bytes, uncompressed.
   bool load_weights_only = false;
   bool load_strict = true;
   std::vector<std::string> load_ignore_keys{};
@@ -107,6 +114,8 @@ struct FitOptions {
   bool reset_time = false;         ///< Start the counters, and so the schedule, from zero again.
   optim::Scheduler scheduler{};
   data::LoaderPtr train_dataloader{};
+  /// For this call alone. A stop that any thread requests acts as `should_pause` does.
+  std::stop_token stop_token{};
 };
 
 struct EvalOptions {
@@ -139,6 +148,11 @@ class Trainer {
   /// that is not finite is an error. With `autoresume`, a fit that the checkpoint has already
   /// finished returns at once.
   void fit(const FitOptions& options = {});
+  /// The same, one batch at a time, with the events and the results of one `fit`. Returns whether
+  /// that goes on: `while (trainer.step()) { ... }`. Between steps the status is `paused`, and
+  /// anything may be done that may be between fits; `fit()` does the rest. Of the options, only
+  /// `stop_token` counts after the first step.
+  bool step(const FitOptions& options = {});
   /// Returns the first evaluator's results. Those of all are in the state.
   MetricValues eval(const EvalOptions& options = {});
   /// The model's outputs for each batch, on the host.
@@ -163,3 +177,5 @@ class Trainer {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

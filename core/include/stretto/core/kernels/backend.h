@@ -12,6 +12,8 @@
 #include "stretto/core/kernels/table.h"
 #include "stretto/core/storage.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto {
 
 /// Bytes on their way from a device to the host.
@@ -86,3 +88,5 @@ class Backend {
 };
 
 }  // namespace stretto
+
+#pragma GCC visibility pop

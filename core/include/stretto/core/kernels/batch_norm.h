@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Images are [N, C, H, W], channels-last without gaps, with no size 0. Rows of channels are
 // contiguous, and float32 unless the images are float64. Statistics and their use are separate
 // kernels so that a convolution can take over either, and ranks can combine statistics in between.
@@ -72,3 +74,5 @@ struct BatchNormBackward {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::kernels {
 
 /// The columns of AssembleImages' `picks`. Output pixel (i, j) is pixel (top + i, left + j) of the
@@ -29,3 +31,5 @@ struct AssembleImages {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

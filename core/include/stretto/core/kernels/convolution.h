@@ -5,6 +5,8 @@
 #include "stretto/core/kernels/batch_norm.h"
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Images are [N, C, H, W], channels-last without gaps, with no size 0. Weights are
 // [out, in / groups, kernel height, kernel width], contiguous or channels-last.
 namespace stretto::kernels {
@@ -70,3 +72,5 @@ struct FusedConv2dBackward {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

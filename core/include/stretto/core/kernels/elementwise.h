@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Operands have the shape of the output; broadcasting shows as a stride of 0. The output may be the
 // very same view as an operand, but does not overlap one otherwise.
 namespace stretto::kernels {
@@ -99,3 +101,5 @@ struct Where {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Indices are int64. One outside the indexed dimension is an error, which a device that runs
 // asynchronously reports when the host next waits for it.
 namespace stretto::kernels {
@@ -25,3 +27,5 @@ struct ScatterAdd {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::kernels {
 
 /// output = left × right + bias, with no size 0. Each operand's matrices are row- or column-major,
@@ -15,3 +17,5 @@ struct Matmul {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

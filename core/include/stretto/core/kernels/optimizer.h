@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::kernels {
 
 enum class UpdateMethod : uint8_t { none, sgd, adam, radam, rmsprop };
@@ -54,3 +56,5 @@ struct OptimizerStep {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

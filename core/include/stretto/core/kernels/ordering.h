@@ -2,6 +2,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Every tensor is [rows, length] and contiguous, with no size 0. Each row is taken alone.
 namespace stretto::kernels {
 
@@ -21,3 +23,5 @@ struct CumulativeSum {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // A plane is one channel of one image. Images are [N, C, H, W], channels-last without gaps, with no
 // size 0. The other tensors have a number for each plane; they are contiguous, and float32 unless
 // the images are float64. Group norm and its gradient are made of these two kernels.
@@ -30,3 +32,5 @@ struct PlaneAffine {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace stretto::kernels {
 
 enum class Distribution : uint8_t {
@@ -25,3 +27,5 @@ struct RandomFill {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Outputs keep the reduced dimensions, with size 1. Sums accumulate in float32 or better.
 namespace stretto::kernels {
 
@@ -54,3 +56,5 @@ struct CrossEntropy {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

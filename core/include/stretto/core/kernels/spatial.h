@@ -4,6 +4,8 @@
 
 #include "stretto/core/tensor.h"
 
+#pragma GCC visibility push(default)
+
 // Images are [N, C, H, W], channels-last without gaps, with no size 0.
 namespace stretto::kernels {
 
@@ -61,3 +63,5 @@ struct Resample {
 };
 
 }  // namespace stretto::kernels
+
+#pragma GCC visibility pop

@@ -1,0 +1,27 @@
+# A project of its own, which uses an installed Stretto:
+#
+#   cmake -S apps/examples -B examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build examples
+cmake_minimum_required(VERSION 3.25)
+project(stretto_examples CXX)
+find_package(stretto REQUIRED)
+
+foreach(name custom_algorithm custom_model getting_started own_loop serve_while_training)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE stretto::stretto)
+endforeach()
+
+stretto_add_standalone(spirals spirals.cpp)
+
+stretto_add_plugin(cpu_kernel cpu_kernel.cpp)
+stretto_add_plugin(new_op new_op.cpp)
+
+if(stretto_emulator_FOUND)
+  stretto_add_emulated(cuda_kernel_test cuda_kernel_test.cpp cuda_kernel.cu)
+endif()
+
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER AND stretto_cuda_FOUND)
+  enable_language(CUDA)
+  stretto_add_plugin(cuda_kernel cuda_kernel.cu)
+endif()

@@ -1,0 +1,137 @@
+#include <thread>
+
+#include "stretto/algorithms/all.h"
+#include "testing/files.h"
+#include "testing/methods.h"
+#include "testing/training.h"
+
+namespace stretto::testing {
+namespace {
+
+class EventList : public Callback {
+ public:
+  void run_event(Event event, State& state, Logger& /*logger*/) override {
+    events.push_back(to_string(event) + " " + std::to_string(state.timestamp.batch));
+  }
+
+  Strings events;
+};
+
+struct Fitted {
+  Strings events;
+  Doubles weights;
+  Doubles losses;
+};
+
+Fitted fitted_by(const std::function<void(Trainer&)>& drive) {
+  TrainerOptions options = run_with_methods({active_method("mixup"), active_method("ema")}, "2ep");
+  const auto list = std::make_shared<EventList>();
+  const auto history = in_memory_logger();
+  options.callbacks = {list};
+  options.loggers = {history};
+  options.seed = 5;
+  options.eval_interval = "2ba";
+  Trainer trainer(options);
+  drive(trainer);
+  CHECK((trainer.state().status == FitStatus::finished));
+  return {list->events, all_weights(*options.model).to_vector<double>(),
+          history->get_timeseries("loss/train/total").at("loss/train/total")};
+}
+
+}  // namespace
+
+TEST_CASE("stepping gives the events, the losses and the weights of one fit") {
+  const Fitted whole = fitted_by([](Trainer& trainer) { trainer.fit(); });
+  const Fitted stepped = fitted_by([](Trainer& trainer) {
+    int64_t steps = 1;
+    for (; trainer.step(); ++steps) {
+      CHECK(trainer.state().timestamp.batch == steps);
+      CHECK((trainer.state().status == FitStatus::paused));
+      randn({3});  // What the host does in between changes nothing.
+      trainer.state().model->eval();
+    }
+    CHECK(steps == 6);
+    CHECK(!trainer.step());
+  });
+  const Fitted mixed = fitted_by([](Trainer& trainer) {
+    const NoGrad no_grad;
+    trainer.step();
+    std::thread([&] { trainer.step(); }).join();
+    trainer.fit();
+  });
+  for (const Fitted& other : {stepped, mixed}) {
+    CHECK(other.events == whole.events);
+    CHECK(other.losses == whole.losses);
+    CHECK((other.weights == whole.weights));
+  }
+}
+
+TEST_CASE("between steps a trainer evaluates, saves, takes new options and closes") {
+  const TempDir directory;
+  TrainerOptions options = tiny_run("3ep");
+  options.run_directory = directory.path();
+  options.save_folder = "saved";
+  options.save_interval = "1ba";
+  Trainer trainer(options);
+  trainer.step();
+  CHECK(trainer.eval().contains("Accuracy"));
+  trainer.save_checkpoint("first.safetensors");
+  trainer.fit({.duration = "2ba"});
+  CHECK(trainer.state().timestamp.batch == 3);
+  while (trainer.step({.duration = "2ba"})) {
+  }
+  CHECK(trainer.state().timestamp.batch == 5);
+  CHECK(trainer.step({.duration = "2ba"}));
+  trainer.close();
+  CHECK(fs::exists(directory / "saved/ep3-ba6-rank0.safetensors"));
+  CHECK_REFUSED(trainer.step(), "step", "closed");
+
+  TrainerOptions again = tiny_run("3ep");
+  again.load_path = directory / "first.safetensors";
+  Trainer resumed(again);
+  resumed.fit();
+  Trainer unbroken(tiny_run("3ep"));
+  unbroken.fit();
+  CHECK(all_weights(*resumed.state().model).to_vector() ==
+        all_weights(*unbroken.state().model).to_vector());
+}
+
+TEST_CASE("a step that is stopped, fails or is called from within ends the loop") {
+  TrainerOptions options = tiny_run("2ep");
+  Trainer* self = nullptr;
+  options.callbacks = {on_event(Event::batch_end, [&](State& state, Logger&) {
+    if (state.timestamp.batch == 2) self->step();
+  })};
+  Trainer trainer(options);
+  self = &trainer;
+  CHECK(trainer.step());
+  std::stop_source stop;
+  stop.request_stop();
+  CHECK(!trainer.step({.stop_token = stop.get_token()}));
+  CHECK((trainer.state().status == FitStatus::paused && trainer.state().timestamp.batch == 1));
+  CHECK_REFUSED(trainer.step(), "already in a fit");
+  CHECK((trainer.state().status == FitStatus::failed));
+}
+
+TEST_CASE("the profiler does not record what the host does between steps") {
+  class Names : public TraceHandler {
+   public:
+    void handle(const Trace& trace, const State& /*state*/) override {
+      for (const TraceSpan& span : trace.spans) text += span.name + " ";
+    }
+    std::string text;
+  };
+  const auto names = std::make_shared<Names>();
+  TrainerOptions options = tiny_run("4ep");
+  options.profiler = ProfilerOptions{};
+  options.profiler->warmup = 0;
+  options.profiler->trace_handlers = {names};
+  {
+    Trainer trainer(options);
+    for (int i = 0; i < 3 && trainer.step(); ++i) erf(ones({2}));
+  }
+  CHECK_MENTIONS(names->text, "matmul");
+  CHECK(names->text.find("erf") == std::string::npos);
+}
+
+}  // namespace stretto::testing
