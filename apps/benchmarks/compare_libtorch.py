@@ -23,7 +23,9 @@ NVIDIA = re.compile(r"/nvidia/|libcu")
 def build_seconds(build: Path, target: str) -> float:
     next(build.glob(f"CMakeFiles/{target}.dir/*.o"), build / "none").unlink(missing_ok=True)
     start = time.perf_counter()
-    subprocess.run(["cmake", "--build", build, "--target", target], check=True, capture_output=True)
+    built = subprocess.run(["ninja", "-C", build, target], capture_output=True, text=True)
+    if built.returncode != 0:
+        raise SystemExit(built.stdout)
     return time.perf_counter() - start
 
 
