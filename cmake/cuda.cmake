@@ -6,17 +6,13 @@ if(NOT CMAKE_CUDA_COMPILER)
 endif()
 
 set(usual_gpus "80-real;90")
-if(DEFINED CMAKE_CUDA_ARCHITECTURES OR DEFINED ENV{CUDAARCHS})
-  enable_language(CUDA)
-elseif(PROJECT_IS_TOP_LEVEL)
+if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES "${usual_gpus}" CACHE STRING "The GPUs to compile kernels for")
-  enable_language(CUDA)
-else()
-  enable_language(CUDA)
-  set(STRETTO_DEFAULT_OF_NVCC "${CMAKE_CUDA_ARCHITECTURES}" CACHE INTERNAL "")
 endif()
-# A host project that chose none keeps nvcc's default for its own kernels.
-if(CMAKE_CUDA_ARCHITECTURES STREQUAL "$CACHE{STRETTO_DEFAULT_OF_NVCC}")
+enable_language(CUDA)
+# A host project that chose none has nvcc's default, one old GPU, and keeps it for its own kernels.
+if(NOT PROJECT_IS_TOP_LEVEL AND CMAKE_CUDA_ARCHITECTURES MATCHES "^[5-7][0-9]$")
+  message(STATUS "Stretto's kernels are for ${usual_gpus}; for older GPUs, name several architectures")
   set(CMAKE_CUDA_ARCHITECTURES "${usual_gpus}")
 endif()
 # CMake 3.25.1 does not know that nvcc has C++20.

@@ -3,7 +3,9 @@ include(CMakePackageConfigHelpers)
 install(TARGETS stretto_archive stretto_shared)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC PATTERN Doxyfile EXCLUDE)
-install(DIRECTORY apps/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/apps)
+install(DIRECTORY apps/examples apps/benchmarks DESTINATION ${CMAKE_INSTALL_DOCDIR}/apps
+  PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY build/api-reference/html/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/api OPTIONAL)
 if(STRETTO_HAS_CUDA)
   # So that linking statically needs no CUDA toolkit.
   file(REAL_PATH ${STRETTO_CUDA_RUNTIME} cuda_runtime)
@@ -56,6 +58,9 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "g++ (>= 4:12), cmake (>= 3.25), pkgconf, libboost-context-dev")
+# For a small standalone folder.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
+  "libacl1-dev, libarchive-dev, libbz2-dev, liblz4-dev, liblzma-dev, libzstd-dev, nettle-dev")
 if(STRETTO_HAS_CURL)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4 (>= 7.85)")  # It is loaded at run time.
 endif()

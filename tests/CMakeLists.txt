@@ -68,7 +68,7 @@ foreach(module ${modules})
 endforeach()
 
 add_test(NAME docs COMMAND_EXPAND_LISTS COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs/check
-  ${CMAKE_CXX_COMPILER} "-I$<JOIN:$<TARGET_PROPERTY:stretto_headers,INTERFACE_INCLUDE_DIRECTORIES>,;-I>")
+  $<TARGET_FILE:stretto_shared> ${CMAKE_CXX_COMPILER} "-I$<JOIN:$<TARGET_PROPERTY:stretto_headers,INTERFACE_INCLUDE_DIRECTORIES>,;-I>")
 add_test(NAME gpu_check COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bundle/check)
 
 if(STRETTO_HAS_CUDA)

@@ -12,7 +12,7 @@ namespace {
 
 /// A kernel is a struct of arguments, with a name. These are all contiguous.
 struct Mish {
-  static constexpr const char* name = "mish";
+  static constexpr const char* name = "example.mish";  // No name of Stretto's has a dot.
   Tensor input;
   Tensor output;
   Tensor slope;

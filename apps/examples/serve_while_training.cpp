@@ -28,9 +28,8 @@ void fine_tune(const nn::ModelPtr& model, Predictor& serving, const std::stop_to
       .train_dataloader = data::loader(data::tensors(examples, argmax(examples, 1)),
                                        {.batch_size = 32, .shuffle = true}),
       .max_duration = "1000ep",
-      .callbacks = {on_event(
-          Event::epoch_end,
-          [&](State& state, Logger&) { serving.set_weights(state.model->state_dict()); })},
+      .callbacks = {on_event(Event::epoch_end,
+                             [&](State&, Logger&) { serving.set_weights(trainer.weights()); })},
       .seed = 1,
   });
   trainer.fit({.stop_token = stop});

@@ -26,10 +26,18 @@ void check_writable(std::string_view op, const Tensor& destination, bool source_
 
 /// A copy of `source`, if writing to `destination` could change it before it has been read.
 Tensor safe_to_read(const Tensor& source, const Tensor& destination) {
-  const bool is_same_view = source.offset() == destination.offset() &&
-                            source.shape() == destination.shape() &&
+  // By address, since the host program may have wrapped one buffer twice.
+  const auto bytes_of = [](const Tensor& x) {
+    const auto begin = reinterpret_cast<uintptr_t>(x.raw_data());
+    return std::pair(begin, begin + views::extent(x.shape(), x.strides()) * size_of(x.dtype()));
+  };
+  const auto read = bytes_of(source);
+  const auto written = bytes_of(destination);
+  const bool overlaps = source.device() == destination.device() && read.first < written.second &&
+                        written.first < read.second;
+  const bool is_same_view = read == written && source.shape() == destination.shape() &&
                             source.strides() == destination.strides();
-  return source.storage() == destination.storage() && !is_same_view ? clone(source) : source;
+  return overlaps && !is_same_view ? clone(source) : source;
 }
 
 void update(std::string_view op, kernels::BinaryOp kind, const Tensor& destination,

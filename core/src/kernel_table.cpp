@@ -15,23 +15,34 @@ namespace {
 
 std::mutex slots_mutex;
 
-std::map<std::string, size_t>& slots() {
-  static std::map<std::string, size_t> by_name;
+struct Slot {
+  size_t index;
+  std::string type;
+  size_t bytes;
+};
+
+std::map<std::string, Slot>& slots() {
+  static std::map<std::string, Slot> by_name;
   return by_name;
 }
 
 }  // namespace
 
-size_t Table::slot_named(std::string_view name) {
+size_t Table::slot_named(std::string_view name, std::string_view type, size_t bytes) {
   const std::scoped_lock lock(slots_mutex);
-  return slots().emplace(name, slots().size()).first->second;
+  const Slot& slot =
+      slots().emplace(name, Slot{slots().size(), std::string(type), bytes}).first->second;
+  require<UsageError>(slot.type == type && slot.bytes == bytes,
+                      "another kernel's struct is named {0}; give yours a prefix, as in mine.{0}",
+                      name);
+  return slot.index;
 }
 
 std::vector<std::string> Table::kernel_names() const {
   const std::scoped_lock lock(slots_mutex);
   std::vector<std::string> names;
   for (const auto& [name, slot] : slots()) {
-    if (slot < entries_.size() && !entries_[slot].empty()) names.push_back(name);
+    if (slot.index < entries_.size() && !entries_[slot.index].empty()) names.push_back(name);
   }
   return names;
 }

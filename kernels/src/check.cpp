@@ -8,6 +8,7 @@
 #include "custom.h"
 #include "evaluation.h"
 #include "gradient_check.h"
+#include "stretto/autograd/ops.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
@@ -121,8 +122,41 @@ std::string unlaunched(const CheckOptions& options) {
       options.dtype, options.device);
 }
 
+/// Inputs on which a careless exp overflows.
+std::vector<OpCase> extreme_cases() {
+  using Args = OpCase::Args;
+  const OpCase::Input large{{3, 40}, 100, 106};
+  const OpCase::Input wide{{3, 40}, -100, 100};
+  return {
+      {"a.softmax(-1)", {large}, [](Args x) { return softmax(x[0], -1); }},
+      {"a.log_softmax(-1)", {large}, [](Args x) { return log_softmax(x[0], -1); }},
+      {"F.cross_entropy(a, b)",
+       {large, {{3}, 0, 40, OpCase::Role::index}},
+       [](Args x) { return cross_entropy(x[0], x[1]); }},
+      {"a.tanh() + a.sigmoid() + F.silu(a) + F.softplus(a)",
+       {wide},
+       [](Args x) { return tanh(x[0]) + sigmoid(x[0]) + silu(x[0]) + softplus(x[0]); }},
+  };
+}
+
+/// Runs only Stretto's kernels.
+bool would_launch(const Usage& candidate, const OpCase& op, const CheckOptions& options) {
+  bool is_claimed = false;
+  const KernelTrial trial(candidate.name, candidate.kernel, [&](const TrialLaunch& launch) {
+    is_claimed = true;
+    if (launch.run_rival) launch.run_rival();
+  });
+  try {
+    Comparison(op, options).run(as_given);
+  } catch (const std::exception&) {
+    return true;  // Its check will say what is wrong.
+  }
+  return is_claimed;
+}
+
 Verdict check_kernel(const Usage& candidate, const CheckOptions& options) {
   Verdict verdict{subject_of(candidate)};
+  for (const OpCase& op : extreme_cases()) try_on_case(candidate, op, options, verdict);
   for (const OpCase& op : builtin_cases()) try_on_case(candidate, op, options, verdict);
   for (const CustomCase& custom : custom_cases())
     try_on_case(candidate, custom.op, options, verdict);
@@ -136,7 +170,7 @@ Verdict check(const OpCase& op, const CheckOptions& options) {
   backend_for(options.device);
   const KernelTrial ours_alone;
   Verdict verdict{op.name(), 1};
-  const char* stage = "in float64 on the CPU";
+  const char* stage = "the reference, which needs a float64 form of each kernel on the CPU, failed";
   try {
     if (const auto fault = gradient_fault(op)) verdict.faults.push_back(*fault);
     Comparison comparison(op, options);
@@ -162,14 +196,21 @@ std::vector<Verdict> check_plugins(const CheckOptions& options) {
   });
   std::vector<Verdict> verdicts;
   for (const CustomCase& custom : custom_cases()) {
-    if (wants_new_kernel || is_wanted(custom.op.name()))
-      verdicts.push_back(check(custom.op, options));
+    if (!wants_new_kernel && !is_wanted(custom.op.name())) continue;
+    Verdict& verdict = verdicts.emplace_back(check(custom.op, options));
+    if (only_replace(candidates)) verdict.subject += ", with Stretto's kernels";
   }
+  const bool cases_ran_whole = std::ranges::all_of(verdicts, &Verdict::passed);
   for (const Usage& candidate : candidates) {
-    if (!is_wanted(subject_of(candidate))) continue;
+    const auto is_wanted_for = [&](const CustomCase& custom) {
+      return is_known_kernel(candidate.kernel) && is_wanted(custom.op.name()) &&
+             would_launch(candidate, custom.op, options);
+    };
+    if (!is_wanted(subject_of(candidate)) && std::ranges::none_of(custom_cases(), is_wanted_for))
+      continue;
     if (is_known_kernel(candidate.kernel)) {
       verdicts.push_back(check_kernel(candidate, options));
-    } else if (times_chosen(options.device, candidate) == candidate.chosen) {
+    } else if (cases_ran_whole && times_chosen(options.device, candidate) == candidate.chosen) {
       verdicts.push_back({.subject = subject_of(candidate), .faults = {unlaunched(options)}});
     }
   }

@@ -8,6 +8,11 @@
 #include "stretto/core/kernel_policy.h"
 
 namespace stretto::kernels {
+namespace {
+
+bool are_same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+}  // namespace
 
 double relative_error(const Tensor& actual, const Tensor& expected) {
   if (actual.shape() != expected.shape()) return std::numeric_limits<double>::infinity();
@@ -16,8 +21,8 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
   double error = 0;
   double size = 0;
   for (size_t i = 0; i < found.size(); ++i) {
-    error += (found[i] - wanted[i]) * (found[i] - wanted[i]);
-    size += wanted[i] * wanted[i];
+    if (std::isfinite(wanted[i])) size += wanted[i] * wanted[i];
+    if (!are_same(found[i], wanted[i])) error += (found[i] - wanted[i]) * (found[i] - wanted[i]);
   }
   return error == 0 ? 0 : std::sqrt(error / size);
 }
@@ -30,7 +35,7 @@ WorstElement::WorstElement(const Tensor& actual, const Tensor& expected) {
   int64_t worst = 0;
   for (int64_t i = 0; i < std::ssize(wanted); ++i) {
     if (std::isfinite(wanted[i])) largest = std::max(largest, std::abs(wanted[i]));
-    if (found[i] == wanted[i] || (std::isnan(found[i]) && std::isnan(wanted[i]))) continue;
+    if (are_same(found[i], wanted[i])) continue;
     const double distance = std::abs(found[i] - wanted[i]);
     const double rank = std::isnan(distance) ? std::numeric_limits<double>::infinity() : distance;
     if (rank <= furthest) continue;

@@ -12,17 +12,26 @@ namespace stretto::kernels {
 namespace {
 
 constexpr double gradient_tolerance = 1e-5;
+constexpr double step = 1e-7;
+// What rounding leaves in a central difference, for each unit of the output's length.
+constexpr double rounding_noise = 100 * 0x1p-53 / step;
+
+/// Masked elements, which are infinite, count as 0.
+Tensor finite_part(const Tensor& x) { return where(abs(x) < INFINITY, x, zeros_like(x)); }
+
+double length_of(const Tensor& x) {
+  return std::sqrt(sum(square(finite_part(to(x, DType::float64)))).item());
+}
 
 /// The derivative, along `direction` in one input, of the output's product with the cotangent.
 double central_difference(const OpCase& op, const Tensors& values, size_t input,
                           const Tensor& direction) {
-  constexpr double step = 1e-7;
   const auto moved = [&](double distance) {
     Tensors inputs = values;
     inputs[input] = values[input] + direction * distance;
     return op.run(inputs);
   };
-  const Tensor change = moved(step) - moved(-step);
+  const Tensor change = finite_part(moved(step)) - finite_part(moved(-step));
   return sum(change * pattern(change.shape(), cotangent_seed)).item() / (2 * step);
 }
 
@@ -31,8 +40,9 @@ struct Direction {
   Tensor unit;
 };
 
-/// Every element of a small input alone; a few of a large one, and a direction that moves them all.
-std::vector<Direction> directions_for(const Shape& shape) {
+/// Every element of a small input alone; a few of a large one, and directions that move them all.
+std::vector<Direction> directions_for(const Tensor& gradient) {
+  const Shape& shape = gradient.shape();
   const int64_t count = shape.numel();
   std::vector<Direction> directions{{"along a mixture of all its elements",
                                      pattern(shape, 600) / std::sqrt(static_cast<double>(count))}};
@@ -41,6 +51,8 @@ std::vector<Direction> directions_for(const Shape& shape) {
     directions.push_back(
         {"at " + place_of(i, shape), reshape(to(arange(count) == i, DType::float64), shape)});
   }
+  const double length = length_of(gradient);
+  if (count > 40 && length > 0) directions.push_back({"along itself", gradient / length});
   return directions;
 }
 
@@ -49,15 +61,20 @@ std::vector<Direction> directions_for(const Shape& shape) {
 std::optional<std::string> gradient_fault(const OpCase& op) {
   const Tensors values = op.make_inputs();
   const Tensors results = evaluate(op, values, DType::float64, scattered);
+  const double noise = rounding_noise * (1 + length_of(results[0]));
   std::optional<std::string> fault;
   double worst = gradient_tolerance;
   for (size_t input = 0, result = 1; result < results.size(); ++input) {
     if (op.inputs[input].role != OpCase::Role::variable) continue;
-    for (const auto& [name, unit] : directions_for(values[input].shape())) {
+    const Tensor& gradient = results[result];
+    const double typical = length_of(gradient) / std::sqrt(static_cast<double>(gradient.numel()));
+    // Errors are relative, until the derivatives are as small as this.
+    const double floor = std::min(1.0, typical + noise / gradient_tolerance);
+    for (const auto& [name, unit] : directions_for(gradient)) {
       const double expected = central_difference(op, values, input, unit);
-      const double actual = sum(results[result] * unit).item();
+      const double actual = sum(gradient * unit).item();
       const double error =
-          std::abs(actual - expected) / (1 + std::max(std::abs(actual), std::abs(expected)));
+          std::abs(actual - expected) / (floor + std::max(std::abs(actual), std::abs(expected)));
       if (error < worst) continue;
       worst = error;
       fault = fmt::format("the gradient of {} {} is {:.7g}, but finite differences give {:.7g}",

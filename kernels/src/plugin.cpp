@@ -3,6 +3,7 @@
 #include "custom.h"
 #include "plugin_file.h"
 #include "support/check.h"
+#include "support/kernel_trial.h"
 #include "support/text.h"
 
 namespace stretto::kernels {
@@ -41,6 +42,11 @@ Table* Plugin::table_for(DeviceType device, const std::string& name, bool can_ru
   if (table == nullptr)
     warn("{} is left out: this build of Stretto has no CUDA back end", in_quotes(name));
   return table;
+}
+
+void with_builtin_kernels(const std::function<void()>& work) {
+  const KernelTrial ours_alone;
+  work();
 }
 
 }  // namespace stretto::kernels

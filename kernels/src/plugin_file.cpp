@@ -63,12 +63,26 @@ bool is_truncated(std::string_view content) {
   return false;
 }
 
+constexpr const char* how_to_be_a_host =
+    "a program that loads plug-ins must link Stretto's shared library, or be made by "
+    "stretto_add_standalone";
+
+/// If not, it has brought a second Stretto, in whose tables its kernels would go unseen.
+bool calls_this_stretto(void* library) {
+  constexpr const char* symbol = "_ZN7stretto12kernel_tableENS_10DeviceTypeE";
+  void* bound = dlsym(RTLD_DEFAULT, symbol);
+  if (bound == nullptr) bound = dlsym(library, symbol);
+  return bound == reinterpret_cast<void*>(&kernel_table);
+}
+
 std::vector<Stamp> compatible_stamps(const std::filesystem::path& file) {
   const std::string own =
       Stamp{STRETTO_VERSION, STRETTO_KERNELS_VERSION, STRETTO_STANDARD_LIBRARY, {}}.versions();
   std::error_code ignored;
   require(std::filesystem::is_regular_file(file, ignored),
-          "there is no such file; it must be built for {}", own);
+          "{}; a plug-in is a file that was built for {}",
+          std::filesystem::exists(file, ignored) ? "it is not a file" : "there is no such file",
+          own);
   const std::string content = read_file(file, largest_plugin);
   require(content.starts_with(ELFMAG),
           "it is not a shared object; compile it, with stretto_add_plugin in CMake, for {}", own);
@@ -94,12 +108,10 @@ std::vector<void (*)(Plugin&)> load_entries(const std::filesystem::path& file) {
     const std::string reason = dlerror();
     const bool lacks_ours = reason.find("undefined symbol") != std::string::npos &&
                             reason.find("7stretto") != std::string::npos;
-    fail("{}{}", reason,
-         lacks_ours
-             ? "; a program that loads plug-ins must link Stretto's shared library, or be made "
-               "by stretto_add_standalone"
-             : "");
+    require(!lacks_ours, "{}; {}", reason, how_to_be_a_host);
+    fail("{}", reason);
   }
+  require(calls_this_stretto(library), "it links a Stretto of its own; {}", how_to_be_a_host);
   std::vector<void (*)(Plugin&)> entries;
   for (const Stamp& stamp : stamps) {
     void* entry = dlsym(library, ("stretto_plugin_" + stamp.entry).c_str());

@@ -2,12 +2,12 @@
 
 #include <atomic>
 
+#include "stretto/core/version.h"
 #include "stretto/cpu/backend.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
 
 #ifdef STRETTO_HAS_CUDA
-#include "stretto/core/version.h"
 #include "stretto/cuda/backend.h"
 #endif
 
@@ -83,6 +83,7 @@ void set_num_threads(int count) { cpu::set_thread_count(count); }
 ThreadLimit::ThreadLimit(int count) {
   require<UsageError>(count >= 1, "a thread limit must be at least 1, not {}", count);
   previous_ = cpu::limit_threads(count);
+  if (previous_ > 0 && previous_ < count) cpu::limit_threads(previous_);
 }
 
 ThreadLimit::~ThreadLimit() { cpu::limit_threads(previous_); }

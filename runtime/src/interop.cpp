@@ -1,12 +1,11 @@
 #include "stretto/runtime/interop.h"
 
-#include <dlpack/dlpack.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <utility>
 
+#include "dlpack_versioned.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
 #include "support/views.h"
@@ -14,6 +13,7 @@
 namespace stretto {
 namespace {
 
+constexpr uint64_t read_only_flag = 1;
 constexpr uint8_t bool_code = 6;  // kDLBool, which DLPack has had since 0.8.
 
 // In the order of DType.
@@ -82,29 +82,13 @@ Tensor wrap(void* data, DType dtype, const Shape& shape, MemoryOptions options) 
           dtype, shape, strides};
 }
 
-struct Exported {
-  DLManagedTensor managed;
-  Shape shape;
-  Shape strides;
-  std::shared_ptr<void> memory;
-};
-
-}  // namespace
-
-Tensor from_memory(void* data, DType dtype, const Shape& shape, MemoryOptions options) try {
-  return wrap(data, dtype, shape, std::move(options));
-} catch (const Error& error) {
-  fail<UsageError>("from_memory: {}", error.what());
-}
-
-Tensor from_memory(const void* data, DType dtype, const Shape& shape, MemoryOptions options) {
-  Tensor x = from_memory(const_cast<void*>(data), dtype, shape, std::move(options));
-  x.storage()->make_read_only();
-  return x;
-}
-
-Tensor from_dlpack(DLManagedTensor* managed) try {
+template <class Managed>
+Tensor take_over(Managed* managed) try {
   require<UsageError>(managed != nullptr, "the pointer is null");
+  if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
+    require<UsageError>(managed->version.major == 1, "it is of DLPack {}.{}, and not of 1.x",
+                        managed->version.major, managed->version.minor);
+  }
   const DLTensor& given = managed->dl_tensor;
   require<UsageError>(given.ndim >= 0 && given.ndim <= Shape::max_rank,
                       "it has {} dimensions, and the limit is {}", given.ndim, Shape::max_rank);
@@ -128,21 +112,61 @@ Tensor from_dlpack(DLManagedTensor* managed) try {
   fail<UsageError>("from_dlpack: cannot take this tensor: {}", error.what());
 }
 
+template <class Managed>
+Managed* hand_over(const Tensor& x) {
+  struct Exported {
+    Managed managed;
+    Shape shape;
+    Shape strides;
+    std::shared_ptr<void> memory;
+  };
+  auto* exported = new Exported{{}, x.shape(), x.strides(), x.storage()->hold()};
+  Managed& managed = exported->managed;
+  managed.dl_tensor = {.data = x.numel() > 0 ? const_cast<void*>(x.raw_data()) : nullptr,
+                       .device = {x.device().is_cpu() ? kDLCPU : kDLCUDA, x.device().index},
+                       .ndim = x.dim(),
+                       .dtype = dlpack_type(x.dtype()),
+                       .shape = &exported->shape[0],
+                       .strides = &exported->strides[0],
+                       .byte_offset = 0};
+  managed.manager_ctx = exported;
+  managed.deleter = [](Managed* self) { delete static_cast<Exported*>(self->manager_ctx); };
+  return &managed;
+}
+
+}  // namespace
+
+Tensor from_memory(void* data, DType dtype, const Shape& shape, MemoryOptions options) try {
+  return wrap(data, dtype, shape, std::move(options));
+} catch (const Error& error) {
+  fail<UsageError>("from_memory: {}", error.what());
+}
+
+Tensor from_memory(const void* data, DType dtype, const Shape& shape, MemoryOptions options) {
+  Tensor x = from_memory(const_cast<void*>(data), dtype, shape, std::move(options));
+  x.storage()->make_read_only();
+  return x;
+}
+
+Tensor from_dlpack(DLManagedTensorVersioned* managed) {
+  Tensor x = take_over(managed);
+  if ((managed->flags & read_only_flag) != 0) x.storage()->make_read_only();
+  return x;
+}
+
+Tensor from_dlpack(DLManagedTensor* managed) { return take_over(managed); }
+
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& x) {
+  auto* managed = hand_over<DLManagedTensorVersioned>(x);
+  managed->version = {1, 0};
+  managed->flags = x.storage()->is_read_only() ? read_only_flag : 0;
+  return managed;
+}
+
 DLManagedTensor* to_dlpack(const Tensor& x) {
   require<UsageError>(!x.storage()->is_read_only(),
-                      "to_dlpack: the tensor is read-only, which DLPack cannot say; clone it");
-  auto* exported = new Exported{{}, x.shape(), x.strides(), x.storage()->hold()};
-  exported->managed = {
-      .dl_tensor = {.data = x.numel() > 0 ? const_cast<void*>(x.raw_data()) : nullptr,
-                    .device = {x.device().is_cpu() ? kDLCPU : kDLCUDA, x.device().index},
-                    .ndim = x.dim(),
-                    .dtype = dlpack_type(x.dtype()),
-                    .shape = &exported->shape[0],
-                    .strides = &exported->strides[0],
-                    .byte_offset = 0},
-      .manager_ctx = exported,
-      .deleter = [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); }};
-  return &exported->managed;
+                      "to_dlpack: the tensor is read-only; clone it, or use to_dlpack_versioned");
+  return hand_over<DLManagedTensor>(x);
 }
 
 }  // namespace stretto

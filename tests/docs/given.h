@@ -6,15 +6,15 @@
 #include <iostream>
 #include <thread>
 
-// What the manual's fragments take for granted.
+// What the manual's fragments take for granted. They are linked, and never run.
 using namespace stretto;
 
-extern nn::ModelPtr model;
-extern optim::OptimizerPtr optimizer;
-extern data::LoaderPtr loader;
-extern data::LoaderPtr hard;
-extern Trainer trainer;
-extern recipes::Registry registry;
-extern std::string file_content;
-extern void* my_cuda_stream;
-extern void* my_device_pointer;
+inline nn::ModelPtr model;
+inline optim::OptimizerPtr optimizer;
+inline data::LoaderPtr loader;
+inline data::LoaderPtr hard;
+inline Trainer trainer({});
+inline recipes::Registry registry;
+inline std::string file_content;
+inline void* my_cuda_stream;
+inline void* my_device_pointer;

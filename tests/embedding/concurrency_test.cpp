@@ -104,11 +104,13 @@ TEST_CASE("a call sees the old weights or the new, never a mixture") {
   REQUIRE(possible.size() == 2);
 
   std::atomic<bool> is_done = false;
+  std::atomic<int> calls = 0;
   const auto mixtures = all_at_once(5, [&](int thread) {
-    for (int i = 0; thread == 0 && i < 20; ++i) predictor.set_weights(weights.at(i % 2));
+    for (int i = 0; thread == 0 && (i < 20 || calls < 40); ++i)
+      predictor.set_weights(weights.at(i % 2));
     if (thread == 0) is_done = true;
     int count = 0;
-    while (!is_done) count += possible.contains(predictor(image).to_vector()) ? 0 : 1;
+    for (; !is_done; ++calls) count += possible.contains(predictor(image).to_vector()) ? 0 : 1;
     return count;
   });
   CHECK((mixtures == std::vector<int>(5, 0)));
@@ -146,6 +148,7 @@ TEST_CASE("a thread limit holds for its thread and that thread's loader workers,
   set_num_threads(4);
   {
     const ThreadLimit limit(2);
+    const ThreadLimit wider(3);
     CHECK(threads_used() == 2);
     CHECK(std::async(std::launch::async, threads_used).get() == 4);
     const auto counting = data::transformed(

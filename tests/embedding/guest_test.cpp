@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <fstream>
 
 #include "stretto/algorithms/all.h"
@@ -90,11 +91,12 @@ TEST_CASE("what a user's code throws reaches the caller of fit as it is, and lea
 }
 
 TEST_CASE("a trainer whose fit has failed can fit again") {
-  bool is_broken = true;
+  std::atomic<bool> is_broken = true;
   for (const auto& [place, options] : runs_that_call([&] {
          if (is_broken) throw HostFault("broken");
        })) {
-    if (place == "collate" || place == "fit_end" || place.ends_with("3")) continue;
+    // The first never makes a batch, and the second leaves nothing to train.
+    if (place == "collate" || place == "fit_end") continue;
     INFO(place);
     is_broken = true;
     Trainer trainer(options);

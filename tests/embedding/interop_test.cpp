@@ -1,12 +1,12 @@
 #include "stretto/runtime/interop.h"
 
-#include <dlpack/dlpack.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "autograd/evaluation.h"
+#include "runtime/src/dlpack_versioned.h"
 #include "stretto/optim/optimizer.h"
 #include "testing/checks.h"
 
@@ -117,6 +117,27 @@ TEST_CASE("DLPack carries every type and layout both ways, without a copy") {
   CHECK(from_dlpack(to_dlpack(zeros({0, 2}))).shape() == Shape{0, 2});
 }
 
+TEST_CASE("versioned DLPack keeps a tensor read-only, and a later major version is refused") {
+  const Floats values{1, 2};
+  const Tensor back = from_dlpack(to_dlpack_versioned(from_memory(values.data(), {2})));
+  CHECK(back.raw_data() == values.data());
+  CHECK_FAILS(fill_(back, 0), "read-only");
+  DLManagedTensorVersioned* future = to_dlpack_versioned(ones({2}));
+  future->version.major = 2;
+  CHECK_REFUSED(from_dlpack(future), "DLPack 2.0");
+  future->deleter(future);
+}
+
+TEST_CASE("an in-place change reads first what it overwrites, even through another wrapping") {
+  Floats values{1, 2, 3, 4};
+  Tensor later = from_memory(values.data() + 1, {3});
+  later += from_memory(values.data(), {3});
+  CHECK(values == Floats{1, 3, 5, 7});
+  const Tensor square = from_memory(values.data(), {2, 2});
+  copy_(square, from_dlpack(to_dlpack(transpose(square, 0, 1))));
+  CHECK(values == Floats{1, 5, 3, 7});
+}
+
 TEST_CASE("a producer's strides, offset and deleter are honoured") {
   Foreign foreign;
   CHECK(from_dlpack(&foreign.managed).to_vector() == Floats{0, 1, 2, 3, 4, 5});
@@ -148,7 +169,7 @@ TEST_CASE("an unsupported DLPack tensor says why, and is not deleted") {
   CHECK_MENTIONS(refusal([](DLTensor& x) { x.byte_offset = 1; }), "not aligned");
   CHECK_MENTIONS(refusal([](DLTensor& x) { x.data = nullptr; }), "null");
   CHECK_MENTIONS(refusal([&](DLTensor& x) { x.strides = backwards.data(); }), "negative");
-  CHECK_REFUSED(from_dlpack(nullptr), "null");
+  CHECK_REFUSED(from_dlpack(static_cast<DLManagedTensor*>(nullptr)), "null");
 }
 
 TEST_CASE("an exported parameter's memory outlasts its move into the optimizer, and no longer") {

@@ -71,6 +71,7 @@ TEST_CASE("weights load from a buffer, and a damaged one changes nothing") {
   CHECK_FAILS(nn::load_weights(*model, bytes_in("")), "the buffer", "0 bytes");
   CHECK_REFUSED(Predictor({.model = model, .load_path = "x", .load_buffer = bytes_in(buffer)}),
                 "not both");
+  CHECK_FAILS(Predictor({.model = model, .load_buffer = std::span<const std::byte>()}), "0 bytes");
   buffer.back() ^= 1;
   CHECK_FAILS(Predictor({.model = model, .load_buffer = bytes_in(buffer)}), "the buffer",
               "checksum");

@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "stretto/algorithms/all.h"
+#include "stretto/core/safetensors.h"
 #include "testing/files.h"
 #include "testing/methods.h"
 #include "testing/training.h"
@@ -55,6 +56,7 @@ TEST_CASE("stepping gives the events, the losses and the weights of one fit") {
   });
   const Fitted mixed = fitted_by([](Trainer& trainer) {
     const NoGrad no_grad;
+    trainer.start_fit({});
     trainer.step();
     std::thread([&] { trainer.step(); }).join();
     trainer.fit();
@@ -64,6 +66,41 @@ TEST_CASE("stepping gives the events, the losses and the weights of one fit") {
     CHECK(other.losses == whole.losses);
     CHECK((other.weights == whole.weights));
   }
+}
+
+TEST_CASE("an evaluation that fails between steps leaves EMA's training weights alone") {
+  const Fitted whole = fitted_by([](Trainer& trainer) { trainer.fit(); });
+  const Fitted stepped = fitted_by([](Trainer& trainer) {
+    for (int i = 0; i < 3; ++i) trainer.step();
+    const auto misshapen = data::loader(data::tensors(zeros({2, 7}), label_pattern({2}, 1, 2)), {});
+    CHECK_THROWS_AS(trainer.eval({.dataloader = misshapen}), Error);
+    while (trainer.step()) {
+    }
+  });
+  CHECK(stepped.losses == whole.losses);
+}
+
+TEST_CASE("weights() is what save_weights saves") {
+  const TempDir directory;
+  Trainer trainer(run_with_methods({active_method("ema")}, "2ep"));
+  for (int i = 0; i < 3; ++i) trainer.step();
+  trainer.save_weights(directory / "saved");
+  const auto [name, parameter] = trainer.state().model->named_parameters().back();
+  const Floats exported = trainer.weights().at(name).to_vector();
+  CHECK(exported == load_safetensors(directory / "saved").tensors.at(name).to_vector());
+  CHECK(exported != parameter.to_vector());
+}
+
+TEST_CASE("a step restores the mode of each module, whatever the host has done") {
+  const TrainerOptions options = tiny_run("2ep");
+  const nn::ModulePtr frozen = options.model->named_modules().back().second;
+  TrainerOptions freezing = options;
+  freezing.callbacks = {on_event(Event::fit_start, [&](State&, Logger&) { frozen->eval(); })};
+  Trainer trainer(freezing);
+  trainer.start_fit({});
+  options.model->eval();
+  trainer.step();
+  CHECK((options.model->is_training() && !frozen->is_training()));
 }
 
 TEST_CASE("between steps a trainer evaluates, saves, takes new options and closes") {
@@ -78,10 +115,12 @@ TEST_CASE("between steps a trainer evaluates, saves, takes new options and close
   trainer.save_checkpoint("first.safetensors");
   trainer.fit({.duration = "2ba"});
   CHECK(trainer.state().timestamp.batch == 3);
-  while (trainer.step({.duration = "2ba"})) {
-  }
+  trainer.start_fit({.duration = "2ba"});
+  CHECK(trainer.state().timestamp.batch == 3);
+  for (int frame = 0; frame < 9; ++frame) trainer.step();
   CHECK(trainer.state().timestamp.batch == 5);
-  CHECK(trainer.step({.duration = "2ba"}));
+  trainer.start_fit({.duration = "2ba"});
+  CHECK(trainer.step());
   trainer.close();
   CHECK(fs::exists(directory / "saved/ep3-ba6-rank0.safetensors"));
   CHECK_REFUSED(trainer.step(), "step", "closed");
@@ -104,10 +143,11 @@ TEST_CASE("a step that is stopped, fails or is called from within ends the loop"
   })};
   Trainer trainer(options);
   self = &trainer;
-  CHECK(trainer.step());
   std::stop_source stop;
+  trainer.start_fit({.stop_token = stop.get_token()});
+  CHECK(trainer.step());
   stop.request_stop();
-  CHECK(!trainer.step({.stop_token = stop.get_token()}));
+  CHECK(!trainer.step());
   CHECK((trainer.state().status == FitStatus::paused && trainer.state().timestamp.batch == 1));
   CHECK_REFUSED(trainer.step(), "already in a fit");
   CHECK((trainer.state().status == FitStatus::failed));

@@ -121,4 +121,49 @@ TEST_CASE("a new operation's gradient is checked against finite differences") {
   CHECK_MENTIONS(to_string(kernels::check(untaped)), "WRONG", "no gradient");
 }
 
+TEST_CASE("a filter that names a case takes in the kernels that it launches") {
+  const Plugin cases([](Plugin& plugin) {
+    plugin.add_case({"gelu(a)", {{{2, 9}}}, [](kernels::OpCase::Args x) { return gelu(x[0]); }});
+  });
+  CHECK_MENTIONS(verdicts_on(add_spoiled_gelu<spoil_slightly>, {.filter = "gelu"}),
+                 "mine for unary: WRONG");
+}
+
+TEST_CASE("a small gradient is checked as strictly as a large one") {
+  const auto mean_square_with = [](double factor) {
+    return kernels::check({"mean_square(a)", {{{200, 1000}}}, [factor](kernels::OpCase::Args x) {
+                             const Tensor value = x[0].detach();
+                             return record("mean_square", {x[0]}, mean(square(value)),
+                                           [=](const Tensor& grad, const BackwardContext&) {
+                                             return Gradients{grad * value * (factor / 200'000)};
+                                           });
+                           }});
+  };
+  CHECK(mean_square_with(2).passed());
+  CHECK_MENTIONS(to_string(mean_square_with(2.01)), "WRONG", "along itself");
+}
+
+TEST_CASE("infinities that the reference has too are no fault") {
+  CHECK(kernels::check({"masked(a)",
+                        {{{3, 7}}},
+                        [](kernels::OpCase::Args x) {
+                          return where(x[0] > 0, x[0], full_like(x[0], -INFINITY));
+                        }})
+            .passed());
+}
+
+TEST_CASE("a softmax that overflows on large logits is caught") {
+  CHECK_MENTIONS(verdicts_on([](Plugin& plugin) {
+                   using kernels::Softmax;
+                   plugin.add<Softmax>(DeviceType::cpu,
+                                       wrapped<Softmax>(
+                                           "naive", [](const Softmax& k) { return !k.log; },
+                                           [](const Softmax& k) {
+                                             const Tensor powers = exp(k.input.detach());
+                                             copy_(k.output, powers / sum(powers, {k.dim}, true));
+                                           }));
+                 }),
+                 "WRONG", "a.softmax(-1) on [3, 40]", "nan");
+}
+
 }  // namespace stretto::testing

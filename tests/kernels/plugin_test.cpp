@@ -1,5 +1,6 @@
 #include "kernels/wrapped.h"
 #include "stretto/nn/models.h"
+#include "stretto/optim/optimizer.h"
 #include "support/files.h"
 #include "testing/golden.h"
 #include "testing/shell.h"
@@ -23,6 +24,10 @@ template <class Kernel>
 void add_for_every_call(Plugin& plugin) {
   plugin.add<Kernel>(DeviceType::cpu, wrapped<Kernel>("everywhere", {}));
 }
+
+struct Namesake {
+  static constexpr const char* name = "softmax";
+};
 
 std::vector<kernels::Usage> usage_now() { return kernel_table(DeviceType::cpu)->custom_usage(); }
 
@@ -60,6 +65,7 @@ TEST_CASE("a plug-in that cannot be whole adds nothing") {
       Plugin([](Plugin& plugin) { plugin.add<kernels::Fill>(DeviceType::cpu, {"idle"}); }), "idle",
       "no function");
   CHECK_REFUSED(Plugin([](Plugin& plugin) { plugin.add_case({}); }), "a case needs");
+  CHECK_REFUSED(Plugin(add_for_every_call<Namesake>), "named softmax", "mine.softmax");
   CHECK(usage_now().empty());
 }
 
@@ -126,11 +132,30 @@ TEST_CASE("bench ops times a right kernel beside ours, and not a wrong one") {
   const Outcome outcome = shell.run({"bench", "ops", "softmax", "--device", "cpu"});
   CHECK(outcome.status == 1);
   CHECK_MENTIONS(outcome.out, "careless for softmax: WRONG", "short_sighted for softmax: WRONG",
-                 "has 1 at [4095, 999]", "sound for softmax: right", "ms for reference");
+                 "has 1 at [4095, 999]", "sound for softmax: right",
+                 "ms for the kernel 'reference'");
   CHECK(outcome.out.find("times as fast") == outcome.out.rfind("times as fast"));
   CHECK(outcome.out.find("times as fast") > outcome.out.find("sound for"));
   CHECK_MENTIONS(outcome.err, "not timed", "careless", "short_sighted");
   CHECK_MENTIONS(shell.run({"bench", "ops", "nonsense"}).err, "sound for softmax", "gelu");
+}
+
+TEST_CASE("bench ops passes a right kernel that keeps state, such as an optimizer's") {
+  const Shell shell;
+  const Plugin plugin([](Plugin& plugin) {
+    add_for_every_call<kernels::OptimizerStep>(plugin);
+    plugin.add_case({"stepped(a)",
+                     {{.shape = {50}, .role = kernels::OpCase::Role::constant}},
+                     [](kernels::OpCase::Args x) {
+                       const GradMode recording(true);
+                       const Tensor weights = clone(x[0]).set_requires_grad();
+                       sum(square(weights)).backward();
+                       optim::adam({weights}, {.lr = 0.1})->step();
+                       return weights.detach();
+                     }});
+  });
+  const Outcome outcome = shell.run({"bench", "ops", "stepped", "--device", "cpu"});
+  CHECK_MENTIONS(outcome.out, "everywhere for optimizer_step: right", "times as fast");
 }
 
 }  // namespace stretto::testing

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "stretto/kernels/plugin.h"
-#include "support/kernel_trial.h"
 
 namespace stretto::testing {
 
@@ -11,9 +10,10 @@ kernels::Implementation<Kernel> wrapped(const std::string& name,
                                         std::function<bool(const Kernel&)> claims,
                                         std::function<void(const Kernel&)> spoil = {}) {
   return {name, claims, [spoil](const Kernel& k, Stream stream) {
-            const KernelTrial ours_alone;
-            launch(stream.device, k);
-            if (spoil) spoil(k);
+            kernels::with_builtin_kernels([&] {
+              launch(stream.device, k);
+              if (spoil) spoil(k);
+            });
           }};
 }
 

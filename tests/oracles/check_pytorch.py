@@ -1,4 +1,4 @@
-"""Exchanges tensors with real PyTorch through DLPack, and has it load weights that Stretto trained."""
+"""Exchanges tensors with real PyTorch by DLPack, and has it load weights that Stretto trained."""
 
 import argparse
 import ctypes
@@ -6,6 +6,7 @@ import gc
 import subprocess
 import tempfile
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ HERE = Path(__file__).resolve().parent
 TYPES = [torch.bool, torch.uint8, torch.int32, torch.int64]
 TYPES += [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 # A capsule keeps the pointer to its name.
-UNUSED, USED = b"dltensor", b"used_dltensor"
+NAMES = {"": (b"dltensor", b"used_dltensor")}
+NAMES["_versioned"] = (b"dltensor_versioned", b"used_dltensor_versioned")
 POINTER, TEXT = ctypes.c_void_p, ctypes.c_char_p
 
 
@@ -37,12 +39,13 @@ class Stretto:
         subprocess.check_call(["c++", *flags, HERE / "interop_shim.cpp", *linked, "-o", shim])
         # With the interpreter's lock held, which PyTorch's deleters may need.
         self.calls = ctypes.PyDLL(str(shim))
+        self.form = "_versioned"
         declare(self.calls, "error_message", TEXT)
         declare(self.calls, "allocated_bytes", ctypes.c_int64)
         declare(self.calls, "drop", None, POINTER)
         declare(self.calls, "fill", None, POINTER, ctypes.c_double)
         declare(self.calls, "predict", POINTER, TEXT, POINTER)
-        for name in ("take", "give", "cloned"):
+        for name in ("take", "give", "take_versioned", "give_versioned", "cloned"):
             declare(self.calls, name, POINTER, POINTER)
         declare(ctypes.pythonapi, "PyCapsule_GetPointer", POINTER, ctypes.py_object, TEXT)
         declare(ctypes.pythonapi, "PyCapsule_SetName", ctypes.c_int, ctypes.py_object, TEXT)
@@ -54,16 +57,22 @@ class Stretto:
         return address
 
     def take(self, x: torch.Tensor) -> int:
-        capsule = torch.to_dlpack(x)
-        ours = self.checked(self.calls.take(ctypes.pythonapi.PyCapsule_GetPointer(capsule, UNUSED)))
-        ctypes.pythonapi.PyCapsule_SetName(capsule, USED)
+        unused, used = NAMES[self.form]
+        capsule = x.__dlpack__(max_version=(1, 0) if self.form else None)
+        managed = ctypes.pythonapi.PyCapsule_GetPointer(capsule, unused)
+        ours = self.checked(self.calls_to("take")(managed))
+        ctypes.pythonapi.PyCapsule_SetName(capsule, used)
         return ours
 
     def give(self, ours: int) -> torch.Tensor:
         """Leaves PyTorch as the only holder."""
-        capsule = ctypes.pythonapi.PyCapsule_New(self.calls.give(ours), UNUSED, None)
+        managed = self.calls_to("give")(ours)
         self.calls.drop(ours)
-        return torch.from_dlpack(capsule)
+        return torch.from_dlpack(ctypes.pythonapi.PyCapsule_New(managed, NAMES[self.form][0], None))
+
+    def calls_to(self, name: str) -> Callable[[int], int]:
+        function: Callable[[int], int] = getattr(self.calls, name + self.form)
+        return function
 
 
 def views(dtype: torch.dtype) -> list[torch.Tensor]:
@@ -140,9 +149,11 @@ def main() -> None:
     prefix = parser.parse_args().prefix.resolve()
     with tempfile.TemporaryDirectory() as scratch:
         stretto = Stretto(prefix, Path(scratch))
-        check_sharing(stretto)
-        check_lifetimes(stretto)
-        check_refusals(stretto)
+        for stretto.form, (capsule_name, _) in NAMES.items():
+            print(f"as {capsule_name.decode()}:")
+            check_sharing(stretto)
+            check_lifetimes(stretto)
+            check_refusals(stretto)
         check_weights(stretto, prefix, Path(scratch, "run"))
 
 

@@ -28,7 +28,12 @@ Tensor* take(DLManagedTensor* managed) {
   return or_null([&] { return new Tensor(from_dlpack(managed)); });
 }
 
+Tensor* take_versioned(DLManagedTensorVersioned* managed) {
+  return or_null([&] { return new Tensor(from_dlpack(managed)); });
+}
+
 DLManagedTensor* give(const Tensor* x) { return to_dlpack(*x); }
+DLManagedTensorVersioned* give_versioned(const Tensor* x) { return to_dlpack_versioned(*x); }
 void drop(const Tensor* x) { delete x; }
 void fill(const Tensor* x, double value) { fill_(*x, value); }
 Tensor* cloned(const Tensor* x) { return new Tensor(clone(*x)); }

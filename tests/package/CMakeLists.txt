@@ -42,6 +42,11 @@ target_link_libraries(consumer PRIVATE stretto::stretto)
 add_executable(one_module one_module.cpp)
 target_link_libraries(one_module PRIVATE stretto::autograd)
 
+if(STRETTO_GIT)
+  stretto_add_standalone(spirals ${stretto_SOURCE_DIR}/apps/examples/spirals.cpp)
+  stretto_add_plugin(cpu_kernel ${stretto_SOURCE_DIR}/apps/examples/cpu_kernel.cpp)
+endif()
+
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
   add_executable(concurrency_test ${stretto_SOURCE_DIR}/tests/embedding/concurrency_test.cpp)
   target_compile_definitions(concurrency_test PRIVATE DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN)

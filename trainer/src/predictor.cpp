@@ -35,7 +35,7 @@ Predictor::Predictor(const PredictorOptions& options) {
       .precision = options.precision,
       .load_path = options.load_path,
       .load_buffer = options.load_buffer,
-      .load_weights_only = !options.load_path.empty() || options.load_buffer.data() != nullptr,
+      .load_weights_only = !options.load_path.empty() || options.load_buffer.has_value(),
   });
   impl_.reset(new Impl{loaded.state(), options.data_spec, options.algorithms});
   impl_->state.model->eval();

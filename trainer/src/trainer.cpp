@@ -102,6 +102,8 @@ struct Trainer::Impl : Locks, Run {
       leave_loop();
     } catch (const std::exception& error) {
       warn("the fit did not end cleanly: {}", error.what());
+    } catch (...) {
+      warn("the fit did not end cleanly");
     }
   }
 
@@ -159,6 +161,10 @@ struct Trainer::Impl : Locks, Run {
       }
     };
     attempt("a later batch failed too", [&] { synchronize(state.device); });
+    // The next step then fires fit_start, at which algorithms undo what an evaluation left undone.
+    attempt("the fit did not end cleanly", [&] {
+      if (loop) std::exchange(loop, nullptr)->leave();
+    });
     attempt("the last records were not logged", [&] { engine.logger().flush(); });
     attempt("the last checkpoint was not saved", [&] {
       if (saver) saver->wait();
@@ -259,13 +265,18 @@ void Trainer::fit(const FitOptions& options) {
     impl_->run_loop(TrainingLoop::Stint::to_the_end, options.stop_token);
 }
 
-bool Trainer::step(const FitOptions& options) {
-  impl_->check_ready("step", options);
-  const bool asks_for_more = options.duration || options.reset_time;
-  if (state().status == FitStatus::finished && state().is_finished() && !asks_for_more)
-    return false;
-  return (impl_->loop || impl_->open_loop(options)) &&
-         impl_->run_loop(TrainingLoop::Stint::one_batch, options.stop_token);
+void Trainer::start_fit(const FitOptions& options) {
+  impl_->check_ready("start_fit", options);
+  impl_->leave_loop();
+  if (impl_->open_loop(options)) impl_->run_loop(TrainingLoop::Stint::no_batch, options.stop_token);
+}
+
+bool Trainer::step() {
+  impl_->check_ready("step", {});
+  if (impl_->loop)
+    return impl_->run_loop(TrainingLoop::Stint::one_batch, impl_->loop->stop_token());
+  if (state().status == FitStatus::finished && state().is_finished()) return false;
+  return impl_->open_loop({}) && impl_->run_loop(TrainingLoop::Stint::one_batch, {});
 }
 
 MetricValues Trainer::eval(const EvalOptions& options) {
@@ -301,6 +312,8 @@ void Trainer::save_weights(const std::filesystem::path& path) {
   write_checkpoint(expand_home(state().run_directory) / expand_home(path),
                    snapshot_of_weights(*impl_));
 }
+
+StateDict Trainer::weights() const { return exported_weights(*impl_); }
 
 void Trainer::close() {
   require<UsageError>(state().status != FitStatus::running,

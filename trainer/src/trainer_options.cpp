@@ -166,9 +166,9 @@ void check_saving(const TrainerOptions& o) {
   }
   if (o.save_folder.empty() && (o.save_interval != TrainerOptions().save_interval || o.save_when))
     warn("nothing will be saved: there is no save_folder");
-  require<UsageError>(o.load_path.empty() || o.load_buffer.data() == nullptr,
+  require<UsageError>(o.load_path.empty() || !o.load_buffer,
                       "give load_path or load_buffer, not both");
-  if (o.load_weights_only && o.load_path.empty() && o.load_buffer.data() == nullptr)
+  if (o.load_weights_only && o.load_path.empty() && !o.load_buffer)
     warn("load_weights_only does nothing: there is no load_path");
   require<UsageError>(o.save_folder.find("://") == std::string::npos,
                       "save_folder must be a local directory, not a URL");

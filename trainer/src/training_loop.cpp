@@ -40,7 +40,7 @@ bool TrainingLoop::run(Stint stint, std::stop_token stop) {
   stop_ = std::move(stop);
   std::exchange(has_started_, true) ? pick_up() : start();
   try {
-    if (train(stint)) {
+    if (stint == Stint::no_batch || train(stint)) {
       put_down();
       return true;
     }
@@ -107,13 +107,18 @@ void TrainingLoop::start() {
 void TrainingLoop::put_down() {
   if (progress_.save_is_due) save(false);
   if (profiler_) profiler_->suspend();
+  modes_ = {{state_.model, state_.model->is_training()}};
+  for (const auto& [name, module] : state_.model->named_modules())
+    modes_.emplace_back(module, module->is_training());
   state_.timestamp.total_wct += batch_clock_.lap();
   state_.status = FitStatus::paused;
 }
 
 void TrainingLoop::pick_up() {
   state_.status = FitStatus::running;
-  if (!state_.model->is_training()) state_.model->train();
+  for (const auto& [module, was_training] : modes_) {
+    if (module->is_training() != was_training) module->train(was_training);
+  }
   if (profiler_) profiler_->resume();
   batch_clock_.lap();
 }

@@ -5,6 +5,8 @@
 #include <memory>
 #include <optional>
 #include <stop_token>
+#include <utility>
+#include <vector>
 
 #include "auto_microbatching.h"
 #include "checkpoint/saver.h"
@@ -25,12 +27,13 @@ class TrainingLoop {
   /// `saver` may be null.
   TrainingLoop(Run& run, CheckpointSaver* saver);
 
-  enum class Stint : uint8_t { one_batch, to_the_end };
+  enum class Stint : uint8_t { no_batch, one_batch, to_the_end };
 
-  /// Returns whether it has only stopped after one batch, in which case it may be run again.
+  /// Returns whether it has only stopped after its stint, in which case it may be run again.
   bool run(Stint stint, std::stop_token stop);
   /// Ends it instead, where it has stopped. A new loop can go on from there.
   void leave();
+  std::stop_token stop_token() const { return stop_; }
 
  private:
   struct UncheckedLoss {
@@ -78,6 +81,7 @@ class TrainingLoop {
 
   std::stop_token stop_;
   bool has_started_ = false;
+  std::vector<std::pair<nn::ModulePtr, bool>> modes_;  // As it was put down; parents come first.
   Timestamp last_end_;  // At the last batch_end, epoch_end or iteration_end.
   Stopwatch batch_clock_;
   int64_t fetched_samples_ = 0;

@@ -89,13 +89,15 @@ const auto& describers() {
       tensors_of(&ChannelMoments::input, &ChannelMoments::moments),
       tensors_of(&BatchNormPrepare::moments, &BatchNormPrepare::weight, &BatchNormPrepare::bias,
                  &BatchNormPrepare::running_mean, &BatchNormPrepare::running_var,
-                 &BatchNormPrepare::norm),
+                 &BatchNormPrepare::norm, &BatchNormPrepare::batches_tracked),
       tensors_of(&BatchNormApply::input, &BatchNormApply::norm, &BatchNormApply::residual,
                  &BatchNormApply::output),
       tensors_of(&BatchNormReduce::input, &BatchNormReduce::norm, &BatchNormReduce::output,
                  &BatchNormReduce::grad_output, &BatchNormReduce::grad, &BatchNormReduce::sums),
-      tensors_of(&OptimizerStep::weights, &OptimizerStep::gradients, &OptimizerStep::first_moments,
-                 &OptimizerStep::second_moments, &OptimizerStep::third_moments),
+      by<OptimizerStep>([](const auto& k) {
+        return KernelWork{{k.weights, k.gradients, k.first_moments, k.second_moments,
+                           k.third_moments, k.steps, k.scaling.scale, k.scaling.counts}};
+      }),
       by<Unary>([](const auto& k) {
         return KernelWork{{k.input, k.output}, 0, named(unary_names, k.op)};
       }),

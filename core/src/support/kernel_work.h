@@ -9,7 +9,7 @@
 namespace stretto {
 
 struct KernelWork {
-  std::vector<Tensor> tensors{};  ///< Arguments and results; some may be undefined.
+  std::vector<Tensor> tensors{};  ///< Its large arguments, and all results; some undefined.
   double flops = 0;  ///< Counted as PyTorch does: two for each term of a product's sums.
   const char* variant = nullptr;  ///< Such as "add", for a kernel with many operations.
 

@@ -98,7 +98,7 @@ std::string race(const DistinctLaunch& distinct) {
   const std::string own =
       fmt::format("    {}: {:.4g} ms", distinct.description, 1e3 * median_of(theirs));
   if (ours.empty()) return own + ", and Stretto has no such kernel\n";
-  return fmt::format("{}, against {:.4g} ms for {}: {:.3g} times as fast\n", own,
+  return fmt::format("{}, against {:.4g} ms for the kernel '{}': {:.3g} times as fast\n", own,
                      1e3 * median_of(ours), launch.rival, median_of(ours) / median_of(theirs));
 }
 

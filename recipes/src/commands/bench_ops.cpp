@@ -7,6 +7,7 @@
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
 #include "support/kernel_trial.h"
+#include "support/kernel_work.h"
 #include "support/text.h"
 
 namespace stretto::recipes::commands {
@@ -29,9 +30,11 @@ class OpsBench {
     for (const kernels::CustomCase& custom : kernels::custom_cases())
       names.push_back(custom.op.name());
     has_custom_ = !names.empty();
-    require<UsageError>(has_custom_ || !options.has_plugins,
-                        "the plug-ins have no case, and no kernel for {}; see --device",
-                        target_.device);
+    const kernels::Table* other =
+        kernel_table(target_.device.is_cpu() ? DeviceType::gpu : DeviceType::cpu);
+    const bool is_for_other = candidates_.empty() && other != nullptr && other->has_custom();
+    require<UsageError>((has_custom_ || !options.has_plugins) && !is_for_other,
+                        "the plug-ins have no kernel for {}; see --device", target_.device);
     const auto is_named = [&](const std::string& title) { return mentions(title, options.filter); };
     if (std::ranges::none_of(names, is_named)) check_.filter.clear();
 
@@ -55,7 +58,13 @@ class OpsBench {
     const KernelTrial ours_alone;
     std::vector<std::string> failed;
     std::vector<Workload> operations;
-    for (kernels::Verdict& verdict : kernels::check_plugins(check_)) {
+    std::vector<kernels::Verdict> verdicts = kernels::check_plugins(check_);
+    for (const kernels::Usage& usage : candidates_) {
+      if (is_known_kernel(usage.kernel) &&
+          std::ranges::count(verdicts, subject_of(usage), &kernels::Verdict::subject) == 0)
+        print_(fmt::format("{}: left out by the filter\n", subject_of(usage)));
+    }
+    for (kernels::Verdict& verdict : verdicts) {
       const std::optional<Contest> contest = verdict.passed() ? contest_for(verdict) : std::nullopt;
       print_(to_string(verdict) + '\n');
       if (!verdict.passed()) {

@@ -35,15 +35,15 @@ std::string local_file(const std::string& path) {
       return (expand_home(path) / name).string();
   }
   fail<UsageError>(
-      "{} is a directory without model.safetensors or weights.safetensors; name a file in it, such "
-      "as latest-rank0.safetensors",
+      "{} is a directory without model.safetensors or weights.safetensors; as the weights, name a "
+      "checkpoint, such as its checkpoints/latest-rank0.safetensors",
       path);
 }
 
 LoadedFile read_given(const TrainerOptions& options) {
   const std::string& path = options.load_path;
-  if (path.empty())
-    return {buffer_name, read_checkpoint(source_of(options.load_buffer), buffer_name)};
+  if (options.load_buffer)
+    return {buffer_name, read_checkpoint(source_of(*options.load_buffer), buffer_name)};
   if (data::is_http_url(path)) return {data::shown_url(path), download_checkpoint(options)};
   require<UsageError>(path.find("://") == std::string::npos,
                       "load_path must be a file, or an http or https URL");
@@ -87,7 +87,7 @@ std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* f
       return LoadedFile{found->path.string(), std::move(found->checkpoint), true, true};
     }
   }
-  if (options.load_path.empty() && options.load_buffer.data() == nullptr) return std::nullopt;
+  if (options.load_path.empty() && !options.load_buffer) return std::nullopt;
 
   LoadedFile file = read_given(options);
   file.resumes = !options.load_weights_only;

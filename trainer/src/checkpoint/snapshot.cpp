@@ -35,8 +35,7 @@ void copy_to_host(StateDict& tensors) {
 }
 
 void save_model(Run& run, const StateArchive& archive) {
-  StateDict weights = run.state.model->state_dict();
-  for (const AlgorithmPtr& algorithm : run.engine.algorithms()) algorithm->export_weights(weights);
+  StateDict weights = exported_weights(run);
   archive.keep("model", weights);
   persist_classes(run.state.class_names, archive);
   record_surgery(run.engine, archive);
@@ -181,6 +180,12 @@ void persist_origin(Run& run, const StateArchive& archive) {
   if (!archive.is_loading() || run.options.run_name.empty())
     archive.keep("run_name", run.state.run_name);
   if (archive.contains("run_id")) persist_members(run, archive, "loggers");
+}
+
+StateDict exported_weights(const Run& run) {
+  StateDict weights = run.state.model->state_dict();
+  for (const AlgorithmPtr& algorithm : run.engine.algorithms()) algorithm->export_weights(weights);
+  return weights;
 }
 
 Checkpoint snapshot_of_weights(Run& run) {

@@ -30,4 +30,7 @@ void restore_run(Run& run, Checkpoint& checkpoint);
 /// What must be the same if a run starts again from nothing: who it is, and where its logs stood.
 void persist_origin(Run& run, const StateArchive& archive);
 
+/// The model's, as the algorithms would have them saved. They are not copies.
+StateDict exported_weights(const Run& run);
+
 }  // namespace stretto

@@ -120,6 +120,8 @@ class Option {
 
   template <class Enum>
   static void parse(const std::string& text, Enum& value) {
+    static_assert(std::is_enum_v<Enum>,
+                  "an option's field is a bool, int64_t, double, std::string, Time or enum");
     value = static_cast<Enum>(find_choice(text, enum_names(value)));
   }
   template <class Enum>

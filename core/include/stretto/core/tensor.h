@@ -122,7 +122,7 @@ struct BackwardOptions {
 
 /// A host tensor holding a copy of `values`, in row-major order; one-dimensional by default.
 template <class T>
-Tensor tensor(const std::vector<T>& values, const Shape& shape);
+[[gnu::visibility("default")]] Tensor tensor(const std::vector<T>& values, const Shape& shape);
 
 template <class T>
 Tensor tensor(const std::vector<T>& values) {

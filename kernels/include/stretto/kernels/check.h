@@ -19,7 +19,8 @@ struct CheckOptions {
   /// four roundings in 16 bits, or three times the error of Stretto's own kernel where that is
   /// more.
   std::optional<double> tolerance{};
-  std::string filter{};  ///< Only what has this in its subject.
+  /// Only what has this in its subject, and the kernels that such a case launches.
+  std::string filter{};
 };
 
 struct Verdict {
@@ -33,7 +34,8 @@ struct Verdict {
 
 /// Checks an operation's gradients against central differences, in float64 on the CPU. Then checks
 /// its values and gradients in the type and on the device against those, with the inputs in three
-/// layouts.
+/// layouts. It judges the operation, so a custom implementation of one of Stretto's kernels is left
+/// out.
 Verdict check(const OpCase& op, const CheckOptions& options = {});
 
 /// Checks what plug-ins have added: each of their cases as above, and each of their implementations

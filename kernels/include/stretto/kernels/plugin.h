@@ -2,6 +2,7 @@
 
 // All that a file with a kernel or an operation of your own needs.
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -32,10 +33,10 @@ namespace stretto::kernels {
 class Plugin {
  public:
   /// For kernels that are linked in. `define` adds them.
-  explicit Plugin(void (*define)(Plugin&));
+  [[nodiscard]] explicit Plugin(void (*define)(Plugin&));
   /// Loads a shared object in which STRETTO_PLUGIN names such a function. One that was built for
   /// another version is refused before any of its code runs.
-  explicit Plugin(const std::filesystem::path& file);
+  [[nodiscard]] explicit Plugin(const std::filesystem::path& file);
   Plugin(const Plugin&) = delete;
   Plugin& operator=(const Plugin&) = delete;
   ~Plugin();
@@ -68,6 +69,10 @@ class Plugin {
 
   std::vector<Added> added_;
 };
+
+/// Calls `work`, whose launches then go to Stretto's own kernels. A custom one can so hand on a
+/// part of its call, which would otherwise come back to it.
+void with_builtin_kernels(const std::function<void()>& work);
 
 }  // namespace stretto::kernels
 

@@ -7,12 +7,17 @@
 
 #include "stretto/core/tensor.h"
 
-struct DLManagedTensor;  // From <dlpack/dlpack.h>.
+// From <dlpack/dlpack.h>.
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
 
 #pragma GCC visibility push(default)
 
 // Tensors that share memory with the host program. Nothing here copies. On a GPU nothing here
 // orders work either: use one stream on both sides, or wait for the side that wrote.
+//
+// A model's parameters and buffers move to other memory when an optimizer first steps, when a fit
+// starts and when the model changes device. Their sharing ends there.
 namespace stretto {
 
 struct MemoryOptions {
@@ -38,10 +43,12 @@ Tensor from_memory(T* data, const Shape& shape, MemoryOptions options = {}) {
 
 /// Takes over `managed`, and calls its deleter when the last view has gone. One that Stretto cannot
 /// hold is a UsageError that says why, and stays the caller's.
+Tensor from_dlpack(DLManagedTensorVersioned* managed);
 Tensor from_dlpack(DLManagedTensor* managed);
 
-/// The receiver calls the deleter. A parameter moves when a fit starts or its module changes
-/// device, and the receiver then keeps the old values.
+/// The receiver calls the deleter.
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& x);
+/// In the form from before DLPack 1, which cannot say that a tensor is read-only.
 DLManagedTensor* to_dlpack(const Tensor& x);
 
 }  // namespace stretto

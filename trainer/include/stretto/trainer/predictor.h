@@ -18,7 +18,8 @@ struct PredictorOptions {
   /// Weights, a checkpoint or a run directory. With neither this nor the next, the model's own
   /// stay.
   std::string load_path{};
-  std::span<const std::byte> load_buffer{};  ///< The bytes of such a file, uncompressed.
+  /// The bytes of such a file, uncompressed.
+  std::optional<std::span<const std::byte>> load_buffer{};
   /// Only their surgery is applied. That of Stretto's own, if the weights record it, needs no
   /// mention.
   std::vector<AlgorithmPtr> algorithms{};

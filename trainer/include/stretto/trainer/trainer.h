@@ -95,8 +95,8 @@ struct TrainerOptions {
   std::string save_best_filename = "best.safetensors";
 
   std::string load_path{};
-  std::span<const std::byte>
-      load_buffer{};  ///< In place of that: such a file's bytes, uncompressed.
+  /// In place of that: such a file's bytes, uncompressed.
+  std::optional<std::span<const std::byte>> load_buffer{};
   bool load_weights_only = false;
   bool load_strict = true;
   std::vector<std::string> load_ignore_keys{};
@@ -150,9 +150,10 @@ class Trainer {
   void fit(const FitOptions& options = {});
   /// The same, one batch at a time, with the events and the results of one `fit`. Returns whether
   /// that goes on: `while (trainer.step()) { ... }`. Between steps the status is `paused`, and
-  /// anything may be done that may be between fits; `fit()` does the rest. Of the options, only
-  /// `stop_token` counts after the first step.
-  bool step(const FitOptions& options = {});
+  /// anything may be done that may be between fits; `fit()` does the rest.
+  bool step();
+  /// Starts a fit with options, such as a further one, for `step` to carry out.
+  void start_fit(const FitOptions& options);
   /// Returns the first evaluator's results. Those of all are in the state.
   MetricValues eval(const EvalOptions& options = {});
   /// The model's outputs for each batch, on the host.
@@ -162,6 +163,8 @@ class Trainer {
   void save_checkpoint(const std::filesystem::path& path);
   /// As nn::save_weights does, but with checksums and a record of the surgery that they need.
   void save_weights(const std::filesystem::path& path);
+  /// What that would save, which under EMA is the average. Training goes on changing the tensors.
+  StateDict weights() const;
 
   /// Closes the callbacks and loggers, which may wait some seconds for a server, and unlocks the
   /// directories. The state can still be read. The destructor does this too.

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -16,10 +17,11 @@
 /// The contract between operations and back ends, versioned apart from the rest of the library
 /// by STRETTO_KERNELS_VERSION.
 ///
-/// A kernel is a struct of arguments with a static `name`. Operations have already checked shapes,
-/// types and devices, and have allocated the results. Unless a kernel says otherwise, its tensors
-/// may have any strides, and an undefined tensor means "not wanted". A kernel never waits for its
-/// device, and values that change from step to step reach it in tensors.
+/// A kernel is a struct of arguments with a static `name`, in which Stretto never has a dot.
+/// Operations have already checked shapes, types and devices, and have allocated the results.
+/// Unless a kernel says otherwise, its tensors may have any strides, and an undefined tensor means
+/// "not wanted". A kernel never waits for its device, and values that change from step to step
+/// reach it in tensors.
 namespace stretto::kernels {
 
 template <class Kernel>
@@ -94,11 +96,12 @@ class Table {
     std::shared_ptr<Custom> custom{};
   };
 
-  // Slots go by name, not by type identity, so that they agree across shared libraries.
-  static size_t slot_named(std::string_view name);
+  // Slots go by name, not by type identity, so that they agree across shared libraries. A second
+  // struct of one name is a UsageError.
+  static size_t slot_named(std::string_view name, std::string_view type, size_t bytes);
   template <class Kernel>
   static size_t slot() {
-    static const size_t index = slot_named(Kernel::name);
+    static const size_t index = slot_named(Kernel::name, typeid(Kernel).name(), sizeof(Kernel));
     return index;
   }
 
