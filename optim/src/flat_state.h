@@ -11,7 +11,7 @@
 namespace stretto::optim {
 
 /// Parameters, their gradients and their moments, each laid end to end in one buffer.
-class [[gnu::visibility("hidden")]] Optimizer::FlatState {
+class Optimizer::FlatState {
  public:
   /// Moves `parameters` in, with `moment_count` moments each, carrying over any from `previous`.
   FlatState(const std::vector<Tensor>& parameters, int moment_count, const FlatState* previous);

@@ -53,7 +53,7 @@ struct EvaluatorSettings {
 };
 
 /// A recipe, checked and with its defaults filled in.
-struct [[gnu::visibility("hidden")]] Recipe::Settings {
+struct Recipe::Settings {
   Node source;  ///< As it was written, with its overrides, for edits to start from.
   std::string origin;
   RecipeOptions options;

@@ -70,7 +70,7 @@ class Optimizer {
 
  private:
   friend class LossScaler;
-  class FlatState;
+  class [[gnu::visibility("hidden")]] FlatState;
 
   void step(const kernels::LossScaling& scaling);
   void finish_muon_steps(const Tensor& was_taken) const;

@@ -80,7 +80,7 @@ class Recipe {
   /// One batch of `inputs`, such as image files, prepared as the validation data would be.
   Batch prepare(const std::vector<std::string>& inputs) const;
 
-  struct Settings;
+  struct [[gnu::visibility("hidden")]] Settings;
 
  private:
   explicit Recipe(std::shared_ptr<Settings> settings) : settings_(std::move(settings)) {}
