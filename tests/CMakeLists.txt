@@ -30,11 +30,13 @@ function(stretto_test name program files)
     ENVIRONMENT OMP_WAIT_POLICY=passive FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endfunction()
 
-set(modules core cpu autograd kernels nn optim data trainer algorithms recipes embedding fuzz)
+set(modules
+  stores core cpu autograd kernels nn optim data streaming trainer algorithms recipes embedding fuzz)
 list(TRANSFORM modules APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB test_sources CONFIGURE_DEPENDS ${patterns})
 add_executable(stretto_tests
-  main.cpp fuzz/targets.cpp testing/archives.cpp testing/http_server.cpp ${test_sources})
+  main.cpp fuzz/targets.cpp testing/archives.cpp testing/http_server.cpp testing/servers.cpp
+  ${test_sources})
 target_link_libraries(stretto_tests PRIVATE ${helpers} JPEG::JPEG LibArchive::LibArchive ZLIB::ZLIB)
 target_include_directories(stretto_tests PRIVATE ../algorithms/src ../cpu/src ../data/src ../trainer/src)
 # For these files alone, so that ccache can share the others between builds.

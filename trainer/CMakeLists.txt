@@ -9,6 +9,7 @@ stretto_module(trainer
     trainer_options.cpp training_loop.cpp training_step.cpp
     callbacks/monitors.cpp callbacks/speed.cpp callbacks/stoppers.cpp
     checkpoint/download.cpp checkpoint/file.cpp checkpoint/folder.cpp checkpoint/loading.cpp
+    checkpoint/local_shelf.cpp checkpoint/remote_shelf.cpp
     checkpoint/saver.cpp checkpoint/snapshot.cpp checkpoint/surgery.cpp
     loggers/comet.cpp loggers/console.cpp loggers/event_file.cpp loggers/in_memory.cpp
     loggers/jsonl.cpp loggers/log_mark.cpp loggers/mlflow.cpp loggers/progress_bar.cpp
@@ -16,5 +17,5 @@ stretto_module(trainer
     loggers/tracker.cpp loggers/wandb.cpp
     profiler/json_trace.cpp profiler/profiler.cpp profiler/recorder.cpp
     profiler/system_sampler.cpp profiler/trace_table.cpp)
-# For support/compression.h and support/http.h.
+# For stores/names.h and some of support/.
 target_include_directories(stretto_trainer PRIVATE ${PROJECT_SOURCE_DIR}/data/src)

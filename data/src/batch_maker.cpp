@@ -59,7 +59,7 @@ Batch BatchMaker::collate(const std::vector<int64_t>& samples, uint64_t seed, in
   std::vector<Sample> gathered;
   for (const int64_t index : samples) {
     SampleRandom own(seed, epoch, index);
-    gathered.push_back(dataset_.get(index, own));
+    gathered.push_back(dataset_.get(index % dataset_.size(), own));
   }
   Batch batch = collate_(std::move(gathered));
   if (batch.custom_size == 0) batch.custom_size = std::ssize(samples);
@@ -72,8 +72,8 @@ Batch BatchMaker::prepare(const std::vector<int64_t>& samples, uint64_t seed, in
   Batch batch;
   if (resident_) batch.inputs = new_host_tensor({rows, kernels::pick_columns}, DType::int64);
   for (int64_t row = 0; row < rows; ++row) {
-    const int64_t index = samples[row];
-    SampleRandom own(seed, epoch, index);
+    SampleRandom own(seed, epoch, samples[row]);
+    const int64_t index = samples[row] % dataset_.size();
     if (resident_) {
       static_cast<const ByteImages&>(dataset_).pick(
           index, own, batch.inputs.mutable_data<int64_t>() + row * kernels::pick_columns);
@@ -105,7 +105,7 @@ Tensor BatchMaker::send(const Tensor& x) const {
 
 Batch BatchMaker::deliver(const Batch& prepared) const {
   if (device_.is_cpu()) return prepared;
-  if (resident_) return resident_->assemble(send(prepared.inputs));
+  if (resident_ && prepared.inputs.defined()) return resident_->assemble(send(prepared.inputs));
   return prepared.map([this](const Tensor& x) { return send(x); });
 }
 

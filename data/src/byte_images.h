@@ -34,6 +34,9 @@ class ByteImages : public Dataset {
     return samples_->with_byte_transform(transform);
   }
 
+  const Tensor& pixels() const { return pixels_; }
+  const Tensor& labels() const { return labels_; }
+
   /// Makes the draws that `get` would, and writes them as a row of AssembleImages' `picks`.
   void pick(int64_t index, SampleRandom& random, int64_t* row) const;
   /// Nothing, if it would take more than a quarter of the memory that is free there.

@@ -38,6 +38,10 @@ class TransformedDataset : public Dataset {
       : source_(std::move(source)), transforms_(std::move(transforms)) {}
 
   int64_t size() const override { return source_->size(); }
+  int64_t epoch_size() const override { return source_->epoch_size(); }
+  std::unique_ptr<SampleOrder> order(const OrderOptions& options) const override {
+    return source_->order(options);
+  }
   std::optional<int64_t> num_classes() const override { return source_->num_classes(); }
 
   std::vector<std::string> class_names() const override { return source_->class_names(); }

@@ -24,4 +24,7 @@ int64_t checked_label(char label, const ImageConventions& conventions, const std
 DatasetPtr labelled_images(const Tensor& pixels, const std::vector<int64_t>& labels,
                            const ImageConventions& conventions, const ImageOptions& options);
 
+/// From any pair of IDX files, of bytes [N, H, W] and [N].
+DatasetPtr idx_images(const std::filesystem::path& images, const std::filesystem::path& labels);
+
 }  // namespace stretto::data

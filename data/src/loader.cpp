@@ -6,12 +6,14 @@
 #include <deque>
 #include <future>
 #include <mutex>
+#include <numeric>
 #include <thread>
 #include <utility>
 
 #include "batch_maker.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
+#include "support/cancellation.h"
 #include "support/check.h"
 
 namespace stretto::data {
@@ -31,39 +33,31 @@ struct Position {
   friend bool operator==(const Position&, const Position&) = default;
 };
 
-/// The samples of one epoch, shuffled by the first thread that needs them.
-class EpochOrder {
+/// For any dataset. It is shuffled by the first thread that needs it.
+class PlainOrder : public SampleOrder {
  public:
-  EpochOrder(const Position& position, int64_t size)
-      : seed_(position.seed), epoch_(position.epoch), size_(size) {}
+  PlainOrder(const OrderOptions& options, int64_t size) : options_(options), size_(size) {}
 
-  bool serves(const Position& position) const {
-    return position.seed == seed_ && position.epoch == epoch_;
-  }
-
-  int64_t operator[](int64_t place) {
+  std::vector<int64_t> samples(int64_t first, int64_t count) const override {
+    std::vector<int64_t> samples(count);
+    std::iota(samples.begin(), samples.end(), first);
+    if (!options_.shuffle) return samples;
     std::call_once(shuffled_, [&] {
-      order_ = Generator(seed_).fork(order_stream).fork(epoch_).permutation(size_);
+      order_ = Generator(options_.seed).fork(order_stream).fork(options_.epoch).permutation(size_);
     });
-    return order_[place];
+    for (int64_t& sample : samples) sample = order_[sample];
+    return samples;
   }
 
  private:
-  uint64_t seed_;
-  int64_t epoch_;
+  OrderOptions options_;
   int64_t size_;
-  std::once_flag shuffled_;
-  std::vector<int64_t> order_;
+  mutable std::once_flag shuffled_;
+  mutable std::vector<int64_t> order_;
 };
 
-Batch prepare_batch(const BatchMaker& maker, int64_t dataset_size, int64_t batch_size,
-                    const Position& position, EpochOrder* order) {
-  const int64_t first = position.index * batch_size;
-  std::vector<int64_t> samples(std::min(batch_size, dataset_size - first));
-  for (int64_t row = 0; row < std::ssize(samples); ++row) {
-    samples[row] = order != nullptr ? (*order)[first + row] : first + row;
-  }
-  return maker.prepare(samples, position.seed, position.epoch);
+int64_t global_batch_size(const LoaderOptions& options) {
+  return options.batch_size * options.share.value_or(Share()).world_size;
 }
 
 }  // namespace
@@ -77,10 +71,14 @@ class Loader::Workers {
 
   /// Nothing, if the timeout passes.
   std::optional<Batch> take(const Position& position, int64_t epoch_length) {
+    const int64_t size = global_batch_size(options_);
+    order_for(position)->read_ahead(position.index * size,
+                                    (1 + options_.num_workers * options_.prefetch_factor) * size);
     if (options_.num_workers == 0) return maker_.deliver(task_for(position)());
     while (std::ssize(threads_) < options_.num_workers) {
       threads_.emplace_back([this, count = num_threads()](const std::stop_token& stop) {
         const ThreadLimit limit(count);
+        worker_stop = stop;
         work(stop);
       });
     }
@@ -108,12 +106,29 @@ class Loader::Workers {
     std::future<Batch> batch;
   };
 
-  std::function<Batch()> task_for(const Position& position) {
-    if (options_.shuffle && !(order_ && order_->serves(position))) {
-      order_ = std::make_shared<EpochOrder>(position, dataset_->size());
+  /// The last two are kept, as the workers may be in the epoch after the caller's.
+  std::shared_ptr<const SampleOrder> order_for(const Position& position) {
+    const Position start{position.seed, position.epoch, 0};
+    for (const auto& [known, order] : orders_) {
+      if (known == start) return order;
     }
-    return [this, position, order = order_] {
-      return prepare_batch(maker_, dataset_->size(), options_.batch_size, position, order.get());
+    const OrderOptions wanted{position.seed, position.epoch, options_.shuffle};
+    std::shared_ptr<const SampleOrder> order = dataset_->order(wanted);
+    if (order == nullptr) order = std::make_shared<PlainOrder>(wanted, dataset_->epoch_size());
+    std::erase_if(orders_, [&](const auto& kept) { return kept.first.next(1) != start; });
+    return orders_.emplace_back(start, order).second;
+  }
+
+  std::function<Batch()> task_for(const Position& position) {
+    return [this, position, order = order_for(position)] {
+      const int64_t size = global_batch_size(options_);
+      const int64_t first = position.index * size;
+      const std::vector<int64_t> all =
+          order->samples(first, std::min(size, dataset_->epoch_size() - first));
+      const auto [rank, world_size] = options_.share.value_or(Share());
+      std::vector<int64_t> own;
+      for (int64_t row = rank; row < std::ssize(all); row += world_size) own.push_back(all[row]);
+      return own.empty() ? Batch() : maker_.prepare(own, position.seed, position.epoch);
     };
   }
 
@@ -146,7 +161,7 @@ class Loader::Workers {
   DatasetPtr dataset_;
   LoaderOptions options_;
   BatchMaker maker_;
-  std::shared_ptr<EpochOrder> order_;
+  std::vector<std::pair<Position, std::shared_ptr<const SampleOrder>>> orders_;
   std::deque<Expected> expected_;
   std::mutex mutex_;
   std::condition_variable_any work_arrived_;
@@ -188,15 +203,21 @@ std::vector<Option> LoaderOptions::describe() {
 Loader::Loader(DatasetPtr dataset, const LoaderOptions& options)
     : dataset_(std::move(dataset)), options_(checked("loader", options)) {
   require<UsageError>(dataset_ != nullptr, "loader: the dataset is null");
-  require<UsageError>(size() > 0, "loader: {} samples make no batch of {}{}", dataset_->size(),
-                      options.batch_size, options.drop_last ? " with drop_last" : "");
+  const auto [rank, world_size] = options.share.value_or(Share());
+  require<UsageError>(rank >= 0 && rank < world_size && world_size <= 1 << 20,
+                      "loader: there is no rank {} among {}", rank, world_size);
+  require<UsageError>(size() > 0, "loader: {} samples make no batch of {}{}",
+                      dataset_->epoch_size(), global_batch_size(options),
+                      options.drop_last ? " with drop_last" : "");
+  dataset_->order({.shuffle = options.shuffle});  // A dataset that cannot give it says so now.
 }
 
 Loader::~Loader() = default;
 
 int64_t Loader::size() const {
-  return options_.drop_last ? dataset_->size() / options_.batch_size
-                            : ceil_div(dataset_->size(), options_.batch_size);
+  const int64_t batch_size = global_batch_size(options_);
+  return options_.drop_last ? dataset_->epoch_size() / batch_size
+                            : ceil_div(dataset_->epoch_size(), batch_size);
 }
 
 Batch Loader::batch(int64_t epoch, int64_t index, std::optional<int64_t> epoch_length,

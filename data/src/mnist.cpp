@@ -4,6 +4,7 @@
 #include "dataset_files.h"
 #include "labelled_images.h"
 #include "support/check.h"
+#include "support/files.h"
 
 namespace stretto::data {
 namespace {
@@ -44,6 +45,19 @@ Idx parse_idx(const FileContent& file, int rank) {
   return idx;
 }
 
+/// The pixels, and a byte for each label.
+std::pair<Tensor, std::string_view> parse_pair(const FileContent& image_file,
+                                               const FileContent& label_file) {
+  const Idx images = parse_idx(image_file, 3);
+  const Idx marks = parse_idx(label_file, 1);
+  require(images.shape[0] == marks.shape[0], "{} has {} images, but {} has {} labels",
+          image_file.origin, images.shape[0], label_file.origin, marks.shape[0]);
+  const Tensor pixels =
+      Tensor::on_host({images.shape[0], 1, images.shape[1], images.shape[2]}, DType::uint8);
+  std::ranges::copy(images.elements, pixels.mutable_data<uint8_t>());
+  return {pixels, marks.elements};
+}
+
 struct Publication {
   std::string title;
   std::vector<std::string> folders;
@@ -69,23 +83,23 @@ DatasetPtr read_mnist(const Publication& publication, const std::filesystem::pat
                                         {"t10k-labels-idx1-ubyte.gz", publication.sha256[3]}}},
                          path, options);
 
-  const Idx images = parse_idx(files[0], 3);
-  const Idx marks = parse_idx(files[1], 1);
-  require(images.shape[0] == marks.shape[0], "{} has {} images, but {} has {} labels",
-          files[0].origin, images.shape[0], files[1].origin, marks.shape[0]);
+  const auto [pixels, marks] = parse_pair(files[0], files[1]);
   const ImageConventions conventions{
       .classes = 10, .defaults = mnist_defaults(), .crop_padding = 2, .flips = publication.flips};
   std::vector<int64_t> labels;
-  for (const char label : marks.elements) {
+  for (const char label : marks) {
     labels.push_back(checked_label(label, conventions, files[1].origin, std::ssize(labels)));
   }
-  const Tensor pixels =
-      Tensor::on_host({images.shape[0], 1, images.shape[1], images.shape[2]}, DType::uint8);
-  std::ranges::copy(images.elements, pixels.mutable_data<uint8_t>());
   return labelled_images(pixels, labels, conventions, options);
 }
 
 }  // namespace
+
+DatasetPtr idx_images(const std::filesystem::path& images, const std::filesystem::path& labels) {
+  const FileContent label_file = read_maybe_compressed(expand_home(labels));
+  const auto [pixels, marks] = parse_pair(read_maybe_compressed(expand_home(images)), label_file);
+  return byte_images(pixels, tensor(std::vector<uint8_t>(marks.begin(), marks.end())));
+}
 
 ImageOptions mnist_defaults() { return {.mean = {0}, .std = {1}}; }
 

@@ -6,8 +6,7 @@ namespace stretto::data {
 namespace {
 
 constexpr const char* no_curl =
-    "this build of Stretto has no libcurl. Rebuild it with libcurl4-openssl-dev and libssl-dev "
-    "installed";
+    "this build of Stretto has no libcurl. Rebuild it with libcurl4-openssl-dev installed";
 
 }  // namespace
 

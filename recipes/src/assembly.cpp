@@ -1,6 +1,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <array>
 
 #include "settings.h"
 #include "stretto/algorithms/surgeries.h"
@@ -149,15 +150,18 @@ void make_loggers(const Settings& settings, bool for_training, TrainerOptions& o
   if (needs_bar) options.loggers.push_back(progress_bar());
 }
 
+// They change no result, and may hold a secret.
+constexpr std::array options_of_transport{
+    "download",    "mirror",      "index_cache",   "remote",         "local",
+    "cache_limit", "predownload", "validate_hash", "download_retry", "download_timeout"};
+
 /// What the trainer cannot tell from the objects that it is given.
 std::map<std::string, std::string> hyperparameters_of(const Settings& settings) {
   std::map<std::string, std::string> all{{"schedulers", ""}, {"train_data_spec", ""}};
   const auto add = [&](const std::string& section, const Component& component) {
     all[section] += (all[section].empty() ? "" : ", ") + component.info.name;
     for (const Option& option : component.options) {
-      if (option.name() == "download" || option.name() == "mirror" ||
-          option.name() == "index_cache")
-        continue;
+      if (std::ranges::count(options_of_transport, option.name()) > 0) continue;
       all[fmt::format("{}.{}.{}", section, component.info.name, option.name())] =
           join(option.get());
     }

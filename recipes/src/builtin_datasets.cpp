@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "mds_dataset.h"
 #include "stretto/core/error.h"
 #include "stretto/data/image_folder.h"
 
@@ -51,18 +52,28 @@ void add_published(Catalog<data::DatasetPtr>& datasets, ComponentInfo info,
   datasets.add<data::ImageOptions>(info, make, published.defaults);
 }
 
-data::DatasetPtr open_folder(data::ImageFolderOptions options, const Context& context) {
-  if (context.inputs.empty()) return data::image_folder(context.datadir, context.split, options);
+data::ImageFolderOptions without_augmentation(data::ImageFolderOptions options) {
   // Random crops leave open how large the things in an image are; this is ImageNet's choice.
   if (std::exchange(options.augment, false) && options.crop_size > 0)
     options.resize_size = options.crop_size * 8 / 7;
+  return options;
+}
+
+data::DatasetPtr open_mds(const MDSSettings& settings, const Context& context) {
+  if (context.inputs.empty()) return data::mds_images(settings.source(), settings.images);
+  return std::make_shared<NamedInputs>(context, without_augmentation(settings.images.images),
+                                       std::vector<std::string>());
+}
+
+data::DatasetPtr open_folder(const data::ImageFolderOptions& options, const Context& context) {
+  if (context.inputs.empty()) return data::image_folder(context.datadir, context.split, options);
   std::vector<std::string> classes;
   try {
     classes = data::image_folder_classes(context.datadir, context.split);
   } catch (const UsageError&) {
     classes.clear();  // Weights are often used far from their data.
   }
-  return std::make_shared<NamedInputs>(context, options, classes);
+  return std::make_shared<NamedInputs>(context, without_augmentation(options), classes);
 }
 
 }  // namespace
@@ -90,6 +101,12 @@ void add_datasets(Catalog<data::DatasetPtr>& datasets) {
                                           {{"augment", "true"}, {"resize_size", "-1"}},
                                           true},
                                          open_folder, data::imagenet_defaults(Split::test));
+  datasets.add<MDSSettings>({"mds",
+                             "Labelled images in MDS shards, on the disk or streamed from a store",
+                             {"streaming"},
+                             augments,
+                             true},
+                            open_mds);
   datasets.add<data::SyntheticOptions>(
       {"synthetic", "Noise with random labels, for trying and timing a run"}, data::synthetic);
 }

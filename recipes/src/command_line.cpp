@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "commands/commands.h"
+#include "commands/data_arguments.h"
 #include "commands/signals.h"
 #include "stretto/kernels/plugin.h"
 #include "stretto/recipes/report.h"
@@ -66,6 +67,7 @@ class Program {
     add_predict();
     add_report();
     add_bench();
+    commands::add_data_commands(app_, output_);
     add_list();
     app_.add_subcommand("info", "Show the version, devices and instruction set")->callback([this] {
       output_ = info();

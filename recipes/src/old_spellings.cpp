@@ -70,10 +70,37 @@ void drop(Node& map, std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) take(map, key);
 }
 
+/// Python's `streams`, a list or a mapping of them, becomes a list for each of their keys.
+void update_streams(Node& dataset) {
+  const std::optional<Node> streams = take(dataset, "streams");
+  if (!streams) return;
+  const std::map<std::string, std::string> defaults{
+      {"remote", ""}, {"local", ""}, {"split", ""}, {"repeat", "1"}};
+  std::map<std::string, Node> lists;
+  for (const Node& stream : streams->children) {
+    if (stream.kind != Node::Kind::map)
+      stream.reject("streams: expected a mapping, with remote or local");
+    for (const Node& entry : stream.children)
+      lists.try_emplace(entry.key, Node{.kind = Node::Kind::list, .origin = entry.origin});
+  }
+  for (auto& [key, list] : lists) {
+    for (const Node& stream : streams->children) {
+      const Node* value = stream.find(key);
+      const bool is_given = value != nullptr && value->kind != Node::Kind::null;
+      if (!is_given && !defaults.contains(key))
+        stream.reject(
+            fmt::format("streams: another stream has {}, so this one needs it", in_quotes(key)));
+      list.children.push_back(is_given ? *value : scalar_like(stream, defaults.at(key)));
+    }
+    put(dataset, key, list);
+  }
+}
+
 void update_dataset(Node& owner, std::string_view key) {
   Node* section = flattened_section(owner, key);
   if (section == nullptr || section->children.empty()) return;
   Node& dataset = section->children[0];
+  if (dataset.key == "mds" || dataset.key == "streaming") update_streams(dataset);
   if (const auto synthetic = take(dataset, "use_synthetic"); synthetic && says_yes(*synthetic)) {
     struct Likeness {
       const char* shape;
@@ -356,6 +383,8 @@ Node with_present_spellings(Node root) {
            (entry.key.starts_with("deepspeed") || entry.key == "ddp_sync_strategy" ||
             entry.key == "load_object_store" || entry.key == "load_logger_destination");
   });
+  if (const Node* store = root.find("load_object_store"))
+    store->reject("load_object_store: name the store in load_path, as in s3://bucket/key");
   if (Node* device = root.find("device"); device != nullptr && device->children.size() == 1)
     drop(device->children[0], {"prefetch_in_cuda_stream"});
   update_model(root);

@@ -6,6 +6,7 @@
 #include "bundled.h"
 #include "old_spellings.h"
 #include "settings.h"
+#include "stores/names.h"
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -21,11 +22,23 @@ void resolve(Settings& settings) {
   const auto make_absolute = [](std::string& path) {
     path = fs::absolute(expand_home(path.empty() ? "." : path)).string();
   };
-  make_absolute(settings.train_dataset.datadir);
-  make_absolute(settings.val_dataset.datadir);
-  for (EvaluatorSettings& evaluator : settings.evaluators) make_absolute(evaluator.dataset.datadir);
+  const auto resolve_dataset = [&](DatasetSettings& dataset) {
+    make_absolute(dataset.datadir);
+    if (!dataset.component || dataset.component->info.name != "mds") return;
+    for (const Option& option : dataset.component->options) {
+      if (option.name() != "remote" && option.name() != "local") continue;
+      std::vector<std::string> places = option.get();
+      for (std::string& place : places) {
+        if (!place.empty() && !data::is_uri(place)) make_absolute(place);
+      }
+      option.set(places);
+    }
+  };
+  resolve_dataset(settings.train_dataset);
+  resolve_dataset(settings.val_dataset);
+  for (EvaluatorSettings& evaluator : settings.evaluators) resolve_dataset(evaluator.dataset);
   std::string& load_path = settings.trainer.load_path;
-  if (!load_path.empty() && load_path.find("://") == std::string::npos) make_absolute(load_path);
+  if (!load_path.empty() && !data::is_uri(load_path)) make_absolute(load_path);
   if (!settings.trainer.seed) settings.trainer.seed = settings.default_seed;
   if (!settings.eval_batch_size) {
     settings.eval_batch_size = settings.train_batch_size.value_or(default_eval_batch_size);

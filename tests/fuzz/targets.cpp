@@ -3,6 +3,9 @@
 #include <stdexcept>
 
 #include "checkpoint/file.h"
+#include "mds/codecs.h"
+#include "mds/field.h"
+#include "mds/shard.h"
 #include "stretto/data/image_folder.h"
 #include "stretto/stretto.h"
 #include "support/files.h"
@@ -166,6 +169,83 @@ bool fuzz_idx(const std::string& input) {
   });
 }
 
+std::string golden_shards(const std::string& name) {
+  return read_file(STRETTO_SOURCE_DIR "/tests/golden/mds/" + name, 1 << 20);
+}
+
+bool fuzz_mds_index(const std::string& input) {
+  return is_accepted([&] {
+    for (const data::ShardInfo& shard : data::parse_index(input, "index").shards) {
+      for (const std::string& name : {shard.raw.name, shard.stored().name})
+        expect(("/cache" / fs::path(name)).lexically_normal().string().starts_with("/cache/"),
+               "a shard lies within its cache");
+    }
+  });
+}
+
+const std::array<std::string, 8> shard_kinds{"plain", "images", "modes",  "br",
+                                             "bz2",   "gz",     "snappy", "zstd"};
+
+const data::ShardInfo& first_shard_of(const std::string& kind) {
+  static std::map<std::string, data::ShardInfo> known;
+  if (!known.contains(kind))
+    known[kind] = data::parse_index(golden_shards(kind + "/index.json"), kind).shards.at(0);
+  return known[kind];
+}
+
+/// The first byte chooses the columns. For the last five the rest is compressed.
+bool fuzz_mds_shard(const std::string& input) {
+  if (input.empty()) return false;
+  const size_t kind = static_cast<unsigned char>(input[0]) % shard_kinds.size();
+  const data::ShardInfo& info = first_shard_of(shard_kinds.at(kind));
+  std::string unpacked = kind < 3 ? input.substr(1) : "";
+  const auto unpack = [&] {
+    data::ShardCodec(info.compression)
+        .decompress(input.substr(1), info.raw.bytes,
+                    [&](std::string_view piece) { unpacked += piece; });
+  };
+  if (kind >= 3 && !is_accepted(unpack)) return false;
+  const std::vector<char> exact(unpacked.begin(),
+                                unpacked.end());  // With nothing readable after it.
+  const auto shard =
+      std::make_shared<const data::Shard>(data::SharedBytes{{exact.data(), exact.size()}}, info);
+  const auto decode = [](const data::MDSField& field) {
+    is_accepted([&] { data::check_form(field); });
+    is_accepted([&] { field.integer(); });
+    is_accepted([&] { field.number(); });
+    if (field.encoding() != "jpeg" && field.encoding() != "png")
+      is_accepted([&] { field.tensor(); });
+    is_accepted([&] {
+      data::decode_view(field, {.max_pixels = 100'000},
+                        [](Size2d size) { return data::crop_then_resize({.size = size}, 2); });
+    });
+  };
+  for (int64_t index = 0; index < info.samples; ++index) {
+    is_accepted([&] {
+      for (const data::MDSField& field : shard->sample(index).fields) {
+        decode(field);
+        if (field.column().item != nullptr)
+          is_accepted([&] { std::ranges::for_each(field.items(), decode); });
+      }
+    });
+  }
+  return is_accepted([&] { shard->check_layout(); });
+}
+
+std::vector<std::string> shard_seeds() {
+  std::vector<std::string> seeds;
+  for (const std::string& kind : shard_kinds) {
+    const data::ShardInfo& info = first_shard_of(kind);
+    std::string& seed = seeds.emplace_back(1, static_cast<char>(seeds.size()));
+    const std::string stored = golden_shards(fmt::format("{}/{}", kind, info.stored().name));
+    if (kind != "images") seed += stored;
+    if (kind == "images")
+      data::ShardCodec(info.compression)
+          .decompress(stored, info.raw.bytes, [&](std::string_view piece) { seed += piece; });
+  }
+  return seeds;
+}
+
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
@@ -185,6 +265,13 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
               read_file(STRETTO_SOURCE_DIR "/tests/golden/every_type.safetensors", 1 << 20)};
         }}},
       {"checkpoint", {fuzz_checkpoint, checkpoint_seeds}},
+      {"mds_index",
+       {fuzz_mds_index,
+        [] {
+          return Seeds{golden_shards("merged/index.json"), golden_shards("zstd/index.json"),
+                       golden_shards("plain/index.json")};
+        }}},
+      {"mds_shard", {fuzz_mds_shard, shard_seeds}},
       {"idx",
        {fuzz_idx,
         [] {

@@ -30,8 +30,10 @@ Request read_request(int client) {
                ? text.substr(at + name.size() + 4, text.find('\r', at + 2) - at - name.size() - 4)
                : "";
   };
-  while (static_cast<double>(text.size() - body) <
-         parse_number(header("Content-Length")).value_or(0)) {
+  constexpr std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
+  if (!header("Expect").empty()) send(client, go_on.data(), go_on.size(), MSG_NOSIGNAL);
+  const double length = parse_number(header("Content-Length")).value_or(0);
+  while (static_cast<double>(text.size() - body) < length) {
     if (!read_more()) return {};
   }
   const Strings words = split(text.substr(0, text.find('\r')), ' ');
@@ -65,8 +67,8 @@ void HttpServer::serve(const std::function<Reply(const Request&)>& answer) {
       unanswered.push_back(client);
       continue;
     }
-    const std::string text = "HTTP/1.1 " + std::to_string(reply.status) +
-                             " Status\r\nConnection: close\r\nContent-Length: " +
+    const std::string text = "HTTP/1.1 " + std::to_string(reply.status) + " Status\r\n" +
+                             reply.headers + "Connection: close\r\nContent-Length: " +
                              std::to_string(std::ssize(reply.body) + reply.missing_bytes) +
                              "\r\n\r\n" + reply.body;
     send(client, text.data(), text.size(), MSG_NOSIGNAL);

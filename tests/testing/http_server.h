@@ -21,6 +21,7 @@ struct Reply {
   int status = 200;  ///< With 0, the server keeps the connection and never answers.
   std::string body{};
   int64_t missing_bytes = 0;  ///< That it announces, and does not send.
+  std::string headers{};      ///< Whole lines.
 };
 
 /// Answers on a loopback port, one request at a time.

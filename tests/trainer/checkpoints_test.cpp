@@ -324,7 +324,8 @@ TEST_CASE("load_path may be a URL, whose secrets stay out of messages") {
   const std::string bytes = directory.read("b02.safetensors.zst");
   int attempts = 0;
   const HttpServer flaky([&](const Request&) {
-    return ++attempts == 1 ? Reply{200, bytes.substr(0, 99), 5} : Reply{200, bytes};
+    return ++attempts == 1 ? Reply{200, bytes.substr(0, 99), std::ssize(bytes) - 99}
+                           : Reply{200, bytes};
   });
   TrainerOptions options = loading(flaky.url + "/c?token=secret");
   options.load_chunk_size = 1024;

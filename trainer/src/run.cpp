@@ -56,7 +56,7 @@ std::map<std::string, std::string> Run::settings() {
   all["custom_kernels"] = join(custom_kernels);
   if (const data::LoaderPtr& loader = state.train_dataloader) {
     all["train_batch_size"] = std::to_string(loader->options().batch_size);
-    all["train_samples"] = std::to_string(loader->dataset()->size());
+    all["train_samples"] = std::to_string(loader->dataset()->epoch_size());
     all["train_shuffle"] = fmt::to_string(loader->options().shuffle);
     all["train_drop_last"] = fmt::to_string(loader->options().drop_last);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "placeholders.h"
+#include "stores/names.h"
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -47,6 +48,7 @@ double State::progress() const {
 }
 
 std::filesystem::path State::output_path(const std::string& pattern) const {
+  if (data::is_uri(pattern)) return fill_placeholders(pattern, *this);
   return expand_home(run_directory) / expand_home(fill_placeholders(pattern, *this));
 }
 

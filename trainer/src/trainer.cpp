@@ -12,6 +12,7 @@
 #include "evaluation.h"
 #include "generator_loan.h"
 #include "run.h"
+#include "stores/names.h"
 #include "stretto/core/kernel_policy.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
@@ -115,8 +116,11 @@ struct Trainer::Impl : Locks, Run {
     if (options.save_folder.empty()) return;
     const fs::path folder = state.output_path(options.save_folder);
     std::error_code ignored;
-    if (!fs::equivalent(folder, directory, ignored)) save_folder.emplace(folder, patience);
-    saver = std::make_unique<CheckpointSaver>(*this, folder);
+    const bool is_remote = data::is_uri(options.save_folder);
+    if (!is_remote && !fs::equivalent(folder, directory, ignored))
+      save_folder.emplace(folder, patience);
+    saver = std::make_unique<CheckpointSaver>(
+        *this, is_remote ? remote_shelf(folder.string()) : local_shelf(folder));
   }
 
   /// With a seed, how many numbers surgery has drawn makes no difference to training.

@@ -92,7 +92,7 @@ std::vector<Option> describe_checkpoints(TrainerOptions& o) {
   return {
       {"save_folder",
        o.save_folder,
-       "Where checkpoints go; for the train command, by default checkpoints",
+       "A directory or a URI for checkpoints; for the train command, by default checkpoints",
        {.aliases = {"checkpoint_folder"}}},
       {"save_interval",
        o.save_interval,
@@ -129,8 +129,7 @@ std::vector<Option> describe_checkpoints(TrainerOptions& o) {
        "A second name for that checkpoint, which is never deleted"},
       {"load_path",
        o.load_path,
-       "A checkpoint or weights to start from: a file, a Hugging Face model folder, or an http or "
-       "https URL",
+       "A checkpoint or weights to start from: a file, a Hugging Face model folder, or a URI",
        {.aliases = {"checkpoint_filepath", "load_path_format"}}},
       {"load_weights_only", o.load_weights_only, "Take only the model's weights from load_path"},
       {"load_strict",
@@ -170,8 +169,6 @@ void check_saving(const TrainerOptions& o) {
                       "give load_path or load_buffer, not both");
   if (o.load_weights_only && o.load_path.empty() && !o.load_buffer)
     warn("load_weights_only does nothing: there is no load_path");
-  require<UsageError>(o.save_folder.find("://") == std::string::npos,
-                      "save_folder must be a local directory, not a URL");
   require<UsageError>(o.save_best_metric.empty() || !o.save_folder.empty(),
                       "save_best_metric needs a save_folder");
   require<UsageError>(

@@ -18,8 +18,6 @@ namespace stretto {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr const char* partial_suffix = ".stretto-partial";
-
 std::string last_error() { return std::generic_category().message(errno); }
 
 fs::path partial_name(const fs::path& path) {

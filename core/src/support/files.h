@@ -58,6 +58,7 @@ class AtomicFile {
   File file_;
 };
 
+inline constexpr const char* partial_suffix = ".stretto-partial";
 /// Whether an AtomicFile, or `replace_atomically`, gave a file this name for the time being.
 bool is_partial(const std::filesystem::path& path);
 /// Has `create` make a file or a link under a name of the moment, and moves that to `path`.

@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "support/check.h"
+
 namespace stretto {
 namespace {
 
@@ -42,6 +44,12 @@ std::string_view trimmed(std::string_view text) {
   const size_t first = text.find_first_not_of(blanks);
   if (first == std::string_view::npos) return {};
   return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+std::string_view without_byte_order_mark(std::string_view text, std::string_view origin) {
+  require<UsageError>(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"),
+                      "{} is in UTF-16; save it as UTF-8", origin);
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {

@@ -12,6 +12,9 @@ std::string_view trimmed(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
+/// For a file that must be UTF-8. One in UTF-16 is a UsageError that starts with `origin`.
+std::string_view without_byte_order_mark(std::string_view text, std::string_view origin);
+
 /// The finite number that all of `text` spells, whatever the locale: "2e-3", "+1", "50_000".
 std::optional<double> parse_number(std::string_view text);
 

@@ -16,26 +16,6 @@ namespace {
 
 constexpr int64_t largest_image_file = int64_t{1} << 30;
 
-/// The content decides, as names often lie.
-std::unique_ptr<Decoder> decoder_for(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xD8")) return jpeg_decoder(bytes);
-  if (bytes.starts_with("\x89PNG")) return png_decoder(bytes);
-  require(!bytes.empty(), "the file is empty");
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> signatures{
-      {{"WEBP", "WebP"},
-       {"GIF8", "GIF"},
-       {"ftyphei", "HEIC"},
-       {"ftypavif", "AVIF"},
-       {"II*", "TIFF"},
-       {"<!DOCTYPE", "HTML"},
-       {"BM", "BMP"}}};
-  for (const auto& [signature, format] : signatures) {
-    require(bytes.substr(0, 12).find(signature) == std::string_view::npos,
-            "it holds {}, and only JPEG and PNG are read", format);
-  }
-  fail("it is neither a JPEG nor a PNG");
-}
-
 /// EXIF's tag 274, from 1 to 8. Damaged metadata leave the image as it is stored, as viewers do.
 int orientation_in(std::string_view tiff) {
   const auto number = [&](size_t at, size_t bytes) {
@@ -68,16 +48,40 @@ int64_t reduction_for(const View& view, int64_t largest) {
   return reduction;
 }
 
-Tensor decode_view(std::string_view bytes, const DecodingOptions& options,
+}  // namespace
+
+void check_image_signature(std::string_view bytes) {
+  if (bytes.starts_with("\xFF\xD8") || bytes.starts_with("\x89PNG")) return;
+  require(!bytes.empty(), "the file is empty");
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> signatures{
+      {{"WEBP", "WebP"},
+       {"GIF8", "GIF"},
+       {"ftyphei", "HEIC"},
+       {"ftypavif", "AVIF"},
+       {"II*", "TIFF"},
+       {"<!DOCTYPE", "HTML"},
+       {"BM", "BMP"}}};
+  for (const auto& [signature, format] : signatures) {
+    require(bytes.substr(0, 12).find(signature) == std::string_view::npos,
+            "it holds {}, and only JPEG and PNG are read", format);
+  }
+  fail("it is neither a JPEG nor a PNG");
+}
+
+std::unique_ptr<Decoder> decoder_for(std::string_view bytes) {
+  check_image_signature(bytes);
+  return bytes.starts_with("\x89PNG") ? png_decoder(bytes) : jpeg_decoder(bytes);
+}
+
+Tensor decode_view(Decoder& decoder, const DecodingOptions& options,
                    const std::function<View(Size2d)>& choose) {
-  const std::unique_ptr<Decoder> decoder = decoder_for(bytes);
-  const Size2d stored = decoder->size();
+  const Size2d stored = decoder.size();
   require(stored.height * stored.width <= options.max_pixels,
           "its {} by {} pixels are more than the limit of {} (max_pixels)", stored.width,
           stored.height, options.max_pixels);
 
   // The view is turned to fit the stored image, so that no pixel need be moved.
-  const int orientation = orientation_in(decoder->exif());
+  const int orientation = orientation_in(decoder.exif());
   const bool is_transposed = orientation >= 5;
   View view = choose(is_transposed ? Size2d(stored.width, stored.height) : stored);
   require(view.rows.outputs <= options.max_pixels / view.columns.outputs,
@@ -91,16 +95,14 @@ Tensor decode_view(std::string_view bytes, const DecodingOptions& options,
   if (is_among({2, 3, 7, 8})) view.columns = view.columns.mirrored(stored.width);
 
   const int64_t reduction =
-      options.may_reduce ? reduction_for(view, decoder->largest_reduction()) : 1;
+      options.may_reduce ? reduction_for(view, decoder.largest_reduction()) : 1;
   const Taps rows(view.rows.reduced(reduction), options.filter);
   const Taps columns(view.columns.reduced(reduction), options.filter);
   const Window wanted{
       rows.begin(), columns.begin(), {rows.end() - rows.begin(), columns.end() - columns.begin()}};
-  const Tensor image = resample(decoder->decode(wanted, reduction), rows, columns);
+  const Tensor image = resample(decoder.decode(wanted, reduction), rows, columns);
   return is_transposed ? views::permute(image, {0, 2, 1}) : image;
 }
-
-}  // namespace
 
 Tensor read_view(const std::filesystem::path& path, const DecodingOptions& options,
                  const std::function<View(Size2d)>& choose) {
@@ -111,7 +113,7 @@ Tensor read_view(const std::filesystem::path& path, const DecodingOptions& optio
     fail("{}", on_one_line(error.what()));
   }
   try {
-    return decode_view(bytes, options, choose);
+    return decode_view(*decoder_for(bytes), options, choose);
   } catch (const OutOfMemory&) {
     throw;
   } catch (const Error& error) {

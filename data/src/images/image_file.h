@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "images/resampling.h"
+#include "images/decoder.h"
 
 namespace stretto::data {
 
@@ -14,8 +14,15 @@ struct DecodingOptions {
   bool may_reduce = false;  ///< Decode a JPEG at a half, a quarter or an eighth of its size.
 };
 
+/// Throws unless the bytes start as a JPEG or a PNG does, and says what they are instead.
+void check_image_signature(std::string_view bytes);
+/// The content decides, as names often lie.
+std::unique_ptr<Decoder> decoder_for(std::string_view bytes);
+
 /// RGB bytes [3, H, W] for the view that `choose` gives of the upright image, decoding little else.
-/// Every fault is an Error that names the file.
+Tensor decode_view(Decoder& decoder, const DecodingOptions& options,
+                   const std::function<View(Size2d)>& choose);
+/// The same. Every fault is an Error that names the file.
 Tensor read_view(const std::filesystem::path& path, const DecodingOptions& options,
                  const std::function<View(Size2d)>& choose);
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "images/index_cache.h"
+#include "images/listing.h"
 #include "images/preparation.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
@@ -16,11 +17,7 @@ namespace stretto::data {
 namespace {
 
 /// What all copies of a dataset share.
-struct FileList {
-  std::filesystem::path root{};
-  std::vector<std::string> files{};
-  std::vector<std::string>
-      classes{};  ///< Sorted. Each file lies in the folder of one, if there are any.
+struct FileList : ImageListing {
   std::optional<IndexCache> verdicts{};  ///< With skip_corrupt.
   std::mutex mutex{};
   std::set<int64_t> spoilt{};  ///< Files that have gone bad since they were tried.
@@ -59,16 +56,16 @@ class ImageFiles : public Dataset {
 
   Tensor label_of(int64_t index) const {
     if (list_->classes.empty()) return {};
-    const std::string& file = list_->files[index];
-    return tensor<int64_t>(
-        {std::ranges::lower_bound(list_->classes, file.substr(0, file.find('/'))) -
-         list_->classes.begin()},
-        {});
+    return tensor<int64_t>({list_->label_of(index)}, {});
   }
 
   /// Undefined if it is to be skipped.
   Tensor try_to_read(int64_t index, SampleRandom& random) const try {
-    return preparation_.read(path_of(index), random);
+    return preparation_.read(
+        [&](const auto& decoding, const auto& choose) {
+          return read_view(path_of(index), decoding, choose);
+        },
+        random);
   } catch (const OutOfMemory&) {
     throw;
   } catch (const Error& error) {
@@ -183,12 +180,9 @@ void report_oddities(const FolderIndex& index, const std::string& root) {
     warn("{}: these classes have no images: {}", root, on_one_line(first_few(empty)));
 }
 
-}  // namespace
-
-DatasetPtr image_folder(const std::filesystem::path& path, Split split,
-                        const ImageFolderOptions& options) {
-  const Preparation preparation(options);
-  const auto list = std::make_shared<FileList>();
+std::shared_ptr<FileList> list_folder(const std::filesystem::path& path, Split split,
+                                      const ImageFolderOptions& options) {
+  auto list = std::make_shared<FileList>();
   list->root = root_of_split(path, split);
   const IndexCache cache(list->root, options.index_cache);
   std::optional<FolderIndex> cached = cache.load();
@@ -205,7 +199,20 @@ DatasetPtr image_folder(const std::filesystem::path& path, Split split,
   list->files = std::move(index.images);
   inform("{}: {} images of {} classes{}", shown, list->files.size(), list->classes.size(),
          was_cached ? ", as listed before" : "");
-  return std::make_shared<ImageFiles>(list, preparation);
+  return list;
+}
+
+}  // namespace
+
+ImageListing list_images(const std::filesystem::path& path, Split split,
+                         const ImageFolderOptions& options) {
+  return *list_folder(path, split, options);
+}
+
+DatasetPtr image_folder(const std::filesystem::path& path, Split split,
+                        const ImageFolderOptions& options) {
+  const Preparation preparation(options);
+  return std::make_shared<ImageFiles>(list_folder(path, split, options), preparation);
 }
 
 ImageFolderOptions imagenet_defaults(Split split) {

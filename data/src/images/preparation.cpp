@@ -85,9 +85,9 @@ View Preparation::view_of(Size2d image, SampleRandom& random) const {
   return view;
 }
 
-Tensor Preparation::read(const std::filesystem::path& path, SampleRandom& random) const {
-  return read_view(path, {options_.max_pixels, options_.interpolation, options_.reduced_decoding},
-                   [&](Size2d image) { return view_of(image, random); });
+Tensor Preparation::read(const Decode& decode, SampleRandom& random) const {
+  return decode({options_.max_pixels, options_.interpolation, options_.reduced_decoding},
+                [&](Size2d image) { return view_of(image, random); });
 }
 
 Tensor Preparation::finish(Tensor image, SampleRandom& random) const {

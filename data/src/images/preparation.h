@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include <functional>
 #include <vector>
 
 #include "images/image_file.h"
@@ -11,12 +11,14 @@ namespace stretto::data {
 /// The way from an image file to a model's input.
 class Preparation {
  public:
+  using Decode = std::function<Tensor(const DecodingOptions&, const std::function<View(Size2d)>&)>;
+
   explicit Preparation(const ImageFolderOptions& options);
 
   /// Adds a step just before normalization.
   void add(const Transform& transform) { steps_.insert(steps_.end() - 1, transform); }
   /// The two halves of the work. Only the first can fail because of the file.
-  Tensor read(const std::filesystem::path& path, SampleRandom& random) const;
+  Tensor read(const Decode& decode, SampleRandom& random) const;
   Tensor finish(Tensor image, SampleRandom& random) const;
 
  private:

@@ -29,7 +29,7 @@ const std::map<std::string, Codec> codecs{{".gz", {archive_write_add_filter_gzip
 
 class Compressor {
  public:
-  Compressor(const Codec& codec, AtomicFile& file) : file_(file) {
+  Compressor(const Codec& codec, const ByteSink& sink) : sink_(sink) {
     // Anything but OK from a filter means that the library would start a program for it.
     check(codec.add_filter(writer_.get()));
     check(
@@ -60,7 +60,7 @@ class Compressor {
   static la_ssize_t pass_on(archive* /*writer*/, void* compressor, const void* data, size_t bytes) {
     auto& self = *static_cast<Compressor*>(compressor);
     try {
-      if (!self.failure_) self.file_.write({static_cast<const char*>(data), bytes});
+      if (!self.failure_) self.sink_({static_cast<const char*>(data), bytes});
     } catch (...) {
       self.failure_ = std::current_exception();
     }
@@ -74,7 +74,7 @@ class Compressor {
             reason != nullptr ? reason : "no reason given");
   }
 
-  AtomicFile& file_;
+  const ByteSink& sink_;
   std::exception_ptr failure_;
   std::unique_ptr<archive, int (*)(archive*)> writer_{archive_write_new(), archive_write_free};
 };
@@ -102,15 +102,17 @@ bool names_compressed_file(const fs::path& path) {
   return codecs.contains(path.extension().string());
 }
 
+void compress_by_name(const fs::path& name, const std::function<void(const ByteSink&)>& produce,
+                      const ByteSink& sink) {
+  if (!names_compressed_file(name)) return produce(sink);
+  Compressor compressor(codecs.at(name.extension().string()), sink);
+  produce([&](std::string_view bytes) { compressor.write(bytes); });
+  compressor.finish();
+}
+
 void write_compressed(const fs::path& path, const std::function<void(const ByteSink&)>& produce) {
   AtomicFile file(path);
-  if (names_compressed_file(path)) {
-    Compressor compressor(codecs.at(path.extension().string()), file);
-    produce([&](std::string_view bytes) { compressor.write(bytes); });
-    compressor.finish();
-  } else {
-    produce([&](std::string_view bytes) { file.write(bytes); });
-  }
+  compress_by_name(path, produce, [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
 }
 

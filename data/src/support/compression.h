@@ -14,7 +14,10 @@ ByteSource open_unpacked(const std::filesystem::path& path);
 /// Whether a name ends in ".gz", ".bz2", ".xz", ".lzma" or ".zst".
 bool names_compressed_file(const std::filesystem::path& path);
 
-/// Atomically writes what `produce` gives its sink, compressed if the name says so.
+/// Passes on what `produce` gives its sink, compressed if the name says so.
+void compress_by_name(const std::filesystem::path& name,
+                      const std::function<void(const ByteSink&)>& produce, const ByteSink& sink);
+/// The same into that file, atomically.
 void write_compressed(const std::filesystem::path& path,
                       const std::function<void(const ByteSink&)>& produce);
 

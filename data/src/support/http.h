@@ -3,12 +3,41 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace stretto::data {
+
+struct HttpReply {
+  int64_t status = 0;  ///< 0 if no whole reply came. SFTP's refusals are given HTTP's numbers.
+  std::string body{};  ///< Or then, why not.
+  std::map<std::string, std::string> headers{};  ///< By their names in lower case.
+  int64_t length = -1;                           ///< Of the body, as it was announced.
+  bool is_untrusted = false;                     ///< The server's certificate or key is not known.
+  bool is_hopeless = false;                      ///< The request itself cannot be made.
+
+  bool succeeded() const { return status >= 200 && status < 300; }
+  bool is_worth_retrying() const {
+    return !is_untrusted && !is_hopeless &&
+           (status == 0 || status == 408 || status == 429 || (status >= 500 && status != 501));
+  }
+  std::string failure() const {
+    return status == 0 ? body : "the server answered " + std::to_string(status);
+  }
+  std::string header(const std::string& name) const {
+    return headers.contains(name) ? headers.at(name) : "";
+  }
+};
+
+struct SshKeys {
+  std::string key_file{};  ///< An agent is tried too.
+  std::string passphrase{};
+  std::string known_hosts{};
+};
 
 struct HttpRequest {
   std::string url{};
@@ -16,29 +45,24 @@ struct HttpRequest {
   std::string user{};  ///< For basic authentication.
   std::string password{};
   std::string json{};  ///< If there is any, it is posted.
+  std::string method = "GET";
+  std::string_view body{};  ///< For PUT and POST.
+  int64_t offset = 0;       ///< The first byte that is wanted.
+  bool follows_redirects = false;
   /// Takes a successful reply piece by piece, with its whole length if that is known and else -1.
-  /// Such a download follows redirects. Without this, the reply may have 16 MiB.
+  /// Without this, the reply may have 64 MiB.
   std::function<void(std::string_view piece, int64_t length)> receive{};
+  std::function<void(const HttpReply& head)> start{};  ///< Before the first piece.
   int64_t piece_bytes = 1 << 18;
+  double timeout = 60;  ///< Seconds in which it must move a kibibyte.
   /// Asked several times a second.
   std::function<bool()> is_abandoned{};
+  std::string authorities{};     ///< A file of certificates, in place of the usual ones.
+  std::optional<SshKeys> ssh{};  ///< Makes it a request for SFTP,
+  std::vector<std::string> commands_after{};  ///< which may end with these of libcurl's.
 };
 
-struct HttpReply {
-  int64_t status = 0;  ///< 0 if no whole reply came.
-  std::string body{};  ///< Or then, why not.
-
-  bool succeeded() const { return status >= 200 && status < 300; }
-  bool is_worth_retrying() const {
-    return status == 0 || status == 408 || status == 429 || status >= 500;
-  }
-  std::string failure() const {
-    return status == 0 ? body : "the server answered " + std::to_string(status);
-  }
-};
-
-/// Keeps its connections open between requests. It gives up on a server that is silent for a
-/// minute.
+/// Keeps its connections open between requests.
 class HttpClient {
  public:
   /// Throws a UsageError that names `purpose`, in a build without libcurl.

@@ -11,6 +11,7 @@
 #include "stretto/core/version.h"
 #include "stretto/data/image_folder.h"
 #include "stretto/data/loader.h"
+#include "stretto/data/streaming.h"
 #include "stretto/data/transforms.h"
 #include "stretto/data/vision.h"
 #include "stretto/nn/containers.h"

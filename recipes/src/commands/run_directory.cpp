@@ -7,6 +7,8 @@
 #include <ctime>
 
 #include "document.h"
+#include "stores/names.h"
+#include "stretto/data/object_store.h"
 #include "support/check.h"
 #include "support/directory_lock.h"
 #include "support/files.h"
@@ -95,7 +97,8 @@ LoggerDestinationPtr RunDirectory::config_writer(const Recipe& recipe) const {
 }
 
 bool RunDirectory::prepare(const State& state, const Recipe& recipe) const {
-  const fs::path folder = state.output_path(recipe.get("save_folder"));
+  const std::string place = state.output_path(recipe.get("save_folder")).string();
+  const fs::path folder = data::is_uri(place) ? data::ObjectStore(place).uri() : place;
   if (was_unused_ || state.resumed_from.starts_with(folder.string())) return true;
   require<UsageError>(
       has(log_name) || !(has(config_name) || has(weights_name) || has("report.html")),

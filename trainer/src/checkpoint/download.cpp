@@ -1,46 +1,18 @@
 #include "checkpoint/download.h"
 
-#include <unistd.h>
-
-#include <chrono>
-#include <cstdio>
-#include <cstdlib>
-#include <thread>
-
-#include "support/check.h"
+#include "checkpoint/scratch_file.h"
+#include "checkpoint/shelf.h"
+#include "stores/names.h"
+#include "stretto/data/object_store.h"
 #include "support/files.h"
-#include "support/http.h"
-#include "support/stopwatch.h"
-#include "support/text.h"
 #include "terminal.h"
 
 namespace stretto {
-namespace fs = std::filesystem;
 namespace {
 
-constexpr int most_downloads = 3;
-
-/// Has no name in any directory.
-class ScratchFile {
- public:
-  ScratchFile() {
-    std::string name = environment("TMPDIR", "/tmp") + "/stretto-XXXXXX";
-    descriptor_ = mkstemp(name.data());
-    require(descriptor_ >= 0, "cannot create {} for the download; set TMPDIR", name);
-    unlink(name.c_str());
-  }
-  ScratchFile(const ScratchFile&) = delete;
-  ScratchFile& operator=(const ScratchFile&) = delete;
-  ~ScratchFile() { close(descriptor_); }
-
-  fs::path path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
-
- private:
-  int descriptor_;
-};
-
-data::HttpReply download_to(const fs::path& path, const TrainerOptions& options) {
-  File file(path, "wb");
+void download_to(const ScratchFile& scratch, const data::ObjectStore& object,
+                 const TrainerOptions& options) {
+  File file(scratch.path(), "wb");
   StatusLine line;
   int64_t received = 0;
   const auto show = [&](int64_t length, bool is_last) {
@@ -50,35 +22,44 @@ data::HttpReply download_to(const fs::path& path, const TrainerOptions& options)
     line.show("downloading", received, length,
               fmt::format("{:.1f}{} MB", static_cast<double>(received) / 1e6, whole), is_last);
   };
-  const auto receive = [&](std::string_view piece, int64_t length) {
+  object.read("", [&](std::string_view piece, int64_t length) {
     file.write(piece);
     received += std::ssize(piece);
     show(length, false);
-  };
-  data::HttpReply reply = data::HttpClient("a load_path that is a URL")
-                              .send({.url = options.load_path,
-                                     .receive = receive,
-                                     .piece_bytes = options.load_chunk_size});
+    return true;
+  });
   file.flush();
-  if (reply.succeeded()) show(received, true);
-  return reply;
+  show(received, true);
+}
+
+/// The URI of what a link of that name points to, if there is one.
+std::optional<std::string> target_of_link(const std::string& uri) try {
+  if (uri.find('?') != std::string::npos) return std::nullopt;
+  const std::string text = data::ObjectStore(uri + link_suffix).read("", 4096);
+  const std::string target(trimmed(text));
+  if (!data::is_safe_name(target)) return std::nullopt;
+  return data::uri_below(uri.substr(0, uri.rfind('/')), target);
+} catch (const UsageError&) {
+  return std::nullopt;
 }
 
 }  // namespace
 
-Checkpoint download_checkpoint(const TrainerOptions& options) {
-  const std::string name = data::shown_url(options.load_path);
+LoadedFile download_checkpoint(const TrainerOptions& options) {
+  const data::StoreOptions store{.piece_bytes = options.load_chunk_size};
+  data::ObjectStore object(options.load_path, store);
   const ScratchFile scratch;
-  for (int attempt = 1;; ++attempt) {
-    const data::HttpReply reply = download_to(scratch.path(), options);
-    if (reply.succeeded()) break;
-    require<UsageError>(reply.is_worth_retrying(), "cannot download {}: {}", name, reply.failure());
-    require(attempt < most_downloads, "cannot download {}, in {} attempts: {}", name, attempt,
-            reply.failure());
-    std::this_thread::sleep_for(attempt * std::chrono::milliseconds(250));
-  }
   try {
-    return read_checkpoint(scratch.path(), name);
+    download_to(scratch, object, options);
+  } catch (const UsageError&) {
+    const std::optional<std::string> target = target_of_link(options.load_path);
+    if (!target) throw;
+    object = data::ObjectStore(*target, store);
+    download_to(scratch, object, options);
+  }
+  const std::string name = object.uri();
+  try {
+    return {name, read_checkpoint(scratch.path(), name)};
   } catch (const Error& error) {
     if (std::string_view(error.what()).find(name) != std::string_view::npos) throw;
     fail("{}: {}", name, error.what());

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "checkpoint/file.h"
+#include "checkpoint/loading.h"
 #include "stretto/trainer/trainer.h"
 
 namespace stretto {
 
-/// Reads `load_path`, a URL, by way of a temporary file that no crash can leave behind.
-Checkpoint download_checkpoint(const TrainerOptions& options);
+/// Reads `load_path`, a URI, by way of a temporary file that no crash can leave behind.
+LoadedFile download_checkpoint(const TrainerOptions& options);
 
 }  // namespace stretto

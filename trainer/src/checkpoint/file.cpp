@@ -8,6 +8,7 @@
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
 #include "support/compression.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace stretto {
@@ -106,9 +107,17 @@ void check_seal(Safetensors& file, const std::string& name, SafetensorsPart part
 
 }  // namespace
 
-void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+void write_checkpoint(const std::filesystem::path& name, const Checkpoint& checkpoint,
+                      const ByteSink& sink) {
   const Safetensors file = sealed(checkpoint);
-  data::write_compressed(path, [&](const ByteSink& sink) { write_safetensors(file, sink); });
+  data::compress_by_name(
+      name, [&](const ByteSink& plain) { write_safetensors(file, plain); }, sink);
+}
+
+void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint) {
+  AtomicFile file(path);
+  write_checkpoint(path, checkpoint, [&](std::string_view bytes) { file.write(bytes); });
+  file.commit();
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path, const std::string& name,

@@ -15,6 +15,8 @@ using Checkpoint = Safetensors;
 
 /// Atomic, and flushed to the disk. The name's suffix may ask for compression.
 void write_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint);
+void write_checkpoint(const std::filesystem::path& name, const Checkpoint& checkpoint,
+                      const ByteSink& sink);
 
 /// Also reads plain weights, as a checkpoint with only a model. A damaged file is an Error; one
 /// that cannot be opened, or is of a later format, is a UsageError. Both start with `name`.

@@ -7,9 +7,9 @@
 #include <ranges>
 
 #include "placeholders.h"
+#include "stretto/data/object_store.h"
 #include "support/check.h"
 #include "support/compression.h"
-#include "support/files.h"
 #include "support/text.h"
 
 namespace stretto {
@@ -33,47 +33,48 @@ std::string without_compression(const fs::path& name) {
   return (data::names_compressed_file(name) ? fs::path(name).replace_extension() : name).string();
 }
 
+/// For tidying, which is not worth stopping a run for.
+template <class Action>
+void warn_of_failure(const Action& action) try {
+  action();
+} catch (const Error& error) {
+  warn("{}", error.what());
+}
+
 bool matches_glob(const std::string& glob, const std::string& name) {
   return fnmatch(glob.c_str(), name.c_str(), FNM_PATHNAME | FNM_EXTMATCH) == 0;
 }
 
 }  // namespace
 
-CheckpointFolder::CheckpointFolder(fs::path path, const TrainerOptions& options, const State& state)
-    : path_(std::move(path)),
+CheckpointFolder::CheckpointFolder(Shelf& shelf, const TrainerOptions& options, const State& state)
+    : shelf_(shelf),
+      path_(shelf.path()),
       suffix_(compression_suffix(options)),
       filename_(without_compression(options.save_filename)),
       best_name_(without_compression(fill_placeholders(options.save_best_filename, state))) {
   if (filename_.find("{run_name}") != std::string::npos) only_run_name_ = state.run_name;
-  scan(path_, std::ranges::count(filename_, '/'), glob_for(filename_, state));
+  for (const fs::path& file : shelf.files(std::ranges::count(filename_, '/'))) {
+    if (file.extension() != damaged_suffix) examine(file, glob_for(filename_, state));
+  }
   std::ranges::sort(entries_, {}, [&](const Entry& entry) {
     return std::tuple(entry.label.serial, is_original(entry));
   });
   next_entry(state);  // Finds any fault in the name.
 }
 
-void CheckpointFolder::scan(const fs::path& directory, int64_t depth, const std::string& glob) {
-  std::error_code ignored;
-  for (const fs::directory_entry& item : fs::directory_iterator(directory, ignored)) {
-    const fs::path& file = item.path();
-    if (is_partial(file)) fs::remove(file, ignored);
-    if (is_partial(file) || item.is_symlink(ignored) || file.filename().string().starts_with('.'))
-      continue;
-    if (depth > 0 && item.is_directory(ignored)) scan(file, depth - 1, glob);
-    if (!item.is_regular_file(ignored) || file.extension() == damaged_suffix) continue;
-    try {
-      Checkpoint header = read_checkpoint(file, file.string(), SafetensorsPart::metadata);
-      CheckpointLabel label;
-      label.persist({header, StateArchive::Direction::load});
-      require(!label.run_id.empty() && label.serial < INT64_MAX / 2, "{} is not a checkpoint",
-              file.string());
-      entries_.push_back({file, label});
-    } catch (const Error& error) {
-      if (matches_glob(glob, name_of(file)))
-        unreadable_.push_back(
-            {file, error.what(), dynamic_cast<const UsageError*>(&error) == nullptr});
-    }
-  }
+void CheckpointFolder::examine(const fs::path& file, const std::string& glob) try {
+  Checkpoint header = shelf_.read(file, SafetensorsPart::metadata);
+  CheckpointLabel label;
+  label.persist({header, StateArchive::Direction::load});
+  require(!label.run_id.empty() && label.serial < INT64_MAX / 2, "{} is not a checkpoint",
+          file.string());
+  entries_.push_back({file, label});
+} catch (const data::StoreError&) {
+  throw;
+} catch (const Error& error) {
+  if (matches_glob(glob, name_of(file)))
+    unreadable_.push_back({file, error.what(), dynamic_cast<const UsageError*>(&error) == nullptr});
 }
 
 std::string CheckpointFolder::owner_suffix() const {
@@ -113,7 +114,7 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
     --entry;
     if (!is_to_resume_from(*entry) || !entry->label.resumes) continue;
     try {
-      found = {entry->path, read_checkpoint(entry->path, entry->path.string())};
+      found = {entry->path, shelf_.read(entry->path, SafetensorsPart::all)};
     } catch (const Error& error) {
       if (typeid(error) != typeid(Error)) throw;  // It may be sound.
       unreadable_.push_back({entry->path, error.what(), true});
@@ -138,8 +139,7 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
     return std::nullopt;
   }
   for (const Unreadable& file : std::exchange(unreadable_, {})) {
-    std::error_code ignored;
-    fs::rename(file.path, file.path.string() + damaged_suffix, ignored);
+    warn_of_failure([&] { shelf_.rename(file.path, file.path.string() + damaged_suffix); });
     warn("{}\nautoresume has renamed it to *{}, and falls back to {}", file.reason, damaged_suffix,
          found->path.filename().string());
   }
@@ -172,7 +172,7 @@ void CheckpointFolder::check_best_name_is_free(const Policy& policy) const {
 }
 
 void CheckpointFolder::add(const Entry& entry, const Checkpoint& checkpoint) {
-  write_checkpoint(entry.path, checkpoint);
+  shelf_.write(entry.path, checkpoint);
   std::erase_if(entries_, [&](const Entry& other) { return other.path == entry.path; });
   entries_.push_back(entry);
 }
@@ -196,7 +196,6 @@ const CheckpointFolder::Entry* CheckpointFolder::best(const Policy& policy) cons
   return best;
 }
 
-// A hard link, so that it outlasts the first name.
 void CheckpointFolder::link_best(const Policy& policy) {
   const std::string name = without_compression(policy.best_name);
   const Entry* found = best(policy);
@@ -204,17 +203,11 @@ void CheckpointFolder::link_best(const Policy& policy) {
   const fs::path original = found->path;
   Entry link{path_ / name, found->label};
   if (data::names_compressed_file(original)) link.path += original.extension();
-  replace_atomically(link.path, [&](const fs::path& partial) {
-    std::error_code error;
-    fs::create_hard_link(original, partial, error);
-    if (error) fs::copy_file(original, partial);
-    sync_path(partial);
-  });
-  sync_path(path_);
+  shelf_.copy(original, link.path);
   std::erase_if(entries_, [&](const Entry& other) {
     if (name_of(other.path) != name) return false;
-    std::error_code ignored;
-    if (other.path != link.path) fs::remove(other.path, ignored);  // It had another compression.
+    // It had another compression.
+    if (other.path != link.path) warn_of_failure([&] { shelf_.remove(other.path); });
     return true;
   });
   entries_.insert(std::ranges::find(entries_, original, &Entry::path), link);
@@ -224,9 +217,9 @@ void CheckpointFolder::link_latest(const fs::path& file, const std::string& name
   const fs::path link = path_ / (without_compression(name) + suffix_);
   if (name.empty() || !can_link_ || link == file) return;
   try {
-    replace_atomically(link, [&](const fs::path& partial) {
-      fs::create_symlink(file.lexically_relative(path_), partial);
-    });
+    shelf_.link(file, link);
+  } catch (const data::StoreError&) {
+    throw;  // The link that is there would soon point to a file that has been deleted.
   } catch (const Error& error) {
     warn("{}; autoresume does not need that link", error.what());
     can_link_ = false;
@@ -243,10 +236,7 @@ void CheckpointFolder::tidy(const Policy& policy) {
   if (policy.most_kept < 0) return;
   for (int64_t i = 0; i < std::ssize(own) - policy.most_kept; ++i) {
     if (own[i].label.is_permanent) continue;
-    std::error_code error;
-    fs::remove(own[i].path, error);
-    if (error)
-      warn("cannot delete the old checkpoint {}: {}", own[i].path.string(), error.message());
+    warn_of_failure([&] { shelf_.remove(own[i].path); });
     std::erase_if(entries_, [&](const Entry& entry) { return entry.path == own[i].path; });
   }
 }

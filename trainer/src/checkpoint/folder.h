@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/shelf.h"
 #include "checkpoint/snapshot.h"
 #include "monitored_metric.h"
 
@@ -12,7 +13,7 @@ namespace stretto {
 
 /// The checkpoints in `save_folder`. It knows them from their own headers, so no index can
 /// disagree with the files, whenever a run was killed. A file that no longer has the name that it
-/// was saved under is someone's copy, and is left alone. The caller holds the folder's lock.
+/// was saved under is someone's copy, and is left alone. Nothing else may change the folder.
 class CheckpointFolder {
  public:
   struct Entry {
@@ -32,7 +33,7 @@ class CheckpointFolder {
     int64_t most_kept;
   };
 
-  CheckpointFolder(std::filesystem::path path, const TrainerOptions& options, const State& state);
+  CheckpointFolder(Shelf& shelf, const TrainerOptions& options, const State& state);
 
   /// With its label's name and number filled in.
   Entry next_entry(const State& state) const;
@@ -62,12 +63,13 @@ class CheckpointFolder {
     bool is_damaged;
   };
 
-  void scan(const std::filesystem::path& directory, int64_t depth, const std::string& glob);
+  void examine(const std::filesystem::path& file, const std::string& glob);
   std::string name_of(const std::filesystem::path& file) const;
   bool is_original(const Entry& entry) const { return name_of(entry.path) == entry.label.name; }
   bool is_to_resume_from(const Entry& entry) const;
   void link_latest(const std::filesystem::path& file, const std::string& name);
 
+  Shelf& shelf_;
   std::filesystem::path path_;
   std::string suffix_;  // Of the compression.
   std::string filename_;

@@ -5,10 +5,10 @@
 #include "checkpoint/download.h"
 #include "checkpoint/surgery.h"
 #include "class_names.h"
+#include "stores/names.h"
 #include "stretto/nn/weights.h"
 #include "support/check.h"
 #include "support/files.h"
-#include "support/http.h"
 #include "support/text.h"
 
 namespace stretto {
@@ -44,9 +44,7 @@ LoadedFile read_given(const TrainerOptions& options) {
   const std::string& path = options.load_path;
   if (options.load_buffer)
     return {buffer_name, read_checkpoint(source_of(*options.load_buffer), buffer_name)};
-  if (data::is_http_url(path)) return {data::shown_url(path), download_checkpoint(options)};
-  require<UsageError>(path.find("://") == std::string::npos,
-                      "load_path must be a file, or an http or https URL");
+  if (data::is_uri(path)) return download_checkpoint(options);
   const std::string name = local_file(path);
   return {name, read_checkpoint(name, name)};
 }

@@ -11,7 +11,6 @@
 #include "support/text.h"
 
 namespace stretto {
-namespace fs = std::filesystem;
 namespace {
 
 /// A run that has just diverged must not replace the checkpoints from before. A buffer, such as a
@@ -31,8 +30,8 @@ void check_not_diverged(const Checkpoint& checkpoint,
 
 }  // namespace
 
-CheckpointSaver::CheckpointSaver(Run& run, const fs::path& folder)
-    : run_(run), folder_(folder, run.options, run.state) {
+CheckpointSaver::CheckpointSaver(Run& run, std::unique_ptr<Shelf> shelf)
+    : run_(run), shelf_(std::move(shelf)), folder_(*shelf_, run.options, run.state) {
   if (run.options.save_best_metric.empty()) return;
   const MonitoredMetric& metric = metric_.emplace(
       "save_best_metric", run.state, run.options.save_best_metric, "", run.options.save_best_comp);
@@ -46,15 +45,15 @@ CheckpointFolder::Policy CheckpointSaver::policy() const {
           options.save_num_checkpoints_to_keep};
 }
 
-void CheckpointSaver::forget_origin() const {
-  std::error_code ignored;
-  fs::remove(origin_path(), ignored);
+void CheckpointSaver::forget_origin() try {
+  if (std::exchange(may_have_origin_, false)) shelf_->remove(origin_path());
+} catch (const Error& error) {
+  warn("{}", error.what());
 }
 
 void CheckpointSaver::return_to_origin() {
-  std::error_code ignored;
-  if (!fs::exists(origin_path(), ignored)) return;
-  Checkpoint origin = read_checkpoint(origin_path(), origin_path().string());
+  if (!shelf_->has(origin_path())) return;
+  Checkpoint origin = shelf_->read(origin_path(), SafetensorsPart::all);
   persist_origin(run_, {origin, StateArchive::Direction::load});
   inform("no checkpoint was saved yet, so the run starts again");
 }
@@ -71,7 +70,8 @@ void CheckpointSaver::start() {
   if (has_saved_) return;
   Checkpoint origin;
   persist_origin(run_, {origin, StateArchive::Direction::save});
-  write_checkpoint(origin_path(), origin);
+  shelf_->write(origin_path(), origin);
+  may_have_origin_ = true;
 }
 
 void CheckpointSaver::tidy() { folder_.tidy(policy()); }

@@ -12,7 +12,7 @@ namespace stretto {
 /// Copies the run on the training thread, and writes the copy on another. One is written at a time.
 class CheckpointSaver {
  public:
-  CheckpointSaver(Run& run, const std::filesystem::path& folder);
+  CheckpointSaver(Run& run, std::unique_ptr<Shelf> shelf);
 
   /// Not while a checkpoint is being written.
   CheckpointFolder& folder() { return folder_; }
@@ -34,7 +34,7 @@ class CheckpointSaver {
   /// The same, once it has ended.
   void wait();
   /// After a fit that has finished.
-  void forget_origin() const;
+  void forget_origin();
 
  private:
   CheckpointFolder::Policy policy() const;
@@ -45,10 +45,12 @@ class CheckpointSaver {
   }
 
   Run& run_;
+  std::unique_ptr<Shelf> shelf_;
   CheckpointFolder folder_;
   std::optional<MonitoredMetric> metric_;
   std::optional<double> best_score_;
   bool has_saved_ = false;
+  bool may_have_origin_ = true;
   std::set<std::string> parameter_paths_;
   std::future<void> writing_;  // Last, so that it ends before what it uses.
 };

@@ -42,6 +42,24 @@ class SampleRandom : public Generator {
 /// Makes a new input from a sample's. It must not change the one that it is given.
 using Transform = std::function<Tensor(const Tensor& input, SampleRandom& random)>;
 
+struct OrderOptions {
+  uint64_t seed = 0;
+  int64_t epoch = 0;
+  bool shuffle = false;
+};
+
+/// Which sample has each place in one epoch. It is used from several threads at once.
+class SampleOrder {
+ public:
+  virtual ~SampleOrder() = default;
+
+  /// Their indices. One that has come before in the epoch adds a multiple of the dataset's size, so
+  /// that it gets other random numbers.
+  virtual std::vector<int64_t> samples(int64_t first, int64_t count) const = 0;
+  /// The loader is about to read these places, and is done with those before them.
+  virtual void read_ahead(int64_t /*first*/, int64_t /*count*/) const {}
+};
+
 class Dataset;
 using DatasetPtr = std::shared_ptr<const Dataset>;
 
@@ -53,6 +71,13 @@ class Dataset {
   /// Called from several threads at once. Augmentation that draws from `random` alone is
   /// reproducible.
   virtual Sample get(int64_t index, SampleRandom& random) const = 0;
+  /// For a dataset that knows better than the loader in which order to be read. The result need not
+  /// outlast it.
+  virtual std::unique_ptr<SampleOrder> order(const OrderOptions& /*options*/) const {
+    return nullptr;
+  }
+  /// The places in that order.
+  virtual int64_t epoch_size() const { return size(); }
   /// If the targets are labels.
   virtual std::optional<int64_t> num_classes() const { return std::nullopt; }
   /// By label, if the labels depend on what the files hold. A trainer saves them with the weights,

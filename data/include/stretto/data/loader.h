@@ -15,6 +15,12 @@
 
 namespace stretto::data {
 
+/// One of several loaders that divide each batch among them, whatever their number.
+struct Share {
+  int64_t rank = 0;
+  int64_t world_size = 1;
+};
+
 struct LoaderOptions {
   int64_t batch_size = 1;
   bool shuffle = false;
@@ -29,6 +35,8 @@ struct LoaderOptions {
   /// Makes a batch in place of stacking, on the workers. Its tensors are then sent to the device,
   /// and its `custom` is left as it is.
   std::function<Batch(std::vector<Sample>)> collate{};
+  /// `batch_size` is then this rank's. Its part of a short last batch may have no tensors.
+  std::optional<Share> share{};
 
   std::vector<Option> describe();
 };

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "stretto/core/tensor.h"
+
+// Each makes a file from a uint8 image [C, H, W] on the host.
+namespace stretto::data {
+
+/// Of one channel or three, at quality 95.
+std::string jpeg_file_of(const Tensor& image);
+/// Of one to four channels.
+std::string png_file_of(const Tensor& image);
+
+}  // namespace stretto::data

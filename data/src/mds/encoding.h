@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "mds/column.h"
+
+namespace stretto::data {
+
+/// A value that does not suit the column is a UsageError that names it.
+std::string encode(const MDSColumn& column, const MDSValue& value);
+
+}  // namespace stretto::data

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <pugixml.hpp>
+#include <string>
+
+#include "support/check.h"
+#include "support/http.h"
+#include "support/text.h"
+
+namespace stretto::data {
+
+/// A reply that must be XML with that root.
+inline pugi::xml_document xml_of(const HttpReply& reply, const char* root, const std::string& uri) {
+  pugi::xml_document document;
+  document.load_buffer(reply.body.data(), reply.body.size());
+  require<UsageError>(!document.child(root).empty(),
+                      "{}: the answer is no {}; is the endpoint right?", uri, root);
+  return document;
+}
+
+/// Such as "NoSuchKey". The rest of an error may repeat the request, secrets and all.
+inline std::string error_code_in(const HttpReply& reply) {
+  pugi::xml_document document;
+  document.load_buffer(reply.body.data(), reply.body.size());
+  return on_one_line(std::string(document.child("Error").child_value("Code")).substr(0, 64));
+}
+
+}  // namespace stretto::data

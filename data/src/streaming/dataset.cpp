@@ -1,0 +1,152 @@
+#include "streaming/epoch_plan.h"
+#include "streaming/open_shards.h"
+#include "support/text.h"
+
+namespace stretto::data {
+namespace {
+
+/// The samples of two shards, or of a quarter of the lanes.
+int64_t usual_predownload(const Catalog& catalog) {
+  int64_t lanes = 0;
+  for (const Catalog::Share& share : catalog.shares) lanes += share.lanes;
+  return std::max<int64_t>(2, lanes / 4) *
+         ceil_div(std::min(catalog.epoch_size, catalog.samples), std::ssize(catalog.shards));
+}
+
+class StreamOrder : public SampleOrder {
+ public:
+  StreamOrder(std::shared_ptr<const Catalog> catalog, OpenShards& shards,
+              const OrderOptions& options)
+      : catalog_(std::move(catalog)),
+        shards_(shards),
+        shuffles_(options.shuffle),
+        plan_(*catalog_, options),
+        next_plan_(*catalog_, {options.seed, options.epoch + 1, options.shuffle}) {}
+
+  std::vector<int64_t> samples(int64_t first, int64_t count) const override {
+    require(first >= 0 && count >= 0 && count <= catalog_->epoch_size - first,
+            "an epoch of {} samples has no {} places from {} on", catalog_->epoch_size, count,
+            first);
+    return plan_.samples(first, count);
+  }
+
+  void read_ahead(int64_t first, int64_t count) const override {
+    const int64_t length = catalog_->epoch_size;
+    first = std::clamp<int64_t>(first, 0, length);
+    const int64_t end =
+        first + count + catalog_->options.predownload.value_or(usual_predownload(*catalog_));
+    std::vector<int64_t> wanted = plan_.shards(first, std::min(end, length) - first);
+    // An epoch that is not shuffled is usually an evaluation, and the next is far off.
+    if (shuffles_ && end > length) {
+      for (const int64_t shard : next_plan_.shards(0, std::min(end - length, length))) {
+        if (std::ranges::count(wanted, shard) == 0) wanted.push_back(shard);
+      }
+    }
+    shards_.want(std::move(wanted));
+  }
+
+ private:
+  std::shared_ptr<const Catalog> catalog_;  // It keeps the next alive too.
+  OpenShards& shards_;
+  bool shuffles_;
+  EpochPlan plan_;
+  EpochPlan next_plan_;
+};
+
+}  // namespace
+
+std::vector<std::string> enum_names(SamplingMethod /*method*/) { return {"balanced", "fixed"}; }
+
+std::vector<Option> StreamingOptions::describe() {
+  return {
+      {"sampling_method", sampling_method,
+       "Where an epoch takes only some of the samples: others each time, or the same"},
+      {"shuffle_block_size",
+       shuffle_block_size,
+       "Samples that are shuffled together; by default those of a 24th of the shards, from 4 to 64",
+       {.range = Range::between(1, 1e15)}},
+      {"predownload",
+       predownload,
+       "Samples to fetch ahead of the loader; by default two shards' worth, or a quarter of a "
+       "block",
+       {.range = Range::between(0, 1e15)}},
+      {"validate_hash", validate_hash,
+       "The hash to check shards with, or none; by default the fastest that the index has"},
+      {"download_retry",
+       download_retry,
+       "Attempts at each request",
+       {.range = Range::between(1, 1000)}},
+      {"download_timeout",
+       download_timeout,
+       "Seconds after which a transfer that has stalled is given up",
+       {.range = {.low = 0, .high = 1e6, .includes_low = false}}},
+  };
+}
+
+struct StreamingDataset::Impl {
+  explicit Impl(const StreamingOptions& options) : catalog(options), shards(catalog) {}
+
+  Catalog catalog;
+  OpenShards shards;
+};
+
+StreamingDataset::StreamingDataset(const StreamingOptions& options, Decode decode)
+    : impl_(std::make_shared<Impl>(options)), decode_(std::move(decode)) {}
+
+MDSSample StreamingDataset::record(int64_t index) const {
+  require(index >= 0 && index < size(), "dataset: there is no sample {} among {}", index, size());
+  const int64_t shard = impl_->catalog.shard_of(index);
+  return impl_->shards.get(shard)->sample(index - impl_->catalog.shards[shard].first_sample);
+}
+
+std::shared_ptr<const StreamingDataset> StreamingDataset::decoded_by(Decode decode) const {
+  auto copy = std::make_shared<StreamingDataset>(*this);
+  copy->decode_ = std::move(decode);
+  return copy;
+}
+
+int64_t StreamingDataset::size() const { return impl_->catalog.samples; }
+int64_t StreamingDataset::epoch_size() const { return impl_->catalog.epoch_size; }
+
+Sample StreamingDataset::get(int64_t index, SampleRandom& random) const {
+  MDSSample found = record(index);
+  if (!decode_) return {.custom = std::move(found)};
+  try {
+    return decode_(found, random);
+  } catch (const Error& error) {
+    if (typeid(error) != typeid(Error)) throw;
+    fail("{}: {}", name_of(index), error.what());
+  }
+}
+
+std::unique_ptr<SampleOrder> StreamingDataset::order(const OrderOptions& options) const {
+  impl_->catalog.check_cache_limit(options.shuffle);
+  return std::make_unique<StreamOrder>(std::shared_ptr<const Catalog>(impl_, &impl_->catalog),
+                                       impl_->shards, options);
+}
+
+std::optional<int64_t> StreamingDataset::num_classes() const {
+  const int64_t count = std::ssize(class_names());
+  return count > 0 ? std::optional(count) : std::nullopt;
+}
+
+std::vector<std::string> StreamingDataset::class_names() const {
+  const std::vector<Source>& sources = impl_->catalog.sources;
+  const std::vector<std::string>& names = sources.front().index.class_names;
+  const auto agrees = [&](const Source& source) { return source.index.class_names == names; };
+  return std::ranges::all_of(sources, agrees) ? names : std::vector<std::string>();
+}
+
+std::string StreamingDataset::name_of(int64_t index) const {
+  if (index < 0 || index >= size()) return Dataset::name_of(index);
+  const auto& [source, info, first_sample] = impl_->catalog.shards[impl_->catalog.shard_of(index)];
+  return fmt::format("sample {} of {}", index - first_sample,
+                     source->store.uri(info->stored().name));
+}
+
+std::shared_ptr<const StreamingDataset> streaming_dataset(const StreamingOptions& options,
+                                                          StreamingDataset::Decode decode) {
+  return std::make_shared<StreamingDataset>(options, std::move(decode));
+}
+
+}  // namespace stretto::data

@@ -1,0 +1,105 @@
+#include "streaming/open_shards.h"
+
+#include <chrono>
+
+#include "support/cancellation.h"
+
+namespace stretto::data {
+namespace {
+
+constexpr size_t fetching_threads = 4;
+constexpr size_t most_mapped = 4096;  // Far below the kernel's limit, and any number of lanes.
+constexpr std::chrono::milliseconds tick(250);
+constexpr int ticks_to_let_go = 2;
+
+}  // namespace
+
+ShardPtr OpenShards::get(int64_t shard) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = open_.find(shard); found != open_.end()) {
+      found->second.idle_ticks = 0;
+      return found->second.shard;
+    }
+  }
+  ShardPtr result = obtain(shard, true);
+  const std::scoped_lock lock(mutex_);
+  if (open_.size() >= most_mapped) open_.erase(open_.begin());
+  open_[shard] = {result};
+  if (!keeper_.joinable())
+    keeper_ = std::jthread([this](const std::stop_token& stop) { let_go_of_idle(stop); });
+  changed_.notify_all();
+  return result;
+}
+
+ShardPtr OpenShards::obtain(int64_t shard, bool is_urgent) {
+  return files_.obtain(shard, is_urgent, [this](int64_t round) {
+    const std::scoped_lock lock(mutex_);
+    if (catalog_.options.cache_limit > 0) {
+      std::erase_if(open_, [&](const auto& entry) {
+        return round > 0 || std::ranges::count(wanted_, entry.first) == 0;
+      });
+    }
+    return wanted_;
+  });
+}
+
+void OpenShards::want(std::vector<int64_t> shards) {
+  // Room is left for one that is needed out of turn.
+  if (const int64_t limit = catalog_.options.cache_limit; limit > 0) {
+    int64_t room = limit - catalog_.index_bytes - catalog_.largest_cached;
+    shards.erase(std::ranges::find_if(shards,
+                                      [&](int64_t shard) {
+                                        const Catalog::Entry& entry = catalog_.shards[shard];
+                                        room -= entry.source->caches(*entry.info)
+                                                    ? entry.info->raw.bytes
+                                                    : 0;
+                                        return room < 0;
+                                      }),
+                 shards.end());
+  }
+  const std::set<int64_t> kept(shards.begin(), shards.end());
+  const std::scoped_lock lock(mutex_);
+  wanted_ = std::move(shards);
+  std::erase_if(tried_,
+                [&](int64_t shard) { return !kept.contains(shard) || deferred_.contains(shard); });
+  deferred_.clear();
+  if (tried_.size() == wanted_.size()) return;
+  while (fetchers_.size() < fetching_threads)
+    fetchers_.emplace_back([this](const std::stop_token& stop) { read_ahead(stop); });
+  changed_.notify_all();
+}
+
+void OpenShards::read_ahead(const std::stop_token& stop) {
+  worker_stop = stop;
+  std::unique_lock lock(mutex_);
+  const auto next = [&] {
+    return std::ranges::find_if(wanted_, [&](int64_t shard) { return !tried_.contains(shard); });
+  };
+  while (changed_.wait(lock, stop, [&] { return next() != wanted_.end(); }) &&
+         !stop.stop_requested()) {
+    const int64_t shard = *next();
+    tried_.insert(shard);
+    lock.unlock();
+    bool is_deferred = false;
+    try {
+      is_deferred = obtain(shard, false) == nullptr;
+    } catch (const std::exception&) {
+      is_deferred = false;  // Whoever needs it will try again, and be told why it fails.
+    }
+    lock.lock();
+    if (is_deferred) deferred_.insert(shard);
+  }
+}
+
+void OpenShards::let_go_of_idle(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [&] { return !open_.empty(); }) && !stop.stop_requested()) {
+    changed_.wait_for(lock, stop, tick, [] { return false; });
+    for (auto& [shard, open] : open_) ++open.idle_ticks;
+    std::erase_if(open_,
+                  [](const auto& entry) { return entry.second.idle_ticks >= ticks_to_let_go; });
+  }
+}
+
+}  // namespace stretto::data

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <set>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "streaming/shard_files.h"
+
+namespace stretto::data {
+
+/// The shards that this process has mapped, and the threads that fetch the next ones.
+///
+/// A shard that goes unread for a moment is let go. So a process that waits holds nothing that
+/// another needs to evict, and no two can block each other.
+class OpenShards {
+ public:
+  explicit OpenShards(const Catalog& catalog) : catalog_(catalog), files_(catalog) {}
+
+  ShardPtr get(int64_t shard);
+  /// Those that will be read next, in order. It replaces the list before.
+  void want(std::vector<int64_t> shards);
+
+ private:
+  struct Open {
+    ShardPtr shard;
+    int idle_ticks = 0;
+  };
+
+  ShardPtr obtain(int64_t shard, bool is_urgent);
+  void read_ahead(const std::stop_token& stop);
+  void let_go_of_idle(const std::stop_token& stop);
+
+  const Catalog& catalog_;
+  ShardFiles files_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::unordered_map<int64_t, Open> open_;
+  std::vector<int64_t> wanted_;
+  std::set<int64_t> tried_;     // Of those, the ones that have been or are being read ahead.
+  std::set<int64_t> deferred_;  // And of those, the ones to try again with the next list.
+  // Last, so that they are joined first.
+  std::jthread keeper_;
+  std::vector<std::jthread> fetchers_;
+};
+
+}  // namespace stretto::data

@@ -1,0 +1,127 @@
+#include "streaming/source.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "stores/names.h"
+#include "support/cancellation.h"
+#include "support/digests.h"
+#include "support/stopwatch.h"
+
+namespace stretto::data {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr const char* lock_name = ".stretto-lock";
+constexpr const char* origin_name = ".stretto-origin";
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+/// Nothing in a shared directory for temporary files can be trusted, unless it is ours alone.
+fs::path default_cache(const std::string& identity) {
+  const fs::path root =
+      fs::path(environment("TMPDIR", "/tmp")) / fmt::format("stretto-{}", geteuid());
+  mkdir(root.c_str(), 0700);
+  struct stat status{};
+  require<UsageError>(
+      lstat(root.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid(),
+      "cannot use {} as a cache; set local, or TMPDIR", root.string());
+  return root / hex_digest("xxh3_128", identity);
+}
+
+std::string fetch_index(const Source& source) try {
+  return source.store.read(index_name, largest_index);
+} catch (const StoreError& error) {
+  const fs::path origin = source.cache / origin_name;
+  if (source.cache.empty() || !is_there(origin) || !is_there(source.cache / index_name) ||
+      read_file(origin, largest_index) != source.store.uri())
+    throw;
+  warn("{}; going on with the index in {}", error.what(), source.cache.string());
+  return read_file(source.cache / index_name, largest_index);
+} catch (const UsageError& error) {
+  const std::string_view reason = error.what();
+  const bool is_missing = lowercase(reason).find("no such") != std::string::npos;
+  fail<UsageError>(
+      "{}{}", reason,
+      is_missing ? "; a dataset is the folder with index.json, so it may need a split" : "");
+}
+
+/// The files of another dataset may be someone's only copy, so they are never replaced.
+void claim_cache(const Source& source, const std::string& index, double patience) {
+  const fs::path& cache = source.cache;
+  const Descriptor lock = lock_cache(cache, patience);
+  const auto holds = [&](const char* name, const std::string& content) {
+    return is_there(cache / name) && read_file(cache / name, largest_index) == content;
+  };
+  const std::string origin = source.store.uri();
+  const bool has_origin = holds(origin_name, origin);
+  if (holds(index_name, index)) {
+    if (has_origin) return;
+    // Without hashes, two datasets of one shape have one index.
+    const auto lacks_hash = [](const ShardInfo& shard) { return shard.raw.hashes.empty(); };
+    if (is_there(cache / origin_name) && std::ranges::any_of(source.index.shards, lacks_hash))
+      fail<UsageError>("{} is the cache of {}, and not of {}; empty it, or name another local",
+                       cache.string(), on_one_line(read_file(cache / origin_name, largest_index)),
+                       origin);
+  } else {
+    const auto is_cached = [&](const ShardInfo& shard) { return is_there(cache / shard.raw.name); };
+    require<UsageError>(
+        !is_there(cache / index_name) && std::ranges::none_of(source.index.shards, is_cached),
+        "{} holds another dataset than the one now at {}; empty it, or name another local",
+        cache.string(), origin);
+    write_file(cache / index_name, index);
+  }
+  write_file(cache / origin_name, origin);
+}
+
+}  // namespace
+
+Descriptor lock_cache(const fs::path& directory, double most_seconds) {
+  for (const Stopwatch clock;; sleep_unless_cancelled(0.002)) {
+    Descriptor lock = Descriptor::create(directory / lock_name);
+    if (lock.try_lock(Descriptor::Lock::exclusive)) return lock;
+    require(clock.seconds() < most_seconds, "another process keeps {} locked; has it been stopped?",
+            directory.string());
+  }
+}
+
+Source open_source(const StreamSource& stream, const StoreOptions& options) {
+  require<UsageError>(!stream.remote.empty() || !stream.local.empty(),
+                      "a stream needs remote or local");
+  require<UsageError>(!is_uri(stream.local), "local must be a directory; a URI goes in remote");
+  const std::string split = fs::path(stream.split + "/").lexically_normal().parent_path().string();
+  require<UsageError>(stream.split.empty() || is_safe_name(split),
+                      "the split {} is not a folder's name", in_quotes(stream.split));
+  const std::string uri = uri_below(stream.remote.empty() ? stream.local : stream.remote,
+                                    stream.split.empty() ? "" : split);
+  Source source{ObjectStore(uri, options)};
+  if (!stream.local.empty())
+    source.cache = fs::absolute(stream.split.empty() ? expand_home(stream.local)
+                                                     : expand_home(stream.local) / split);
+  std::error_code ignored;
+  if (const auto path = local_path_of(uri);
+      path && (source.cache.empty() || stream.remote.empty() ||
+               fs::equivalent(*path, source.cache, ignored))) {
+    source.home = fs::absolute(*path);
+    source.cache.clear();
+  }
+
+  const std::string index = fetch_index(source);
+  source.index = parse_index(index, source.store.uri(index_name));
+  source.index_bytes = std::ssize(index);
+  const auto is_cached = [&](const ShardInfo& shard) { return source.caches(shard); };
+  if (std::ranges::none_of(source.index.shards, is_cached)) {
+    source.cache.clear();
+    return source;
+  }
+  if (source.cache.empty()) source.cache = default_cache(source.store.uri() + index);
+  claim_cache(source, index, options.timeout);
+  return source;
+}
+
+}  // namespace stretto::data

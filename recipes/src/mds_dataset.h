@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "stretto/data/streaming.h"
+
+namespace stretto::recipes {
+
+/// The recipe's `mds`. Each list has one value for all the streams, or one for each.
+struct MDSSettings {
+  std::vector<std::string> remote{};
+  std::vector<std::string> local{};
+  std::vector<std::string> split{};
+  std::vector<double> proportion{};
+  std::vector<double> repeat{};
+  std::vector<int64_t> choose{};
+  std::string cache_limit{};
+  std::string epoch_size{};
+  data::StreamingOptions streaming{};
+  data::MDSImageOptions images{};
+
+  std::vector<Option> describe();
+  data::StreamingOptions source() const;
+};
+
+}  // namespace stretto::recipes

@@ -1,0 +1,184 @@
+// What needs no real server: the local store, signatures, credentials, and the clouds' dialects.
+
+#include <list>
+
+#include "stores/contract.h"
+#include "stores/signature.h"
+#include "support/digests.h"
+#include "testing/http_server.h"
+
+namespace stretto::testing {
+namespace {
+
+using data::ObjectStore;
+
+/// Nothing of the machine's own settings, and every cloud at `endpoint`.
+struct CleanCloud {
+  explicit CleanCloud(const std::string& endpoint) {
+    for (const char* name :
+         {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE",
+          "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "GCS_KEY",
+          "GCS_SECRET", "AZURE_STORAGE_SAS_TOKEN"})
+      variables.emplace_back(name, "");
+    for (const char* name : {"S3_ENDPOINT_URL", "GCS_ENDPOINT_URL", "AZURE_STORAGE_BLOB_ENDPOINT"})
+      variables.emplace_back(name, endpoint);
+    variables.emplace_back("AWS_CONFIG_FILE", home / "config");
+    variables.emplace_back("AWS_SHARED_CREDENTIALS_FILE", home / "credentials");
+  }
+
+  TempDir home;
+  std::list<Variable> variables;
+};
+
+Reply error_reply(int status, const std::string& code) {
+  return {status, "<Error><Code>" + code + "</Code><Message>sig=hidden</Message></Error>"};
+}
+
+}  // namespace
+
+TEST_CASE("a directory is a store, and a wrong URI is refused without its secret") {
+  const TempDir directory;
+  check_store(directory / "new");
+  check_store("file://" + directory / "other");
+  CHECK_REFUSED(ObjectStore("oci://bucket"), "'oci://'", "s3, sftp");
+  CHECK_REFUSED(ObjectStore("s3:///key"), "bucket");
+  CHECK_REFUSED(ObjectStore("s3://bucket/../key"), "..");
+  for (const char* uri :
+       {"s3://key:hidden/x@bucket", "sftp://me:hidden@host/x", "azure://a/c?sig=hidden"}) {
+    const std::string message = message_of<UsageError>([&] { ObjectStore{uri}; });
+    CHECK_MENTIONS(message, "cannot hold");
+    CHECK(message.find("hidden") == std::string::npos);
+  }
+}
+
+TEST_CASE("the signature is that of the example in Amazon's documentation") {
+  const Strings headers =
+      data::signature_headers({"GET",
+                               "examplebucket.s3.amazonaws.com",
+                               "/",
+                               {{"prefix", "J"}, {"max-keys", "2"}},
+                               data::hex_digest("sha256", ""),
+                               "us-east-1",
+                               1369353600},
+                              {"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"});
+  CHECK(
+      headers.back().ends_with("34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7"));
+}
+
+TEST_CASE("credentials come from the environment, or from a profile as it is now") {
+  if (skips_for_want_of_curl()) return;
+  const HttpServer server(Reply{200, "x"});
+  const CleanCloud cloud("");
+  const auto authorization = [&](const ObjectStore& store) {
+    store.read("key", 1);
+    return server.requests().back().authorization;
+  };
+  cloud.home.write(
+      "config",
+      "\xEF\xBB\xBF[default]\r\nendpoint_url = " + server.url +
+          "\r\n[profile  work]\r\n# region = no\r\nREGION=eu-west-1\r\nservices = own\r\n"
+          "[services own]\r\ns3 =\r\n  endpoint_url = " +
+          server.url +
+          "/base/\r\nsqs =\r\n  endpoint_url = wrong\r\n[profile role]\r\nrole_arn = x\r\n");
+  CHECK(authorization(ObjectStore("s3://bucket")).empty());
+
+  const Variable profile("AWS_PROFILE", "work");
+  const std::string keys =
+      "[work]\naws_secret_access_key = s\naws_session_token = t\naws_access_key_id = ";
+  cloud.home.write("credentials", keys + "OLD");
+  const ObjectStore store("s3://bucket/a b/");
+  CHECK_MENTIONS(authorization(store), "Credential=OLD/", "/eu-west-1/s3/", "x-amz-security-token");
+  CHECK(server.requests().back().path == "/base/bucket/a%20b/key");
+  cloud.home.write("credentials", keys + "NEW");
+  CHECK_MENTIONS(authorization(store), "Credential=NEW/");
+  for (const auto& [name, reason] : std::map<std::string, std::string>{
+           {"absent", "no profile 'absent'"}, {"role", "role_arn"}}) {
+    const Variable other("AWS_PROFILE", name);
+    CHECK_REFUSED(ObjectStore("s3://bucket"), reason);
+  }
+  const Variable id("AWS_ACCESS_KEY_ID", "GIVEN");
+  CHECK_REFUSED(ObjectStore("s3://bucket"), "but not AWS_SECRET_ACCESS_KEY");
+  const Variable secret("AWS_SECRET_ACCESS_KEY", "s");
+  CHECK_MENTIONS(authorization(ObjectStore("s3://bucket")), "Credential=GIVEN/");
+}
+
+TEST_CASE("a bucket in another region is followed there, and Cloud Storage takes a bearer token") {
+  if (skips_for_want_of_curl()) return;
+  const HttpServer server([](const Request& request) {
+    const bool is_astray = request.authorization.find("us-east-1") != std::string::npos;
+    return is_astray ? Reply{.status = 301, .headers = "x-amz-bucket-region: eu-north-1\r\n"}
+                     : Reply{200, "x"};
+  });
+  const CleanCloud cloud(server.url);
+  const Variable id("AWS_ACCESS_KEY_ID", "id");
+  const Variable secret("AWS_SECRET_ACCESS_KEY", "s");
+  const ObjectStore store("s3://bucket");
+  CHECK(store.read("a", 1) + store.read("b", 1) == "xx");
+  CHECK(server.requests().size() == 3);
+  const Variable token("GCS_ACCESS_TOKEN", "ya29");
+  ObjectStore("gs://bucket").read("a", 1);
+  CHECK(server.requests().back().authorization == "Bearer ya29");
+}
+
+TEST_CASE("an upload in parts that fails at its end is an error, and its parts are cleared") {
+  if (skips_for_want_of_curl()) return;
+  const HttpServer server([](const Request& request) {
+    if (request.path.ends_with("uploads="))
+      return Reply{
+          200,
+          "<InitiateMultipartUploadResult><UploadId>7</UploadId></InitiateMultipartUploadResult>"};
+    return request.method == "POST" ? error_reply(200, "InvalidPart") : Reply{};
+  });
+  const CleanCloud cloud(server.url);
+  CHECK_FAILS(ObjectStore("s3://bucket", {.part_bytes = 1}).write("key", noise_of(6 << 20)),
+              "InvalidPart");
+  CHECK(server.requests().back().method + server.requests().back().path ==
+        "DELETE/bucket/key?uploadId=7");
+}
+
+TEST_CASE("Azure gets its token, its blocks and its pages, and no message has the token") {
+  if (skips_for_want_of_curl()) return;
+  const HttpServer server([](const Request& request) {
+    if (!request.path.ends_with("sv=1&sig=hidden")) return error_reply(403, "AuthenticationFailed");
+    if (request.path.starts_with("/gone")) return error_reply(404, "ContainerNotFound");
+    if (request.method == "PUT") return Reply{201};
+    const bool is_last = request.path.find("marker=2") != std::string::npos;
+    return Reply{
+        200,
+        std::string("<EnumerationResults><Blobs><Blob><Name>in/") + (is_last ? "b" : "a&amp;") +
+            "</Name><Properties><Content-Length>3</Content-Length></Properties></Blob></Blobs>" +
+            (is_last ? "<NextMarker/>" : "<NextMarker>2</NextMarker>") + "</EnumerationResults>"};
+  });
+  const CleanCloud cloud(server.url);
+  CHECK_REFUSED(ObjectStore("azure://account/box").list(), "set AZURE_STORAGE_SAS_TOKEN");
+  const Variable token("AZURE_STORAGE_SAS_TOKEN", "?sv=1&sig=hidden");
+  const ObjectStore store("azure://account.blob.core.windows.net/box/in", {.part_bytes = 4});
+  CHECK((store.list() == std::vector<data::StoredObject>{{"a&", 3}, {"b", 3}}));
+  store.write("x", "abcdef");
+  const std::vector<Request> requests = server.requests();
+  CHECK(requests[requests.size() - 2].body == "ef");
+  CHECK_MENTIONS(requests.back().path, "/box/in/x?comp=blocklist");
+  CHECK_MENTIONS(requests.back().body, "00000000</Latest><Latest>",
+                 "00000001</Latest></BlockList>");
+  const std::string message =
+      message_of<UsageError>([] { ObjectStore("azure://account/gone").read("x", 1); });
+  CHECK_MENTIONS(message, "azure://account/gone/x", "no container 'gone'");
+  CHECK(message.find("hidden") == std::string::npos);
+}
+
+TEST_CASE("a server that keeps failing is given up, and so is an object that changes meanwhile") {
+  if (skips_for_want_of_curl()) return;
+  const HttpServer busy(Reply{503});
+  CHECK_MENTIONS(
+      message_of<data::StoreError>([&] { ObjectStore(busy.url, {.attempts = 2}).read("x", 1); }),
+      "in 2 attempts", "503");
+  const HttpServer silent(Reply{0});
+  CHECK_FAILS(ObjectStore(silent.url, {.attempts = 1, .timeout = 0.1}).size("x"), "in time");
+  int version = 0;
+  const HttpServer changing([&](const Request&) {
+    return Reply{200, "abc", 3, "ETag: " + std::to_string(++version) + "\r\n"};
+  });
+  CHECK_FAILS(ObjectStore(changing.url).read("x", 9), "has changed");
+}
+
+}  // namespace stretto::testing

@@ -1,0 +1,170 @@
+#include <future>
+
+#include "streaming/source.h"
+#include "support/files.h"
+#include "testing/shards.h"
+
+namespace stretto::testing {
+namespace {
+
+using data::StreamingDataset;
+
+/// 24 shards of ten samples in "remote", and the options that cache them in "cache".
+struct Cached {
+  explicit Cached(data::MDSWriterOptions writing = {.hashes = {"xxh64"}}) {
+    writing.out = options.remote;
+    write_numbered(writing, 24);
+  }
+
+  /// For the index and so many shards.
+  int64_t room_for(int64_t shards) const {
+    const std::string index = directory.read("remote/index.json");
+    return std::ssize(index) + shards * data::parse_index(index, "").shards.at(0).raw.bytes;
+  }
+  void spoil(const std::string& name, const std::function<void(std::string&)>& change) const {
+    std::string bytes = directory.read(name);
+    change(bytes);
+    write_file(directory / name, bytes);
+  }
+  bool has(int shard) const {
+    return fs::exists(directory / fmt::format("cache/shard.{:05}.mds", shard));
+  }
+
+  TempDir directory;
+  data::StreamingOptions options{.remote = directory / "remote", .local = directory / "cache"};
+};
+
+const data::LoaderOptions shuffling{.batch_size = 6, .shuffle = true, .num_workers = 3, .seed = 1};
+
+void flip_last(std::string& bytes) { bytes.back() ^= 1; }
+void cut_short(std::string& bytes) { bytes.resize(bytes.size() / 2); }
+
+}  // namespace
+
+TEST_CASE("the cache keeps its limit, changes no result, and serves the next run") {
+  Cached cached({.compression = "zstd", .hashes = {"sha1"}});
+  const Doubles expected =
+      losses_from({.remote = cached.options.remote, .local = cached.directory / "whole"});
+  for (const int64_t shards : {5, 9}) {
+    cached.options.cache_limit = cached.room_for(shards);
+    CHECK(losses_from(cached.options, [&](int64_t) {
+            const data::Descriptor counting = data::lock_cache(cached.options.local, 10);
+            CHECK(bytes_below(cached.options.local) <= cached.options.cache_limit);
+          }) == expected);
+  }
+  for (const auto& [name, bytes] : data::ObjectStore(cached.options.remote).list()) {
+    if (name != "index.json") fs::remove(cached.options.remote + "/" + name);
+  }
+  CHECK(losses_from({.remote = cached.options.remote, .local = cached.directory / "whole"}) ==
+        expected);
+  CHECK(losses_from({.local = cached.directory / "whole"}) == expected);
+}
+
+TEST_CASE("only what is needed is fetched, and the next shards are read ahead") {
+  Cached cached;
+  cached.options.predownload = 25;
+  const auto loader = data::loader(ids_of(cached.options), {.batch_size = 5, .num_workers = 0});
+  CHECK(bytes_below(cached.options.local) == cached.room_for(0));
+  loader->batch(0, 20);
+  for (int wait = 0; wait < 3000 && !(cached.has(11) && cached.has(12)); ++wait)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  CHECK(bytes_below(cached.options.local) == cached.room_for(3));
+  CHECK((cached.has(10) && cached.has(11) && cached.has(12)));
+}
+
+TEST_CASE("a limit that is too small is refused with the size needed") {
+  Cached cached;
+  cached.options.cache_limit = cached.room_for(2) - 1;
+  CHECK_REFUSED(ids_of(cached.options), "cache_limit", std::to_string(cached.room_for(2)));
+  ++cached.options.cache_limit;
+  CHECK(epoch_of(ids_of(cached.options), {.batch_size = 25, .num_workers = 4}).size() == 240);
+  CHECK_REFUSED(data::loader(ids_of(cached.options), shuffling), std::to_string(cached.room_for(5)),
+                "4 shards", "shuffle_block_size");
+}
+
+TEST_CASE("eviction takes the least recent shard, but none in use and no only copy") {
+  Cached cached;
+  cached.options.cache_limit = cached.room_for(3);
+  cached.options.download_timeout = 0.01;
+  const Messages messages;
+  const data::MDSSample held = StreamingDataset(cached.options).record(0);
+  const StreamingDataset dataset(cached.options);
+  for (const int64_t shard : {1, 2, 3}) dataset.record(10 * shard);
+  CHECK((cached.has(0) && !cached.has(1) && cached.has(2)));
+  fs::remove(cached.directory / "remote/shard.00002.mds");
+  dataset.record(40);
+  CHECK((cached.has(0) && cached.has(2) && !cached.has(3)));
+  CHECK_MENTIONS(messages.text, "shard.00002.mds is missing", "stays in the cache");
+
+  const data::MDSSample last = dataset.record(40);
+  CHECK_FAILS(dataset.record(50), "cache_limit", std::to_string(cached.room_for(4)), "are using");
+  CHECK(held["id"].integer() == 0);
+}
+
+TEST_CASE("readers that share a tight cache all finish, and a dead one's download is no obstacle") {
+  Cached cached;
+  cached.options.cache_limit = cached.room_for(5);
+  ids_of(cached.options);
+  for (const char* name : {"00003", "00004", "00005"})
+    cached.directory.write(fmt::format("cache/shard.{}.mds{}", name, partial_suffix),
+                           std::string(2 * cached.room_for(1), 'x'));
+  // Locks belong to open files, so threads with datasets of their own contend as processes do.
+  std::vector<std::future<Integers>> readers;
+  for (const int64_t epoch : {0, 1, 2})
+    readers.push_back(
+        std::async(std::launch::async, epoch_of, ids_of(cached.options), shuffling, epoch));
+  for (auto& reader : readers) CHECK(in_order(reader.get()) == arange(240).to_vector<int64_t>());
+  CHECK(bytes_below(cached.options.local) <= cached.options.cache_limit);
+}
+
+TEST_CASE("a damaged shard in the cache is fetched again, and one at the source is named") {
+  for (const std::string compression : {"", "gz"}) {
+    for (const auto damage : {flip_last, cut_short}) {
+      const Cached cached({.compression = compression, .hashes = {"xxh32"}});
+      StreamingDataset(cached.options).record(19);
+      cached.spoil("cache/shard.00001.mds", damage);
+      const Messages messages;
+      CHECK(StreamingDataset(cached.options).record(19)["label"].integer() == 9);
+      CHECK_MENTIONS(messages.text, "shard.00001.mds is damaged, and is fetched again");
+
+      const std::string name =
+          "remote/shard.00002.mds" + (compression.empty() ? "" : "." + compression);
+      cached.spoil(name, damage);
+      CHECK_FAILS(epoch_of(ids_of(cached.options), {.batch_size = 4}), cached.directory / name,
+                  "fetched again");
+      CHECK(!cached.has(2));
+    }
+  }
+  Cached cached;
+  cached.spoil("remote/shard.00000.mds", flip_last);
+  CHECK_FAILS(StreamingDataset({.local = cached.options.remote}).record(0),
+              "shard.00000.mds is damaged", "xxh64");
+  CHECK(StreamingDataset({.local = cached.options.remote, .validate_hash = "none"})
+            .record(0)["id"]
+            .integer() == 0);
+  CHECK_REFUSED(ids_of({.local = cached.options.remote, .validate_hash = "md5"}), "has no md5");
+  fs::remove(cached.directory / "remote/shard.00001.mds");
+  CHECK_FAILS(StreamingDataset({.local = cached.options.remote}).record(10),
+              "shard.00001.mds is missing");
+  CHECK_FAILS(StreamingDataset(cached.options).record(10), "remote/shard.00001.mds");
+}
+
+TEST_CASE("another dataset's cache is detected, and left as it is") {
+  const Cached cached({.hashes = {}});
+  StreamingDataset(cached.options).record(0);
+  write_numbered({.out = cached.directory / "same shape"}, 24, 10, 5000);
+  write_numbered({.out = cached.directory / "shorter"}, 3);
+  const auto with_remote = [&](const char* name) {
+    return ids_of({.remote = cached.directory / name, .local = cached.options.local});
+  };
+  CHECK_REFUSED(with_remote("same shape"), "is the cache of", cached.options.remote);
+  CHECK_REFUSED(with_remote("shorter"), "holds another dataset", "shorter");
+  fs::remove(cached.directory / "cache/index.json");
+  CHECK_REFUSED(with_remote("shorter"), "holds another dataset");
+  CHECK(cached.has(0));
+  CHECK_REFUSED(with_remote("nowhere"), "nowhere/index.json", "split");
+  CHECK_REFUSED(ids_of({.local = cached.options.remote, .split = "../cache"}), "split");
+  CHECK_REFUSED(ids_of({.local = "s3://bucket"}), "goes in remote");
+}
+
+}  // namespace stretto::testing

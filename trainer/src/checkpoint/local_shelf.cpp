@@ -1,0 +1,85 @@
+#include "checkpoint/shelf.h"
+#include "support/check.h"
+#include "support/files.h"
+
+namespace stretto {
+namespace fs = std::filesystem;
+namespace {
+
+class LocalShelf : public Shelf {
+ public:
+  explicit LocalShelf(Path directory) : directory_(std::move(directory)) {}
+
+  Path path() const override { return directory_; }
+
+  std::vector<Path> files(int64_t depth) override {
+    std::vector<Path> found;
+    scan(directory_, depth, found);
+    return found;
+  }
+
+  bool has(const Path& file) override {
+    std::error_code ignored;
+    return fs::exists(file, ignored);
+  }
+
+  Checkpoint read(const Path& file, SafetensorsPart part) override {
+    return read_checkpoint(file, file.string(), part);
+  }
+
+  void write(const Path& file, const Checkpoint& checkpoint) override {
+    write_checkpoint(file, checkpoint);
+  }
+
+  void copy(const Path& original, const Path& copy) override {
+    replace_atomically(copy, [&](const Path& partial) {
+      std::error_code error;
+      fs::create_hard_link(original, partial, error);
+      if (error) fs::copy_file(original, partial);
+      sync_path(partial);
+    });
+    sync_path(directory_);
+  }
+
+  void link(const Path& target, const Path& link) override {
+    replace_atomically(link, [&](const Path& partial) {
+      fs::create_symlink(target.lexically_relative(directory_), partial);
+    });
+  }
+
+  void rename(const Path& file, const Path& name) override {
+    std::error_code error;
+    fs::rename(file, name, error);
+    require(!error, "cannot rename {}: {}", file.string(), error.message());
+  }
+
+  void remove(const Path& file) override {
+    std::error_code error;
+    fs::remove(file, error);
+    require(!error, "cannot delete {}: {}", file.string(), error.message());
+  }
+
+ private:
+  /// Also deletes what a run was writing when it was killed.
+  static void scan(const Path& directory, int64_t depth, std::vector<Path>& found) {
+    std::error_code ignored;
+    for (const fs::directory_entry& item : fs::directory_iterator(directory, ignored)) {
+      const Path& file = item.path();
+      if (is_partial(file)) fs::remove(file, ignored);
+      if (is_partial(file) || item.is_symlink(ignored) || file.filename().string().starts_with('.'))
+        continue;
+      if (depth > 0 && item.is_directory(ignored)) scan(file, depth - 1, found);
+      if (item.is_regular_file(ignored)) found.push_back(file);
+    }
+  }
+
+  Path directory_;
+};
+
+}  // namespace
+
+std::unique_ptr<Shelf> local_shelf(const fs::path& directory) {
+  return std::make_unique<LocalShelf>(directory);
+}
+
+}  // namespace stretto

@@ -1,0 +1,102 @@
+#include <algorithm>
+
+#include "checkpoint/scratch_file.h"
+#include "checkpoint/shelf.h"
+#include "stretto/data/object_store.h"
+#include "support/files.h"
+
+namespace stretto {
+namespace {
+
+class RemoteShelf : public Shelf {
+ public:
+  explicit RemoteShelf(const std::string& uri) : store_(uri) {}
+
+  Path path() const override { return store_.uri(); }
+
+  std::vector<Path> files(int64_t depth) override {
+    std::vector<Path> found;
+    for (const auto& [name, bytes] : store_.list()) {
+      const bool is_hidden = name.starts_with('.') || name.find("/.") != std::string::npos;
+      if (!is_hidden && !name.ends_with(link_suffix) && std::ranges::count(name, '/') <= depth)
+        found.push_back(path() / name);
+    }
+    return found;
+  }
+
+  bool has(const Path& file) override { return store_.size(name_of(file)).has_value(); }
+
+  Checkpoint read(const Path& file, SafetensorsPart part) override {
+    const ScratchFile scratch;
+    if (part == SafetensorsPart::all) {
+      fetch(file, scratch, INT64_MAX);
+      return read_checkpoint(scratch.path(), file.string());
+    }
+    // Nearly every header lies within the first, and even a huge model's within the second.
+    for (const int64_t bytes : {1 << 18, 1 << 24}) {
+      const bool is_whole = fetch(file, scratch, bytes);
+      try {
+        return read_checkpoint(scratch.path(), file.string(), part);
+      } catch (const Error&) {
+        if (is_whole || bytes == 1 << 24) throw;
+      }
+    }
+    return {};
+  }
+
+  void write(const Path& file, const Checkpoint& checkpoint) override {
+    const ScratchFile scratch;
+    File staged(scratch.path(), "wb");
+    write_checkpoint(file, checkpoint, [&](std::string_view bytes) { staged.write(bytes); });
+    staged.flush();
+    store_.upload(scratch.path(), name_of(file));
+  }
+
+  void copy(const Path& original, const Path& copy) override {
+    const ScratchFile scratch;
+    fetch(original, scratch, INT64_MAX);
+    store_.upload(scratch.path(), name_of(copy));
+  }
+
+  void link(const Path& target, const Path& link) override {
+    store_.write(name_of(link) + link_suffix, name_of(target));
+  }
+
+  void rename(const Path& file, const Path& name) override {
+    copy(file, name);
+    remove(file);
+  }
+
+  void remove(const Path& file) override { store_.remove(name_of(file)); }
+
+ private:
+  std::string name_of(const Path& file) const { return file.lexically_relative(path()).string(); }
+
+  /// Takes about `most` bytes, and leaves a hole for the rest. Returns whether there was no rest.
+  bool fetch(const Path& file, const ScratchFile& scratch, int64_t most) const try {
+    File copy(scratch.path(), "wb");
+    int64_t received = 0;
+    int64_t whole = 0;
+    store_.read(name_of(file), [&](std::string_view piece, int64_t size) {
+      copy.write(piece);
+      received += std::ssize(piece);
+      whole = std::max(size, received);
+      return received < most || size < 0;
+    });
+    copy.flush();
+    std::filesystem::resize_file(scratch.path(), whole);
+    return received == whole;
+  } catch (const Error& error) {
+    throw data::StoreError(error.what());  // It says nothing of whether the checkpoint is sound.
+  }
+
+  data::ObjectStore store_;
+};
+
+}  // namespace
+
+std::unique_ptr<Shelf> remote_shelf(const std::string& uri) {
+  return std::make_unique<RemoteShelf>(uri);
+}
+
+}  // namespace stretto

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "support/check.h"
+#include "support/text.h"
+
+namespace stretto {
+
+/// Has no name in any directory, so that a kill leaves nothing behind.
+class ScratchFile {
+ public:
+  ScratchFile() {
+    std::string name = environment("TMPDIR", "/tmp") + "/stretto-XXXXXX";
+    descriptor_ = mkostemp(name.data(), O_CLOEXEC);
+    require<UsageError>(descriptor_ >= 0, "cannot create {} for a transfer; set TMPDIR", name);
+    unlink(name.c_str());
+  }
+  ScratchFile(const ScratchFile&) = delete;
+  ScratchFile& operator=(const ScratchFile&) = delete;
+  ~ScratchFile() { close(descriptor_); }
+
+  std::filesystem::path path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace stretto

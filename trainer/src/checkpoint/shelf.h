@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "checkpoint/file.h"
+
+namespace stretto {
+
+/// Where a `save_folder` keeps its files: a directory, or an object store. A file is named by a
+/// path below `path()`, which for a store is its URI. A failure is an Error.
+class Shelf {
+ public:
+  using Path = std::filesystem::path;
+
+  Shelf() = default;
+  Shelf(const Shelf&) = delete;
+  Shelf& operator=(const Shelf&) = delete;
+  virtual ~Shelf() = default;
+
+  virtual Path path() const = 0;
+  /// At most `depth` folders down, and without links and hidden files.
+  virtual std::vector<Path> files(int64_t depth) = 0;
+  virtual bool has(const Path& file) = 0;
+  virtual Checkpoint read(const Path& file, SafetensorsPart part) = 0;
+
+  // Each of these is atomic.
+  virtual void write(const Path& file, const Checkpoint& checkpoint) = 0;
+  /// The copy outlasts the original.
+  virtual void copy(const Path& original, const Path& copy) = 0;
+  virtual void link(const Path& target, const Path& link) = 0;
+
+  virtual void rename(const Path& file, const Path& name) = 0;
+  virtual void remove(const Path& file) = 0;
+};
+
+std::unique_ptr<Shelf> local_shelf(const std::filesystem::path& directory);
+std::unique_ptr<Shelf> remote_shelf(const std::string& uri);
+
+/// A store has no links, so one is a file with this suffix that holds its target's name, as in
+/// Composer.
+inline constexpr const char* link_suffix = ".symlink";
+
+}  // namespace stretto
