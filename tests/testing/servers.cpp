@@ -106,8 +106,8 @@ void Server::start() {
   process_ = std::make_unique<Process>(command_, directory / "server.log", drops_root_);
   for (const Stopwatch clock; !is_ready();
        std::this_thread::sleep_for(std::chrono::milliseconds(50)))
-    require(clock.seconds() < 90, "{} did not start: {}", command_[0],
-            directory.read("server.log"));
+    if (clock.seconds() > 60)
+      fail("{} did not start: {}", command_[0], directory.read("server.log"));
 }
 
 bool S3Server::is_missing() {
