@@ -12,7 +12,7 @@ stretto_module(data
     mds/codecs.cpp mds/column.cpp mds/encoding.cpp mds/field.cpp mds/index.cpp mds/shard.cpp
     mds/writer.cpp
     stores/azure.cpp stores/credentials.cpp stores/local.cpp stores/object_store.cpp stores/s3.cpp
-    stores/session.cpp stores/sftp.cpp stores/signature.cpp stores/web.cpp
+    stores/known_hosts.cpp stores/session.cpp stores/sftp.cpp stores/signature.cpp stores/web.cpp
     streaming/cache_space.cpp streaming/catalog.cpp streaming/dataset.cpp streaming/epoch_plan.cpp
     streaming/images.cpp streaming/open_shards.cpp streaming/shard_files.cpp streaming/source.cpp
     support/compression.cpp support/descriptor.cpp support/digests.cpp)

@@ -1,5 +1,8 @@
 #include "batch_maker.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "stretto/core/kernels/batching.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
@@ -13,6 +16,15 @@ namespace {
 
 Layout layout_for(const Shape& shape) {
   return shape.size() == 4 ? Layout::channels_last : Layout::contiguous;
+}
+
+/// As they are stored, so that a batch needs each shard of a stream only once.
+std::vector<int64_t> rows_in_reading_order(const std::vector<int64_t>& samples,
+                                           int64_t dataset_size) {
+  std::vector<int64_t> rows(samples.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  std::ranges::stable_sort(rows, {}, [&](int64_t row) { return samples[row] % dataset_size; });
+  return rows;
 }
 
 }  // namespace
@@ -35,10 +47,10 @@ Tensor BatchMaker::new_host_tensor(const Shape& shape, DType dtype) const {
           shape, strides_for(shape, layout_for(shape))};
 }
 
-/// Copies one sample's tensor into its row of `stacked`, which the first row allocates.
+/// Copies one sample's tensor into its row of `stacked`, which the first to come allocates.
 void BatchMaker::place_row(std::string_view part, int64_t sample, const Tensor& value, int64_t row,
-                           int64_t rows, Tensor& stacked) const {
-  if (row == 0 && value.defined()) {
+                           int64_t rows, bool is_first, Tensor& stacked) const {
+  if (is_first && value.defined()) {
     Shape shape = value.shape();
     shape.insert(0, rows);
     stacked = new_host_tensor(shape, value.dtype());
@@ -56,10 +68,10 @@ void BatchMaker::place_row(std::string_view part, int64_t sample, const Tensor& 
 }
 
 Batch BatchMaker::collate(const std::vector<int64_t>& samples, uint64_t seed, int64_t epoch) const {
-  std::vector<Sample> gathered;
-  for (const int64_t index : samples) {
-    SampleRandom own(seed, epoch, index);
-    gathered.push_back(dataset_.get(index % dataset_.size(), own));
+  std::vector<Sample> gathered(samples.size());
+  for (const int64_t row : rows_in_reading_order(samples, dataset_.size())) {
+    SampleRandom own(seed, epoch, samples[row]);
+    gathered[row] = dataset_.get(samples[row] % dataset_.size(), own);
   }
   Batch batch = collate_(std::move(gathered));
   if (batch.custom_size == 0) batch.custom_size = std::ssize(samples);
@@ -71,7 +83,8 @@ Batch BatchMaker::prepare(const std::vector<int64_t>& samples, uint64_t seed, in
   const int64_t rows = std::ssize(samples);
   Batch batch;
   if (resident_) batch.inputs = new_host_tensor({rows, kernels::pick_columns}, DType::int64);
-  for (int64_t row = 0; row < rows; ++row) {
+  const std::vector<int64_t> order = rows_in_reading_order(samples, dataset_.size());
+  for (const int64_t row : order) {
     SampleRandom own(seed, epoch, samples[row]);
     const int64_t index = samples[row] % dataset_.size();
     if (resident_) {
@@ -83,11 +96,11 @@ Batch BatchMaker::prepare(const std::vector<int64_t>& samples, uint64_t seed, in
     require(!sample.custom.has_value(),
             "loader: sample {} has a custom part, which needs the option collate", index);
     require(sample.input.defined(), "loader: sample {} has no input", index);
-    place_row("input", index, sample.input, row, rows, batch.inputs);
-    place_row("target", index, sample.target, row, rows, batch.targets);
+    place_row("input", index, sample.input, row, rows, row == order.front(), batch.inputs);
+    place_row("target", index, sample.target, row, rows, row == order.front(), batch.targets);
     for (const auto& [name, value] : sample.extras) batch.extras.try_emplace(name);
     for (auto& [name, stacked] : batch.extras) {
-      place_row(name, index, sample.extras[name], row, rows, stacked);
+      place_row(name, index, sample.extras[name], row, rows, row == order.front(), stacked);
     }
   }
   return batch;

@@ -26,7 +26,7 @@ class BatchMaker {
   Batch collate(const std::vector<int64_t>& samples, uint64_t seed, int64_t epoch) const;
   Tensor new_host_tensor(const Shape& shape, DType dtype) const;
   void place_row(std::string_view part, int64_t sample, const Tensor& value, int64_t row,
-                 int64_t rows, Tensor& stacked) const;
+                 int64_t rows, bool is_first, Tensor& stacked) const;
   Tensor send(const Tensor& x) const;
 
   const Dataset& dataset_;

@@ -57,7 +57,7 @@ class PlainOrder : public SampleOrder {
 };
 
 int64_t global_batch_size(const LoaderOptions& options) {
-  return options.batch_size * options.share.value_or(Share()).world_size;
+  return options.batch_size * options.share.value_or(RankShare()).world_size;
 }
 
 }  // namespace
@@ -123,12 +123,14 @@ class Loader::Workers {
     return [this, position, order = order_for(position)] {
       const int64_t size = global_batch_size(options_);
       const int64_t first = position.index * size;
-      const std::vector<int64_t> all =
-          order->samples(first, std::min(size, dataset_->epoch_size() - first));
-      const auto [rank, world_size] = options_.share.value_or(Share());
-      std::vector<int64_t> own;
-      for (int64_t row = rank; row < std::ssize(all); row += world_size) own.push_back(all[row]);
-      return own.empty() ? Batch() : maker_.prepare(own, position.seed, position.epoch);
+      const int64_t count = std::min(size, dataset_->epoch_size() - first);
+      // Dealing rows in turn would keep step with an order that takes turns among its shards.
+      const auto [rank, world_size] = options_.share.value_or(RankShare());
+      const int64_t begin = ceil_div(count * rank, world_size);
+      const int64_t end = ceil_div(count * (rank + 1), world_size);
+      if (begin == end) return Batch();
+      return maker_.prepare(order->samples(first + begin, end - begin), position.seed,
+                            position.epoch);
     };
   }
 
@@ -203,7 +205,7 @@ std::vector<Option> LoaderOptions::describe() {
 Loader::Loader(DatasetPtr dataset, const LoaderOptions& options)
     : dataset_(std::move(dataset)), options_(checked("loader", options)) {
   require<UsageError>(dataset_ != nullptr, "loader: the dataset is null");
-  const auto [rank, world_size] = options.share.value_or(Share());
+  const auto [rank, world_size] = options.share.value_or(RankShare());
   require<UsageError>(rank >= 0 && rank < world_size && world_size <= 1 << 20,
                       "loader: there is no rank {} among {}", rank, world_size);
   require<UsageError>(size() > 0, "loader: {} samples make no batch of {}{}",

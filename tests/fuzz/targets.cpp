@@ -4,6 +4,7 @@
 
 #include "checkpoint/file.h"
 #include "mds/codecs.h"
+#include "mds/column.h"
 #include "mds/field.h"
 #include "mds/shard.h"
 #include "stretto/data/image_folder.h"
@@ -224,7 +225,7 @@ bool fuzz_mds_shard(const std::string& input) {
     is_accepted([&] {
       for (const data::MDSField& field : shard->sample(index).fields) {
         decode(field);
-        if (field.column().item != nullptr)
+        if (data::MDSColumn::of(field).item != nullptr)
           is_accepted([&] { std::ranges::for_each(field.items(), decode); });
       }
     });

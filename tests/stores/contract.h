@@ -29,7 +29,7 @@ inline void check_store(const std::string& uri) {
   store.write(odd, "newer");
   store.write("empty", "");
   const TempDir directory;
-  store.upload(directory.write("large", large), "large");
+  store.upload("large", directory.write("large", large));
   CHECK((store.list() ==
          std::vector<data::StoredObject>{{odd, 5}, {"empty", 0}, {"large", std::ssize(large)}}));
   CHECK((store.size(odd) == 5 && store.size("empty") == 0));

@@ -4,6 +4,7 @@
 
 #include "stores/contract.h"
 #include "stores/signature.h"
+#include "support/check.h"
 #include "support/digests.h"
 #include "testing/http_server.h"
 
@@ -122,18 +123,41 @@ TEST_CASE("a bucket in another region is followed there, and Cloud Storage takes
 
 TEST_CASE("an upload in parts that fails at its end is an error, and its parts are cleared") {
   if (skips_for_want_of_curl()) return;
-  const HttpServer server([](const Request& request) {
+  Reply ending;
+  const HttpServer server([&](const Request& request) {
     if (request.path.ends_with("uploads="))
       return Reply{
           200,
           "<InitiateMultipartUploadResult><UploadId>7</UploadId></InitiateMultipartUploadResult>"};
-    return request.method == "POST" ? error_reply(200, "InvalidPart") : Reply{};
+    return request.method == "POST" ? ending : Reply{};
   });
   const CleanCloud cloud(server.url);
-  CHECK_FAILS(ObjectStore("s3://bucket", {.part_bytes = 1}).write("key", noise_of(6 << 20)),
-              "InvalidPart");
-  CHECK(server.requests().back().method + server.requests().back().path ==
-        "DELETE/bucket/key?uploadId=7");
+  const ObjectStore store("s3://bucket", {.attempts = 1, .part_bytes = 1});
+  const std::string bytes = noise_of(6 << 20);
+  for (const auto& [reply, reason] : {std::pair(error_reply(200, "InvalidPart"), "InvalidPart"),
+                                      std::pair(error_reply(404, "NoSuchUpload"), "NoSuchUpload"),
+                                      std::pair(Reply{200, "   "}, "in 1 attempt")}) {
+    ending = reply;
+    CHECK_FAILS(store.write("key", bytes), reason);
+    CHECK(server.requests().back().method + server.requests().back().path ==
+          "DELETE/bucket/key?uploadId=7");
+  }
+  ending = {200, "  <CompleteMultipartUploadResult/>"};
+  CHECK_NOTHROW(store.write("key", bytes));
+}
+
+TEST_CASE("a bucket's refusals are told apart") {
+  if (skips_for_want_of_curl()) return;
+  const HttpServer server([](const Request& request) {
+    return request.method == "DELETE"
+               ? error_reply(404, "NoSuchBucket")
+               : error_reply(403, request.path.substr(request.path.rfind('/') + 1));
+  });
+  const CleanCloud cloud(server.url);
+  const ObjectStore store("s3://bucket");
+  CHECK_REFUSED(store.remove("key"), "no bucket");
+  CHECK_REFUSED(store.read("AccessDenied", 1), "credentials", "or there is no such object");
+  CHECK_REFUSED(store.read("InvalidObjectState", 1), "restored");
 }
 
 TEST_CASE("Azure gets its token, its blocks and its pages, and no message has the token") {
@@ -173,12 +197,19 @@ TEST_CASE("a server that keeps failing is given up, and so is an object that cha
       message_of<data::StoreError>([&] { ObjectStore(busy.url, {.attempts = 2}).read("x", 1); }),
       "in 2 attempts", "503");
   const HttpServer silent(Reply{0});
-  CHECK_FAILS(ObjectStore(silent.url, {.attempts = 1, .timeout = 0.1}).size("x"), "in time");
+  CHECK_FAILS(ObjectStore(silent.url, {.attempts = 1, .stall_timeout = 0.1}).size("x"), "in time");
   int version = 0;
   const HttpServer changing([&](const Request&) {
     return Reply{200, "abc", 3, "ETag: " + std::to_string(++version) + "\r\n"};
   });
   CHECK_FAILS(ObjectStore(changing.url).read("x", 9), "has changed");
+  const HttpServer touched([&](const Request&) {
+    return Reply{200, "abc", 3,
+                 fmt::format("Last-Modified: Mon, 0{} Jan 2024 00:00:00 GMT\r\n", ++version)};
+  });
+  CHECK_FAILS(ObjectStore(touched.url).read("x", 9), "has changed");
+  const HttpServer astray(Reply{206, "abc", 0, "Content-Range: bytes 5-7/8\r\n"});
+  CHECK_FAILS(ObjectStore(astray.url).read("x", 9), "another part");
 }
 
 }  // namespace stretto::testing

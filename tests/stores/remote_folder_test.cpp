@@ -63,10 +63,19 @@ TEST_CASE("a damaged checkpoint in a store is set aside, and another run's are n
   other.autoresume = false;
   CHECK_REFUSED(Trainer(other).fit(), "might be overwritten");
 
+  fs::create_symlink("nowhere", bucket / "mine/unreadable notes");
   fs::resize_file(bucket / "mine/ep3-ba9-rank0.safetensors", 5000);
   const Messages messages;
   CHECK(Trainer(run_saving_to(bucket, disk)).state().timestamp.batch == 6);
   CHECK(fs::exists(bucket / "mine/ep3-ba9-rank0.safetensors.damaged"));
+}
+
+TEST_CASE("a run stops if its link is refused, and deletes nothing") {
+  const TempDir bucket;
+  const TempDir disk;
+  fs::create_directories(bucket / "mine/latest-rank0.safetensors.symlink");
+  CHECK_FAILS(Trainer(run_saving_to(bucket, disk)).fit(), "latest-rank0");
+  CHECK(fs::exists(bucket / "mine/ep1-ba3-rank0.safetensors"));
 }
 
 TEST_CASE("the link stays where it is when an upload fails") {

@@ -1,5 +1,6 @@
 #include "stores/contract.h"
 #include "support/check.h"
+#include "support/files.h"
 #include "support/stopwatch.h"
 #include "testing/faulty_proxy.h"
 #include "testing/shards.h"
@@ -43,14 +44,16 @@ void check_training_through(FaultyProxy& proxy, Server& server, const std::strin
   CHECK_MENTIONS(messages.text, "trying again");
 }
 
-/// Cut four times, and yet little is sent twice.
+constexpr int64_t large_bytes = 12 << 20;
+
+/// Cut three times, and yet what is sent twice is only what SFTP had asked for in advance.
 void check_resumes(FaultyProxy& proxy, const std::string& uri, const std::string& content) {
-  proxy.patience = 400'000;
-  proxy.cuts = 4;
+  proxy.patience = large_bytes / 4;
+  proxy.cuts = 3;
   proxy.bytes = 0;
-  CHECK((ObjectStore(uri, {.attempts = 2}).read("", 1 << 22) == content));
+  CHECK((ObjectStore(uri, {.attempts = 2}).read("", large_bytes) == content));
   CHECK(proxy.cuts == 0);
-  CHECK(proxy.bytes < std::ssize(content) + 500'000);
+  CHECK(proxy.bytes < large_bytes + (uri.starts_with("sftp") ? 3'500'000 : 500'000));
   proxy.patience = 40'000;
 }
 
@@ -142,7 +145,7 @@ TEST_CASE("S3, on SeaweedFS") {
 
   FaultyProxy proxy(server.port);
   const Variable through("S3_ENDPOINT_URL", loopback_url(proxy.port));
-  const std::string large = noise_of(3 << 20);
+  const std::string large = noise_of(large_bytes);
   proxy.cuts = 1;
   ObjectStore("s3://bucket").write("large", large);
   check_resumes(proxy, "s3://bucket/large", large);
@@ -165,16 +168,30 @@ TEST_CASE("SFTP, on OpenSSH") {
   }
   const std::string impostor =
       fmt::format("[127.0.0.1]:{} {}", server.port, server.directory.read("key.pub"));
+  const std::string known = server.directory.read("known_hosts");
   for (const std::string& file :
-       {server.directory / "absent", server.directory.write("changed", impostor)}) {
+       {server.directory / "absent", server.directory.write("changed", impostor),
+        server.directory.write("revoked", known + "@revoked " + known)}) {
     const Variable unknown("STRETTO_SFTP_KNOWN_HOSTS_FILE", file);
     check_refused_at_once(server.uri(), "the server's key");
+  }
+  {
+    // As Debian's ssh keeps it, with another server's key of another type first.
+    const std::string other = server.make_key("other", "", "ecdsa");
+    const std::string hashed =
+        server.directory.write("hashed", "elsewhere " + read_file(other + ".pub", 1000) + known);
+    REQUIRE(Process({"ssh-keygen", "-H", "-f", hashed}, server.directory / "log").wait() == 0);
+    const std::string pattern = "# ours\r\n!x,[127.*]:* " + server.directory.read("host.pub");
+    for (const std::string& file : {hashed, server.directory.write("pattern", pattern)}) {
+      const Variable hosts("STRETTO_SFTP_KNOWN_HOSTS_FILE", file);
+      CHECK(ObjectStore(server.uri()).list().empty());
+    }
   }
   check_kill_and_empty_disk(server.uri() + "/killed");
 
   FaultyProxy proxy(server.port);
   server.trust(proxy.port);
-  const std::string large = noise_of(3 << 20);
+  const std::string large = noise_of(large_bytes);
   proxy.cuts = 1;
   ObjectStore(server.uri(proxy.port)).write("large", large);
   check_resumes(proxy, server.uri(proxy.port) + "/large", large);
@@ -199,7 +216,7 @@ TEST_CASE("HTTP and HTTPS, on nginx") {
   CHECK(cache.read("é/.stretto-origin").find("hidden") == std::string::npos);
   CHECK_REFUSED(ObjectStore(secure).write("x", ""), "cannot be written");
 
-  const std::string large = noise_of(3 << 20);
+  const std::string large = noise_of(large_bytes);
   server.directory.write("files/large", large);
   CHECK(ObjectStore(loopback_url(server.port) + "/moved").size("large") == std::ssize(large));
   FaultyProxy proxy(server.port);

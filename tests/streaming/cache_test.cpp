@@ -2,6 +2,7 @@
 
 #include "streaming/source.h"
 #include "support/files.h"
+#include "testing/http_server.h"
 #include "testing/shards.h"
 
 namespace stretto::testing {
@@ -75,7 +76,8 @@ TEST_CASE("only what is needed is fetched, and the next shards are read ahead") 
 TEST_CASE("a limit that is too small is refused with the size needed") {
   Cached cached;
   cached.options.cache_limit = cached.room_for(2) - 1;
-  CHECK_REFUSED(ids_of(cached.options), "cache_limit", std::to_string(cached.room_for(2)));
+  CHECK_REFUSED(ids_of(cached.options), "cache_limit", std::to_string(cached.room_for(2)),
+                std::to_string(cached.room_for(5)));
   ++cached.options.cache_limit;
   CHECK(epoch_of(ids_of(cached.options), {.batch_size = 25, .num_workers = 4}).size() == 240);
   CHECK_REFUSED(data::loader(ids_of(cached.options), shuffling), std::to_string(cached.room_for(5)),
@@ -99,6 +101,74 @@ TEST_CASE("eviction takes the least recent shard, but none in use and no only co
   const data::MDSSample last = dataset.record(40);
   CHECK_FAILS(dataset.record(50), "cache_limit", std::to_string(cached.room_for(4)), "are using");
   CHECK(held["id"].integer() == 0);
+  fs::copy(cached.directory / "cache/shard.00002.mds", cached.options.remote);
+  CHECK(dataset.record(50)["id"].integer() == 50);
+}
+
+TEST_CASE(
+    "the least cache serves batches that span many shards, and samples that wait to be collated") {
+  Cached cached;
+  cached.options.cache_limit = cached.room_for(5);
+  cached.options.download_timeout = 5;
+  data::LoaderOptions options{.batch_size = 120, .shuffle = true, .num_workers = 2, .seed = 1};
+  const Integers expected = epoch_of(ids_of({.local = cached.options.remote}), options);
+  options.collate = [](const std::vector<data::Sample>& samples) {
+    Integers ids;
+    for (const data::Sample& sample : samples)
+      ids.push_back(std::any_cast<const data::MDSSample&>(sample.custom)["id"].integer());
+    return Batch{tensor(ids)};
+  };
+  CHECK(epoch_of(data::streaming_dataset(cached.options), options) == expected);
+}
+
+TEST_CASE("in the least cache, an epoch fetches each shard about once") {
+  if (skips_for_want_of_curl()) return;
+  Cached cached;
+  const HttpServer server([&](const Request& request) {
+    return Reply{200, cached.directory.read("remote" + request.path)};
+  });
+  const data::StreamingOptions options{
+      .remote = server.url, .local = cached.options.local, .cache_limit = cached.room_for(5)};
+  CHECK(epoch_of(ids_of(options), {.batch_size = 28, .shuffle = true, .num_workers = 0, .seed = 1})
+            .size() == 240);
+  CHECK(std::ranges::count(server.requests(), "GET", &Request::method) < 2 * 24);
+}
+
+TEST_CASE("a run whose cache is filled by another says that it fetches again and again") {
+  Cached cached;
+  cached.options.cache_limit = cached.room_for(5);
+  const StreamingDataset other(cached.options);
+  const std::vector<data::MDSSample> held{other.record(0), other.record(10), other.record(20),
+                                          other.record(30)};
+  const Messages messages;
+  epoch_of(ids_of(cached.options), {.batch_size = 4, .shuffle = true, .num_workers = 0, .seed = 1});
+  CHECK_MENTIONS(messages.text, "raise cache_limit");
+}
+
+TEST_CASE("a folder that Stretto did not fill is a cache only if it is surely a copy") {
+  const Cached plain({.hashes = {}});
+  write_numbered({.out = plain.options.local}, 24, 10, 5000);
+  CHECK_REFUSED(ids_of(plain.options), "did not fetch", "leave out remote");
+  const Cached hashed;
+  fs::copy(hashed.options.remote, hashed.options.local);
+  if (!skips_for_want_of_curl()) {
+    const HttpServer server([&](const Request& request) {
+      return Reply{200, hashed.directory.read("cache" + request.path)};
+    });
+    CHECK_REFUSED(ids_of({.remote = server.url, .local = hashed.options.local}), "the very folder");
+  }
+  CHECK(ids_of(hashed.options)->size() == 240);
+}
+
+TEST_CASE("of two writers in one folder the later is refused, and deletes nothing") {
+  const TempDir directory;
+  {
+    data::MDSWriter later({.out = directory.path(), .columns = {{"id", "int"}}});
+    later.write({{"id", 7}});
+    write_numbered({.out = directory.path()}, 1);
+    CHECK_REFUSED(later.finish(), "already holds");
+  }
+  CHECK(StreamingDataset({.local = directory.path()}).record(9)["id"].integer() == 9);
 }
 
 TEST_CASE("readers that share a tight cache all finish, and a dead one's download is no obstacle") {

@@ -94,6 +94,10 @@ TEST_CASE("JSON Lines become columns, as people save them, and a fault names its
   CHECK_MENTIONS(refusal("\xFF\xFE{"), "UTF-16");
   CHECK_MENTIONS(refusal("{\"m\": 1}"), "no line", "'n'");
   CHECK_MENTIONS(refusal(""), "no object");
+  CHECK_MENTIONS(refusal(R"({"n": [1]})", "n=ndarray"), "ndarray:int32");
+  shell.directory.write("c.jsonl", "{\"n\": 0.5}\n{\"n\": 9007199254740993}");
+  convert(shell, {"jsonl", "c.jsonl", "exact"});
+  CHECK(data::StreamingDataset({.local = "exact"}).record(1)["n"].bytes() == "9007199254740993");
 }
 
 TEST_CASE("verify names every faulty shard") {

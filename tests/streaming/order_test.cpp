@@ -61,6 +61,22 @@ TEST_CASE("a shuffle gives every sample the same chance of a place") {
   }
 }
 
+TEST_CASE("each rank sees every stream, and streams with different classes are not mixed") {
+  const auto halves = ids_of({.streams = {{.local = two_datasets() / "a", .proportion = 1},
+                                          {.local = two_datasets() / "b", .proportion = 1}}});
+  const auto own =
+      data::loader(halves, {.batch_size = 8, .shuffle = true, .share = data::RankShare{1, 2}});
+  CHECK(std::abs(count_of_others(own->batch(0, 0).inputs.to_vector<int64_t>()) - 4) <= 1);
+
+  const TempDir directory;
+  write_numbered({.out = directory / "pets", .class_names = {"cat", "dog"}}, 1);
+  write_numbered({.out = directory / "wild", .class_names = {"dog", "fox"}}, 1);
+  const data::StreamingOptions both{
+      .streams = {{.local = directory / "pets"}, {.local = directory / "wild"}}};
+  CHECK_REFUSED(data::mds_images(both), "different classes");
+  CHECK(data::mds_images(both, {.label_column = "none"})->size() == 20);
+}
+
 TEST_CASE("each global batch has the same samples for any ranks, workers and place to start from") {
   const auto mixed = ids_of({.streams = {{.local = two_datasets() / "a"},
                                          {.local = two_datasets() / "b", .repeat = 1.5}}});
@@ -73,7 +89,7 @@ TEST_CASE("each global batch has the same samples for any ranks, workers and pla
           const auto own = data::loader(ids, {.batch_size = 12 / ranks,
                                               .shuffle = true,
                                               .num_workers = rank,
-                                              .share = data::Share{rank, ranks}});
+                                              .share = data::RankShare{rank, ranks}});
           const Tensor part = own->batch(3, index).inputs;
           if (part.defined())
             std::ranges::copy(part.to_vector<int64_t>(), std::back_inserter(together));
@@ -82,7 +98,7 @@ TEST_CASE("each global batch has the same samples for any ranks, workers and pla
       }
     }
   }
-  CHECK_REFUSED(data::loader(mixed, {.share = data::Share{2, 2}}), "no rank 2 among 2");
+  CHECK_REFUSED(data::loader(mixed, {.share = data::RankShare{2, 2}}), "no rank 2 among 2");
 }
 
 TEST_CASE("streams come in their proportions, within every batch") {

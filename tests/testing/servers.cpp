@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <pwd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -156,7 +155,7 @@ S3Server::S3Server() {
 
 // The first write makes the bucket.
 bool S3Server::is_ready() const try {
-  const data::ObjectStore store("s3://bucket/ready", {.attempts = 1, .timeout = 5});
+  const data::ObjectStore store("s3://bucket/ready", {.attempts = 1, .stall_timeout = 5});
   store.write("probe", std::string(5000, 'x'));
   return store.read("probe", 5000).size() == 5000;
 } catch (const Error&) {
@@ -164,13 +163,20 @@ bool S3Server::is_ready() const try {
 }
 
 bool SshServer::is_missing() {
-  return skips_for_want_of("usr/sbin/sshd", "run scripts/install-servers");
+  return skips_for_want_of("libnss_wrapper.so", "run scripts/install-servers");
 }
 
-// As root it would want a user of its own, and a directory in /run.
+// As root it would want a user of its own, and a directory in /run. It turns locked accounts away,
+// so nss_wrapper shows it one that is made up.
 SshServer::SshServer() {
   fs::create_directory(directory / "files");
   fs::copy(installed("usr/sbin/sshd"), directory / "sshd");
+  fs::copy(installed("libnss_wrapper.so"), directory / "libnss_wrapper.so");
+  const auto [user, group] =
+      geteuid() == 0 ? std::pair(nobody, nobody) : std::pair(geteuid(), getegid());
+  directory.write("passwd",
+                  fmt::format("tester:x:{}:{}::{}:/bin/sh\n", user, group, directory / "files"));
+  directory.write("group", fmt::format("domain users:x:{}:\n", group));
   const std::string key = make_key("key");
   make_key("host");
   directory.write("authorized", directory.read("key.pub"));
@@ -187,9 +193,18 @@ Subsystem sftp internal-sftp
 )",
                                            port, directory / "host", directory / "authorized"));
   for (const char* name : {"", "files", "host"})
-    REQUIRE((geteuid() != 0 || chown((directory / name).c_str(), nobody, nobody) == 0));
+    REQUIRE(chown((directory / name).c_str(), user, group) == 0);
   trust(port);
-  command_ = {directory / "sshd", "-D", "-e", "-f", directory / "sshd.conf"};
+  command_ = {"env",
+              "LD_LIBRARY_PATH=" + directory.path().string(),
+              "LD_PRELOAD=libnss_wrapper.so",
+              "NSS_WRAPPER_PASSWD=" + directory / "passwd",
+              "NSS_WRAPPER_GROUP=" + directory / "group",
+              directory / "sshd",
+              "-D",
+              "-e",
+              "-f",
+              directory / "sshd.conf"};
   drops_root_ = true;
   variables_.emplace_back("STRETTO_SFTP_KEY_FILE", key);
   variables_.emplace_back("STRETTO_SFTP_KNOWN_HOSTS_FILE", directory / "known_hosts");
@@ -198,9 +213,7 @@ Subsystem sftp internal-sftp
 }
 
 std::string SshServer::uri(int through) const {
-  const passwd* user = getpwuid(geteuid() == 0 ? nobody : geteuid());
-  REQUIRE(user != nullptr);
-  return fmt::format("sftp://{}@127.0.0.1:{}{}", user->pw_name, through > 0 ? through : port,
+  return fmt::format("sftp://tester@127.0.0.1:{}{}", through > 0 ? through : port,
                      directory / "files");
 }
 
@@ -209,9 +222,9 @@ void SshServer::trust(int under) const {
       .write(fmt::format("[127.0.0.1]:{} {}", under, directory.read("host.pub")));
 }
 
-std::string SshServer::make_key(const std::string& name, const std::string& passphrase) const {
-  run_tool(directory,
-           {"ssh-keygen", "-q", "-t", "ed25519", "-N", passphrase, "-f", directory / name});
+std::string SshServer::make_key(const std::string& name, const std::string& passphrase,
+                                const std::string& type) const {
+  run_tool(directory, {"ssh-keygen", "-q", "-t", type, "-N", passphrase, "-f", directory / name});
   return directory / name;
 }
 

@@ -84,7 +84,8 @@ class SshServer : public Server {
   /// Makes the server known under that port.
   void trust(int under) const;
   /// Returns the private key's path.
-  std::string make_key(const std::string& name, const std::string& passphrase = "") const;
+  std::string make_key(const std::string& name, const std::string& passphrase = "",
+                       const std::string& type = "ed25519") const;
 };
 
 /// nginx on the folder "files": plainly, and on `secure_port` with the certificate "cert.pem".

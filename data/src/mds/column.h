@@ -50,6 +50,12 @@ struct MDSColumn {
   /// A malformed ndarray is an Error.
   [[gnu::visibility("hidden")]] MDSColumn(std::string name, std::string encoding);
 
+  static const MDSColumn& of(const MDSField& field) { return *field.column_; }
+  /// `owner` keeps both the bytes and this column alive.
+  MDSField field(std::string_view bytes, std::shared_ptr<const void> owner) const {
+    return {*this, bytes, std::move(owner)};
+  }
+
   bool holds_one_image() const {
     return kind == Kind::pil || kind == Kind::jpeg || kind == Kind::png;
   }

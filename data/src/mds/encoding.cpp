@@ -138,7 +138,7 @@ std::string encode(const MDSColumn& column, const MDSValue& value) {
                      error.what());
   }
   try {
-    check_form(MDSField(column, bytes, nullptr));
+    check_form(column.field(bytes, nullptr));
   } catch (const Error& error) {
     throw UsageError(error.what());
   }

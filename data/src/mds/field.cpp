@@ -61,7 +61,7 @@ struct StoredArray {
 };
 
 StoredArray array_in(const MDSField& field) {
-  const MDSColumn& column = field.column();
+  const MDSColumn& column = MDSColumn::of(field);
   require(column.kind == Kind::scalar || column.kind == Kind::ndarray, "it holds no numbers{}",
           column.encoding == "pkl" ? ", but a Python pickle, which is never read" : "");
   ByteReader reader(field.bytes());
@@ -105,7 +105,7 @@ RawPixels pil_image_in(const MDSField& field) {
 }
 
 RawPixels pixels_in(const MDSField& field) {
-  if (field.column().kind == Kind::pil) return pil_image_in(field);
+  if (MDSColumn::of(field).kind == Kind::pil) return pil_image_in(field);
   const StoredArray array = array_in(field);
   const std::vector<int64_t>& shape = array.shape;
   require(array.scalar->holder == DType::uint8 &&
@@ -184,7 +184,7 @@ std::vector<MDSField> MDSField::items() const {
     ByteReader sizes(reader.take(4 * reader.take_unsigned()));
     std::vector<MDSField> fields;
     while (!sizes.rest.empty())
-      fields.emplace_back(*column_->item, reader.take(sizes.take_unsigned()), owner_);
+      fields.push_back(column_->item->field(reader.take(sizes.take_unsigned()), owner_));
     reader.expect_end();
     return fields;
   });
@@ -195,7 +195,7 @@ const MDSField* MDSSample::find(std::string_view name) const {
   return field != fields.end() ? &*field : nullptr;
 }
 
-const MDSField& MDSSample::operator[](std::string_view name) const {
+const MDSField& MDSSample::operator[](std::string_view name) const& {
   if (const MDSField* field = find(name)) return *field;
   std::vector<std::string> names;
   for (const MDSField& field : fields) names.push_back(on_one_line(field.name()));
@@ -205,7 +205,7 @@ const MDSField& MDSSample::operator[](std::string_view name) const {
 Tensor decode_view(const MDSField& field, const DecodingOptions& options,
                    const std::function<View(Size2d)>& choose) {
   return about(field, [&] {
-    const Kind kind = field.column().kind;
+    const Kind kind = MDSColumn::of(field).kind;
     if (kind == Kind::pil || kind == Kind::ndarray)
       return decode_view(*raw_decoder(pixels_in(field)), options, choose);
     require(kind == Kind::jpeg || kind == Kind::png || kind == Kind::bytes, "it holds no image");
@@ -214,7 +214,7 @@ Tensor decode_view(const MDSField& field, const DecodingOptions& options,
 }
 
 void check_form(const MDSField& field) {
-  const MDSColumn& column = field.column();
+  const MDSColumn& column = MDSColumn::of(field);
   const std::string_view bytes = field.bytes();
   if (column.item != nullptr) {
     const std::vector<MDSField> items = field.items();

@@ -47,7 +47,17 @@ MDSSample Shard::sample(int64_t index) const {
   MDSSample sample;
   sample.fields.reserve(columns_->size());
   split_sample(index, [&](const MDSColumn& column, std::string_view bytes) {
-    sample.fields.emplace_back(column, bytes, shared_from_this());
+    sample.fields.push_back(column.field(bytes, shared_from_this()));
+  });
+  return sample;
+}
+
+MDSSample Shard::copy_of_sample(int64_t index) const {
+  MDSSample sample;
+  split_sample(index, [&](const MDSColumn& column, std::string_view bytes) {
+    const auto copy =
+        std::make_shared<std::pair<std::string, std::shared_ptr<const Schema>>>(bytes, columns_);
+    sample.fields.push_back(column.field(copy->first, copy));
   });
   return sample;
 }

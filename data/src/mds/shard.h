@@ -23,6 +23,8 @@ class Shard : public std::enable_shared_from_this<Shard> {
 
   /// It must be in a shared_ptr.
   MDSSample sample(int64_t index) const;
+  /// The same with its own bytes, so that it does not keep the file.
+  MDSSample copy_of_sample(int64_t index) const;
   /// Of every offset and length.
   void check_layout() const;
 

@@ -70,6 +70,7 @@ struct MDSWriter::Impl {
     if (storing.valid()) storing.wait();
     if (is_finished) return;
     try {
+      if (has_sent_index) store.remove(index_name);  // It may have arrived, though that failed.
       for (const ShardInfo& shard : shards) store.remove(shard.stored().name);
     } catch (const std::exception& error) {
       warn("the shards of an unfinished dataset are left: {}", error.what());
@@ -118,6 +119,7 @@ struct MDSWriter::Impl {
       bytes = codec->compress(bytes);
       shard.zip = describe(fmt::format("{}.{}", shard.raw.name, codec->extension()), bytes);
     }
+    if (shards.empty()) check_unused(store);  // Another writer may have come since the start.
     store.write(shard.stored().name, bytes);
     shards.push_back(std::move(shard));
   }
@@ -144,6 +146,7 @@ struct MDSWriter::Impl {
   std::vector<ShardInfo> shards;  ///< Belongs to `storing` while that runs.
   std::future<void> storing;
   bool has_failed = false;
+  bool has_sent_index = false;
   bool is_finished = false;
 };
 
@@ -179,6 +182,8 @@ void MDSWriter::finish() {
   impl_->check_open();
   impl_->end_shard();
   impl_->wait();
+  if (impl_->shards.empty()) check_unused(impl_->store);
+  impl_->has_sent_index = true;
   impl_->store.write(index_name, index_text(impl_->shards, impl_->options));
   impl_->is_finished = true;
 }

@@ -90,7 +90,7 @@ class AzureStore : public ObjectStore::Backend {
 
   void remove(const std::string& name) override {
     const HttpReply reply = session_.send(call_for("delete", name, "DELETE"));
-    if (reply.status != 404) check(reply, "delete", name);
+    if (error_code_in(reply) != "BlobNotFound") check(reply, "delete", name);
   }
 
  private:

@@ -44,8 +44,8 @@ Location location_of(const std::string& uri) {
 
 BackendPtr backend_at(const std::string& uri, const StoreOptions& options) {
   require<UsageError>(!uri.empty(), "a store needs a path or a URI");
-  require<UsageError>(options.attempts >= 1 && options.timeout > 0 && options.part_bytes >= 1,
-                      "a store's attempts, timeout and part_bytes must be positive");
+  require<UsageError>(options.attempts >= 1 && options.stall_timeout > 0 && options.part_bytes >= 1,
+                      "a store's attempts, stall_timeout and part_bytes must be positive");
   if (const auto path = local_path_of(uri)) return local_store(*path);
   if (is_http_url(lowercase(uri))) return http_store(uri, options);
   const Location location = location_of(uri);
@@ -116,7 +116,7 @@ void ObjectStore::write(const std::string& name, std::string_view bytes) const {
   backend_->write(checked_name(name), bytes);
 }
 
-void ObjectStore::upload(const std::filesystem::path& file, const std::string& name) const {
+void ObjectStore::upload(const std::string& name, const std::filesystem::path& file) const {
   const std::optional<Descriptor> source = Descriptor::open(expand_home(file), O_RDONLY);
   if (!source) fail<UsageError>("cannot upload {}: there is no such file", file.string());
   write(name, source->map().bytes);

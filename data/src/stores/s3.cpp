@@ -92,7 +92,8 @@ class S3Store : public ObjectStore::Backend {
 
   void remove(const std::string& name) override {
     const HttpReply reply = exchange("delete", {"DELETE", name});
-    if (reply.status != 404) checked(reply, "delete", name);
+    if (reply.status != 404 || error_code_in(reply) == "NoSuchBucket")
+      checked(reply, "delete", name);
   }
 
  private:
@@ -114,12 +115,34 @@ class S3Store : public ObjectStore::Backend {
     }
     std::ostringstream text;
     document.save(text, "", pugi::format_raw);
-    const HttpReply reply = exchange("write", {"POST", name, {{"uploadId", upload}}, text.str()});
+    join_parts(name, upload, text.str(), std::ssize(bytes));
+  }
+
+  /// It answers 200 at once, sends spaces for up to some minutes, and only then tells the outcome.
+  void join_parts(const std::string& name, const std::string& upload, const std::string& parts,
+                  int64_t bytes) {
+    const auto is_joined = [](const HttpReply& reply) {
+      return !xml_in(reply).child("CompleteMultipartUploadResult").empty();
+    };
+    const Call once = call_for("write", {"POST", name, {{"uploadId", upload}}, parts});
+    int attempts = 0;
+    const HttpReply reply = session_.send({.action = once.action,
+                                           .request =
+                                               [&] {
+                                                 ++attempts;
+                                                 return once.request();
+                                               },
+                                           .is_transient =
+                                               [&](const HttpReply& answer) {
+                                                 return once.is_transient(answer) ||
+                                                        (answer.succeeded() && !is_joined(answer) &&
+                                                         error_code_in(answer).empty());
+                                               },
+                                           .slowness = 10});
     // An earlier attempt may have finished it, and lost only its answer.
-    if (reply.status == 404 && size(name) == std::ssize(bytes)) return;
-    // This one can fail after it has answered 200.
-    require<StoreError>(error_code_in(checked(reply, "write", name)).empty(), "cannot write {}: {}",
-                        uri(name), error_code_in(reply));
+    if (reply.status == 404 && attempts > 1 && size(name) == bytes) return;
+    require<StoreError>(is_joined(checked(reply, "write", name)), "cannot write {}: {}", uri(name),
+                        error_code_in(reply));
   }
 
   void abandon(const std::string& name, const std::string& upload) try {
@@ -201,13 +224,17 @@ class S3Store : public ObjectStore::Backend {
   HttpReply checked(HttpReply reply, const char* verb, const std::string& name) const {
     if (reply.succeeded()) return reply;
     const std::string code = reply.status == 0 ? "" : error_code_in(reply);
-    fail<UsageError>("cannot {} {}: {}{}", verb, uri(name), reason_for(reply, code),
+    // Whoever may not list a bucket is not told what it lacks.
+    const bool may_be_missing = code == "AccessDenied" && std::string_view(verb) == "read";
+    fail<UsageError>("cannot {} {}: {}{}{}", verb, uri(name), reason_for(reply, code),
+                     may_be_missing ? "; or there is no such object" : "",
                      code.empty() ? "" : fmt::format(" ({})", code));
   }
 
   std::string reason_for(const HttpReply& reply, const std::string& code) const {
     if (code == "NoSuchBucket") return "there is no bucket " + in_quotes(location_.host);
     if (code == "NoSuchKey") return "there is no such object";
+    if (code == "InvalidObjectState") return "it is in an archive, and must be restored first";
     if (code == "RequestTimeTooSkewed") return "this machine's clock is wrong";
     if (reply.status != 401 && reply.status != 403 && !code.ends_with("Token"))
       return reply.failure();

@@ -54,7 +54,12 @@ class Download {
     const bool is_rest = received > 0 && (is_sftp || head.status == 206);
     repeated_ = is_rest ? 0 : received;  // A server may ignore the range.
     const int64_t size = head.length < 0 ? -1 : head.length + (is_rest ? received : 0);
-    const std::string version = head.header("etag");
+    const std::string version =
+        head.headers.contains("etag") ? head.header("etag") : std::to_string(head.modified);
+    require<StoreError>(
+        head.status != 206 ||
+            head.header("content-range").starts_with(fmt::format("bytes {}-", received)),
+        "cannot {}: the server sends another part than was asked for", call_.action);
     require<StoreError>(
         received == 0 || ((size < 0 || size_ < 0 || size == size_) && version == version_),
         "cannot {}: it has changed meanwhile", call_.action);
@@ -84,13 +89,13 @@ Session::Session(const std::string& purpose, const StoreOptions& options)
   idle_.push_back(std::make_unique<HttpClient>(purpose));
 }
 
-HttpReply Session::send_once(HttpRequest request) {
+HttpReply Session::send_once(HttpRequest request, double slowness) {
   std::unique_lock lock(mutex_);
   if (idle_.empty()) idle_.push_back(std::make_unique<HttpClient>(purpose_));
   std::unique_ptr<HttpClient> client = std::move(idle_.back());
   idle_.pop_back();
   lock.unlock();
-  request.timeout = options_.timeout;
+  request.timeout = options_.stall_timeout * slowness;
   request.piece_bytes = options_.piece_bytes;
   request.is_abandoned = [] { return worker_stop.stop_requested(); };
   HttpReply reply = client->send(request);
@@ -108,6 +113,7 @@ HttpReply Session::persist(const Call& call, const std::function<HttpReply()>& a
     HttpReply reply = attempt();
     throw_if_cancelled();
     if (reply.status != 0 || progress > 0) has_answered_ = true;
+    if (reply.succeeded() || progress > 0) has_succeeded_ = true;
     if (!reply.is_worth_retrying() && !(call.is_transient && call.is_transient(reply)))
       return reply;
     failures = progress - before >= progress_that_counts ? 0 : failures + 1;
@@ -124,7 +130,7 @@ HttpReply Session::persist(const Call& call, const std::function<HttpReply()>& a
 }
 
 HttpReply Session::send(const Call& call) {
-  return persist(call, [&] { return send_once(call.request()); }, 0);
+  return persist(call, [&] { return send_once(call.request(), call.slowness); }, 0);
 }
 
 HttpReply Session::download(const Call& call, const ObjectStore::Receiver& receive) try {

@@ -19,6 +19,7 @@ struct Call {
   /// For a service that has failures of its own that are worth another attempt.
   std::function<bool(const HttpReply&)> is_transient{};
   bool may_repeat = true;
+  double slowness = 1;  ///< Multiplies the timeout.
 };
 
 /// The requests to one server, from any threads, with their retries.
@@ -32,9 +33,10 @@ class Session {
   HttpReply download(const Call& call, const ObjectStore::Receiver& receive);
 
   const StoreOptions& options() const { return options_; }
+  bool has_succeeded() const { return has_succeeded_; }
 
  private:
-  HttpReply send_once(HttpRequest request);
+  HttpReply send_once(HttpRequest request, double slowness = 1);
   /// `progress` is in bytes.
   HttpReply persist(const Call& call, const std::function<HttpReply()>& attempt,
                     const int64_t& progress);
@@ -42,6 +44,7 @@ class Session {
   std::string purpose_;
   StoreOptions options_;
   std::atomic<bool> has_answered_ = false;
+  std::atomic<bool> has_succeeded_ = false;
   std::mutex mutex_;
   std::vector<std::unique_ptr<HttpClient>> idle_;
 };

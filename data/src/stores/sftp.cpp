@@ -7,6 +7,7 @@
 
 #include "stores/backend.h"
 #include "stores/credentials.h"
+#include "stores/known_hosts.h"
 #include "stores/names.h"
 #include "stores/session.h"
 #include "support/check.h"
@@ -32,11 +33,14 @@ SshKeys keys_of_environment() {
   for (const char* usual : {"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"}) {
     if (key.empty() && std::filesystem::exists(expand_home(usual), ignored)) key = usual;
   }
-  return {expand_home(key).string(), environment("STRETTO_SFTP_PASSPHRASE"),
-          expand_home(
-              first_variable({"STRETTO_SFTP_KNOWN_HOSTS_FILE", "COMPOSER_SFTP_KNOWN_HOSTS_FILE"},
-                             "~/.ssh/known_hosts"))
-              .string()};
+  return {expand_home(key).string(), environment("STRETTO_SFTP_PASSPHRASE")};
+}
+
+std::vector<std::string> files_of_known_hosts() {
+  const std::string given =
+      first_variable({"STRETTO_SFTP_KNOWN_HOSTS_FILE", "COMPOSER_SFTP_KNOWN_HOSTS_FILE"});
+  if (!given.empty()) return {expand_home(given).string()};
+  return {expand_home("~/.ssh/known_hosts").string(), "/etc/ssh/ssh_known_hosts"};
 }
 
 struct ListedFile {
@@ -45,28 +49,42 @@ struct ListedFile {
   std::string name;
 };
 
-/// From a line as `ls -l` writes it, which is all that libcurl gives.
+/// From a line as `ls -l` writes it, which is all that libcurl gives. The names of the owner and
+/// the group may have spaces, so the size is the number before the date.
 std::optional<ListedFile> parse_listed(const std::string& line) {
+  const auto is_made_of = [](const std::string& word, const char* letters) {
+    return !word.empty() && word.size() < 16 &&
+           word.find_first_not_of(letters) == std::string::npos;
+  };
   std::istringstream stream(line);
-  std::array<std::string, 8> fields;
-  for (std::string& field : fields) stream >> field;
-  std::string name;
-  stream.ignore();
-  std::getline(stream, name);
-  const std::optional<double> bytes = parse_number(fields[4]);
-  if (!bytes || *bytes < 0 || *bytes > 0x1p53) return std::nullopt;
-  if (line[0] == 'l') name = name.substr(0, name.find(" -> "));
-  return ListedFile{line[0], static_cast<int64_t>(*bytes), name};
+  std::array<std::string, 4> last;  // The size, the month, the day, and the time or the year.
+  for (std::string word; stream >> word;) {
+    last = {last[1], last[2], last[3], word};
+    if (!is_made_of(last[0], "0123456789") || is_made_of(last[1], "0123456789") ||
+        !is_made_of(last[2], "0123456789") || !is_made_of(last[3], "0123456789:") ||
+        last[3].size() < 4 || last[1].size() != 3)
+      continue;
+    std::string name;
+    std::getline(stream.ignore(), name);
+    if (line[0] == 'l') name = name.substr(0, name.find(" -> "));
+    return ListedFile{line[0], std::stoll(last[0]), name};
+  }
+  return std::nullopt;
 }
 
 /// sftp://[USER@]HOST[:PORT]/PATH, where a path that starts with ~/ is in the home directory.
 class SftpStore : public ObjectStore::Backend {
  public:
   SftpStore(const Location& location, const StoreOptions& options)
-      : location_(location), keys_(keys_of_environment()), session_(location.uri(""), options) {
-    const size_t at = location.host.rfind('@');
-    user_ = at == std::string::npos ? login_name() : location.host.substr(0, at);
-    server_ = location.host.substr(at + 1);
+      : location_(location),
+        server_(location.host.substr(location.host.rfind('@') + 1)),
+        user_(server_ == location.host ? login_name()
+                                       : location.host.substr(0, location.host.rfind('@'))),
+        known_hosts_(files_of_known_hosts()),
+        host_(server_, known_hosts_),
+        keys_(keys_of_environment()),
+        session_(location.uri(""), options) {
+    keys_.known_hosts = host_.path();
   }
 
   std::string uri(const std::string& name) const override { return location_.uri(name); }
@@ -116,8 +134,13 @@ class SftpStore : public ObjectStore::Backend {
     if (reply.status == 404) return;
     check(reply, "list", folder);
     for (const std::string& line : split(reply.body, '\n')) {
+      if (line.empty()) continue;
       const std::optional<ListedFile> file = parse_listed(line);
-      if (!file || !is_safe_name(file->name) || is_partial(file->name)) continue;
+      // To pass over it would let the file be overwritten.
+      if (!file)
+        fail<UsageError>("cannot list {}: the server's line {} is not understood", uri(folder),
+                         in_quotes(line));
+      if (!is_safe_name(file->name) || is_partial(file->name)) continue;
       if (std::ssize(objects) >= most) return;
       if (file->type != 'd') objects.push_back({folder + file->name, file->bytes});
       if (file->type == 'd' && std::ranges::count(folder, '/') < deepest_folder)
@@ -133,7 +156,10 @@ class SftpStore : public ObjectStore::Backend {
   }
 
   Call call_for(const char* verb, const std::string& name, const HttpRequest& request) const {
-    return {fmt::format("{} {}", verb, uri(name)), [request] { return request; }};
+    // A connection that breaks during the login looks like a refusal.
+    return {
+        fmt::format("{} {}", verb, uri(name)), [request] { return request; },
+        [this](const HttpReply& reply) { return reply.status == 401 && session_.has_succeeded(); }};
   }
 
   /// As one word of a command. The server starts in the home directory.
@@ -160,15 +186,17 @@ class SftpStore : public ObjectStore::Backend {
             ? fmt::format(
                   "the server's key is not the one in {}, or is missing there; connect once "
                   "with ssh, and check it",
-                  keys_.known_hosts)
+                  known_hosts_.front())
             : reply.body;
     fail<UsageError>("cannot {} {}: {}", verb, uri(name), reason);
   }
 
   Location location_;
-  SshKeys keys_;
-  std::string user_;
   std::string server_;
+  std::string user_;
+  std::vector<std::string> known_hosts_;
+  KnownHost host_;
+  SshKeys keys_;
   Session session_;
 };
 

@@ -36,13 +36,13 @@ std::vector<std::string> signature_headers(const SignedRequest& request,
 
   const std::vector<std::string> scope{moment.substr(0, 8), request.region, "s3", "aws4_request"};
   std::string key = "AWS4" + credentials.secret;
-  for (const std::string& step : scope) key = hmac_sha256(key, step);
+  for (const std::string& step : scope) key = hmac("sha256", key, step);
   const std::string message =
       join({"AWS4-HMAC-SHA256", moment, join(scope, "/"), hex_digest("sha256", canonical)}, "\n");
   headers.push_back(fmt::format(
       "Authorization: AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}",
       credentials.key_id, join(scope, "/"), join(names, ";"),
-      hexadecimal(hmac_sha256(key, message))));
+      hexadecimal(hmac("sha256", key, message))));
   return headers;
 }
 

@@ -61,7 +61,10 @@ void CacheSpace::count(const fs::path& directory, Census& census) const {
 
 bool CacheSpace::evict(int64_t shard) {
   std::unique_lock lock(mutex_);
-  if (only_copies_.contains(shard)) return false;
+  // A store that is restarting may deny having it for a while.
+  const bool was_missing = only_copies_.contains(shard);
+  if (was_missing && only_copies_.at(shard).seconds() < catalog_.options.download_timeout / 4)
+    return false;
   lock.unlock();
   const fs::path path = path_of(shard);
   const auto lock_if_idle = [&] {
@@ -73,10 +76,11 @@ bool CacheSpace::evict(int64_t shard) {
   const Catalog::Entry& entry = catalog_.shards[shard];
   const ShardFile& stored = entry.info->stored();
   if (entry.source->store.size(stored.name) != stored.bytes) {
-    warn("{} is missing or has changed, so {} stays in the cache",
-         entry.source->store.uri(stored.name), path.string());
+    if (!was_missing)
+      warn("{} is missing or has changed, so {} stays in the cache",
+           entry.source->store.uri(stored.name), path.string());
     lock.lock();
-    only_copies_.insert(shard);
+    only_copies_.insert_or_assign(shard, Stopwatch());
     return false;
   }
   const std::optional<Descriptor> held = lock_if_idle();

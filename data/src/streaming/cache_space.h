@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "streaming/catalog.h"
+#include "support/stopwatch.h"
 
 namespace stretto::data {
 
@@ -52,7 +53,7 @@ class CacheSpace {
   std::set<std::filesystem::path> directories_;  // Sorted, which is the order of their locks.
   std::unordered_map<std::string, int64_t> shard_at_;
   std::mutex mutex_;
-  std::set<int64_t> only_copies_;
+  std::unordered_map<int64_t, Stopwatch> only_copies_;  // Since the store was last asked.
 };
 
 }  // namespace stretto::data

@@ -97,7 +97,7 @@ Catalog::Catalog(const StreamingOptions& given) : options(checked("mds", given))
   sources.reserve(options.streams.size());
   for (const StreamSource& stream : options.streams) {
     const Source& source = sources.emplace_back(open_source(
-        stream, {.attempts = options.download_retry, .timeout = options.download_timeout}));
+        stream, {.attempts = options.download_retry, .stall_timeout = options.download_timeout}));
     require<UsageError>(
         source.cache.empty() || std::ranges::count(sources, source.cache, &Source::cache) == 1,
         "two streams have the cache {}; to repeat one, give it a weight", source.cache.string());
@@ -121,7 +121,7 @@ Catalog::Catalog(const StreamingOptions& given) : options(checked("mds", given))
 
 void Catalog::check_cache_limit(bool shuffles) const {
   int64_t all = 0;
-  int64_t open = shuffles ? 0 : largest_cached;
+  int64_t open = 0;
   int64_t lanes = 0;
   for (const Share& share : shares) {
     int64_t largest = 0;
@@ -131,16 +131,17 @@ void Catalog::check_cache_limit(bool shuffles) const {
       all += bytes;
       largest = std::max(largest, bytes);
     }
-    if (shuffles) open += share.lanes * largest;
+    open += share.lanes * largest;
     lanes += share.lanes;
   }
-  const int64_t needed = index_bytes + std::min(all, open + largest_cached);
+  const int64_t in_sequence = index_bytes + std::min(all, 2 * largest_cached);
+  const int64_t shuffled = index_bytes + std::min(all, open + largest_cached);
   require<UsageError>(
-      options.cache_limit == 0 || options.cache_limit >= needed,
-      "cache_limit is {} bytes, and needs to be {} ({}mb){}", options.cache_limit, needed,
-      ceil_div(needed, 1 << 20),
-      shuffles ? fmt::format(" to shuffle {} shards together; or lower shuffle_block_size", lanes)
-               : " or more, for the index and two shards");
+      options.cache_limit == 0 || options.cache_limit >= (shuffles ? shuffled : in_sequence),
+      "cache_limit is {} bytes, and needs to be {} ({}mb) to shuffle {} shards together, or less "
+      "with a lower shuffle_block_size; and {} ({}mb) to read in sequence",
+      options.cache_limit, shuffled, ceil_div(shuffled, 1 << 20), lanes, in_sequence,
+      ceil_div(in_sequence, 1 << 20));
 }
 
 }  // namespace stretto::data

@@ -86,6 +86,14 @@ std::vector<Option> StreamingOptions::describe() {
 struct StreamingDataset::Impl {
   explicit Impl(const StreamingOptions& options) : catalog(options), shards(catalog) {}
 
+  /// With the sample's place in it.
+  std::pair<ShardPtr, int64_t> shard_with(int64_t index) {
+    require(index >= 0 && index < catalog.samples, "dataset: there is no sample {} among {}", index,
+            catalog.samples);
+    const int64_t shard = catalog.shard_of(index);
+    return {shards.get(shard), index - catalog.shards[shard].first_sample};
+  }
+
   Catalog catalog;
   OpenShards shards;
 };
@@ -94,9 +102,8 @@ StreamingDataset::StreamingDataset(const StreamingOptions& options, Decode decod
     : impl_(std::make_shared<Impl>(options)), decode_(std::move(decode)) {}
 
 MDSSample StreamingDataset::record(int64_t index) const {
-  require(index >= 0 && index < size(), "dataset: there is no sample {} among {}", index, size());
-  const int64_t shard = impl_->catalog.shard_of(index);
-  return impl_->shards.get(shard)->sample(index - impl_->catalog.shards[shard].first_sample);
+  const auto [shard, place] = impl_->shard_with(index);
+  return shard->sample(place);
 }
 
 std::shared_ptr<const StreamingDataset> StreamingDataset::decoded_by(Decode decode) const {
@@ -109,8 +116,12 @@ int64_t StreamingDataset::size() const { return impl_->catalog.samples; }
 int64_t StreamingDataset::epoch_size() const { return impl_->catalog.epoch_size; }
 
 Sample StreamingDataset::get(int64_t index, SampleRandom& random) const {
-  MDSSample found = record(index);
-  if (!decode_) return {.custom = std::move(found)};
+  const auto [shard, place] = impl_->shard_with(index);
+  // The samples that wait for `collate` could hold more shards than a limit has room for.
+  if (!decode_)
+    return {.custom = impl_->catalog.options.cache_limit > 0 ? shard->copy_of_sample(place)
+                                                             : shard->sample(place)};
+  const MDSSample found = shard->sample(place);
   try {
     return decode_(found, random);
   } catch (const Error& error) {
@@ -131,10 +142,17 @@ std::optional<int64_t> StreamingDataset::num_classes() const {
 }
 
 std::vector<std::string> StreamingDataset::class_names() const {
-  const std::vector<Source>& sources = impl_->catalog.sources;
-  const std::vector<std::string>& names = sources.front().index.class_names;
-  const auto agrees = [&](const Source& source) { return source.index.class_names == names; };
-  return std::ranges::all_of(sources, agrees) ? names : std::vector<std::string>();
+  const Source* named = nullptr;
+  bool are_all_named = true;
+  for (const Source& source : impl_->catalog.sources) {
+    are_all_named = are_all_named && !source.index.class_names.empty();
+    if (source.index.class_names.empty()) continue;
+    if (named == nullptr) named = &source;
+    require<UsageError>(source.index.class_names == named->index.class_names,
+                        "{} and {} have different classes, so their labels cannot be mixed",
+                        named->store.uri(), source.store.uri());
+  }
+  return are_all_named ? named->index.class_names : std::vector<std::string>();
 }
 
 std::string StreamingDataset::name_of(int64_t index) const {

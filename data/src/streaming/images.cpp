@@ -19,7 +19,9 @@ const MDSField* first_of(const MDSSample& record, std::initializer_list<const ch
 const MDSField& image_in(const MDSSample& record, const std::string& column) {
   if (!column.empty()) return record[column];
   if (const MDSField* field = first_of(record, {"image", "img", "x"})) return *field;
-  const auto is_image = [](const MDSField& field) { return field.column().holds_one_image(); };
+  const auto is_image = [](const MDSField& field) {
+    return MDSColumn::of(field).holds_one_image();
+  };
   if (std::ranges::count_if(record.fields, is_image) == 1)
     return *std::ranges::find_if(record.fields, is_image);
   return record["image"];
@@ -51,6 +53,11 @@ class MDSImages : public StreamingDataset {
         })),
         options_(options),
         preparation_(preparation) {}
+
+  std::vector<std::string> class_names() const override {
+    return options_.label_column == "none" ? std::vector<std::string>()
+                                           : StreamingDataset::class_names();
+  }
 
   DatasetPtr with_byte_transform(const Transform& transform) const override {
     Preparation longer = preparation_;
@@ -91,7 +98,9 @@ DatasetPtr mds_images(const StreamingOptions& source, const MDSImageOptions& opt
       return random_crop(image_size(image), padding)(image, random);
     });
   }
-  return std::make_shared<MDSImages>(StreamingDataset(source), options, preparation);
+  auto images = std::make_shared<MDSImages>(StreamingDataset(source), options, preparation);
+  images->class_names();  // Refuses streams whose labels mean different things.
+  return images;
 }
 
 }  // namespace stretto::data

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "support/cancellation.h"
+#include "support/check.h"
 
 namespace stretto::data {
 namespace {
@@ -11,12 +12,14 @@ constexpr size_t fetching_threads = 4;
 constexpr size_t most_mapped = 4096;  // Far below the kernel's limit, and any number of lanes.
 constexpr std::chrono::milliseconds tick(250);
 constexpr int ticks_to_let_go = 2;
+constexpr int64_t refetches_to_warn_of = 8;
 
 }  // namespace
 
 ShardPtr OpenShards::get(int64_t shard) {
   {
     const std::scoped_lock lock(mutex_);
+    if (const auto use = uses_.find(shard); use != uses_.end()) use->second.last = ++reads_;
     if (const auto found = open_.find(shard); found != open_.end()) {
       found->second.idle_ticks = 0;
       return found->second.shard;
@@ -33,18 +36,44 @@ ShardPtr OpenShards::get(int64_t shard) {
 }
 
 ShardPtr OpenShards::obtain(int64_t shard, bool is_urgent) {
-  return files_.obtain(shard, is_urgent, [this](int64_t round) {
+  return files_.obtain(shard, is_urgent, [=, this](int64_t round) {
+    if (catalog_.options.cache_limit == 0) return std::vector<int64_t>();
+    if (round == 0 && is_urgent) note_fetch(shard);
     const std::scoped_lock lock(mutex_);
-    if (catalog_.options.cache_limit > 0) {
-      std::erase_if(open_, [&](const auto& entry) {
-        return round > 0 || std::ranges::count(wanted_, entry.first) == 0;
-      });
-    }
-    return wanted_;
+    // Any of them may have to go for an urgent one.
+    std::erase_if(open_,
+                  [&](const auto& entry) { return is_urgent || !uses_.contains(entry.first); });
+    return worth_keeping();
   });
 }
 
+std::vector<int64_t> OpenShards::worth_keeping() const {
+  std::vector<int64_t> shards;
+  for (const auto& [shard, use] : uses_) {
+    if (use.last > 0) shards.push_back(shard);
+  }
+  std::ranges::sort(shards, std::greater(), [&](int64_t shard) { return uses_.at(shard).last; });
+  std::ranges::copy_if(wanted_, std::back_inserter(shards),
+                       [&](int64_t shard) { return uses_.at(shard).last == 0; });
+  return shards;
+}
+
+void OpenShards::note_fetch(int64_t shard) {
+  std::unique_lock lock(mutex_);
+  const auto use = uses_.find(shard);
+  if (use == uses_.end() || ++use->second.refetches < refetches_to_warn_of ||
+      std::exchange(has_warned_, true))
+    return;
+  lock.unlock();
+  warn(
+      "shards that are still in use keep being evicted and fetched again; raise cache_limit from "
+      "{} bytes, as it must serve all the runs and workers that share the cache",
+      catalog_.options.cache_limit);
+}
+
 void OpenShards::want(std::vector<int64_t> shards) {
+  std::unordered_map<int64_t, Use> uses;
+  for (const int64_t shard : shards) uses.try_emplace(shard);
   // Room is left for one that is needed out of turn.
   if (const int64_t limit = catalog_.options.cache_limit; limit > 0) {
     int64_t room = limit - catalog_.index_bytes - catalog_.largest_cached;
@@ -60,6 +89,10 @@ void OpenShards::want(std::vector<int64_t> shards) {
   }
   const std::set<int64_t> kept(shards.begin(), shards.end());
   const std::scoped_lock lock(mutex_);
+  for (auto& [shard, use] : uses) {
+    if (const auto known = uses_.find(shard); known != uses_.end()) use = known->second;
+  }
+  uses_ = std::move(uses);
   wanted_ = std::move(shards);
   std::erase_if(tried_,
                 [&](int64_t shard) { return !kept.contains(shard) || deferred_.contains(shard); });

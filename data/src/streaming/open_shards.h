@@ -30,7 +30,15 @@ class OpenShards {
     int idle_ticks = 0;
   };
 
+  struct Use {
+    int64_t last = 0;  ///< By `reads_`.
+    int64_t refetches = 0;
+  };
+
   ShardPtr obtain(int64_t shard, bool is_urgent);
+  /// Those being read, the latest first, and then those that have been read ahead.
+  std::vector<int64_t> worth_keeping() const;
+  void note_fetch(int64_t shard);
   void read_ahead(const std::stop_token& stop);
   void let_go_of_idle(const std::stop_token& stop);
 
@@ -39,9 +47,12 @@ class OpenShards {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::unordered_map<int64_t, Open> open_;
-  std::vector<int64_t> wanted_;
-  std::set<int64_t> tried_;     // Of those, the ones that have been or are being read ahead.
-  std::set<int64_t> deferred_;  // And of those, the ones to try again with the next list.
+  std::unordered_map<int64_t, Use> uses_;  // Until the loader is done with them.
+  int64_t reads_ = 0;
+  bool has_warned_ = false;
+  std::vector<int64_t> wanted_;  // As many as there is room for.
+  std::set<int64_t> tried_;      // Of those, the ones that have been or are being read ahead.
+  std::set<int64_t> deferred_;   // And of those, the ones to try again with the next list.
   // Last, so that they are joined first.
   std::jthread keeper_;
   std::vector<std::jthread> fetchers_;

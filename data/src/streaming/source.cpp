@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <random>
 
 #include "stores/names.h"
 #include "support/cancellation.h"
@@ -51,32 +52,58 @@ std::string fetch_index(const Source& source) try {
       is_missing ? "; a dataset is the folder with index.json, so it may need a split" : "");
 }
 
+/// Whether the store is a server's view of the cache, so that evicting would delete the only copy.
+bool is_served_from_cache(const Source& source) {
+  const std::string probe = fmt::format("stretto-probe-{:x}", std::random_device()());
+  write_file(source.cache / probe, "?");
+  bool is_seen = false;
+  try {
+    is_seen = source.store.size(probe) == 1;
+  } catch (const Error&) {
+    is_seen = false;  // Some refuse to say what they lack.
+  }
+  std::error_code ignored;
+  fs::remove(source.cache / probe, ignored);
+  return is_seen;
+}
+
 /// The files of another dataset may be someone's only copy, so they are never replaced.
 void claim_cache(const Source& source, const std::string& index, double patience) {
   const fs::path& cache = source.cache;
   const Descriptor lock = lock_cache(cache, patience);
-  const auto holds = [&](const char* name, const std::string& content) {
-    return is_there(cache / name) && read_file(cache / name, largest_index) == content;
+  const auto text_of = [&](const char* name) {
+    return is_there(cache / name) ? read_file(cache / name, largest_index) : "";
   };
   const std::string origin = source.store.uri();
-  const bool has_origin = holds(origin_name, origin);
-  if (holds(index_name, index)) {
-    if (has_origin) return;
+  const std::string earlier_origin = text_of(origin_name);
+  const std::string earlier_index = text_of(index_name);
+  if (earlier_index == index && earlier_origin == origin) return;
+
+  const std::vector<ShardInfo>& shards = source.index.shards;
+  const bool has_shards = std::ranges::any_of(
+      shards, [&](const ShardInfo& shard) { return is_there(cache / shard.raw.name); });
+  require<UsageError>(
+      earlier_index == index || (earlier_index.empty() && !has_shards),
+      "{} holds another dataset than the one now at {}; empty it, or name another local",
+      cache.string(), origin);
+  if (has_shards) {
+    require<UsageError>(!is_served_from_cache(source),
+                        "{} is the very folder that {} serves; leave out remote", cache.string(),
+                        origin);
     // Without hashes, two datasets of one shape have one index.
-    const auto lacks_hash = [](const ShardInfo& shard) { return shard.raw.hashes.empty(); };
-    if (is_there(cache / origin_name) && std::ranges::any_of(source.index.shards, lacks_hash))
-      fail<UsageError>("{} is the cache of {}, and not of {}; empty it, or name another local",
-                       cache.string(), on_one_line(read_file(cache / origin_name, largest_index)),
-                       origin);
-  } else {
-    const auto is_cached = [&](const ShardInfo& shard) { return is_there(cache / shard.raw.name); };
+    const bool has_hashes = std::ranges::none_of(
+        shards, [](const ShardInfo& shard) { return shard.raw.hashes.empty(); });
+    require<UsageError>(has_hashes || earlier_origin.empty(),
+                        "{} is the cache of {}, and not of {}; empty it, or name another local",
+                        cache.string(), on_one_line(earlier_origin), origin);
     require<UsageError>(
-        !is_there(cache / index_name) && std::ranges::none_of(source.index.shards, is_cached),
-        "{} holds another dataset than the one now at {}; empty it, or name another local",
+        has_hashes,
+        "{} has shards that Stretto did not fetch, and no hashes to show that they are those of "
+        "{}; name another local, or leave out remote to read them as they are",
         cache.string(), origin);
-    write_file(cache / index_name, index);
   }
   write_file(cache / origin_name, origin);
+  if (earlier_index != index) write_file(cache / index_name, index);
 }
 
 }  // namespace
@@ -120,7 +147,7 @@ Source open_source(const StreamSource& stream, const StoreOptions& options) {
     return source;
   }
   if (source.cache.empty()) source.cache = default_cache(source.store.uri() + index);
-  claim_cache(source, index, options.timeout);
+  claim_cache(source, index, options.stall_timeout);
   return source;
 }
 

@@ -49,13 +49,22 @@ std::string hex_digest(const std::string& hash, std::string_view bytes) {
   return hexadecimal(digest.substr(0, size));
 }
 
-std::string hmac_sha256(std::string_view key, std::string_view message) {
-  std::string code(32, '\0');
-  require(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+std::string hmac(const char* hash, std::string_view key, std::string_view message) {
+  std::string code(EVP_MAX_MD_SIZE, '\0');
+  unsigned size = 0;
+  require(HMAC(EVP_get_digestbyname(hash), key.data(), static_cast<int>(key.size()),
                reinterpret_cast<const unsigned char*>(message.data()), message.size(),
-               as_unsigned(code), nullptr) != nullptr,
+               as_unsigned(code), &size) != nullptr,
           "OpenSSL cannot compute an HMAC");
-  return code;
+  return code.substr(0, size);
+}
+
+std::string from_base64(std::string_view text) {
+  std::string bytes(text.size(), '\0');
+  const int size =
+      EVP_DecodeBlock(as_unsigned(bytes), reinterpret_cast<const unsigned char*>(text.data()),
+                      static_cast<int>(text.size()));
+  return bytes.substr(0, std::max<int64_t>(0, size - std::ranges::count(text, '=')));
 }
 
 std::string hexadecimal(std::string_view bytes) {

@@ -12,8 +12,10 @@ const std::vector<std::string>& hash_names();
 /// In lower-case hexadecimal. An unknown `hash` is a UsageError.
 std::string hex_digest(const std::string& hash, std::string_view bytes);
 
-/// The 32 bytes.
-std::string hmac_sha256(std::string_view key, std::string_view message);
+/// The bytes, and not their digits. `hash` is OpenSSL's name.
+std::string hmac(const char* hash, std::string_view key, std::string_view message);
+/// Empty, if `text` is not Base64.
+std::string from_base64(std::string_view text);
 std::string hexadecimal(std::string_view bytes);
 
 }  // namespace stretto::data

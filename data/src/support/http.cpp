@@ -30,7 +30,7 @@ HttpReply reply_for(CURLcode code, std::string reason) {
   constexpr std::array hopeless{CURLE_UNSUPPORTED_PROTOCOL, CURLE_URL_MALFORMAT,
                                 CURLE_TOO_MANY_REDIRECTS,   CURLE_SSL_CACERT_BADFILE,
                                 CURLE_BAD_DOWNLOAD_RESUME,  CURLE_WRITE_ERROR};
-  // A connection that breaks during a login or a command has that step's code.
+  // A connection that breaks during a command has that step's code.
   const bool is_broken = reason.find("Unknown error in libssh2") != std::string::npos;
   return {.status = refusals.contains(code) && !is_broken ? refusals.at(code) : 0,
           .body = std::move(reason),
@@ -46,6 +46,7 @@ class Transfer {
     require(handle_ != nullptr, "cannot start libcurl");
     set(CURLOPT_URL, request.url.c_str());
     set(CURLOPT_NOSIGNAL, 1L);
+    if (request.start) set(CURLOPT_FILETIME, 1L);
 #if LIBCURL_VERSION_NUM >= 0x075700
     set(CURLOPT_QUICK_EXIT, 1L);  // Giving up must not wait for a name server.
 #endif
@@ -115,7 +116,8 @@ class Transfer {
 
   void set_for_http() {
     set(CURLOPT_PROTOCOLS_STR, request_.receive ? "http,https,file" : "http,https");
-    set(CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
+    set(CURLOPT_REDIR_PROTOCOLS_STR,
+        lowercase(request_.url).starts_with("https:") ? "https" : "http,https");
     set(CURLOPT_FOLLOWLOCATION, request_.follows_redirects ? 1L : 0L);
     set(CURLOPT_MAXREDIRS, most_redirects);
     set(CURLOPT_USERAGENT, ("stretto/" + version()).c_str());
@@ -153,10 +155,13 @@ class Transfer {
   void read_head() {
     long code = 0;
     curl_off_t length = -1;
+    curl_off_t modified = -1;
     curl().easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &code);
     curl().easy_getinfo(handle_.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    curl().easy_getinfo(handle_.get(), CURLINFO_FILETIME_T, &modified);
     reply_.status = code != 0 ? code : 200;  // A file has none.
     reply_.length = length;
+    reply_.modified = modified;
   }
 
   bool gives_up() const {

@@ -17,6 +17,7 @@ struct HttpReply {
   std::string body{};  ///< Or then, why not.
   std::map<std::string, std::string> headers{};  ///< By their names in lower case.
   int64_t length = -1;                           ///< Of the body, as it was announced.
+  int64_t modified = -1;                         ///< In seconds since 1970.
   bool is_untrusted = false;                     ///< The server's certificate or key is not known.
   bool is_hopeless = false;                      ///< The request itself cannot be made.
 

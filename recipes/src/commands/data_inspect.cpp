@@ -18,9 +18,9 @@ void check_samples(const data::Shard& shard, int64_t samples, bool decodes_image
     try {
       for (const data::MDSField& field : shard.sample(index).fields) {
         data::check_form(field);
-        const bool is_list = field.column().item != nullptr;
+        const bool is_list = data::MDSColumn::of(field).item != nullptr;
         for (const data::MDSField& item : is_list ? field.items() : std::vector{field}) {
-          if (decodes_images && item.column().holds_one_image()) item.tensor();
+          if (decodes_images && data::MDSColumn::of(item).holds_one_image()) item.tensor();
         }
       }
     } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <set>
 
 #include "mds/column.h"
 #include "support/compression.h"
@@ -58,9 +59,11 @@ Tensor tensor_of(const Value& lists) {
 data::MDSValue value_for(const data::MDSColumn& column, const Value& value) {
   using Kind = data::MDSColumn::Kind;
   if (column.kind == Kind::json) return value.dump();
-  if (column.kind == Kind::ndarray)
-    return column.scalar != nullptr && !column.scalar->is_floating() ? tensor_of<int64_t>(value)
-                                                                     : tensor_of<double>(value);
+  if (column.kind == Kind::ndarray) {
+    require(column.scalar != nullptr,
+            "JSON's numbers have no type, so name one, as in ndarray:int32");
+    return column.scalar->is_floating() ? tensor_of<double>(value) : tensor_of<int64_t>(value);
+  }
   // A string would pass for a number's own bytes.
   if (value.is_string() && column.kind != Kind::scalar) return value.get<std::string>();
   if (value.is_number_unsigned()) return value.get<uint64_t>();
@@ -131,17 +134,21 @@ JsonLines::JsonLines(const std::string& path, const std::vector<std::string>& ch
   require<UsageError>(!std::filesystem::is_other(expand_home(path), ignored),
                       "{} is read twice, so it must be a file and not a pipe", path);
   std::map<std::string, int64_t> counts;
+  std::set<std::string> too_long_for_floats;
   Reader reader(path);
   for (; const std::optional<Value> object = reader.next(); ++size_) {
     for (const auto& [key, value] : object->items()) {
       std::string& encoding = columns_.try_emplace(key, encoding_for(value)).first->second;
       encoding = common_encoding(encoding, encoding_for(value));
       ++counts[key];
+      if (value.is_number_integer() && std::abs(value.get<double>()) >= 0x1p53)
+        too_long_for_floats.insert(key);
     }
   }
   require<UsageError>(!columns_.empty(), "{} has no object with a key", path);
   for (auto& [key, encoding] : columns_) {
     if (counts[key] < size_) encoding = "json";  // Only that can be null.
+    if (encoding == "float64" && too_long_for_floats.contains(key)) encoding = "json";
   }
   std::map<std::string, std::string> wanted;
   for (const std::string& column : chosen) {

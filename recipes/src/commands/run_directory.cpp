@@ -117,8 +117,8 @@ bool RunDirectory::prepare(const State& state, const Recipe& recipe) const {
   }
   std::error_code ignored;
   const std::string own_origin = fmt::format("{}-{}", origin_name, as_file_name(state.run_name));
-  const bool has_origin =
-      fs::exists(folder / origin_name, ignored) || fs::exists(folder / own_origin, ignored);
+  const data::ObjectStore saved(place.empty() ? "." : place);
+  const bool has_origin = saved.size(origin_name) || saved.size(own_origin);
   if (!has_origin && has(log_name) && !fs::is_empty(path_ / log_name, ignored)) {
     const fs::path aside = path_ / fmt::format("metrics-{}.jsonl", std::time(nullptr));
     fs::rename(path_ / log_name, aside, ignored);

@@ -8,9 +8,12 @@
 namespace stretto {
 namespace {
 
+// An outage of five minutes does not end a run, which trains on while the upload waits.
+constexpr int64_t patient_attempts = 30;
+
 class RemoteShelf : public Shelf {
  public:
-  explicit RemoteShelf(const std::string& uri) : store_(uri) {}
+  explicit RemoteShelf(const std::string& uri) : store_(uri, {.attempts = patient_attempts}) {}
 
   Path path() const override { return store_.uri(); }
 
@@ -49,17 +52,19 @@ class RemoteShelf : public Shelf {
     File staged(scratch.path(), "wb");
     write_checkpoint(file, checkpoint, [&](std::string_view bytes) { staged.write(bytes); });
     staged.flush();
-    store_.upload(scratch.path(), name_of(file));
+    store_.upload(name_of(file), scratch.path());
   }
 
   void copy(const Path& original, const Path& copy) override {
     const ScratchFile scratch;
     fetch(original, scratch, INT64_MAX);
-    store_.upload(scratch.path(), name_of(copy));
+    store_.upload(name_of(copy), scratch.path());
   }
 
-  void link(const Path& target, const Path& link) override {
+  void link(const Path& target, const Path& link) override try {
     store_.write(name_of(link) + link_suffix, name_of(target));
+  } catch (const Error& error) {
+    throw data::StoreError(error.what());  // No store lacks links, as a file system may.
   }
 
   void rename(const Path& file, const Path& name) override {
@@ -86,6 +91,8 @@ class RemoteShelf : public Shelf {
     copy.flush();
     std::filesystem::resize_file(scratch.path(), whole);
     return received == whole;
+  } catch (const UsageError&) {
+    throw;
   } catch (const Error& error) {
     throw data::StoreError(error.what());  // It says nothing of whether the checkpoint is sound.
   }

@@ -15,8 +15,8 @@
 
 namespace stretto::data {
 
-/// One of several loaders that divide each batch among them, whatever their number.
-struct Share {
+/// One of several loaders that divide each batch into consecutive parts, whatever their number.
+struct RankShare {
   int64_t rank = 0;
   int64_t world_size = 1;
 };
@@ -36,7 +36,7 @@ struct LoaderOptions {
   /// and its `custom` is left as it is.
   std::function<Batch(std::vector<Sample>)> collate{};
   /// `batch_size` is then this rank's. Its part of a short last batch may have no tensors.
-  std::optional<Share> share{};
+  std::optional<RankShare> share{};
 
   std::vector<Option> describe();
 };

@@ -24,9 +24,6 @@ struct MDSColumn;
 /// Decoding it as what it is not is an Error.
 class MDSField {
  public:
-  MDSField(const MDSColumn& column, std::string_view bytes, std::shared_ptr<const void> owner)
-      : column_(&column), bytes_(bytes), owner_(std::move(owner)) {}
-
   const std::string& name() const;
   const std::string& encoding() const;
   /// As they are stored, which for `str` and `json` is the text.
@@ -34,8 +31,8 @@ class MDSField {
 
   int64_t integer() const;
   double number() const;
-  /// A copy of a number or an array, in the smallest type that holds its own. An image is
-  /// [C, H, W].
+  /// A copy of a number or an array, in the smallest type that holds its own. `pil` is
+  /// [C, H, W] with its own channels, while `jpeg` and `png` are as `image` gives them.
   Tensor tensor() const;
   /// RGB bytes [3, H, W]: of an image, the bytes of a JPEG or PNG file, or a uint8 array [H, W] or
   /// [H, W, C].
@@ -43,9 +40,12 @@ class MDSField {
   /// The images of a list.
   std::vector<MDSField> items() const;
 
-  const MDSColumn& column() const { return *column_; }
-
  private:
+  friend struct MDSColumn;
+
+  MDSField(const MDSColumn& column, std::string_view bytes, std::shared_ptr<const void> owner)
+      : column_(&column), bytes_(bytes), owner_(std::move(owner)) {}
+
   const MDSColumn* column_;
   std::string_view bytes_;
   std::shared_ptr<const void> owner_;
@@ -56,7 +56,8 @@ struct MDSSample {
 
   /// Null if there is no such column.
   const MDSField* find(std::string_view name) const;
-  const MDSField& operator[](std::string_view name) const;
+  const MDSField& operator[](std::string_view name) const&;
+  MDSField operator[](std::string_view name) && { return (*this)[name]; }
 };
 
 /// What a writer takes for one column. Text is stored as it is in any encoding, once it has proved

@@ -23,9 +23,9 @@ class StoreError : public Error {
 
 struct StoreOptions {
   int64_t attempts = 10;  ///< For each request. One that gets further than the last is not counted.
-  double timeout = 60;    ///< Seconds in which an attempt must move a kibibyte.
+  double stall_timeout = 60;      ///< Seconds in which an attempt must move a kibibyte.
   int64_t part_bytes = 1 << 24;   ///< A larger object goes to a bucket in parts.
-  int64_t piece_bytes = 1 << 18;  ///< The most to receive at a time.
+  int64_t piece_bytes = 1 << 18;  ///< About the most to take from the network at a time.
 };
 
 struct StoredObject {
@@ -51,7 +51,7 @@ class ObjectStore {
   /// Without any secret.
   std::string uri(const std::string& name = "") const;
 
-  /// Nothing, if there is no such object.
+  /// Nothing, if there is no such object, or no such bucket.
   std::optional<int64_t> size(const std::string& name) const;
   /// Those at any depth, sorted. With `most`, it may stop after that many.
   std::vector<StoredObject> list(int64_t most = INT64_MAX) const;
@@ -64,7 +64,7 @@ class ObjectStore {
 
   /// The object appears whole or not at all, in place of any other.
   void write(const std::string& name, std::string_view bytes) const;
-  void upload(const std::filesystem::path& file, const std::string& name) const;
+  void upload(const std::string& name, const std::filesystem::path& file) const;
   /// One that is not there is no error.
   void remove(const std::string& name) const;
 

@@ -42,7 +42,7 @@ struct StreamingOptions {
   std::optional<int64_t> predownload{};
   std::string validate_hash{};
   int64_t download_retry = StoreOptions().attempts;
-  double download_timeout = StoreOptions().timeout;
+  double download_timeout = StoreOptions().stall_timeout;
 
   std::vector<Option> describe();
 };
