@@ -18,7 +18,7 @@ from streaming import StreamingDataset
 from torch.utils.data import DataLoader
 
 BATCH_SIZE = 500
-EPOCHS = 3
+EPOCHS = 3  # Ours, which are short.
 WORKERS = len(os.sched_getaffinity(0))
 
 
@@ -34,6 +34,7 @@ def reading(source: str) -> list[str]:
         "val_dataset=null",
         "algorithms=no_op_model",
         "schedulers=[]",
+        "optimizers={sgd: {lr: 0}}",
         f"train_batch_size={BATCH_SIZE}",
         f"dataloader={{num_workers: {WORKERS}}}",
         "save_interval=0",
@@ -49,12 +50,15 @@ def our_rate(stretto: Program, remote: Path) -> float:
     return BATCH_SIZE * (len(times) - length) / (times[-1] - times[length - 1])
 
 
-def their_rate(dataset: Images, workers: int) -> float:
+def their_rate(remote: Path, workers: int) -> float:
+    """A dataset that this process has read would hang its workers, so each time has a new one."""
+    local = tempfile.mkdtemp(dir=remote.parent)
+    dataset = Images(remote=str(remote), local=local, shuffle=True, batch_size=BATCH_SIZE)
     loader = DataLoader(dataset, BATCH_SIZE, num_workers=workers, persistent_workers=workers > 0)
     for _ in loader:
         pass
     start = time.perf_counter()
-    samples = sum(len(labels) for _ in range(EPOCHS - 1) for _, labels in loader)
+    samples = sum(len(labels) for _, labels in loader)
     return samples / (time.perf_counter() - start)
 
 
@@ -69,7 +73,7 @@ def print_start(stretto: Program, original: Path, shards: int) -> None:
     entries = [entry | {"raw_data": entry["raw_data"] | {"basename": name}} for name in names]
     index_bytes = (folder / "index.json").write_text(json.dumps({"shards": entries, "version": 2}))
     seconds, megabytes = [], []
-    for _ in range(5):
+    for _ in range(3):
         start = time.perf_counter()
         keys = reading(f"local: {folder}, shuffle_block_size: 4000")
         with stretto.training("resnet20_baseline", *keys) as training:
@@ -92,11 +96,10 @@ def main() -> None:
         remote = Path(scratch, "cifar")
         convert = ["data", "convert", "cifar10", arguments.cifar, str(remote), "--size-limit", "1mb"]
         subprocess.run([stretto.path, *convert], check=True, capture_output=True)
-        dataset = Images(remote=str(remote), local=f"{remote}.theirs", shuffle=True, batch_size=BATCH_SIZE)
         ours, theirs = [], []
         for _ in range(arguments.rounds):
             ours.append(our_rate(stretto, remote))
-            theirs.append(max(their_rate(dataset, workers) for workers in (0, WORKERS)))
+            theirs.append(max(their_rate(remote, workers) for workers in (0, WORKERS)))
         ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
         print("| | Stretto | mosaicml-streaming | Ratio |\n|---|---|---|---|")
         print(f"| Samples per second | {spread(ours, 0)} | {spread(theirs, 0)} | {spread(ratios, 1)} |")
