@@ -81,7 +81,9 @@ def print_start(stretto: Program, original: Path, shards: int) -> None:
             seconds.append(time.perf_counter() - start)
             status = Path(f"/proc/{training.process.pid}/status").read_text()
             megabytes.append(int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6)
-    print(f"| {shards:,} | {index_bytes / 1e6:.1f} | {spread(seconds, 2)} | {spread(megabytes, 0)} |")
+    print(
+        f"| {shards:,} | {index_bytes / 1e6:.1f} | {spread(seconds, 2)} | {spread(megabytes, 0)} |"
+    )
 
 
 def main() -> None:
@@ -94,7 +96,15 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         remote = Path(scratch, "cifar")
-        convert = ["data", "convert", "cifar10", arguments.cifar, str(remote), "--size-limit", "1mb"]
+        convert = [
+            "data",
+            "convert",
+            "cifar10",
+            arguments.cifar,
+            str(remote),
+            "--size-limit",
+            "1mb",
+        ]
         subprocess.run([stretto.path, *convert], check=True, capture_output=True)
         ours, theirs = [], []
         for _ in range(arguments.rounds):
@@ -102,9 +112,12 @@ def main() -> None:
             theirs.append(max(their_rate(remote, workers) for workers in (0, WORKERS)))
         ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
         print("| | Stretto | mosaicml-streaming | Ratio |\n|---|---|---|---|")
-        print(f"| Samples per second | {spread(ours, 0)} | {spread(theirs, 0)} | {spread(ratios, 1)} |")
+        rates = f"{spread(ours, 0)} | {spread(theirs, 0)}"
+        print(f"| Samples per second | {rates} | {spread(ratios, 1)} |")
 
-        print("\n| Shards | Index, MB | To the first batch, s | Peak memory, MB |\n|---|---|---|---|")
+        print(
+            "\n| Shards | Index, MB | To the first batch, s | Peak memory, MB |\n|---|---|---|---|"
+        )
         for shards in (1_000, 10_000, 100_000):
             print_start(stretto, remote, shards)
 

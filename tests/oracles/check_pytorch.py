@@ -78,7 +78,14 @@ class Stretto:
 def views(dtype: torch.dtype) -> list[torch.Tensor]:
     x = (torch.arange(120) % 7).reshape(2, 3, 4, 5).to(dtype)
     last = x.contiguous(memory_format=torch.channels_last)
-    return [x, last, x.permute(3, 0, 2, 1), last[1, :, 1::2], x[1, 2, 3, 4], x[:1].expand(3, 3, 4, 5)]
+    return [
+        x,
+        last,
+        x.permute(3, 0, 2, 1),
+        last[1, :, 1::2],
+        x[1, 2, 3, 4],
+        x[:1].expand(3, 3, 4, 5),
+    ]
 
 
 def check_sharing(stretto: Stretto) -> None:
@@ -128,7 +135,14 @@ def check_refusals(stretto: Stretto) -> None:
 
 @torch.no_grad()
 def check_weights(stretto: Stretto, prefix: Path, run: Path) -> None:
-    command = [str(prefix / "bin/stretto"), "train", "-f", "resnet20_baseline", "--run-dir", str(run)]
+    command = [
+        str(prefix / "bin/stretto"),
+        "train",
+        "-f",
+        "resnet20_baseline",
+        "--run-dir",
+        str(run),
+    ]
     settings = "train_dataset=synthetic val_dataset=null train_batch_size=32 max_duration=40ba"
     subprocess.run([*command, *settings.split(), "device=cpu"], check=True, capture_output=True)
     model = ResNetCifar(20).eval()

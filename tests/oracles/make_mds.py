@@ -30,13 +30,17 @@ def ramp(shape: tuple[int, ...], sample: int, dtype: str) -> np.ndarray:
 
 
 def image(channels: int, height: int, width: int, sample: int) -> Image.Image:
-    return Image.fromarray(ramp((channels, height, width), sample, "uint8").transpose(1, 2, 0).squeeze())
+    return Image.fromarray(
+        ramp((channels, height, width), sample, "uint8").transpose(1, 2, 0).squeeze()
+    )
 
 
 def plain_record(i: int) -> Record:
-    record: Record = {name: np.iinfo(name).max - i for name in ("uint8", "uint16", "uint32", "uint64", "int64")}
+    record: Record = {
+        name: np.iinfo(name).max - i for name in ("uint8", "uint16", "uint32", "uint64", "int64")
+    }
     record |= {name: np.iinfo(name).min + i for name in ("int8", "int16", "int32")}
-    record |= {name: 0.1 * i for name in ("float16", "float32", "float64")}
+    record |= dict.fromkeys(("float16", "float32", "float64"), 0.1 * i)
     return record | {
         "bytes": bytes(i) + b"\xff",
         "str": "naïve " + "x" * 40 * i,
@@ -56,14 +60,24 @@ def plain_record(i: int) -> Record:
 def image_record(i: int) -> Record:
     one, file = image(3, 4, 6, i), io.BytesIO()
     one.save(file, "JPEG", quality=95)
-    lists = {"list[jpeg]": [one] * 2, "list[png]": [one] * 2, "jpeg_array": [bytearray(file.getvalue())] * 2}
+    lists = {
+        "list[jpeg]": [one] * 2,
+        "list[png]": [one] * 2,
+        "jpeg_array": [bytearray(file.getvalue())] * 2,
+    }
     return {"jpeg": one, "png": one, **lists}
 
 
-def write(out: Path, record: Callable[[int], Record], compression: str = "", hashes: tuple[str, ...] = ()) -> None:
+def write(
+    out: Path, record: Callable[[int], Record], compression: str = "", hashes: tuple[str, ...] = ()
+) -> None:
     columns = {name: name for name in record(0)} | {NUMBER: "int"}
     with MDSWriter(
-        out=str(out), columns=columns, compression=compression or None, hashes=list(hashes), size_limit=4000
+        out=str(out),
+        columns=columns,
+        compression=compression or None,
+        hashes=list(hashes),
+        size_limit=4000,
     ) as writer:
         for i in range(5):
             writer.write(record(i) | {NUMBER: i})
@@ -73,7 +87,9 @@ def write_oddities() -> None:
     """An oversized first sample makes an empty shard."""
     parts = [GOLDEN / "merged" / name for name in ("part one", "partie à deux")]
     for first, part in zip((0, 2), parts, strict=True):
-        with MDSWriter(out=str(part), columns={"id": "int", "thing": "pkl"}, size_limit=300) as writer:
+        with MDSWriter(
+            out=str(part), columns={"id": "int", "thing": "pkl"}, size_limit=300
+        ) as writer:
             for i in (first, first + 1):
                 writer.write({"id": i, "thing": "x" * 400})
     merge_index([str(part / "index.json") for part in parts], str(GOLDEN / "merged"))
@@ -81,7 +97,9 @@ def write_oddities() -> None:
     colours = image(3, 3, 10, 40)
     with MDSWriter(out=str(GOLDEN / "modes"), columns={"pil": "pil", "rgb": "png"}) as writer:
         for mode in ("1", "L", "CMYK"):
-            writer.write({"pil": colours.convert(mode), "rgb": colours.convert(mode).convert("RGB")})
+            writer.write(
+                {"pil": colours.convert(mode), "rgb": colours.convert(mode).convert("RGB")}
+            )
         for mode in ("I", "F", "I;16"):
             writer.write({"pil": colours.convert("L").convert(mode), "rgb": colours.convert("L")})
 
@@ -98,9 +116,16 @@ def check_ours(program: Path, out: Path, kind: str, compression: str) -> None:
     subprocess.check_call([program, out, kind, compression, *HASHES])
     for shard in json.loads((out / "index.json").read_text())["shards"]:
         stored = (out / (shard["zip_data"] or shard["raw_data"])["basename"]).read_bytes()
-        for key, content in [("zip_data", stored), ("raw_data", decompress(compression or None, stored))]:
-            assert not shard[key] or shard[key]["hashes"] == {name: get_hash(name, content) for name in HASHES}
-    dataset = StreamingDataset(remote=str(out), local=f"{out}.cache", validate_hash="xxh64", batch_size=1)
+        for key, content in [
+            ("zip_data", stored),
+            ("raw_data", decompress(compression or None, stored)),
+        ]:
+            assert not shard[key] or shard[key]["hashes"] == {
+                name: get_hash(name, content) for name in HASHES
+            }
+    dataset = StreamingDataset(
+        remote=str(out), local=f"{out}.cache", validate_hash="xxh64", batch_size=1
+    )
     assert len(dataset) == 5
     for i in range(5):
         given = (plain_record if kind == "plain" else image_record)(i) | {NUMBER: i}
@@ -108,7 +133,12 @@ def check_ours(program: Path, out: Path, kind: str, compression: str) -> None:
             expected = np.dtype(name).type(value) if name.startswith("float") else value
             if name == "jpeg_array":
                 expected = given["list[jpeg]"]
-            assert are_alike(dataset[i][name], expected, "jpeg" in name), (kind, compression, i, name)
+            assert are_alike(dataset[i][name], expected, "jpeg" in name), (
+                kind,
+                compression,
+                i,
+                name,
+            )
 
 
 def main() -> None:
@@ -125,12 +155,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         program, library = Path(scratch, "write_mds"), next(prefix.glob("lib*/**/libstretto.so"))
         flags = ["-std=c++20", f"-I{prefix}/include", f"-I{TESTS}", f"-Wl,-rpath,{library.parent}"]
-        subprocess.check_call(["c++", *flags, TESTS / "oracles/write_mds.cpp", library, "-o", program])
+        subprocess.check_call(
+            ["c++", *flags, TESTS / "oracles/write_mds.cpp", library, "-o", program]
+        )
         for kind in ("plain", "images"):
             for compression in ["", *COMPRESSIONS]:
-                check_ours(program, Path(scratch, kind + compression.replace(":", "")), kind, compression)
+                check_ours(
+                    program, Path(scratch, kind + compression.replace(":", "")), kind, compression
+                )
     encodings = len(plain_record(0) | image_record(0))
-    print(f"read back: {encodings} encodings, {len(COMPRESSIONS)} compressions, {len(HASHES)} hashes")
+    print(
+        f"read back: {encodings} encodings, {len(COMPRESSIONS)} compressions, {len(HASHES)} hashes"
+    )
 
 
 if __name__ == "__main__":
