@@ -8,6 +8,7 @@
 
 using namespace stretto;
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): it is in cuda_kernel.cu.
 void add_row_softmax(kernels::Plugin& plugin);
 
 int main() try {

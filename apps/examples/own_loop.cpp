@@ -20,7 +20,7 @@ int main() try {
 
   std::vector<double> losses;
   for (const double scale : {0.5, 0.75, 1.0}) {
-    Tensor total = zeros({}, {.device = device});
+    const Tensor total = zeros({}, {.device = device});
     for (const Batch& loaded : loader->epoch(std::ssize(losses), device)) {
       const Batch batch = algorithms::resize_batch(loaded, {.scale_factor = scale});
       const algorithms::Mixture mixed = algorithms::mixup_batch(batch);

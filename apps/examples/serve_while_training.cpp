@@ -44,7 +44,7 @@ int64_t answer(const Predictor& serving, const Request& request) {
 int main() try {
   set_message_handler([](Severity, std::string_view text) { std::cerr << text << '\n'; });
   Predictor serving({.model = new_model()});  // Or with a load_path, to start from trained weights.
-  std::stop_source stop;
+  std::stop_source stop;  // NOLINT(misc-const-correctness): only libstdc++ allows const.
   auto training =
       std::async(std::launch::async, fine_tune, new_model(), std::ref(serving), stop.get_token());
 

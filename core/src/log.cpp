@@ -37,8 +37,8 @@ void send_message(Severity severity, std::string_view text) {
   lock.unlock();
   try {
     if (handler) handler(severity, text);
-  } catch (
-      ...) {  // NOLINT(bugprone-empty-catch): destructors and worker threads send messages too.
+  } catch (...) {
+    return;  // Destructors and worker threads send messages too.
   }
 }
 

@@ -130,7 +130,7 @@ TEST_CASE("versioned DLPack keeps a tensor read-only, and a later major version 
 
 TEST_CASE("an in-place change reads first what it overwrites, even through another wrapping") {
   Floats values{1, 2, 3, 4};
-  Tensor later = from_memory(values.data() + 1, {3});
+  const Tensor later = from_memory(values.data() + 1, {3});
   later += from_memory(values.data(), {3});
   CHECK(values == Floats{1, 3, 5, 7});
   const Tensor square = from_memory(values.data(), {2, 2});

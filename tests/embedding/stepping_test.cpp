@@ -143,7 +143,7 @@ TEST_CASE("a step that is stopped, fails or is called from within ends the loop"
   })};
   Trainer trainer(options);
   self = &trainer;
-  std::stop_source stop;
+  std::stop_source stop;  // NOLINT(misc-const-correctness): only libstdc++ allows const.
   trainer.start_fit({.stop_token = stop.get_token()});
   CHECK(trainer.step());
   stop.request_stop();

@@ -46,7 +46,7 @@ TEST_CASE("work on the host's GPU memory is ordered by the host's stream alone")
   int deletions = 0;
   {
     const StreamScope scope({gpu, stream});
-    Tensor x = from_memory(
+    const Tensor x = from_memory(
         memory, DType::float32, {2, 2},
         {.device = gpu, .deleter = [&] { deletions += cudaFree(memory) == cudaSuccess ? 1 : 0; }});
     x += matmul(x, x);

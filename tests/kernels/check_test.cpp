@@ -69,10 +69,11 @@ TEST_CASE("a kernel that ignores strides, or is wrong in float64 as well, is cau
                    plugin.add<Unary>(DeviceType::cpu,
                                      {"flat", is_float_gelu, [](const Unary& k, Stream) {
                                         auto* y = k.output.mutable_data<float>();
-                                        for (int64_t i = 0; i < k.input.numel(); ++i) {
-                                          const float x = k.input.data<float>()[i];
-                                          y[i] = x * std::erfc(-x / std::sqrt(2.0F)) / 2;
-                                        }
+                                        const auto* begin = k.input.data<float>();
+                                        std::transform(
+                                            begin, begin + k.input.numel(), y, [](float x) {
+                                              return x * std::erfc(-x / std::sqrt(2.0F)) / 2;
+                                            });
                                       }});
                  }),
                  "WRONG", "strided");

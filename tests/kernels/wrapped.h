@@ -9,7 +9,7 @@ template <class Kernel>
 kernels::Implementation<Kernel> wrapped(const std::string& name,
                                         std::function<bool(const Kernel&)> claims,
                                         std::function<void(const Kernel&)> spoil = {}) {
-  return {name, claims, [spoil](const Kernel& k, Stream stream) {
+  return {name, std::move(claims), [spoil = std::move(spoil)](const Kernel& k, Stream stream) {
             kernels::with_builtin_kernels([&] {
               launch(stream.device, k);
               if (spoil) spoil(k);

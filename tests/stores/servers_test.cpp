@@ -171,7 +171,7 @@ TEST_CASE("SFTP, on OpenSSH") {
   const std::string known = server.directory.read("known_hosts");
   for (const std::string& file :
        {server.directory / "absent", server.directory.write("changed", impostor),
-        server.directory.write("revoked", known + "@revoked " + known)}) {
+        server.directory.write("revoked", fmt::format("{0}@revoked {0}", known))}) {
     const Variable unknown("STRETTO_SFTP_KNOWN_HOSTS_FILE", file);
     check_refused_at_once(server.uri(), "the server's key");
   }

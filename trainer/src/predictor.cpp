@@ -37,7 +37,7 @@ Predictor::Predictor(const PredictorOptions& options) {
       .load_buffer = options.load_buffer,
       .load_weights_only = !options.load_path.empty() || options.load_buffer.has_value(),
   });
-  impl_.reset(new Impl{loaded.state(), options.data_spec, options.algorithms});
+  impl_ = std::make_unique<Impl>(loaded.state(), options.data_spec, options.algorithms);
   impl_->state.model->eval();
   synchronize(device());
 }

@@ -141,7 +141,7 @@ void pack_brotli(std::string_view bytes, int level, const ByteSink& sink) {
   std::string packed(size, '\0');
   check_codec(BrotliEncoderCompress(level, BROTLI_DEFAULT_WINDOW, BROTLI_MODE_GENERIC, bytes.size(),
                                     bytes_at<uint8_t>(bytes), &size,
-                                    bytes_at<uint8_t>(packed)) == BROTLI_TRUE);
+                                    reinterpret_cast<uint8_t*>(packed.data())) == BROTLI_TRUE);
   sink(std::string_view(packed).substr(0, size));
 }
 

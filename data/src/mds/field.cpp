@@ -89,8 +89,9 @@ Number number_in_text(std::string_view text) {
   std::string_view digits = trimmed(text);
   if (digits.starts_with('+')) digits.remove_prefix(1);
   Number value{};
-  const char* end = digits.data() + digits.size();
-  const std::from_chars_result result = std::from_chars(digits.data(), end, value);
+  const char* begin = std::to_address(digits.begin());
+  const char* end = std::to_address(digits.end());
+  const std::from_chars_result result = std::from_chars(begin, end, value);
   require(result.ec == std::errc() && result.ptr == end, "{} is not a{} that fits in 64 bits",
           in_quotes(text), std::is_integral_v<Number> ? "n integer" : " number");
   return value;
@@ -198,6 +199,7 @@ const MDSField* MDSSample::find(std::string_view name) const {
 const MDSField& MDSSample::operator[](std::string_view name) const& {
   if (const MDSField* field = find(name)) return *field;
   std::vector<std::string> names;
+  names.reserve(fields.size());
   for (const MDSField& field : fields) names.push_back(on_one_line(field.name()));
   fail<UsageError>("there is no column {}; they are {}", in_quotes(name), join(names));
 }

@@ -53,7 +53,7 @@ BackendPtr backend_at(const std::string& uri, const StoreOptions& options) {
   return location.scheme == "sftp" ? sftp_store(location, options) : s3_store(location, options);
 }
 
-const std::string& checked_name(const std::string& name) {
+std::string checked_name(const std::string& name) {
   require<UsageError>(name.empty() || is_safe_name(name),
                       "{} is not a relative path that stays within its store", in_quotes(name));
   return name;

@@ -26,6 +26,7 @@ class OpsBench {
         check_{target_.device, target_.dtype(), options.tolerance, options.filter},
         print_(std::move(print)) {
     std::vector<std::string> names;
+    names.reserve(candidates_.size());
     for (const kernels::Usage& usage : candidates_) names.push_back(subject_of(usage));
     for (const kernels::CustomCase& custom : kernels::custom_cases())
       names.push_back(custom.op.name());

@@ -21,7 +21,7 @@ std::string encoding_for(const Value& value) {
   if (value.is_string()) return "str";
   if (value.is_number_float()) return "float64";
   const bool is_int = value.is_number_integer() &&
-                      !(value.is_number_unsigned() && value.get<uint64_t>() > INT64_MAX);
+                      (!value.is_number_unsigned() || value.get<uint64_t>() <= INT64_MAX);
   return is_int ? "int" : "json";
 }
 

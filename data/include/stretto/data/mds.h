@@ -57,7 +57,7 @@ struct MDSSample {
   /// Null if there is no such column.
   const MDSField* find(std::string_view name) const;
   const MDSField& operator[](std::string_view name) const&;
-  MDSField operator[](std::string_view name) && { return (*this)[name]; }
+  MDSField operator[](std::string_view name) const&& { return (*this)[name]; }
 };
 
 /// What a writer takes for one column. Text is stored as it is in any encoding, once it has proved
