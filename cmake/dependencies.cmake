@@ -72,6 +72,22 @@ if(NOT STRETTO_HAS_CURL)
   message(STATUS "Without libcurl 7.85 (libcurl4-openssl-dev): no network")
 endif()
 
+# It is loaded at run time, by its interface's version.
+set(STRETTO_HAS_MPI OFF)
+if(STRETTO_WITH_MPI)
+  find_library(STRETTO_MPI_LIBRARY libmpi.so.40 HINTS ${MPI_HOME} ENV MPI_HOME
+    PATH_SUFFIXES lib openmpi/lib)
+  cmake_path(GET STRETTO_MPI_LIBRARY PARENT_PATH STRETTO_MPI_LIBRARY_DIR)
+  find_path(STRETTO_MPI_INCLUDE_DIR mpi_portable_platform.h HINTS ${STRETTO_MPI_LIBRARY_DIR}
+    PATH_SUFFIXES openmpi/include ../include openmpi-${CMAKE_SYSTEM_PROCESSOR})
+  if(STRETTO_MPI_LIBRARY AND STRETTO_MPI_INCLUDE_DIR)
+    set(STRETTO_HAS_MPI ON)
+  endif()
+endif()
+if(NOT STRETTO_HAS_MPI)
+  message(STATUS "Without Open MPI (libopenmpi-dev, or MPI_HOME): no mpirun or srun")
+endif()
+
 set(STRETTO_HAS_CUDA OFF)
 if(STRETTO_WITH_CUDA)
   include(${CMAKE_CURRENT_LIST_DIR}/cuda.cmake)

@@ -57,7 +57,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "g++ (>= 4:12), cmake (>= 3.25), pkgconf, libboost-context-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "g++ (>= 4:12), cmake (>= 3.25), pkgconf, libboost-context-dev, openmpi-bin")
 # For a small standalone folder.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
   "libacl1-dev, libarchive-dev, libbz2-dev, liblz4-dev, liblzma-dev, libzstd-dev, nettle-dev")

@@ -1,6 +1,6 @@
 stretto_module(cpu
   USES core
-  LINKS OpenMP::OpenMP_CXX hwy::hwy
+  LINKS OpenMP::OpenMP_CXX hwy::hwy ${CMAKE_DL_LIBS}
   SOURCES
     axis_taps.cpp backend.cpp processor_limits.cpp threads.cpp widened.cpp
     reference/batch_norm.cpp reference/batching.cpp reference/convolution.cpp
@@ -25,6 +25,19 @@ set_source_files_properties(src/convolution/winograd_tiles.cpp PROPERTIES COMPIL
 # The kernels keep vectors in arrays, which rules out those whose size is known only at run time.
 target_compile_definitions(stretto_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+
+if(STRETTO_HAS_MPI)
+  set(mpi_sources communicator.cpp fellowship.cpp hosts.cpp launch.cpp library.cpp)
+else()
+  set(mpi_sources launch.cpp without_mpi.cpp)
+endif()
+list(TRANSFORM mpi_sources PREPEND src/mpi/)
+target_sources(stretto_cpu PRIVATE ${mpi_sources})
+if(STRETTO_HAS_MPI)
+  set_source_files_properties(${mpi_sources} PROPERTIES
+    COMPILE_OPTIONS "-isystem;${STRETTO_MPI_INCLUDE_DIR}"
+    COMPILE_DEFINITIONS STRETTO_MPI_LIBRARY_DIR="${STRETTO_MPI_LIBRARY_DIR}")
+endif()
 
 if(STRETTO_HAS_ONEDNN)
   target_sources(stretto_cpu PRIVATE src/onednn/convolution.cpp src/onednn/matmul.cpp)

@@ -12,6 +12,13 @@ stretto_module(cuda
     transfers.cpp cublas/api.cpp cublas/matmul.cpp cublas/product.cpp cudnn/api.cpp
     cudnn/convolution.cpp cudnn/plans.cpp nvidia/platform.cpp ${kernel_sources})
 
+if(STRETTO_NCCL_INCLUDE_DIR)
+  target_sources(stretto_cuda PRIVATE src/nccl/api.cpp src/nccl/communicator.cpp src/nccl/connection.cpp)
+  target_include_directories(stretto_cuda SYSTEM PRIVATE ${STRETTO_NCCL_INCLUDE_DIR})
+else()
+  target_sources(stretto_cuda PRIVATE src/nccl/without_nccl.cpp)
+endif()
+
 cmake_path(GET STRETTO_CUDNN_LIBRARY PARENT_PATH cudnn_library_dir)
 list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)
 target_include_directories(stretto_cuda SYSTEM PRIVATE ${STRETTO_CUDNN_INCLUDE_DIR})
@@ -19,7 +26,8 @@ set_property(SOURCE src/devices.cpp PROPERTY COMPILE_DEFINITIONS
   STRETTO_CUDA_ARCHITECTURES="${architectures}")
 set_property(SOURCE src/nvidia/platform.cpp PROPERTY COMPILE_DEFINITIONS
   STRETTO_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}"
-  STRETTO_CUDNN_LIBRARY_DIR="${cudnn_library_dir}")
+  STRETTO_CUDNN_LIBRARY_DIR="${cudnn_library_dir}"
+  STRETTO_NCCL_LIBRARY_DIR="$<IF:$<BOOL:${STRETTO_NCCL_INCLUDE_DIR}>,${STRETTO_NCCL_INCLUDE_DIR}/../lib,${cudnn_library_dir}>")
 
 # With warnings as errors, a kernel that spills registers does not build.
 set(nvcc_flags --expt-relaxed-constexpr -Xptxas=--warn-on-spills -Xfatbin=-compress-all)

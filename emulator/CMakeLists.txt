@@ -16,6 +16,11 @@ target_include_directories(stretto_emulator PUBLIC
   ${PROJECT_SOURCE_DIR}/core/include)
 target_include_directories(stretto_emulator SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${STRETTO_CUDNN_INCLUDE_DIR})
+if(STRETTO_NCCL_INCLUDE_DIR)
+  target_sources(stretto_emulator PRIVATE src/nccl.cpp)
+  target_include_directories(stretto_emulator SYSTEM PUBLIC ${STRETTO_NCCL_INCLUDE_DIR})
+  set_property(SOURCE src/platform.cpp PROPERTY COMPILE_DEFINITIONS STRETTO_HAS_NCCL)
+endif()
 target_link_libraries(stretto_emulator PUBLIC Boost::context)
 target_compile_options(stretto_emulator PUBLIC -Wno-unknown-pragmas -fno-strict-aliasing)
 stretto_use_support(stretto_emulator)

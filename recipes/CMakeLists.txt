@@ -21,8 +21,9 @@ stretto_module(recipes
     commands/bench_cases.cpp commands/bench_costs.cpp commands/bench_custom.cpp
     commands/bench_ops.cpp commands/bench_step.cpp commands/bench_workload.cpp commands/list.cpp
     commands/data_convert.cpp commands/data_inspect.cpp commands/json_lines.cpp
-    commands/predict.cpp commands/run_directory.cpp commands/signals.cpp commands/train.cpp
+    commands/predict.cpp commands/run_directory.cpp commands/same_recipe.cpp
+    commands/signals.cpp commands/train.cpp
     report/chart.cpp report/page.cpp report/run_history.cpp)
-# `bench ops` and `data` are built on the insides of other modules.
+# `bench ops`, `data` and deepspeed_config are built on the insides of other modules.
 target_include_directories(stretto_recipes PRIVATE
   ${CMAKE_CURRENT_BINARY_DIR}/generated ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/data/src)

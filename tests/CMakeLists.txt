@@ -18,7 +18,7 @@ stretto_test_target(stretto_list_op_cases)
 
 add_library(stretto_test_helpers OBJECT
   testing/files.cpp testing/golden.cpp testing/methods.cpp testing/numbers.cpp
-  testing/on_any_device.cpp)
+  testing/on_any_device.cpp testing/ranks.cpp)
 stretto_test_target(stretto_test_helpers)
 set(helpers stretto_test_helpers)
 
@@ -31,7 +31,8 @@ function(stretto_test name program files)
 endfunction()
 
 set(modules
-  stores core cpu autograd kernels nn optim data streaming trainer algorithms recipes embedding fuzz)
+  stores core cpu autograd kernels nn optim data streaming trainer algorithms recipes embedding ranks
+  fuzz)
 list(TRANSFORM modules APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB test_sources CONFIGURE_DEPENDS ${patterns})
 add_executable(stretto_tests
@@ -47,6 +48,8 @@ set_property(
     trainer/remote_loggers_test.cpp
   PROPERTY COMPILE_DEFINITIONS
   STRETTO_HAS_CURL=$<BOOL:${STRETTO_HAS_CURL}> STRETTO_HAS_ONEDNN=$<BOOL:${STRETTO_HAS_ONEDNN}>)
+set_property(SOURCE ranks/launcher_test.cpp PROPERTY COMPILE_DEFINITIONS
+  STRETTO_HAS_MPI=$<BOOL:${STRETTO_HAS_MPI}>)
 stretto_test_target(stretto_tests)
 target_include_directories(stretto_tests SYSTEM PRIVATE ${STRETTO_DLPACK_INCLUDE_DIR})
 
@@ -56,6 +59,15 @@ add_dependencies(stretto_tests stretto_test_plugin)
 target_link_options(stretto_tests PRIVATE "LINKER:--export-dynamic-symbol=_Z*7stretto*")
 if(STRETTO_BUILD_APPS)
   add_dependencies(stretto_tests stretto)
+endif()
+
+if(STRETTO_HAS_MPI)
+  add_executable(stretto_mpi_host ranks/mpi_host.cpp)
+  target_link_libraries(stretto_mpi_host PRIVATE stretto_shared ${STRETTO_MPI_LIBRARY})
+  target_include_directories(stretto_mpi_host SYSTEM PRIVATE ${STRETTO_MPI_INCLUDE_DIR})
+  target_compile_definitions(stretto_mpi_host PRIVATE OMPI_SKIP_MPICXX)
+  stretto_configure(stretto_mpi_host)
+  add_dependencies(stretto_tests stretto_mpi_host)
 endif()
 
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
@@ -68,6 +80,9 @@ endif()
 foreach(module ${modules})
   stretto_test(${module} stretto_tests ${module}/*)
 endforeach()
+
+# Ranks wait for each other by yielding, which beside a busy process costs a time slice each time.
+set_tests_properties(ranks PROPERTIES RUN_SERIAL ON)
 
 add_test(NAME docs COMMAND_EXPAND_LISTS COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs/check
   $<TARGET_FILE:stretto_shared> ${CMAKE_CXX_COMPILER} "-I$<JOIN:$<TARGET_PROPERTY:stretto_headers,INTERFACE_INCLUDE_DIRECTORIES>,;-I>")

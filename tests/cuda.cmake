@@ -13,6 +13,9 @@ stretto_test_target(stretto_gpu_cases)
 target_include_directories(stretto_gpu_cases SYSTEM PRIVATE
   ${CUDAToolkit_INCLUDE_DIRS} ${STRETTO_DLPACK_INCLUDE_DIR})
 
+set_property(SOURCE gpu/ranks_test.cpp PROPERTY COMPILE_DEFINITIONS
+  STRETTO_HAS_NCCL=$<BOOL:${STRETTO_NCCL_INCLUDE_DIR}>)
+
 add_executable(stretto_gpu_tests gpu/main.cpp)
 target_link_libraries(stretto_gpu_tests PRIVATE stretto_gpu_cases ${helpers})
 stretto_test_target(stretto_gpu_tests)
@@ -34,6 +37,9 @@ if(NOT STRETTO_HAS_EMULATOR)
 endif()
 
 file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*_test.cpp)
+if(NOT STRETTO_NCCL_INCLUDE_DIR)
+  list(FILTER emulator_sources EXCLUDE REGEX nccl_test)  # gpu/ranks_test.cpp says so.
+endif()
 add_executable(stretto_emulator_tests
   emulator/main.cpp ${emulator_sources} $<TARGET_OBJECTS:stretto_emulator>)
 target_link_libraries(stretto_emulator_tests PRIVATE stretto_emulator stretto_gpu_cases ${helpers})

@@ -53,6 +53,7 @@ class ChunkedBatchNorm : public nn::Module {
   }
 
   Tensor forward(const Tensor& x) override {
+    const SyncBatchNorm apart(single_rank());  // A chunk lies on one rank.
     const auto norm = exactly<nn::BatchNorm>(norm_.get());
     if (!norm || !norm->is_training() || x.dim() < 2 || x.size(0) <= largest_chunk_)
       return norm_(x);

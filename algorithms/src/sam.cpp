@@ -25,7 +25,13 @@ class Ascent {
 
   void finish(optim::Optimizer& optimizer) const {
     go_back();
-    optimizer.flat().gradients += norm_ * 0;  // NaN if the norm was not finite.
+    optimizer.flat();  // Under ZeRO, this brings back each grad().
+    // One gradient gets NaN if the norm was not finite. In the flat buffer's gaps it would stay.
+    for (const optim::ParameterGroup& group : optimizer.groups()) {
+      const auto has_gradient = [](const Tensor& x) { return x.grad().defined(); };
+      const auto found = std::ranges::find_if(group.parameters, has_gradient);
+      if (found != group.parameters.end()) return found->grad() += norm_ * 0;
+    }
   }
 
  private:

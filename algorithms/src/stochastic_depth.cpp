@@ -6,6 +6,7 @@
 #include "stretto/autograd/ops.h"
 #include "stretto/core/random.h"
 #include "stretto/nn/residual.h"
+#include "support/collectives.h"
 
 namespace stretto::algorithms {
 namespace {
@@ -21,7 +22,9 @@ class StochasticBlock : public nn::Module {
   Tensor forward(const Tensor& x) override {
     auto& block = dynamic_cast<nn::ResidualBlock&>(*block_);
     if (is_training() && method_ == StochasticMethod::block) {
-      if (default_generator().uniform() < 1 - rate) return block(x);
+      // Ranks that pool their statistics must run the same batch norms.
+      if (of_first_rank(*SyncBatchNorm::ranks(), default_generator().uniform()) < 1 - rate)
+        return block(x);
       return block.has_projection() ? block.activate(block.shortcut(x)) : x;
     }
     if (rate == 0) return block(x);

@@ -71,14 +71,14 @@ void check_norm(const BatchNormArguments& norm, const Tensor& images) {
           norm.momentum);
   require(norm.running_mean.defined() == norm.running_var.defined(),
           "batch_norm: give both running statistics or neither");
-  require(!uses_batch_statistics(norm) || images.numel() > images.size(1),
-          "batch_norm: training needs more than one value per channel, but the input has shape {}; "
-          "a last batch of one sample needs drop_last",
-          images.shape());
 }
 
 Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
-                    const Tensor& moments, const Tensor& offset) {
+                    const Tensor& moments, int64_t count, const Tensor& offset) {
+  require(!moments.defined() || count > 1,
+          "batch_norm: training needs more than one value per channel, but the input has shape {}; "
+          "a last batch of one sample needs drop_last",
+          images.shape());
   const NoGrad no_grad;
   Tensor running_mean = arguments.running_mean;
   const Tensor shift =
@@ -86,9 +86,9 @@ Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
   if (shift.defined() && !moments.defined()) running_mean = running_mean - shift;
   Tensor norm = new_channel_rows(norm_rows, images);
   launch(images.device(),
-         BatchNormPrepare{moments, images.numel() / images.size(1), arguments.momentum,
-                          arguments.eps, arguments.weight, arguments.bias, running_mean,
-                          arguments.running_var, arguments.num_batches_tracked, norm});
+         BatchNormPrepare{moments, count, arguments.momentum, arguments.eps, arguments.weight,
+                          arguments.bias, running_mean, arguments.running_var,
+                          arguments.num_batches_tracked, norm});
   if (shift.defined() && moments.defined()) running_mean += shift * arguments.momentum;
   return norm;
 }

@@ -13,10 +13,11 @@ Tensor new_channel_rows(int64_t rows, const Tensor& images);
 
 bool uses_batch_statistics(const BatchNormArguments& norm);
 void check_norm(const BatchNormArguments& norm, const Tensor& images);
-/// Without `moments`, from the running statistics. With `offset`, the norm makes of `images` what
-/// it would of them plus that, so a convolution's bias need never be added.
+/// Without `moments`, which are of `count` values each, from the running statistics. With `offset`,
+/// the norm makes of `images` what it would of them plus that, so a convolution's bias need never
+/// be added.
 Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
-                    const Tensor& moments, const Tensor& offset);
+                    const Tensor& moments, int64_t count, const Tensor& offset);
 Tensor apply_norm(const Tensor& input, const Tensor& norm, bool relu, const Tensor& residual);
 
 /// Whether something claims the call, and it would not pass by a custom kernel for one of its

@@ -5,6 +5,7 @@
 
 #include "checks.h"
 #include "norm_launches.h"
+#include "pooled_statistics.h"
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/factories.h"
@@ -55,6 +56,7 @@ struct SavedStage {
   SavedTensor norm_input{};
   Tensor norm{};
   bool batch_statistics = false;
+  PooledStatistics pool{};
   bool relu = false;
   int64_t shortcut = 0;
   // With a ReLU after an addition, one of these gives its sign.
@@ -96,7 +98,8 @@ class ChainForward {
       if (moments.defined()) launch(value_.device(), kernels::ChannelMoments{value_, moments});
     }
     saved.norm_input = SavedTensor(value_);
-    saved.norm = prepare_norm(stage.norm, value_, moments, stage.conv_bias);
+    saved.pool = PooledStatistics(moments, value_.numel() / value_.size(1));
+    saved.norm = prepare_norm(stage.norm, value_, moments, saved.pool.count(), stage.conv_bias);
     stages_.push_back(std::move(saved));
     take_residual(stage);
   }
@@ -237,8 +240,9 @@ class ChainBackward {
 
   Flow differentiate(size_t index, const SavedStage& stage, const Flow& flow, bool wants_input,
                      const Bypass& bypass, const Tensor& grad_weight) const {
-    const kernels::NormGradient gradient{stage.norm_input.get(), stage.norm, flow.grad,
-                                         stage.batch_statistics ? flow.sums : Tensor()};
+    const kernels::NormGradient gradient{
+        stage.norm_input.get(), stage.norm, flow.grad,
+        stage.batch_statistics ? stage.pool.own_part_of(flow.sums) : Tensor()};
     if (!stage.conv_weight.get().defined()) {
       const Tensor grad_input = new_images(flow.grad.shape(), flow.grad);
       launch(grad_input.device(), kernels::BatchNormBackward{gradient, grad_input});

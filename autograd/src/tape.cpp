@@ -17,6 +17,7 @@
 #include "stretto/runtime/factories.h"
 #include "support/autograd_slot.h"
 #include "support/check.h"
+#include "support/gradient_watch.h"
 #include "support/tracing.h"
 #include "support/views.h"
 
@@ -24,6 +25,7 @@ namespace stretto {
 namespace {
 
 thread_local bool grad_enabled = true;
+thread_local bool is_pass_watched = false;
 
 /// The way back to one input of an operation; `target` is null if it wants no gradient.
 struct Edge {
@@ -60,6 +62,11 @@ class Leaf : public Slot {
     }
     has_grad_ ? buffer_ += gradient : copy_(buffer_, gradient);
     has_grad_ = true;
+  }
+
+  void leave_place() {
+    buffer_ = has_grad_ && placed_ ? clone(buffer_) : grad();
+    placed_ = false;
   }
 
   void place(const Tensor& buffer) {
@@ -173,6 +180,52 @@ Leaf& leaf_of(std::string_view op, const Tensor& x, const Tensor& gradient) {
   return static_cast<Leaf&>(*slot);
 }
 
+/// Tells a GradientWatch of each leaf, once the pass is beyond the oldest node that leads to it.
+class LeafTracker {
+ public:
+  LeafTracker(const GradientWatch& watch, const Edge& start) : watch_(watch) {
+    const std::map<const AutogradSlot*, uint64_t> oldest = oldest_users(start);
+    for (size_t i = 0; i < watch.leaves.size(); ++i) {
+      const auto found = oldest.find(watch.leaves[i].autograd_slot().get());
+      if (found != oldest.end()) coming_.emplace(found->second, i);
+    }
+    std::vector<size_t> order;
+    order.reserve(coming_.size());
+    for (const auto& [sequence, leaf] : coming_) order.push_back(leaf);
+    watch.begin(order);
+    is_pass_watched = true;
+  }
+  LeafTracker(const LeafTracker&) = delete;
+  LeafTracker& operator=(const LeafTracker&) = delete;
+  ~LeafTracker() { is_pass_watched = false; }
+
+  void note_done_from(uint64_t sequence) {
+    while (!coming_.empty() && coming_.begin()->first >= sequence)
+      watch_.is_whole(coming_.extract(coming_.begin()).mapped());
+  }
+
+ private:
+  static std::map<const AutogradSlot*, uint64_t> oldest_users(const Edge& start) {
+    std::map<const AutogradSlot*, uint64_t> oldest{{start.target.get(), UINT64_MAX}};
+    for (std::vector<const AutogradSlot*> open{start.target.get()}; !open.empty();) {
+      const AutogradSlot* slot = open.back();
+      open.pop_back();
+      if (!slot->is_result()) continue;
+      const auto& node = static_cast<const Node&>(*slot);
+      for (const Edge& edge : node.edges()) {
+        if (!edge.target) continue;
+        const auto [entry, is_new] = oldest.emplace(edge.target.get(), node.sequence());
+        entry->second = std::min(entry->second, node.sequence());
+        if (is_new) open.push_back(edge.target.get());
+      }
+    }
+    return oldest;
+  }
+
+  const GradientWatch& watch_;
+  std::multimap<uint64_t, size_t, std::greater<>> coming_;
+};
+
 /// Visits nodes from the newest to the oldest, so that each has had all its gradient by its turn.
 class BackwardPass {
  public:
@@ -186,14 +239,16 @@ class BackwardPass {
     entry = {std::move(node), entry.gradient.defined() ? entry.gradient + gradient : gradient};
   }
 
-  void run(bool retain_graph) {
+  void run(bool retain_graph, LeafTracker* tracker) {
     while (!waiting_.empty()) {
       auto [node, gradient] = std::move(waiting_.extract(std::prev(waiting_.end())).mapped());
       const Gradients gradients = node->differentiate(std::exchange(gradient, {}), retain_graph);
       for (size_t i = 0; i < gradients.size(); ++i) {
         if (gradients[i].defined()) deliver(node->edges()[i], gradients[i]);
       }
+      if (tracker != nullptr) tracker->note_done_from(node->sequence());
     }
+    if (tracker != nullptr) tracker->note_done_from(0);
   }
 
  private:
@@ -205,7 +260,10 @@ class BackwardPass {
   std::map<uint64_t, Waiting> waiting_;
 };
 
-void Slot::backward(const Tensor& self, const BackwardOptions& options) {
+void run_backward(const Tensor& self, const BackwardOptions& options, const GradientWatch* watch) {
+  require(!is_pass_watched,
+          "backward: a pass within another hides its gradients from the ranks; average them "
+          "afterwards, as ddp_sync_strategy forced_sync does");
   const NoGrad no_grad;
   const Autocast off(std::nullopt);  // Each gradient has the type that the forward pass chose.
   require(options.gradient.defined() || self.numel() == 1,
@@ -215,9 +273,15 @@ void Slot::backward(const Tensor& self, const BackwardOptions& options) {
   require(seed.shape() == self.shape(), "backward: a gradient of shape {} does not fit shape {}",
           seed.shape(), self.shape());
   check_same_device("backward", self, {seed});
+  const Edge start = edge_to(self);
+  const auto tracker = watch != nullptr ? std::make_unique<LeafTracker>(*watch, start) : nullptr;
   BackwardPass pass;
-  pass.deliver(edge_to(self), to(seed, self.dtype()));
-  pass.run(options.retain_graph);
+  pass.deliver(start, to(seed, self.dtype()));
+  pass.run(options.retain_graph, tracker.get());
+}
+
+void Slot::backward(const Tensor& self, const BackwardOptions& options) {
+  run_backward(self, options, nullptr);
 }
 
 Tensor link(std::string_view name, const std::vector<Tensor>& inputs, const Tensor& output,
@@ -241,6 +305,11 @@ Tensor link(std::string_view name, const std::vector<Tensor>& inputs, const Tens
 }
 
 }  // namespace
+
+void backward_watched(const Tensor& loss, const GradientWatch& watch) {
+  if (!loss.requires_grad()) return loss.backward();  // Which says what is wrong.
+  run_backward(loss, {}, &watch);
+}
 
 bool is_grad_enabled() { return grad_enabled; }
 
@@ -284,7 +353,8 @@ void set_grad(const Tensor& leaf, const Tensor& gradient) {
 
 void place_grad(const Tensor& leaf, const Tensor& buffer) {
   const NoGrad no_grad;
-  leaf_of("place_grad", leaf, buffer).place(buffer);
+  Leaf& slot = leaf_of("place_grad", leaf, buffer.defined() ? buffer : leaf);
+  buffer.defined() ? slot.place(buffer) : slot.leave_place();
 }
 
 }  // namespace stretto

@@ -23,6 +23,8 @@ constexpr double least_work_per_thread =
 
 thread_local int thread_limit = 0;
 
+std::atomic<bool> is_count_chosen = false;
+
 int default_thread_count() {
   for (const char* variable : {"STRETTO_NUM_THREADS", "OMP_NUM_THREADS"}) {
     const char* text = std::getenv(variable);
@@ -31,6 +33,7 @@ int default_thread_count() {
     require<UsageError>(count >= 1 && count <= most_threads && count == std::floor(count),
                         "{} must be a whole number from 1 to {}, not {}", variable, most_threads,
                         in_quotes(text));
+    is_count_chosen = true;
     return static_cast<int>(count);
   }
   return usable_processors();
@@ -54,6 +57,12 @@ void set_thread_count(int count) {
   require<UsageError>(count >= 1 && count <= most_threads,
                       "the thread count must be from 1 to {}, not {}", most_threads, count);
   current_thread_count() = count;
+  is_count_chosen = true;
+}
+
+void lower_default_thread_count(int count) {
+  std::atomic<int>& present = current_thread_count();
+  if (!is_count_chosen) present = std::clamp(count, 1, present.load());
 }
 
 int parts_for(int64_t items, int64_t cost) {

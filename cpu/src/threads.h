@@ -6,6 +6,9 @@
 // Work is divided by its size and the thread count alone, so that results never depend on timing.
 namespace stretto::cpu {
 
+/// For a process that shares its processors. A count that was asked for stays.
+void lower_default_thread_count(int count);
+
 /// How many threads `items` are worth, if each takes about `cost` simple operations.
 int parts_for(int64_t items, int64_t cost);
 

@@ -1,6 +1,7 @@
 #include "faults.h"
 
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -24,6 +25,11 @@ std::mutex mutex;
 std::vector<Record>& records() {
   static auto* all = new std::vector<Record>;
   return *all;
+}
+
+std::string& ended_work(Device device) {
+  static auto* all = new std::map<int, std::string>;
+  return (*all)[device.index];
 }
 
 bool concerns_caller(const Record& record, Device device) {
@@ -75,8 +81,15 @@ Fault* fault_record(Device device) {
   return records().back().fault;
 }
 
+void report_ended_work(Device device, std::string message) {
+  const std::scoped_lock lock(mutex);
+  ended_work(device) = std::move(message);
+}
+
 void throw_reported_fault(Device device) {
   const std::scoped_lock lock(mutex);
+  const std::string ended = std::exchange(ended_work(device), {});
+  require(ended.empty(), "{}", ended);
   for (const Record& record : records()) {
     if (!concerns_caller(record, device) ||
         std::atomic_ref(record.fault->kind).load() == Fault::none)

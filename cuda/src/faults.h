@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "stretto/core/device.h"
 
@@ -21,7 +22,11 @@ struct Fault {
 /// The calling thread's, as kernels address it.
 Fault* fault_record(Device device);
 
-/// Throws what the work of this thread, or of one that has ended, has reported since the last call.
+/// For work that a watching thread has had to end. An empty `message` takes that back.
+void report_ended_work(Device device, std::string message);
+
+/// Throws that, or what the work of this thread, or of one that has ended, has reported since the
+/// last call.
 void throw_reported_fault(Device device);
 
 }  // namespace stretto::cuda

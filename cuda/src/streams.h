@@ -11,8 +11,9 @@
 
 namespace stretto::cuda {
 
-/// The stream for large uploads. Users' numbers start at 0.
-inline constexpr int upload_stream = -1;
+// Users' numbers start at 0.
+inline constexpr int upload_stream = -1;  ///< For large uploads.
+inline constexpr int collective_stream = -2;
 
 Stream numbered_stream(Device device, int number);
 /// While the calling thread captures a graph for `device`, the stream that it captures with.

@@ -5,6 +5,7 @@
 
 #include "download.h"
 #include "support/check.h"
+#include "support/directory_lock.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -106,8 +107,12 @@ Contents read_dataset_files(const DatasetSource& source, const fs::path& path,
   if (!contents && options.download) {
     std::string url = options.mirror.empty() ? source.url : options.mirror;
     if (!url.ends_with('/')) url += '/';
+    // Ranks that share the folder take turns, and all but the first find the files there.
+    constexpr double longest_download_seconds = 86400;
+    const fs::path folder = root / source.folders.front();
+    const DirectoryLock turn(folder / ".downloading", longest_download_seconds);
     for (const RemoteFile& file : source.downloads) {
-      const fs::path destination = root / source.folders.front() / file.name;
+      const fs::path destination = folder / file.name;
       if (!is_file(destination)) download(url + file.name, destination, file.sha256);
     }
     contents = read_if_present(source, root);

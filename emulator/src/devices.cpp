@@ -113,6 +113,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   if (const cudaError_t status = check_device(device)) return status;
   *prop = {};
   std::strncpy(static_cast<char*>(prop->name), "emulated GPU", sizeof(prop->name));
+  prop->uuid.bytes[0] = static_cast<char>(device);
   prop->major = machine().compute_capability / 10;
   prop->minor = machine().compute_capability % 10;
   prop->multiProcessorCount =

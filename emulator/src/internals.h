@@ -56,11 +56,18 @@ void set_memory_accessible(bool accessible);
 inline constexpr const char* new_tensor = "a new tensor";
 
 struct Work {
-  std::string name;
-  std::vector<Block> blocks;
-  std::function<void()> run;
+  std::string name{};
+  std::vector<Block> blocks{};
+  std::function<void()> run{};
   double seconds = 0;
+  /// What it is sure to use of those blocks; if there are none, all of them.
+  std::vector<Block> spans{};
+  /// It uses nothing else, so other streams may work on the rest of the blocks.
+  bool knows_its_spans = false;
 };
+
+/// At least the first byte.
+Block span_of(const Pointer& pointer);
 
 cudaError_t enqueue(cudaStream_t stream, Work work);
 /// Whether work queued on `stream` now would have to wait for the last kernel that was launched.
@@ -80,5 +87,6 @@ void* as(Function* function) {
 
 Symbols cudnn_symbols();
 Symbols cublas_symbols();
+Symbols nccl_symbols();
 
 }  // namespace stretto::emulator

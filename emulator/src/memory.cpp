@@ -219,6 +219,7 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
     if (is_on_host) continue;
     if (const auto wrong = find_block({address, bytes}, work.blocks))
       return violation("cudaMemcpyAsync was given " + *wrong);
+    work.spans.push_back(span_of({address, bytes}));
   }
   if (kind == cudaMemcpyHostToDevice) {
     activity().uploaded_bytes += bytes;

@@ -7,11 +7,17 @@ namespace {
 
 thread_local std::vector<std::string> open_ranges;
 
+emulator::Symbols symbols_of(const std::string& library) {
+#ifdef STRETTO_HAS_NCCL
+  if (library.starts_with("libnccl")) return emulator::nccl_symbols();
+#endif
+  return library.starts_with("libcudnn") ? emulator::cudnn_symbols() : emulator::cublas_symbols();
+}
+
 }  // namespace
 
 void* find_symbol(const std::string& library, const std::string& /*package*/, const char* symbol) {
-  const emulator::Symbols symbols =
-      library.starts_with("libcudnn") ? emulator::cudnn_symbols() : emulator::cublas_symbols();
+  const emulator::Symbols symbols = symbols_of(library);
   require(symbols.contains(symbol), "the emulator's {} has no function {}", library, symbol);
   return symbols.at(symbol);
 }

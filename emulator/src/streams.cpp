@@ -22,7 +22,8 @@ struct Mark {
 
 struct Timeline {
   Clock host;
-  Uses uses;
+  Uses uses;       // Of whole blocks, without the work that knows its spans.
+  Uses sure_uses;  // Of spans.
   Mark last_kernel;
   std::vector<cudaStream_t> streams;
   int64_t events_recorded = 0;
@@ -128,8 +129,8 @@ cudaError_t enqueue(cudaStream_t stream, Work work) {
   stream->clock.include(timeline().host);
   const int64_t number = stream->clock[stream] = ++stream->queued;
   cudaError_t status = cudaSuccess;
-  for (const Block& block : work.blocks) {
-    const auto other = timeline().uses.add(block, {stream, number, work.name}, stream->clock);
+  const auto note_use = [&](Uses& uses, const Block& block) {
+    const auto other = uses.add(block, {stream, number, work.name}, stream->clock);
     if (other && status == cudaSuccess) {
       status = violation(
           fmt::format("{} does not wait for {}, which uses the same memory on another stream",
@@ -137,9 +138,19 @@ cudaError_t enqueue(cudaStream_t stream, Work work) {
       run_up_to(other->stream, other->number);  // Lest the race be reported again as other faults.
       set_memory_accessible(false);
     }
+  };
+  for (const Block& block : work.blocks) {
+    if (!work.knows_its_spans) note_use(timeline().uses, block);
   }
+  for (const Block& span : work.spans.empty() ? work.blocks : work.spans)
+    note_use(timeline().sure_uses, span);
   stream->queue.push_back(std::move(work));
   return status;
+}
+
+Block span_of(const Pointer& pointer) {
+  return {static_cast<std::byte*>(const_cast<void*>(pointer.address)),
+          std::max<int64_t>(pointer.bytes, 1), 0};
 }
 
 bool follows_last_kernel(cudaStream_t stream) {
@@ -158,6 +169,7 @@ cudaError_t launch(const std::string& name, cudaStream_t stream,
   for (const Pointer& pointer : pointers) {
     if (const auto wrong = find_block(pointer, work.blocks))
       return violation(name + " was given " + *wrong);
+    if (work.spans.size() < work.blocks.size()) work.spans.push_back(span_of(pointer));
   }
   if (const cudaError_t status = enqueue(stream, std::move(work))) return status;
   ++activity().kernel_launches;

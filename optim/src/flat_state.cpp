@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "stretto/autograd/in_place.h"
-#include "stretto/autograd/tape.h"
-#include "stretto/runtime/factories.h"
+#include "stretto/autograd/ops.h"
 #include "stretto/runtime/launch.h"
 #include "stretto/runtime/transfer.h"
 #include "support/check.h"
@@ -13,7 +11,6 @@
 namespace stretto::optim {
 namespace {
 
-constexpr int64_t alignment_bytes = 256;  // What GPU libraries assume of a matrix.
 constexpr auto update_bytes = static_cast<int64_t>(sizeof(kernels::ParameterUpdate));
 
 /// The parameter keeps a storage of its own, so its views follow it and its changes count apart.
@@ -33,95 +30,174 @@ void move_into(const Tensor& parameter, const Tensor& place) {
 
 }  // namespace
 
-Optimizer::FlatState::FlatState(const std::vector<Tensor>& parameters, int moment_count,
-                                const FlatState* previous) {
-  const TensorOptions options = options_of(parameters.front());
-  int64_t total = 0;
-  for (const Tensor& parameter : parameters) {
-    require(parameter.dtype() == options.dtype && parameter.device() == options.device,
-            "optimizer: one parameter is {} on {}, and another {} on {}", options.dtype,
-            options.device, parameter.dtype(), parameter.device());
-    places_.push_back({parameter, views::dense_strides(parameter), total});
-    total += round_up(parameter.numel(), alignment_bytes / size_of(options.dtype));
-  }
-  weights_ = zeros({total}, options);
-  gradients_ = zeros({total}, options);
-  for (int i = 0; i < moment_count; ++i) moments_.at(i) = zeros({total}, options);
-  steps_ = zeros({std::ssize(places_)}, {.dtype = DType::int64, .device = options.device});
+Optimizer::FlatState::FlatState(const std::vector<ParameterGroup>& groups, int moment_count,
+                                const DistributionOptions& distribution, const FlatState* previous)
+    : ranks_(distribution.communicator),
+      layout_(groups, distribution.zero_stage > 0 ? ranks_->world_size() : 1,
+              need_whole_matrices(groups)),
+      own_(layout_.shard_of(ranks_->rank())),
+      weights_(zeros({layout_.size()}, options_of(layout_[0].parameter))),
+      gradients_(layout_, options_of(weights_), distribution),
+      steps_(zeros({std::ssize(layout_.places())}, {DType::int64, weights_.device()})) {
+  for (int i = 0; i < moment_count; ++i)
+    moments_.at(i) = zeros({own_.size()}, options_of(weights_));
+  for (size_t i = 0; i < layout_.places().size(); ++i)
+    move_into(layout_[i].parameter, layout_.view(weights_, i));
+  if (previous != nullptr) carry_over(*previous);
+}
 
-  for (size_t i = 0; i < places_.size(); ++i) {
-    const Place& place = places_[i];
-    move_into(place.parameter, view(weights_, place));
-    place_grad(place.parameter, view(gradients_, place));
-    if (previous != nullptr) carry_over(*previous, i);
+std::vector<bool> Optimizer::FlatState::need_whole_matrices(
+    const std::vector<ParameterGroup>& groups) {
+  std::vector<bool> needs;
+  needs.reserve(groups.size());
+  for (const ParameterGroup& group : groups) needs.push_back(group.rule.muon() != nullptr);
+  return needs;
+}
+
+Tensor Optimizer::FlatState::whole_of(const Tensor& moments) const {
+  if (!layout_.is_sharded()) return moments;
+  Tensor whole = empty_like(weights_);
+  if (!own_.empty()) transfer(moments, own_.of(whole));
+  layout_.complete(whole, *ranks_);
+  return whole;
+}
+
+void Optimizer::FlatState::carry_over(const FlatState& previous) {
+  const auto for_each_kept = [&](const auto& visit) {
+    const std::vector<FlatLayout::Place>& old = previous.layout_.places();
+    for (size_t i = 0; i < layout_.places().size(); ++i) {
+      const auto same = [&](const auto& other) { return other.parameter.is(layout_[i].parameter); };
+      const auto found = std::ranges::find_if(old, same);
+      if (found != old.end() && owns(i)) visit(found - old.begin(), i);
+    }
+  };
+  if (previous.layout_.is_sharded()) previous.ranks_->all_reduce(previous.steps_, ReduceBy::max);
+  for_each_kept([&](int64_t old, size_t i) {
+    transfer(views::select(previous.steps_, 0, old),
+             views::select(steps_, 0, static_cast<int64_t>(i)));
+  });
+  for (size_t m = 0; m < moments_.size() && moments_[m].defined(); ++m) {
+    const Tensor whole = previous.whole_of(previous.moments_[m]);
+    for_each_kept([&](int64_t old, size_t i) {
+      const Tensor rows = layout_.rows(moments_[m], i, own_);
+      const Tensor all = previous.layout_.view(whole, old);
+      transfer(
+          rows.dim() == 0 ? all : views::narrow(all, 0, layout_.first_row(i, own_), rows.size(0)),
+          rows);
+    });
   }
 }
 
-Tensor Optimizer::FlatState::view(const Tensor& buffer, const Place& place) {
-  return views::restride(buffer, place.parameter.shape(), place.strides, place.offset);
+bool Optimizer::FlatState::owns(size_t parameter) const {
+  return !layout_.is_sharded() || !layout_[parameter].span.within(own_).empty();
 }
 
-void Optimizer::FlatState::carry_over(const FlatState& previous, size_t index) const {
-  const Place& place = places_[index];
-  const auto old = std::ranges::find_if(
-      previous.places_, [&](const Place& other) { return other.parameter.is(place.parameter); });
-  if (old == previous.places_.end()) return;
-  transfer(views::select(previous.steps_, 0, old - previous.places_.begin()),
-           views::select(steps_, 0, static_cast<int64_t>(index)));
-  for (size_t i = 0; i < moments_.size(); ++i) {
-    if (moments_[i].defined()) transfer(view(previous.moments_[i], *old), view(moments_[i], place));
-  }
-}
-
-void Optimizer::FlatState::clear_stale_gradients() const {
-  for (const Place& place : places_) {
-    if (!place.parameter.grad().defined()) fill_(view(gradients_, place), 0);
-  }
+Tensor Optimizer::FlatState::own_gradient(size_t parameter) {
+  return layout_.rows(gradients_.shard(), parameter, own_);
 }
 
 StateDict Optimizer::FlatState::state_of(size_t parameter,
                                          const std::vector<std::string>& moment_names) const {
+  if (!owns(parameter)) return {};
   StateDict state{{"step", views::select(steps_, 0, static_cast<int64_t>(parameter))}};
   for (size_t i = 0; i < moment_names.size(); ++i) {
-    if (!moment_names[i].empty()) state[moment_names[i]] = view(moments_.at(i), places_[parameter]);
+    if (!moment_names[i].empty())
+      state[moment_names[i]] = layout_.rows(moments_.at(i), parameter, own_);
   }
+  if (layout_.is_sharded()) state["first_row"] = tensor({layout_.first_row(parameter, own_)}, {});
   return state;
 }
 
 bool Optimizer::FlatState::holds(const std::vector<Tensor>& parameters) const {
-  return std::ranges::equal(parameters, places_, [&](const Tensor& parameter, const Place& place) {
-    return parameter.is(place.parameter) &&
-           parameter.raw_data() ==
-               weights_.storage()->data() + place.offset * size_of(weights_.dtype());
-  });
+  return std::ranges::equal(
+      parameters, layout_.places(), [&](const Tensor& parameter, const FlatLayout::Place& place) {
+        return parameter.is(place.parameter) &&
+               parameter.raw_data() ==
+                   weights_.storage()->data() + place.span.begin * size_of(weights_.dtype());
+      });
 }
 
 void Optimizer::FlatState::apply(
     const kernels::LossScaling& scaling,
-    const std::function<kernels::ParameterUpdate(size_t)>& update_for) const {
+    const std::function<kernels::ParameterUpdate(size_t)>& update_for) {
   const Device device = weights_.device();
   if (scaling.scale.defined()) {
     require(scaling.scale.device() == device,
             "optimizer: the parameters are on {}, and the loss scaler on {}", device,
             scaling.scale.device());
+    if (ranks_->world_size() > 1) spread_overflow();
   }
-  std::vector<bool> has_gradient;
-  has_gradient.reserve(places_.size());
-  for (const Place& place : places_) has_gradient.push_back(place.parameter.grad().defined());
-  const auto fill = [places = places_, has_gradient, update_for](const Tensor& bytes) {
-    auto* updates = static_cast<kernels::ParameterUpdate*>(bytes.mutable_raw_data());
-    for (size_t i = 0; i < places.size(); ++i) {
-      updates[i] = has_gradient[i] ? update_for(i) : kernels::ParameterUpdate{};
-      updates[i].offset = places[i].offset;
-      updates[i].count = places[i].parameter.numel();
+  struct Part {
+    FlatLayout::Place place;
+    bool has_gradient;
+  };
+  std::vector<Part> parts;
+  int64_t last = 0;
+  for (size_t i = 0; i < layout_.places().size(); ++i) {
+    if (!owns(i) && (parts.empty() || layout_[i].span.begin >= own_.end)) continue;
+    parts.push_back({layout_[i], gradients_.has(i)});
+    last = static_cast<int64_t>(i);
+  }
+  const int64_t count = std::ssize(parts);
+  const auto fill = [parts = std::move(parts), own = own_, update_for](const Tensor& bytes) {
+    auto* update = static_cast<kernels::ParameterUpdate*>(bytes.mutable_raw_data());
+    for (const auto& [place, has_gradient] : parts) {
+      *update = has_gradient ? update_for(place.group) : kernels::ParameterUpdate{};
+      update->offset = place.span.within(own).begin - own.begin;
+      update++->count = place.span.within(own).size();
       // The kernel writes through the flat buffer, which the parameter's own storage would not
       // notice.
-      if (has_gradient[i]) places[i].parameter.mutable_raw_data();
+      if (has_gradient) place.parameter.mutable_raw_data();
     }
   };
-  const Tensor updates = uploaded(device, DType::uint8, {std::ssize(places_) * update_bytes}, fill);
-  launch(device, kernels::OptimizerStep{updates, steps_, weights_, gradients_, moments_[0],
-                                        moments_[1], moments_[2], scaling});
+  if (count > 0) {
+    launch(device, kernels::OptimizerStep{
+                       uploaded(device, DType::uint8, {count * update_bytes}, fill),
+                       views::narrow(steps_, 0, last + 1 - count, count), own_.of(weights_),
+                       gradients_.shard(), moments_[0], moments_[1], moments_[2], scaling});
+  }
+  if (scaling.scale.defined() && layout_.is_sharded()) tell_idle_ranks(scaling);
+}
+
+/// The kernel looks for an overflow in its own shard, so one on any rank must be in all.
+void Optimizer::FlatState::spread_overflow() {
+  const NoGrad no_grad;
+  const Tensor& held = gradients_.held();
+  gradients_.clear_stale();
+  const Tensor zero_or_nan = sum(held * 0);
+  ranks_->all_reduce(zero_or_nan);
+  // In one element that the next gradients replace, as those in the gaps are never.
+  for (size_t i = 0; i < layout_.places().size(); ++i) {
+    const FlatSpan part = layout_[i].span.within(own_);
+    if (part.empty() || !gradients_.has(i)) continue;
+    return FlatSpan{part.begin, part.begin + 1}.of(gradients_.shard(), own_.begin) += zero_or_nan;
+  }
+}
+
+bool Optimizer::FlatState::is_idle(int rank) const {
+  for (size_t i = 0; i < layout_.places().size(); ++i) {
+    if (gradients_.has(i) && !layout_[i].span.within(layout_.shard_of(rank)).empty()) return false;
+  }
+  return true;
+}
+
+/// A rank with nothing to update has seen no overflow.
+void Optimizer::FlatState::tell_idle_ranks(const kernels::LossScaling& scaling) const {
+  std::vector<int> busy;
+  for (int rank = 0; rank < ranks_->world_size(); ++rank) {
+    if (!is_idle(rank)) busy.push_back(rank);
+  }
+  if (std::ssize(busy) == ranks_->world_size()) return;
+  for (const Tensor& state : {scaling.scale, scaling.counts})
+    ranks_->broadcast(state, busy.empty() ? 0 : busy.front());
+}
+
+void Optimizer::FlatState::share_weights() const {
+  if (!layout_.is_sharded()) return;
+  layout_.complete(weights_, *ranks_);
+  for (size_t i = 0; i < layout_.places().size(); ++i) {
+    if (gradients_.has(i)) layout_[i].parameter.mutable_raw_data();
+  }
 }
 
 }  // namespace stretto::optim

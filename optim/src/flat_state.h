@@ -5,46 +5,52 @@
 #include <functional>
 #include <vector>
 
+#include "flat_gradients.h"
 #include "stretto/core/kernels/optimizer.h"
-#include "stretto/optim/optimizer.h"
 
 namespace stretto::optim {
 
-/// Parameters, their gradients and their moments, each laid end to end in one buffer.
+/// Parameters, their gradients and their moments, each laid end to end in one buffer. Under ZeRO a
+/// rank has the moments of its own shard alone.
 class Optimizer::FlatState {
  public:
-  /// Moves `parameters` in, with `moment_count` moments each, carrying over any from `previous`.
-  FlatState(const std::vector<Tensor>& parameters, int moment_count, const FlatState* previous);
+  /// Moves the parameters in, with `moment_count` moments each, carrying over any from `previous`.
+  FlatState(const std::vector<ParameterGroup>& groups, int moment_count,
+            const DistributionOptions& distribution, const FlatState* previous);
 
   /// Whether these very parameters still lie here. Surgery, a move or another optimizer ends that.
   bool holds(const std::vector<Tensor>& parameters) const;
 
-  /// Updates the parameters that have a gradient. `update_for` takes a parameter's number. In a
-  /// graph, it is asked again before each replay.
+  /// Updates this rank's shard of the parameters that have a gradient. `update_for` takes a group's
+  /// number. In a graph, it is asked again before each replay.
   void apply(const kernels::LossScaling& scaling,
-             const std::function<kernels::ParameterUpdate(size_t)>& update_for) const;
+             const std::function<kernels::ParameterUpdate(size_t)>& update_for);
+  /// Then gives every rank the others' shards.
+  void share_weights() const;
 
-  const Tensor& gradients() const { return gradients_; }
+  const FlatLayout& layout() const { return layout_; }
   const Tensor& weights() const { return weights_; }
-  /// Zeroes the places of parameters without a gradient, which may still hold an earlier one.
-  void clear_stale_gradients() const;
+  FlatGradients& gradients() { return gradients_; }
+  /// Whether some of the parameter lies in this rank's shard.
+  bool owns(size_t parameter) const;
+  Tensor own_gradient(size_t parameter);
   StateDict state_of(size_t parameter, const std::vector<std::string>& moment_names) const;
 
  private:
-  struct Place {
-    Tensor parameter;
-    Shape strides;
-    int64_t offset;
-  };
+  static std::vector<bool> need_whole_matrices(const std::vector<ParameterGroup>& groups);
+  void carry_over(const FlatState& previous);
+  Tensor whole_of(const Tensor& moments) const;
+  void spread_overflow();
+  bool is_idle(int rank) const;
+  void tell_idle_ranks(const kernels::LossScaling& scaling) const;
 
-  static Tensor view(const Tensor& buffer, const Place& place);
-  void carry_over(const FlatState& previous, size_t index) const;
-
-  std::vector<Place> places_;
+  CommunicatorPtr ranks_;
+  FlatLayout layout_;
+  FlatSpan own_;
   Tensor weights_;
-  Tensor gradients_;
+  FlatGradients gradients_;
   std::array<Tensor, 3> moments_;
-  Tensor steps_;
+  Tensor steps_;  // Only the counts of this rank's parameters go on.
 };
 
 }  // namespace stretto::optim

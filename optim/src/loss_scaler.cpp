@@ -40,7 +40,7 @@ void LossScaler::serve(Optimizer& optimizer) {
   require(has_scaled_,
           "loss scaler: no loss has been scaled since the last step; call scale(loss).backward()");
   optimizer.pack();
-  require(optimizer.flat_->gradients().dtype() != DType::float16,
+  require(optimizer.flat_->weights().dtype() != DType::float16,
           "loss scaler: float16 parameters cannot hold unscaled gradients; keep them in float32");
   served_ = &optimizer;
 }
@@ -56,11 +56,12 @@ Tensor LossScaler::scale(const Tensor& loss) {
 
 void LossScaler::unscale(Optimizer& optimizer) {
   serve(optimizer);
-  if (std::exchange(scaling_.unscale, false)) optimizer.flat_->gradients() /= scaling_.scale;
+  if (std::exchange(scaling_.unscale, false)) optimizer.flat_->gradients().held() /= scaling_.scale;
 }
 
 void LossScaler::step(Optimizer& optimizer) {
   serve(optimizer);
+  if (optimizer.flat_->layout().is_sharded()) unscale(optimizer);  // The step would do one shard.
   optimizer.step(scaling_);
   has_scaled_ = false;
 }

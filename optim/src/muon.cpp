@@ -28,10 +28,10 @@ Tensor orthogonalized(const Tensor& matrix, int64_t steps, DType dtype) {
 
 }  // namespace
 
-Tensor after_muon_step(const Tensor& weight, const Tensor& momentum, const Tensor& lr,
-                       const MuonOptions& options) {
+Tensor after_muon_step(const Tensor& weight, const Tensor& gradient, const Tensor& momentum,
+                       const Tensor& lr, const MuonOptions& options) {
   const Autocast off(std::nullopt);
-  Tensor direction = weight.grad();
+  Tensor direction = gradient;
   if (momentum.defined())
     direction = options.nesterov ? direction + options.momentum * momentum : momentum;
   const Tensor matrix = reshape(direction, {weight.size(0), -1});

@@ -5,9 +5,9 @@
 
 namespace stretto::optim {
 
-/// What Muon makes of `weight`, once `momentum` has taken in its gradient. Without momentum that is
+/// What Muon makes of `weight`, once `momentum` has taken in `gradient`. Without momentum that is
 /// undefined. `lr` is a scalar on the device.
-Tensor after_muon_step(const Tensor& weight, const Tensor& momentum, const Tensor& lr,
-                       const MuonOptions& options);
+Tensor after_muon_step(const Tensor& weight, const Tensor& gradient, const Tensor& momentum,
+                       const Tensor& lr, const MuonOptions& options);
 
 }  // namespace stretto::optim

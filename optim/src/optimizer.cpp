@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "flat_state.h"
+#include "gradient_averaging.h"
 #include "muon.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/launch.h"
@@ -68,16 +69,36 @@ std::vector<Tensor> Optimizer::all_parameters() const {
 }
 
 void Optimizer::pack() {
-  const std::vector<Tensor> parameters = all_parameters();
-  if (flat_ && flat_->holds(parameters)) return;
+  if (!flat_ || !flat_->holds(all_parameters())) repack();
+}
+
+void Optimizer::repack() {
   require(!is_capturing(),
           "optimizer: its first step cannot be captured in a graph; run the step once before");
-  require(!parameters.empty(), "optimizer: surgery has left it no parameters");
+  require(!all_parameters().empty(), "optimizer: surgery has left it no parameters");
   int moments = 0;
   for (const ParameterGroup& group : groups_) {
     moments = std::max(moments, moments_needed(group.rule.update_at(0)));
   }
-  flat_ = std::make_unique<FlatState>(parameters, moments, flat_.get());
+  flat_ = std::make_unique<FlatState>(groups_, moments, distribution_, flat_.get());
+}
+
+void Optimizer::distribute(const DistributionOptions& options) {
+  require<UsageError>(options.communicator != nullptr, "optimizer: the communicator is null");
+  require<UsageError>(options.zero_stage >= 0 && options.zero_stage <= 2,
+                      "optimizer: zero_stage must be 0, 1 or 2, not {}", options.zero_stage);
+  require<UsageError>(options.bucket_mib > 0, "optimizer: bucket_mib must be above 0, not {}",
+                      options.bucket_mib);
+  if (std::exchange(distribution_, options) != options && flat_) repack();
+}
+
+void Optimizer::average_gradients(const Tensor& loss) {
+  if (distribution_.communicator->world_size() > 1) {
+    pack();
+    GradientAveraging(flat_->gradients()).run(loss);
+  } else if (loss.defined()) {
+    loss.backward();
+  }
 }
 
 void Optimizer::step() { step({}); }
@@ -85,20 +106,18 @@ void Optimizer::step() { step({}); }
 void Optimizer::step(const kernels::LossScaling& scaling) {
   pack();
   std::vector<UpdateRule> rules;
-  std::vector<size_t> group_of;
-  for (const ParameterGroup& group : groups_) {
-    group_of.insert(group_of.end(), group.parameters.size(), rules.size());
-    rules.push_back(group.rule);
-  }
+  rules.reserve(groups_.size());
+  for (const ParameterGroup& group : groups_) rules.push_back(group.rule);
   const bool has_muon =
       std::ranges::any_of(rules, [](const UpdateRule& rule) { return rule.muon() != nullptr; });
   const auto skipped = [&] { return select(scaling.counts, 0, kernels::count_skipped); };
   const Tensor skipped_before = has_muon && scaling.scale.defined() ? clone(skipped()) : Tensor();
-  flat_->apply(scaling, [rules, group_of, rates = rates_](size_t parameter) {
-    return rules[group_of[parameter]].update_at((*rates)[group_of[parameter]]);
+  flat_->apply(scaling, [rules, rates = rates_](size_t group) {
+    return rules[group].update_at((*rates)[group]);
   });
   if (has_muon)
     finish_muon_steps(skipped_before.defined() ? skipped() == skipped_before : Tensor());
+  flat_->share_weights();
 }
 
 /// `was_taken` is a boolean on the device, if the step may have been skipped.
@@ -108,34 +127,36 @@ void Optimizer::finish_muon_steps(const Tensor& was_taken) const {
                                 [rates = rates_](const Tensor& host) {
                                   std::ranges::copy(*rates, host.mutable_data<double>());
                                 });
-  size_t first = 0;
-  for (int64_t g = 0; g < std::ssize(groups_); first += groups_[g++].parameters.size()) {
-    const UpdateRule& rule = groups_[g].rule;
-    for (size_t i = 0; rule.muon() != nullptr && i < groups_[g].parameters.size(); ++i) {
-      const Tensor& weight = groups_[g].parameters[i];
-      if (!weight.grad().defined()) continue;
-      const Tensor momentum = flat_->state_of(first + i, rule.moment_names())["momentum_buffer"];
-      const Tensor next = after_muon_step(weight, momentum, select(rates, 0, g), *rule.muon());
-      copy_(weight, was_taken.defined() ? where(was_taken, next, weight) : next);
-    }
+  for (size_t i = 0; i < flat_->layout().places().size(); ++i) {
+    const auto& [weight, strides, span, group] = flat_->layout()[i];
+    const UpdateRule& rule = groups_[group].rule;
+    if (rule.muon() == nullptr || !flat_->owns(i) || !flat_->gradients().has(i)) continue;
+    const Tensor momentum = flat_->state_of(i, rule.moment_names())["momentum_buffer"];
+    const Tensor next =
+        after_muon_step(weight, flat_->own_gradient(i), momentum,
+                        select(rates, 0, static_cast<int64_t>(group)), *rule.muon());
+    copy_(weight, was_taken.defined() ? where(was_taken, next, weight) : next);
   }
 }
 
 Optimizer::Flat Optimizer::flat() {
   pack();
-  const NoGrad no_grad;
-  flat_->clear_stale_gradients();
-  return {flat_->weights(), flat_->gradients()};
+  return {flat_->weights(), flat_->gradients().whole()};
 }
 
 void Optimizer::zero_grad() const {
   for (const Tensor& parameter : all_parameters()) parameter.clear_grad();
+  if (flat_) flat_->gradients().clear();
 }
 
 Tensor Optimizer::clip_grad_norm(double max_norm) {
   require(max_norm >= 0, "clip_grad_norm: the norm must be at least 0, not {}", max_norm);
-  const Tensor gradients = flat().gradients;
-  Tensor norm = sqrt(sum(square(to(gradients, promote(gradients.dtype(), DType::float32)))));
+  pack();
+  const Tensor gradients = flat_->gradients().held();
+  flat_->gradients().clear_stale();
+  const Tensor squares = sum(square(to(gradients, promote(gradients.dtype(), DType::float32))));
+  if (!flat_->gradients().is_whole()) distribution_.communicator->all_reduce(squares);
+  Tensor norm = sqrt(squares);
   gradients *= where(is_finite(norm), minimum(max_norm / (norm + 1e-6), 1), 1);
   return norm;
 }

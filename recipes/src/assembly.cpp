@@ -7,6 +7,7 @@
 #include "stretto/algorithms/surgeries.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/tape.h"
+#include "stretto/runtime/devices.h"
 #include "support/check.h"
 #include "support/text.h"
 
@@ -75,6 +76,7 @@ void check_fit(const std::string& what, nn::Model& model, const data::Dataset& d
                      sample.input.shape(), error.what());
   }
   model.train();
+  empty_cache(Device::cpu());  // Inference on one sample keeps the weights packed, for the next.
   const int64_t classes = dataset.num_classes().value_or(0);
   if (outputs.dim() == 2 && classes > outputs.size(1)) {
     fail<UsageError>("{} has {} classes, but the model has {} outputs; set its num_classes", what,
@@ -95,7 +97,8 @@ data::LoaderPtr make_loader(const Settings& settings, const std::string& key,
   if (!dataset.component) fail<UsageError>("{}: the recipe has no {}", settings.origin, key);
   if (!batch_size) fail<UsageError>("{}: the recipe has no train_batch_size", settings.origin);
   data::LoaderOptions options = settings.dataloader;
-  options.batch_size = *batch_size;
+  // For an evaluation, check_same_samples sees to it that rounding up changes no result.
+  options.batch_size = ceil_div(*batch_size, settings.ranks()->world_size());
   options.shuffle = dataset.shuffle;
   options.drop_last = dataset.drop_last;
   const Context context{.datadir = dataset.datadir,
@@ -120,10 +123,23 @@ DataSpec data_spec_for_inputs(const Settings& settings) {
                                                        : settings.train_data_spec);
 }
 
+/// An evaluation that leaves out batches must not depend on the number of ranks.
+void check_same_samples(const Settings& settings, std::optional<int64_t> batch_size,
+                        const DatasetSettings& dataset, int64_t subset) {
+  const int ranks = settings.ranks()->world_size();
+  require<UsageError>(
+      batch_size.value_or(0) % ranks == 0 || (subset < 0 && !dataset.drop_last),
+      "{}: {} ranks cannot divide an evaluation's batch of {}, which they must with {}",
+      settings.origin, ranks, batch_size.value_or(0),
+      dataset.drop_last ? "drop_last" : "a subset of the batches");
+}
+
 void make_evaluators(const Settings& settings, bool needs_one, TrainerOptions& options) {
   options.metrics = make_all<MetricPtr>(settings.metrics);
   options.eval_data_spec = make_data_spec(settings.eval_data_spec);
   if (settings.val_dataset.component || (needs_one && settings.evaluators.empty())) {
+    check_same_samples(settings, settings.eval_batch_size, settings.val_dataset,
+                       options.eval_subset_num_batches);
     options.eval_dataloader =
         make_loader(settings, "val_dataset", settings.val_dataset, settings.eval_batch_size,
                     *options.model, options.eval_data_spec, needs_one);
@@ -132,10 +148,12 @@ void make_evaluators(const Settings& settings, bool needs_one, TrainerOptions& o
     Evaluator& evaluator = options.evaluators.emplace_back(own.evaluator);
     evaluator.metrics = make_all<MetricPtr>(own.metrics);
     evaluator.data_spec = own.data_spec ? make_data_spec(own.data_spec) : options.eval_data_spec;
+    const auto batch_size = own.batch_size ? own.batch_size : settings.eval_batch_size;
+    check_same_samples(settings, batch_size, own.dataset,
+                       evaluator.subset_num_batches.value_or(options.eval_subset_num_batches));
     evaluator.dataloader =
         make_loader(settings, "the evaluator " + in_quotes(evaluator.label), own.dataset,
-                    own.batch_size ? own.batch_size : settings.eval_batch_size, *options.model,
-                    evaluator.data_spec, needs_one);
+                    batch_size, *options.model, evaluator.data_spec, needs_one);
   }
 }
 
@@ -176,7 +194,8 @@ std::map<std::string, std::string> hyperparameters_of(const Settings& settings) 
 /// All but the data and the optimization.
 TrainerOptions assemble_model(const Settings& settings, bool for_training) {
   TrainerOptions options = settings.trainer;
-  options.device = chosen_device(settings.device);
+  options.device = chosen_device(settings.device, settings.options.communicator);
+  options.communicator = settings.options.communicator;
   options.precision =
       resolve_precision(options.precision, *options.device);  // Before any data is read.
   seed_all(options.seed.value_or(0));
@@ -208,6 +227,13 @@ void warn_of_shared_images(const TrainerOptions& options) {
 TrainerOptions assemble_training(const Settings& settings) {
   require<UsageError>(settings.trainer.max_duration.has_value(),
                       "{}: the recipe has no max_duration", settings.origin);
+  const int ranks = settings.ranks()->world_size();
+  if (const int64_t size = settings.train_batch_size.value_or(0); size % ranks != 0) {
+    fail<UsageError>("{}: {} ranks cannot divide a train_batch_size of {}; {}{} would do",
+                     settings.origin, ranks, size,
+                     size > ranks ? fmt::format("{} or ", size - size % ranks) : "",
+                     round_up(size, ranks));
+  }
   TrainerOptions options = assemble_model(settings, true);
   options.hyperparameters = hyperparameters_of(settings);
   options.optimizer = make_optimizer(settings, *options.model);
@@ -247,6 +273,7 @@ TrainerOptions assemble_prediction(const Settings& settings,
   const data::DatasetPtr dataset = assemble_inputs(settings, inputs);
   TrainerOptions options = assemble_model(settings, false);
   options.callbacks.clear();
+  options.communicator = single_rank();
   options.eval_data_spec = data_spec_for_inputs(settings);
   options.eval_dataloader = data::loader(dataset, {.batch_size = 1});
   return options;

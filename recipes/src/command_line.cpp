@@ -1,6 +1,7 @@
 #include "stretto/recipes/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <atomic>
 #include <cstdio>
 #include <list>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "stretto/kernels/plugin.h"
 #include "stretto/recipes/report.h"
 #include "stretto/runtime/devices.h"
+#include "stretto/runtime/ranks.h"
 #include "support/check.h"
 #include "support/text.h"
 
@@ -29,12 +31,12 @@ void print_result(const std::string& text) {
           "cannot write to standard output");
 }
 
-/// Prints the library's messages, for as long as it lives.
+/// Prints the library's messages on the first rank, for as long as it lives.
 class MessagePrinter {
  public:
-  MessagePrinter()
-      : previous_(set_message_handler([](Severity severity, std::string_view text) {
-          print_to_stderr(severity == Severity::warning ? "warning: " : "", text);
+  explicit MessagePrinter(const std::atomic<int>& rank)
+      : previous_(set_message_handler([&rank](Severity severity, std::string_view text) {
+          if (rank == 0) print_to_stderr(severity == Severity::warning ? "warning: " : "", text);
         })) {}
   MessagePrinter(const MessagePrinter&) = delete;
   MessagePrinter& operator=(const MessagePrinter&) = delete;
@@ -280,24 +282,43 @@ class Program {
   std::string output_;
 };
 
+/// The other commands run on their own, under a launcher too.
+bool runs_on_all_ranks(int argc, const char* const* argv) {
+  const std::string_view command = argc > 1 ? argv[1] : "";
+  return command == "train" || command == "eval";
+}
+
+/// The first rank speaks for all, unless it may not have heard.
+int report_failure(Communicator& ranks, const std::exception& error) {
+  const bool all_have_heard = ranks.abort(error);
+  const std::string_view text = error.what();
+  if (ranks.rank() == 0 || (!all_have_heard && text.starts_with("rank "))) {
+    print_to_stderr("error: ", text);
+  } else if (!all_have_heard) {
+    print_to_stderr(fmt::format("error: rank {}: ", ranks.rank()), text);
+  }
+  return dynamic_cast<const UsageError*>(&error) != nullptr ? usage_status : failure_status;
+}
+
 }  // namespace
 
 int run_command_line(int argc, const char* const* argv, const Registry& registry) {
-  const MessagePrinter printer;
+  std::atomic<int> rank = 0;
+  const MessagePrinter printer(rank);
+  CommunicatorPtr ranks = single_rank();
   try {
-    print_result(Program(registry).run(argc, argv));
+    if (runs_on_all_ranks(argc, argv)) ranks = launched_ranks();
+    rank = ranks->rank();
+    const std::string result = Program(registry).run(argc, argv);
+    ranks->barrier();
+    if (rank == 0) print_result(result);
     return 0;
   } catch (const commands::Interrupted& interrupted) {
     return 128 + interrupted.signal;
-  } catch (const UsageError& error) {
-    print_to_stderr("error: ", error.what());
-    return usage_status;
   } catch (const std::exception& error) {
-    print_to_stderr("error: ", error.what());
-    return failure_status;
+    return report_failure(*ranks, error);
   } catch (...) {
-    print_to_stderr("error: ", "something was thrown that is not a std::exception");
-    return failure_status;
+    return report_failure(*ranks, Error("something was thrown that is not a std::exception"));
   }
 }
 

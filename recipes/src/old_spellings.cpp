@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <optional>
 
 #include "stretto/core/options.h"
@@ -373,6 +374,31 @@ void update_evaluators(Node& root) {
   }
 }
 
+/// Its values become strings, which the trainer reads as it does any option's text.
+nlohmann::json as_json(const Node& node) {
+  if (node.kind == Node::Kind::null) return nullptr;
+  if (node.kind == Node::Kind::scalar) return node.text;
+  nlohmann::json all =
+      node.kind == Node::Kind::map ? nlohmann::json::object() : nlohmann::json::array();
+  for (const Node& entry : node.children)
+    (all.is_object() ? all[entry.key] : all.emplace_back()) = as_json(entry);
+  return all;
+}
+
+void update_deepspeed(Node& root) {
+  if (const auto old = take(root, "deepspeed")) put(root, "deepspeed_config", *old);
+  std::optional<Node> config = take(root, "deepspeed_config");
+  if (!config) return;
+  if (config->kind == Node::Kind::map) {
+    config = scalar_like(
+        *config, as_json(*config).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  }
+  put(root, "deepspeed_config", *config);
+  // Composer has this precision for DeepSpeed alone.
+  Node* precision = root.find("precision");
+  if (precision != nullptr && lowercase(precision->text) == "fp16") precision->text = "amp_fp16";
+}
+
 }  // namespace
 
 Node with_present_spellings(Node root) {
@@ -380,13 +406,13 @@ Node with_present_spellings(Node root) {
   // These ask for what Stretto lacks, unless they are null.
   std::erase_if(root.children, [](const Node& entry) {
     return entry.kind == Node::Kind::null &&
-           (entry.key.starts_with("deepspeed") || entry.key == "ddp_sync_strategy" ||
-            entry.key == "load_object_store" || entry.key == "load_logger_destination");
+           (entry.key == "load_object_store" || entry.key == "load_logger_destination");
   });
   if (const Node* store = root.find("load_object_store"))
     store->reject("load_object_store: name the store in load_path, as in s3://bucket/key");
   if (Node* device = root.find("device"); device != nullptr && device->children.size() == 1)
     drop(device->children[0], {"prefetch_in_cuda_stream"});
+  update_deepspeed(root);
   update_model(root);
   update_algorithms(root);
   update_dataset(root, "train_dataset");

@@ -10,6 +10,7 @@
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "trainer/src/ranks/deepspeed.h"
 
 namespace stretto::recipes {
 namespace fs = std::filesystem;
@@ -39,11 +40,19 @@ void resolve(Settings& settings) {
   for (EvaluatorSettings& evaluator : settings.evaluators) resolve_dataset(evaluator.dataset);
   std::string& load_path = settings.trainer.load_path;
   if (!load_path.empty() && !data::is_uri(load_path)) make_absolute(load_path);
+  if (!settings.trainer.deepspeed_config.empty()) {
+    try {
+      apply_deepspeed_config(settings.trainer, settings.train_batch_size,
+                             settings.ranks()->world_size());
+    } catch (const UsageError& error) {
+      fail<UsageError>("{}: {}", settings.origin, error.what());
+    }
+  }
   if (!settings.trainer.seed) settings.trainer.seed = settings.default_seed;
   if (!settings.eval_batch_size) {
     settings.eval_batch_size = settings.train_batch_size.value_or(default_eval_batch_size);
   }
-  const Device device = chosen_device(settings.device);
+  const Device device = chosen_device(settings.device, settings.options.communicator);
   settings.device = device.is_cpu() ? DeviceChoice::cpu : DeviceChoice::gpu;
   if (!settings.trainer.precision) settings.trainer.precision = default_precision(device);
 }

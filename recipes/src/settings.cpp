@@ -1,6 +1,7 @@
 #include "settings.h"
 
 #include "stretto/runtime/devices.h"
+#include "stretto/runtime/ranks.h"
 
 namespace stretto::recipes {
 namespace {
@@ -14,9 +15,9 @@ std::vector<Option> joined(std::vector<Option> first, const std::vector<Option>&
 
 std::vector<std::string> enum_names(DeviceChoice /*any*/) { return {"auto", "cpu", "gpu"}; }
 
-Device chosen_device(DeviceChoice choice) {
+Device chosen_device(DeviceChoice choice, const CommunicatorPtr& ranks) {
   if (choice == DeviceChoice::cpu) return Device::cpu();
-  const Device best = best_device();
+  const Device best = ranks ? best_device(ranks->ranks().local_rank) : best_device();
   return best.is_cpu() && choice == DeviceChoice::gpu ? Device::gpu() : best;
 }
 
@@ -43,12 +44,16 @@ std::vector<Option> EvaluatorSettings::describe() {
                   {.range = Range::between(1, 1e9), .aliases = {"batch_size"}}}});
 }
 
+CommunicatorPtr Settings::ranks() const {
+  return options.communicator ? options.communicator : launched_ranks();
+}
+
 std::vector<Option> Settings::describe() {
   const Range sizes = Range::between(1, 1e9);
   const std::vector<Option> own{
       {"train_batch_size",
        train_batch_size,
-       "Samples in each step",
+       "Samples in each step, over all ranks",
        {.range = sizes, .aliases = {"total_batch_size"}}},
       {"eval_batch_size",
        eval_batch_size,

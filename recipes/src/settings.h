@@ -15,7 +15,7 @@ enum class DeviceChoice : uint8_t { automatic, cpu, gpu };
 std::vector<std::string> enum_names(DeviceChoice);
 
 /// It may turn out not to be usable.
-Device chosen_device(DeviceChoice choice);
+Device chosen_device(DeviceChoice choice, const CommunicatorPtr& ranks = nullptr);
 
 /// `train_dataset` or `val_dataset`: a component, and the keys that every dataset takes.
 struct DatasetSettings {
@@ -79,6 +79,8 @@ struct Recipe::Settings {
   std::optional<int64_t> train_batch_size;
   std::optional<int64_t> eval_batch_size;
   DeviceChoice device = DeviceChoice::automatic;
+
+  CommunicatorPtr ranks() const;
 
   /// The top-level keys that hold plain values.
   std::vector<Option> describe();

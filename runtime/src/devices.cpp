@@ -4,6 +4,7 @@
 
 #include "stretto/core/version.h"
 #include "stretto/cpu/backend.h"
+#include "stretto/cpu/ranks.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
 
@@ -59,9 +60,12 @@ std::vector<Device> devices() {
   return usable;
 }
 
-Device best_device() {
-  for (int index = 0; index < gpu_count(); ++index) {
-    if (obstacle(Device::gpu(index)).empty()) return Device::gpu(index);
+Device best_device() { return best_device(cpu::launch_of_process().local_rank); }
+
+Device best_device(int local_rank) {
+  for (int step = 0, count = gpu_count(); step < count; ++step) {
+    const Device gpu = Device::gpu((local_rank + step) % count);
+    if (obstacle(gpu).empty()) return gpu;
   }
   static std::atomic_flag has_warned;
   if (gpu_count() > 0 && !has_warned.test_and_set()) {

@@ -47,6 +47,20 @@ TEST_CASE("an overflow in either of SAM's passes skips the step, whatever clips 
   }
 }
 
+TEST_CASE("the step after one that overflowed in SAM's first pass is taken") {
+  TrainerOptions options = tiny_run("2ba");
+  options.algorithms = {sam()};
+  options.precision = Precision::amp_fp16;
+  options.loss_scaler = {.init_scale = 4};
+  options.callbacks = {on_event(Event::after_backward, [](State& state, Logger&) {
+    if (state.timestamp.batch + state.gradient_pass == 0)
+      fill_(state.model->parameters().back().grad(), INFINITY);
+  })};
+  Trainer trainer(options);
+  trainer.fit();
+  CHECK(trainer.state().loss_scaler->skipped_steps().item() == 1);
+}
+
 TEST_CASE("memory that runs out in SAM's second pass leaves no trace of the ascent") {
   const auto weights_after = [](bool runs_out) {
     TrainerOptions options = run_with_methods({sam({.rho = 0.5})}, "2ba");

@@ -4,6 +4,7 @@
 #include "testing/checks.h"
 #include "testing/files.h"
 #include "testing/http_server.h"
+#include "testing/ranks.h"
 
 namespace stretto::testing {
 namespace {
@@ -30,7 +31,7 @@ TEST_CASE("a download is verified, kept and not repeated") {
   CHECK_FAILS(fetch(directory, HttpServer({200, "abd"}).url), "checksum", sha256_of_abc);
   CHECK_FAILS(fetch(directory, HttpServer({200, "ab", 1}).url), "cannot download", "/abc");
   CHECK_FAILS(fetch(directory, HttpServer(Reply{404}).url), "404");
-  CHECK(fs::is_empty(directory / "folder"));
+  CHECK(fs::is_empty(directory.path()));
   CHECK(fetch(directory, HttpServer({200, "abc"}).url) == "abc");
   CHECK(fetch(directory, HttpServer(Reply{404}).url) == "abc");
 
@@ -38,6 +39,27 @@ TEST_CASE("a download is verified, kept and not repeated") {
   CHECK_FAILS(
       data::cifar10(directory.path(), Split::test, {.download = true, .mirror = mirror.url}),
       mirror.url + "/cifar-10-binary.tar.gz", "c4a38c50");
+}
+
+TEST_CASE("ranks that share a folder download a dataset once") {
+  if (skips_for_want_of_curl()) return;
+  const TempDir directory;
+  const HttpServer mirror([](const Request&) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    return Reply{200, "abc"};
+  });
+  const data::DatasetSource source{.title = "letters",
+                                   .names = {"abc"},
+                                   .folders = {"folder"},
+                                   .archives = {},
+                                   .url = {},
+                                   .downloads = {{"abc", sha256_of_abc}}};
+  on_threads(3, [&](const CommunicatorPtr&) {
+    CHECK(
+        data::read_dataset_files(source, directory.path(), {.download = true, .mirror = mirror.url})
+            .size() == 1);
+  });
+  CHECK(mirror.requests().size() == 1);
 }
 
 }  // namespace stretto::testing

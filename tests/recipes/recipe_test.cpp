@@ -1,6 +1,7 @@
 #include "stretto/recipes/recipe.h"
 
 #include "stretto/nn/layers.h"
+#include "stretto/runtime/devices.h"
 #include "testing/checks.h"
 #include "testing/files.h"
 
@@ -204,6 +205,20 @@ TEST_CASE("a program's own components are read, checked and recorded like ours")
   CHECK_REFUSED(
       options.registry.datasets.add({"mnist"}, [](recipes::NoOptions) { return nullptr; }),
       "already", "mnist");
+}
+
+TEST_CASE("checking that a model fits its data leaves no copy of its weights") {
+  empty_cache(Device::cpu());
+  const int64_t before = memory_stats(Device::cpu()).allocated_bytes;
+  const TrainerOptions options =
+      Recipe::parse(
+          "model: resnet_cifar\ntrain_dataset: {synthetic: {total_dataset_size: 1}}\n"
+          "train_batch_size: 1\nmax_duration: 1ba\n",
+          "r.yaml")
+          .for_training();
+  int64_t weights = 0;
+  for (const Tensor& parameter : options.model->parameters()) weights += 4 * parameter.numel();
+  CHECK(memory_stats(Device::cpu()).allocated_bytes - before < 2 * weights);
 }
 
 }  // namespace stretto::testing

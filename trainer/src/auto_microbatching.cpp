@@ -3,52 +3,27 @@
 #include <algorithm>
 
 #include "batches.h"
+#include "ranks/memory_vote.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/factories.h"
 #include "support/check.h"
-#include "support/views.h"
+#include "support/collectives.h"
 
 namespace stretto {
-
-void BufferBackup::take(const nn::Module& model, Device device) {
-  std::vector<std::shared_ptr<Storage>> storages;
-  for (const auto& [name, buffer] : model.named_buffers()) storages.push_back(buffer.storage());
-  std::ranges::sort(storages);
-  storages.erase(std::ranges::unique(storages).begin(), storages.end());
-  if (storages != storages_) {
-    storages_ = std::move(storages);
-    pack(device);
-  }
-  if (block_.defined()) transfer(block_, copy_of_block_);
-}
-
-void BufferBackup::pack(Device device) {
-  constexpr int64_t alignment_bytes = 256;
-  int64_t total = 0;
-  for (const auto& storage : storages_) total += round_up(storage->bytes(), alignment_bytes);
-  block_ = zeros({total}, {DType::uint8, device});
-  copy_of_block_ = empty_like(block_);
-  int64_t offset = 0;
-  for (const auto& storage : storages_) {
-    const Tensor place = views::restride(block_, {storage->bytes()}, {1}, offset);
-    transfer({storage, DType::uint8, place.shape(), {1}}, place);
-    storage->relocate(place.mutable_raw_data(), [block = block_.storage()](void*) {});
-    offset += round_up(storage->bytes(), alignment_bytes);
-  }
-}
-
-void BufferBackup::restore() const {
-  if (block_.defined()) transfer(copy_of_block_, block_);
-}
 
 StepResult AutoMicrobatching::run(const std::function<StepResult()>& attempt) {
   watch_for_thrashing();
   const Batch batch = state_.batch;
   const Generator generator = default_generator();
-  buffers_.take(*state_.model, state_.device);
+  const Tensor buffers = buffers_.block_of(*state_.model, state_.device);
+  if (buffers.defined()) {
+    if (!copy_of_buffers_.defined() || copy_of_buffers_.shape() != buffers.shape())
+      copy_of_buffers_ = empty_like(buffers);
+    transfer(buffers, copy_of_buffers_);
+  }
   while (true) {
     try {
-      return attempt();
+      return try_on_all_ranks(attempt);
     } catch (const OutOfMemory& error) {
       state_.batch = batch;
       if (present_size() == 1)
@@ -57,14 +32,23 @@ StepResult AutoMicrobatching::run(const std::function<StepResult()>& attempt) {
     state_.outputs = state_.loss = {};
     state_.optimizer->zero_grad();
     halve("memory ran out");
-    buffers_.restore();
+    if (buffers.defined()) transfer(copy_of_buffers_, buffers);
     default_generator() = generator;
   }
 }
 
+StepResult AutoMicrobatching::try_on_all_ranks(const std::function<StepResult()>& attempt) const {
+  auto* vote = dynamic_cast<MemoryVote*>(state_.communicator.get());
+  if (vote == nullptr) return attempt();
+  StepResult result;
+  vote->run([&] { result = attempt(); });
+  return result;
+}
+
 int64_t AutoMicrobatching::present_size() const {
+  const int64_t samples = samples_in(state_.batch, state_.train_data_spec);
   return std::min(state_.device_train_microbatch_size.value_or(INT64_MAX),
-                  samples_in(state_.batch, state_.train_data_spec));
+                  reduced(*state_.communicator, samples, ReduceBy::max));
 }
 
 void AutoMicrobatching::halve(std::string_view reason) {
@@ -83,7 +67,8 @@ void AutoMicrobatching::watch_for_thrashing() {
   const int64_t retries = memory_stats(state_.device).allocation_retries;
   thrashing_batches_ = retries_seen_ >= 0 && retries > retries_seen_ ? thrashing_batches_ + 1 : 0;
   retries_seen_ = retries;
-  if (thrashing_batches_ >= 2 && present_size() > 1) halve("memory was scarce twice in a row");
+  if (on_any_rank(*state_.communicator, thrashing_batches_ >= 2) && present_size() > 1)
+    halve("memory was scarce twice in a row");
 }
 
 }  // namespace stretto

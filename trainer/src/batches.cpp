@@ -35,16 +35,39 @@ int64_t batches_to_use(const data::Loader& loader, int64_t subset) {
   return subset > 0 ? std::min(subset, loader.size()) : loader.size();
 }
 
-Batch fetch(const State& state, data::Loader& loader, const DataSpec& spec,
-            const BatchPlace& place) {
+data::LoaderPtr divided(const data::LoaderPtr& loader, const Communicator& ranks) {
+  if (ranks.world_size() == 1 || loader->options().share) return loader;
+  data::LoaderOptions options = loader->options();
+  options.share = {ranks.rank(), ranks.world_size()};
+  return data::loader(loader->dataset(), options);
+}
+
+int64_t global_batch_size(const State& state) {
+  return state.train_dataloader->options().batch_size * state.communicator->world_size();
+}
+
+std::optional<Batch> fetch(const State& state, data::Loader& loader, const DataSpec& spec,
+                           const BatchPlace& place) {
   Batch batch;
   {
     const ProfileRange range(state.device, "dataloader");
     batch = loader.batch(place.epoch, place.index, place.epoch_length, state.device);
   }
+  const bool is_empty = !batch.inputs.defined() && !batch.targets.defined() &&
+                        batch.extras.empty() && !batch.custom.has_value();
+  if (is_empty && loader.options().share) return std::nullopt;
   if (!spec.device_transforms) return batch;
   const ProfileRange range(state.device, "device_transforms");
   return spec.device_transforms(std::move(batch), state.device);
+}
+
+Batch fetch_stand_in(const State& state, const data::Loader& loader, const DataSpec& spec,
+                     const BatchPlace& place) {
+  data::LoaderOptions options = loader.options();
+  options.share = {0, options.share.value_or(data::RankShare()).world_size};
+  options.num_workers = 0;
+  options.keep_on_device = false;
+  return fetch(state, *data::loader(loader.dataset(), options), spec, place).value_or(Batch());
 }
 
 int64_t samples_in(const Batch& batch, const DataSpec& spec) {

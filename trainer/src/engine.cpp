@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <exception>
 
+#include "batches.h"
 #include "profiler/profiler.h"
 #include "support/check.h"
+#include "support/collectives.h"
 
 namespace stretto {
 namespace {
@@ -193,9 +195,17 @@ data::Loader& Engine::training_loader() {
   if (given == given_loader_) return *adapted_loader_;
   data::DatasetPtr dataset = given->dataset();
   for (const AlgorithmPtr& algorithm : algorithms_) dataset = algorithm->adapt(dataset);
-  adapted_loader_ = dataset == given->dataset() ? given : data::loader(dataset, given->options());
+  adapted_loader_ =
+      divided(dataset == given->dataset() ? given : data::loader(dataset, given->options()),
+              *state_.communicator);
+  shortest_epoch_ = reduced(*state_.communicator, adapted_loader_->size(), ReduceBy::min);
   given_loader_ = given;
   return *adapted_loader_;
+}
+
+int64_t Engine::training_batches(int64_t subset) {
+  const int64_t own = batches_to_use(training_loader(), subset);
+  return std::min(own, shortest_epoch_);
 }
 
 void Engine::abandon_step() {

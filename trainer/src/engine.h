@@ -30,8 +30,10 @@ class Engine {
 
   /// Adds an algorithm after `init` and `before_load` have passed, and runs it for those.
   void add_late(const AlgorithmPtr& algorithm);
-  /// The state's, or one for the dataset that the algorithms make of its.
+  /// This rank's share of the state's, or of the dataset that the algorithms make of its.
   data::Loader& training_loader();
+  /// In an epoch, which ends on all ranks when one runs out.
+  int64_t training_batches(int64_t subset);
   /// After a failure within a step.
   void abandon_step();
   const std::vector<AlgorithmPtr>& algorithms() const { return algorithms_; }
@@ -74,6 +76,7 @@ class Engine {
   std::map<std::pair<const Algorithm*, Event>, bool> decided_;
   data::LoaderPtr given_loader_;
   data::LoaderPtr adapted_loader_;
+  int64_t shortest_epoch_ = 0;
   RecordQueue logger_;
   Profiler* profiler_ = nullptr;
   bool is_closed_ = false;

@@ -12,6 +12,7 @@
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/streams.h"
 #include "support/check.h"
+#include "support/collectives.h"
 #include "support/stopwatch.h"
 
 namespace stretto {
@@ -71,6 +72,21 @@ void evaluate_batch(Engine& engine, Evaluator& evaluator, int64_t& size) {
   state.batch = whole;
 }
 
+void pool_results(Engine& engine, Evaluator& evaluator, int64_t microbatch_size) {
+  State& state = engine.state();
+  Timestamp& counted = state.eval_timestamp;
+  const bool has_evaluated = counted.batch > 0;
+  if (!has_evaluated) {  // Its metrics do not know the shapes of their totals yet.
+    state.batch = fetch_stand_in(state, *evaluator.dataloader, evaluator.data_spec, {0, 0, 1});
+    evaluate_batch(engine, evaluator, microbatch_size);
+  }
+  Communicator& ranks = *state.communicator;
+  sum_over_ranks(evaluator.metrics, ranks, has_evaluated);
+  counted.batch = counted.batch_in_epoch = reduced(ranks, counted.batch, ReduceBy::max);
+  counted.sample = counted.sample_in_epoch = reduced(ranks, counted.sample, ReduceBy::sum);
+  counted.token = counted.token_in_epoch = reduced(ranks, counted.token, ReduceBy::sum);
+}
+
 /// Each cell under `name` and its indices, as in "ConfusionMatrix/3/5".
 void add_cells(const std::string& name, const Tensor& table,
                std::map<std::string, LateScalar>& values) {
@@ -117,6 +133,8 @@ void evaluate(Engine& engine, Evaluator evaluator, const std::function<void()>& 
   engine.logger().end_record();
   state.eval_label = evaluator.label;
   state.eval_timestamp = {};
+  Communicator& ranks = *state.communicator;
+  evaluator.dataloader = divided(evaluator.dataloader, ranks);
   state.eval_batches =
       batches_to_use(*evaluator.dataloader, evaluator.subset_num_batches.value_or(-1));
   engine.run(Event::eval_start);
@@ -124,10 +142,14 @@ void evaluate(Engine& engine, Evaluator evaluator, const std::function<void()>& 
 
   int64_t microbatch_size =
       evaluator.device_eval_microbatch_size.value_or("auto").value_or(INT64_MAX);
-  for (int64_t index = 0; index < state.eval_batches; ++index) {
+  const int64_t longest = reduced(ranks, state.eval_batches, ReduceBy::max);
+  for (int64_t index = 0; index < longest; ++index) {
     if (before_batch) before_batch();
-    state.batch =
+    if (index >= state.eval_batches) continue;
+    const std::optional<Batch> batch =
         fetch(state, *evaluator.dataloader, evaluator.data_spec, {0, index, state.eval_batches});
+    if (!batch) continue;
+    state.batch = *batch;
     const int64_t samples = samples_in(state.batch, evaluator.data_spec);
     const int64_t tokens = tokens_in(state.batch, evaluator.data_spec);
     engine.run(Event::eval_batch_start);
@@ -135,9 +157,10 @@ void evaluate(Engine& engine, Evaluator evaluator, const std::function<void()>& 
     state.eval_timestamp.finish_batch(samples, tokens, stopwatch.lap());
     engine.run(Event::eval_batch_end);
   }
+  if (ranks.world_size() > 1) pool_results(engine, evaluator, microbatch_size);
 
   const std::map<std::string, LateScalar> values = gather_results(state, evaluator);
-  state.eval_seconds += state.eval_timestamp.total_wct + stopwatch.lap();
+  state.eval_seconds += of_first_rank(ranks, state.eval_timestamp.total_wct + stopwatch.lap());
   const bool is_final = state.status != FitStatus::running || state.progress() >= 1;
   log_metric_values(engine.logger(), evaluator.label, values,
                     is_final ? LogLevel::fit : LogLevel::epoch);
@@ -151,12 +174,15 @@ std::vector<Tensor> predict(Engine& engine, const PredictOptions& options) {
   const EvalMode eval_mode(state.model);
   Stopwatch stopwatch;
   state.predict_timestamp = {};
-  state.eval_batches = batches_to_use(*options.dataloader, options.subset_num_batches);
+  const data::LoaderPtr loader = divided(options.dataloader, *state.communicator);
+  state.eval_batches = batches_to_use(*loader, options.subset_num_batches);
   engine.run(Event::predict_start);
   std::vector<Tensor> outputs;
   for (int64_t index = 0; index < state.eval_batches; ++index) {
-    state.batch =
-        fetch(state, *options.dataloader, options.data_spec, {0, index, state.eval_batches});
+    const std::optional<Batch> batch =
+        fetch(state, *loader, options.data_spec, {0, index, state.eval_batches});
+    if (!batch) continue;
+    state.batch = *batch;
     const int64_t samples = samples_in(state.batch, options.data_spec);
     const int64_t tokens = tokens_in(state.batch, options.data_spec);
     engine.run(Event::predict_batch_start);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "stretto/core/communicator.h"
 #include "stretto/nn/model.h"
 #include "stretto/trainer/metrics.h"
 
@@ -11,11 +12,13 @@ namespace stretto {
 
 using Metrics = std::vector<MetricPtr>;
 
-void check_metrics(const Metrics& metrics);
+void check_metrics(const Metrics& metrics, const Communicator& ranks);
 void reset_metrics(const Metrics& metrics);
 /// If there are none, this batch decides which suit the run.
 void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const Tensor& outputs,
                     const Batch& batch);
+/// Every rank must call it. Without `counts`, this one's updates were only to make the totals.
+void sum_over_ranks(const Metrics& metrics, Communicator& ranks, bool counts);
 std::map<std::string, Tensor> compute_metrics(const Metrics& metrics);
 
 }  // namespace stretto

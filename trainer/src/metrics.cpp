@@ -26,6 +26,7 @@ class MeanMetric : public Metric {
 
   std::string name() const override { return name_; }
   void reset() override { total_ = {}; }
+  std::vector<Tensor> totals() const override { return {total_, count_}; }
   bool allows_capture() const override { return allows_capture_; }
 
   void update(const Tensor& outputs, const Batch& batch) override {
@@ -76,6 +77,7 @@ class ConfusionMatrix : public Metric {
  public:
   std::string name() const override { return "ConfusionMatrix"; }
   void reset() override { counts_ = {}; }
+  std::vector<Tensor> totals() const override { return {counts_}; }
   bool allows_capture() const override { return true; }
 
   void update(const Tensor& outputs, const Batch& batch) override {
@@ -151,11 +153,24 @@ MetricPtr metrics::cross_entropy() {
       });
 }
 
-void check_metrics(const Metrics& metrics) {
+void check_metrics(const Metrics& metrics, const Communicator& ranks) {
   require<UsageError>(std::ranges::count(metrics, nullptr) == 0, "trainer: a metric is null");
   for (const MetricPtr& metric : metrics) {
     require<UsageError>(std::ranges::count(metrics, metric->name(), &Metric::name) == 1,
                         "two metrics are both named {}", in_quotes(metric->name()));
+    require<UsageError>(ranks.world_size() == 1 || !metric->totals().empty(),
+                        "the metric {} cannot be summed over ranks; override its totals()",
+                        in_quotes(metric->name()));
+  }
+}
+
+void sum_over_ranks(const Metrics& metrics, Communicator& ranks, bool counts) {
+  if (ranks.world_size() == 1) return;
+  for (const MetricPtr& metric : metrics) {
+    for (const Tensor& total : metric->totals()) {
+      if (!counts) fill_(total, 0);
+      ranks.all_reduce(total);
+    }
   }
 }
 

@@ -16,12 +16,14 @@ struct Placeholder {
 };
 
 Placeholder placeholder(const std::string& name, const State& state) {
-  std::map<std::string, Placeholder> known{{"run_name", {as_file_name(state.run_name)}},
-                                           {"rank", {"0"}},
-                                           {"local_rank", {"0"}},
-                                           {"node_rank", {"0"}},
-                                           {"world_size", {"1"}},
-                                           {"local_world_size", {"1"}}};
+  const Ranks& ranks = state.communicator->ranks();
+  std::map<std::string, Placeholder> known{
+      {"run_name", {as_file_name(state.run_name)}},
+      {"rank", {std::to_string(ranks.rank)}},
+      {"local_rank", {std::to_string(ranks.local_rank)}},
+      {"node_rank", {std::to_string(ranks.node_rank)}},
+      {"world_size", {std::to_string(ranks.world_size)}},
+      {"local_world_size", {std::to_string(ranks.local_world_size)}}};
   for_each_field(state.timestamp, [&]<class Number>(const char* field, Number value) {
     known[field] = {
         fmt::format("{:.{}f}", static_cast<double>(value), std::is_integral_v<Number> ? 0 : 3),

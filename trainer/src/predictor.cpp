@@ -32,6 +32,7 @@ Predictor::Predictor(const PredictorOptions& options) {
       .model = options.model,
       .algorithms = options.algorithms,
       .device = options.device,
+      .communicator = single_rank(),
       .precision = options.precision,
       .load_path = options.load_path,
       .load_buffer = options.load_buffer,

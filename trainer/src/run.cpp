@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "batches.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
@@ -42,12 +43,14 @@ std::map<std::string, std::string> Run::settings() {
     for (const Option& option : list) {
       const std::string& name = option.name();
       const bool is_housekeeping = name.starts_with("save_") || name.starts_with("load_") ||
-                                   name == "autoresume" || name == "run_name";
+                                   name == "autoresume" || name == "dist_timeout" ||
+                                   name == "run_name";
       if (!prefix.empty() || !is_housekeeping) all[prefix + name] = join(option.get());
     }
   };
   add("", options.describe());
   all["precision"] = to_string(state.precision);
+  all["world_size"] = std::to_string(state.communicator->world_size());
   all["device"] = to_string(state.device);
   if (state.device.is_cpu()) all["threads"] = std::to_string(num_threads());
   std::vector<std::string> custom_kernels;
@@ -55,7 +58,7 @@ std::map<std::string, std::string> Run::settings() {
     custom_kernels.push_back(fmt::format("{} for {}", usage.name, usage.kernel));
   all["custom_kernels"] = join(custom_kernels);
   if (const data::LoaderPtr& loader = state.train_dataloader) {
-    all["train_batch_size"] = std::to_string(loader->options().batch_size);
+    all["train_batch_size"] = std::to_string(global_batch_size(state));
     all["train_samples"] = std::to_string(loader->dataset()->epoch_size());
     all["train_shuffle"] = fmt::to_string(loader->options().shuffle);
     all["train_drop_last"] = fmt::to_string(loader->options().drop_last);

@@ -6,15 +6,18 @@
 #include "batches.h"
 #include "begin_fit.h"
 #include "checkpoint/loading.h"
+#include "checkpoint/parts.h"
 #include "checkpoint/saver.h"
 #include "checkpoint/snapshot.h"
 #include "class_names.h"
 #include "evaluation.h"
 #include "generator_loan.h"
+#include "ranks/agreement.h"
 #include "run.h"
 #include "stores/names.h"
 #include "stretto/core/kernel_policy.h"
 #include "stretto/runtime/devices.h"
+#include "stretto/runtime/ranks.h"
 #include "support/check.h"
 #include "support/directory_lock.h"
 #include "support/files.h"
@@ -38,7 +41,7 @@ void check_optimizer_fits(const optim::Optimizer& optimizer, const nn::Module& m
 /// The clock for the last batch of the run, as far as that can be known.
 optim::ScheduleClock final_clock(const State& state) {
   optim::ScheduleClock clock = state.schedule_clock();
-  const int64_t batch_size = state.train_dataloader->options().batch_size;
+  const int64_t batch_size = global_batch_size(state);
   const int64_t length = clock.max_duration.count();
   const TimeUnit unit = clock.max_duration.unit();
   clock.batch_offset = 0;
@@ -108,6 +111,30 @@ struct Trainer::Impl : Locks, Run {
     }
   }
 
+  bool is_first_rank() const { return state.communicator->rank() == 0; }
+
+  void set_up() {
+    share_identity(state);
+    if (is_first_rank()) open_directories();
+    if (options.seed) seed_all(*options.seed);
+    engine.run_with_surgery(Event::init);
+    engine.run_with_surgery(Event::before_load);
+    std::optional<LoadedFile> file;
+    if (is_first_rank()) file = file_to_start_from(*this, saver ? &saver->folder() : nullptr);
+    share_loaded_file(*state.communicator, file);
+    if (file) load_model(*this, *file);
+    state.model->to(state.device);
+    prepare_to_train();
+    take_generator();
+    if (file && file->resumes) resume(*this, *file);
+    has_autoresumed = file && file->is_from_folder;
+    if (saver && options.autoresume && !has_autoresumed) saver->return_to_origin();
+    share_identity(state);
+    engine.run_with_surgery(Event::after_load);
+    state.model->to(state.device);
+    share_model(*this);
+  }
+
   void open_directories() {
     namespace fs = std::filesystem;
     const fs::path directory = expand_home(options.run_directory);
@@ -119,14 +146,24 @@ struct Trainer::Impl : Locks, Run {
     const bool is_remote = data::is_uri(options.save_folder);
     if (!is_remote && !fs::equivalent(folder, directory, ignored))
       save_folder.emplace(folder, patience);
-    saver = std::make_unique<CheckpointSaver>(
-        *this, is_remote ? remote_shelf(folder.string()) : local_shelf(folder));
+    saver = std::make_unique<CheckpointSaver>(*this, shelf_at(folder.string()));
   }
 
   /// With a seed, how many numbers surgery has drawn makes no difference to training.
   void take_generator() {
     Generator& shared = default_generator();
-    own_generator = options.seed ? Generator(*options.seed).fork(0) : shared.fork(shared.bits());
+    const Generator own =
+        options.seed ? Generator(*options.seed).fork(0) : shared.fork(shared.bits());
+    Communicator& ranks = *state.communicator;
+    own_generator = generator_for_rank(ranks, gather_generators(ranks, own).front());
+  }
+
+  void distribute_optimizer() {
+    state.optimizer->distribute(
+        state.communicator->world_size() == 1
+            ? optim::DistributionOptions()
+            : optim::DistributionOptions{state.communicator, options.zero_stage,
+                                         options.ddp_bucket_mib, options.ddp_reduce_in_bf16});
   }
 
   /// Also finds any fault in the schedules while nothing has been trained.
@@ -135,10 +172,10 @@ struct Trainer::Impl : Locks, Run {
     check_times(state, options);
 
     take_training_classes(state);
-    state.batches_per_epoch =
-        batches_to_use(engine.training_loader(), options.train_subset_num_batches);
+    state.batches_per_epoch = engine.training_batches(options.train_subset_num_batches);
     if (!state.optimizer) state.optimizer = optim::decoupled_sgdw(state.model->parameters());
     check_optimizer_fits(*state.optimizer, *state.model);
+    distribute_optimizer();
     const auto has_scheduler = [](const optim::ParameterGroup& group) {
       return group.scheduler != nullptr;
     };
@@ -175,6 +212,19 @@ struct Trainer::Impl : Locks, Run {
     });
   }
 
+  /// For what one rank may fail at alone.
+  template <class Work>
+  void telling_ranks(const Work& work) const try {
+    work();
+  } catch (...) {
+    tell_ranks_of_failure(*state.communicator);
+    throw;
+  }
+
+  void flush() {
+    telling_ranks([&] { engine.logger().flush(); });
+  }
+
   /// Works with the trainer's own generator. What was logged before a failure is not lost with it.
   template <class Work>
   void run(const Work& work) {
@@ -186,7 +236,7 @@ struct Trainer::Impl : Locks, Run {
          .autotune = options.autotune,
          .workspace_bytes = options.workspace_mib << 20});
     try {
-      work();
+      telling_ranks(work);
     } catch (...) {
       settle_after_failure();
       throw;
@@ -197,7 +247,7 @@ struct Trainer::Impl : Locks, Run {
   template <class Work>
   void run_and_flush(const Work& work) {
     run(work);
-    engine.logger().flush();
+    flush();
   }
 
   void check_ready(std::string_view call, const FitOptions& fit) const {
@@ -210,7 +260,7 @@ struct Trainer::Impl : Locks, Run {
   /// Returns whether there is anything to train.
   bool open_loop(const FitOptions& fit) {
     if (!begin_fit(*this, fit)) {
-      if (saver) saver->tidy();
+      if (saver) telling_ranks([&] { saver->tidy(); });
       state.status = FitStatus::finished;
       return false;
     }
@@ -226,35 +276,28 @@ struct Trainer::Impl : Locks, Run {
       std::unique_ptr<TrainingLoop> running = std::move(loop);
       if (running->run(stint, stop)) loop = std::move(running);
     });
-    if (!loop) engine.logger().flush();  // Between steps, that would wait for the device.
+    if (!loop) flush();  // Between steps, that would wait for the device.
     return loop != nullptr;
   }
 
   void leave_loop() {
-    if (loop) run_and_flush([&] { std::exchange(loop, nullptr)->leave(); });
+    if (loop) run_and_flush([&] { std::exchange(loop, nullptr)->leave_together(); });
   }
 
   std::unique_ptr<CheckpointSaver> saver;
   std::unique_ptr<TrainingLoop> loop;  ///< Between the steps of a fit.
 };
 
-Trainer::Trainer(TrainerOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {
-  Impl& run = *impl_;
-  run.open_directories();
-  if (run.options.seed) seed_all(*run.options.seed);
-  run.engine.run_with_surgery(Event::init);
-  run.engine.run_with_surgery(Event::before_load);
-  std::optional<LoadedFile> file =
-      file_to_start_from(run, run.saver ? &run.saver->folder() : nullptr);
-  if (file) load_model(run, *file);
-  run.state.model->to(run.state.device);
-  run.prepare_to_train();
-  run.take_generator();
-  if (file && file->resumes) resume(run, *file);
-  run.has_autoresumed = file && file->is_from_folder;
-  if (run.saver && run.options.autoresume && !run.has_autoresumed) run.saver->return_to_origin();
-  run.engine.run_with_surgery(Event::after_load);
-  run.state.model->to(run.state.device);
+Trainer::Trainer(TrainerOptions options) {
+  if (!options.communicator) options.communicator = launched_ranks();
+  const CommunicatorPtr hosts = options.communicator;
+  try {
+    impl_ = std::make_unique<Impl>(std::move(options));
+    impl_->set_up();
+  } catch (...) {
+    tell_ranks_of_failure(impl_ ? *impl_->state.communicator : *hosts);
+    throw;
+  }
 }
 
 Trainer::Trainer(Trainer&& other) noexcept = default;
@@ -309,12 +352,22 @@ std::vector<Tensor> Trainer::predict(const PredictOptions& options) {
 void Trainer::save_checkpoint(const std::filesystem::path& path) {
   require<UsageError>(state().status != FitStatus::running,
                       "save_checkpoint: within a fit, ask for one with save_when");
-  write_checkpoint(expand_home(state().run_directory) / expand_home(path), snapshot_of_run(*impl_));
+  impl_->telling_ranks([&] {
+    if (state().optimizer) state().optimizer->pack();
+    Checkpoint checkpoint = impl_->is_first_rank() ? snapshot_of_run(*impl_) : Checkpoint();
+    add_other_ranks(*impl_, checkpoint);
+    if (impl_->is_first_rank())
+      write_checkpoint(expand_home(state().run_directory) / expand_home(path), checkpoint);
+    state().communicator->barrier();
+  });
 }
 
 void Trainer::save_weights(const std::filesystem::path& path) {
-  write_checkpoint(expand_home(state().run_directory) / expand_home(path),
-                   snapshot_of_weights(*impl_));
+  if (!impl_->is_first_rank()) return;
+  impl_->telling_ranks([&] {
+    write_checkpoint(expand_home(state().run_directory) / expand_home(path),
+                     snapshot_of_weights(*impl_));
+  });
 }
 
 StateDict Trainer::weights() const { return exported_weights(*impl_); }

@@ -5,8 +5,11 @@
 #include <ctime>
 #include <random>
 
+#include "batches.h"
 #include "metric_set.h"
 #include "monitored_metric.h"
+#include "ranks/agreement.h"
+#include "ranks/deepspeed.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
 #include "support/text.h"
@@ -86,6 +89,45 @@ std::vector<Option> describe_training(TrainerOptions& o) {
        "On a GPU, the most scratch memory for one convolution",
        {.range = Range::between(0, 1e6)}},
   };
+}
+
+std::vector<Option> describe_ranks(TrainerOptions& o) {
+  return {
+      {"ddp_sync_strategy", o.ddp_sync_strategy,
+       "When ranks average their gradients: by default single_auto_sync, or multi_auto_sync with "
+       "zero_stage 2"},
+      {"ddp_bucket_mib",
+       o.ddp_bucket_mib,
+       "Send gradients in pieces of about this size",
+       {.range = Range::above(0)}},
+      {"ddp_reduce_in_bf16", o.ddp_reduce_in_bf16, "Send them in bfloat16"},
+      {"sync_batch_norm", o.sync_batch_norm, "Batch norms take their statistics over all ranks"},
+      {"zero_stage",
+       o.zero_stage,
+       "1 divides the optimizer's state among the ranks, and 2 the gradients too",
+       {.range = Range::between(0, 2)}},
+      {"deepspeed_config", o.deepspeed_config,
+       "DeepSpeed's JSON, or a file of it, for the stage, precision, clipping and batch sizes"},
+      {"dist_timeout",
+       o.dist_timeout,
+       "Seconds that a rank waits for the others before the run fails",
+       {.range = Range::above(0)}},
+  };
+}
+
+/// Only the first rank logs and profiles, and it reads the checkpoint for all.
+void suit_to_ranks(TrainerOptions& o) {
+  const int world_size = o.communicator->world_size();
+  std::optional<int64_t> batch_size;
+  if (o.train_dataloader) batch_size = o.train_dataloader->options().batch_size * world_size;
+  apply_deepspeed_config(o, batch_size, world_size);
+  for (const std::string_view rank : {"{rank}", "{RANK}"}) {
+    for (size_t at = 0; (at = o.load_path.find(rank)) != std::string::npos;)
+      o.load_path.replace(at, rank.size(), 1, '0');
+  }
+  if (o.communicator->rank() == 0) return;
+  o.loggers.clear();
+  o.profiler.reset();
 }
 
 std::vector<Option> describe_checkpoints(TrainerOptions& o) {
@@ -223,8 +265,13 @@ std::vector<std::string> enum_names(Compression /*any*/) {
   return {"none", "gzip", "bzip2", "lzma", "zstd"};
 }
 
+std::vector<std::string> enum_names(DdpSyncStrategy /*any*/) {
+  return {"single_auto_sync", "multi_auto_sync", "forced_sync"};
+}
+
 std::vector<Option> TrainerOptions::describe() {
   std::vector<Option> options = describe_training(*this);
+  std::ranges::move(describe_ranks(*this), std::back_inserter(options));
   std::ranges::move(describe_checkpoints(*this), std::back_inserter(options));
   return options;
 }
@@ -258,6 +305,7 @@ void check_counted(std::string_view name, const Time& time, const State& state) 
 }
 
 TrainerOptions validated(TrainerOptions options) {
+  suit_to_ranks(options);
   check_options("trainer", options.describe());
   check_options("loss_scaler", options.loss_scaler.describe());
   if (options.profiler) {
@@ -270,7 +318,7 @@ TrainerOptions validated(TrainerOptions options) {
   require<UsageError>(
       !has_null(options.algorithms) && !has_null(options.callbacks) && !has_null(options.loggers),
       "trainer: an algorithm, callback or logger is null");
-  check_metrics(options.metrics);
+  check_metrics(options.metrics, *options.communicator);
   check_subset("train_subset_num_batches", options.train_subset_num_batches);
   check_subset("eval_subset_num_batches", options.eval_subset_num_batches);
   check_saving(options);
@@ -302,7 +350,8 @@ Evaluator completed(Evaluator evaluator, const TrainerOptions& options) {
                       "an evaluator needs a label, other than 'train'");
   require<UsageError>(evaluator.dataloader != nullptr, "{} has no dataloader", name);
   if (evaluator.metrics.empty()) evaluator.metrics = options.metrics;
-  check_metrics(evaluator.metrics);
+  check_metrics(evaluator.metrics, *options.communicator);
+  evaluator.dataloader = divided(evaluator.dataloader, *options.communicator);
   evaluator.subset_num_batches =
       evaluator.subset_num_batches.value_or(options.eval_subset_num_batches);
   check_subset(name + ": subset_num_batches", evaluator.subset_num_batches.value_or(-1));
@@ -312,7 +361,10 @@ Evaluator completed(Evaluator evaluator, const TrainerOptions& options) {
 }
 
 State initial_state(const TrainerOptions& options) {
-  const Device device = options.device ? *options.device : best_device();
+  const Communicator& hosts = *options.communicator;
+  const Device device = options.device           ? *options.device
+                        : hosts.world_size() > 1 ? best_device(hosts.ranks().local_rank)
+                                                 : best_device();
   const Precision precision = resolve_precision(options.precision, device);
   const CountOrAuto microbatch = options.device_train_microbatch_size.value_or("auto");
   std::random_device random;
@@ -320,6 +372,7 @@ State initial_state(const TrainerOptions& options) {
       .run_name = options.run_name.empty() ? new_run_name(random) : options.run_name,
       .run_id = fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random()),
       .run_directory = options.run_directory,
+      .communicator = join_ranks(options, device),
       .device = device,
       .precision = precision,
       .model = options.model,

@@ -6,9 +6,11 @@
 #include "batches.h"
 #include "evaluation.h"
 #include "interval.h"
+#include "ranks/agreement.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/streams.h"
 #include "support/check.h"
+#include "support/collectives.h"
 
 namespace stretto {
 namespace {
@@ -24,11 +26,12 @@ TrainingLoop::TrainingLoop(Run& run, CheckpointSaver* saver)
       progress_(run.progress),
       options_(run.options),
       saver_(saver),
+      ranks_(*state_.communicator),
       step_(engine_, options_),
       last_end_(state_.timestamp) {
   if (options_.capture_graphs && !state_.device.is_cpu()) graphs_.emplace(engine_, step_);
   if (options_.device_train_microbatch_size.value_or(1).is_auto()) {
-    auto_microbatching_.emplace(state_, [this] {
+    auto_microbatching_.emplace(state_, buffers_, [this] {
       if (graphs_) graphs_->clear();
     });
   }
@@ -47,11 +50,23 @@ bool TrainingLoop::run(Stint stint, std::stop_token stop) {
     engine_.logger().flush();
     progress_.is_complete = true;
   } catch (const Paused&) {
+    agree_on_course();
     save(true);
   }
   if (progress_.is_complete && progress_.save_is_due) save(false);
-  leave();
+  leave_together();
   return false;
+}
+
+void TrainingLoop::leave_together() {
+  wait_for_saver();
+  leave();
+  ranks_.barrier();  // The last checkpoint is whole before any rank goes on, or exits.
+}
+
+void TrainingLoop::wait_for_saver() {
+  if (options_.save_folder.empty()) return;
+  wait_together(ranks_, saver_ != nullptr ? &saver_->writing() : nullptr);
 }
 
 void TrainingLoop::leave() {
@@ -99,6 +114,7 @@ void TrainingLoop::start() {
   std::erase_if(settings, [](const auto& entry) { return entry.second.empty(); });
   engine_.logger().log_hyperparameters(settings);
   state_.model->to(state_.device);
+  share_model(run_);
   state_.optimizer->pack();
   batch_clock_.lap();
 }
@@ -110,7 +126,7 @@ void TrainingLoop::put_down() {
   modes_ = {{state_.model, state_.model->is_training()}};
   for (const auto& [name, module] : state_.model->named_modules())
     modes_.emplace_back(module, module->is_training());
-  state_.timestamp.total_wct += batch_clock_.lap();
+  state_.timestamp.total_wct += lap();
   state_.status = FitStatus::paused;
 }
 
@@ -135,11 +151,14 @@ void TrainingLoop::start_periods() {
   const bool counts_tokens =
       state_.iteration_length && state_.iteration_length->unit() == TimeUnit::token;
   if (counts_tokens ? now.token_in_iteration == 0
-                    : now.epoch_in_iteration + now.batch_in_epoch == 0)
+                    : now.epoch_in_iteration + now.batch_in_epoch == 0) {
     engine_.run(Event::iteration_start);
+    agree_on_course();
+  }
   if (now.batch_in_epoch > 0) return;
   engine_.run(Event::epoch_start);
   engine_.logger().log_metrics({{"time/epoch", static_cast<double>(now.epoch)}});
+  agree_on_course();
 }
 
 bool TrainingLoop::fetch_batch() {
@@ -147,13 +166,15 @@ bool TrainingLoop::fetch_batch() {
   const Timestamp& now = state_.timestamp;
   // A callback may have changed the loader.
   data::Loader& loader = engine_.training_loader();
-  state_.batches_per_epoch = batches_to_use(loader, options_.train_subset_num_batches);
+  state_.batches_per_epoch = engine_.training_batches(options_.train_subset_num_batches);
   if (now.batch_in_epoch >= state_.batches_per_epoch) return false;
   const DataSpec& spec = state_.train_data_spec;
-  state_.batch =
-      fetch(state_, loader, spec, {now.epoch, now.batch_in_epoch, state_.batches_per_epoch});
-  fetched_samples_ = samples_in(state_.batch, spec);
-  fetched_tokens_ = tokens_in(state_.batch, spec);
+  const BatchPlace place{now.epoch, now.batch_in_epoch, state_.batches_per_epoch};
+  const std::optional<Batch> own = fetch(state_, loader, spec, place);
+  state_.batch = own ? *own : fetch_stand_in(state_, loader, spec, place);
+  step_.set_standing_in(!own);
+  fetched_samples_ = own ? samples_in(*own, spec) : 0;
+  fetched_tokens_ = own ? tokens_in(*own, spec) : 0;
   engine_.run(Event::after_dataloader);
   return true;
 }
@@ -167,9 +188,25 @@ void TrainingLoop::train_batch() {
                                 : attempt_step();
   log_batch(result);  // On the CPU, this finds a bad loss in time to spare the weights.
   if (!result.has_updated_weights) step_.update_weights();
-  state_.timestamp.finish_batch(fetched_samples_, fetched_tokens_, batch_clock_.lap());
+  if (ranks_.world_size() > 1) {  // Batch norms have followed each rank's own samples.
+    const Tensor& buffers = buffers_.block_of(*state_.model, state_.device);
+    if (buffers.defined()) ranks_.broadcast(buffers);
+  }
+  count_batch();
   if (options_.step_schedulers_every_batch) schedule();
   engine_.logger().end_record();
+}
+
+// All ranks go by the first one's clock, so that intervals in seconds pass for them together.
+double TrainingLoop::lap() { return of_first_rank(ranks_, batch_clock_.lap()); }
+
+void TrainingLoop::count_batch() {
+  const std::vector<double> all =
+      reduced(ranks_,
+              {static_cast<double>(fetched_samples_), static_cast<double>(fetched_tokens_),
+               ranks_.rank() == 0 ? batch_clock_.lap() : 0},
+              ReduceBy::sum);
+  state_.timestamp.finish_batch(static_cast<int64_t>(all[0]), static_cast<int64_t>(all[1]), all[2]);
 }
 
 StepResult TrainingLoop::attempt_step() {
@@ -200,7 +237,9 @@ void TrainingLoop::end_periods() {
 
 /// Runs batch_end, epoch_end, iteration_end or fit_end, and what is then due.
 void TrainingLoop::end(Event event) {
+  agree_on_course();
   engine_.run(event);
+  agree_on_course();
   if (std::exchange(state_.weights_have_changed, false)) {
     progress_.last_evaluated.clear();
     progress_.score.reset();
@@ -219,10 +258,24 @@ void TrainingLoop::conclude() {
   if (ended == to_string(Event::batch_end)) engine_.run(Event::batch_checkpoint);
   if (ended == to_string(Event::epoch_end)) engine_.run(Event::epoch_checkpoint);
   if (ended == to_string(Event::iteration_end)) engine_.run(Event::iteration_checkpoint);
+  agree_on_course();
+}
+
+/// A callback may have stopped one rank alone, and only the first knows when to save.
+void TrainingLoop::agree_on_course() {
+  const auto flag = [](bool value) { return value ? 1.0 : 0.0; };
+  const std::vector<double> any =
+      reduced(ranks_,
+              {flag(state_.is_finished()), flag(!state_.is_finished()), flag(progress_.save_is_due),
+               flag(state_.weights_have_changed)},
+              ReduceBy::max);
+  if (any[0] > 0 && any[1] > 0) state_.stop_training();  // On all, so that they have one duration.
+  progress_.save_is_due = any[2] > 0;
+  state_.weights_have_changed = any[3] > 0;
 }
 
 bool TrainingLoop::is_due(const Evaluator& evaluator, Event event) const {
-  if (evaluator.when) return evaluator.when(state_, event);
+  if (evaluator.when) return on_any_rank(ranks_, evaluator.when(state_, event));
   const auto last = progress_.last_evaluated.find(evaluator.label);
   if (last != progress_.last_evaluated.end() && last->second == state_.timestamp.batch)
     return false;
@@ -259,7 +312,9 @@ void TrainingLoop::evaluate_those_due() {
 }
 
 void TrainingLoop::pause_if_asked() const {
-  if (stop_.stop_requested() || (options_.should_pause && options_.should_pause())) throw Paused();
+  const bool is_asked =
+      stop_.stop_requested() || (options_.should_pause && options_.should_pause());
+  if (on_any_rank(ranks_, is_asked)) throw Paused();
 }
 
 void TrainingLoop::save(bool is_for_pause) {
@@ -267,7 +322,13 @@ void TrainingLoop::save(bool is_for_pause) {
   // A pause within an evaluation does not stand in for the save that follows it.
   if (progress_.concluding.empty()) progress_.save_is_due = false;
   const ProfileRange range(state_.device, "checkpoint");
-  if (saver_ != nullptr) saver_->save(is_for_pause);
+  wait_for_saver();
+  state_.optimizer->pack();  // Under ZeRO, the first rank's snapshot could not do that alone.
+  if (saver_ != nullptr) {
+    saver_->save(is_for_pause);
+  } else if (!options_.save_folder.empty()) {
+    CheckpointSaver::assist(run_, is_for_pause);
+  }
 }
 
 void TrainingLoop::schedule() {
@@ -343,7 +404,7 @@ void TrainingLoop::check_losses(bool wait) {
 // The time that the device needs for what is still queued is training time too.
 void TrainingLoop::catch_up() {
   check_losses(true);
-  state_.timestamp.total_wct += batch_clock_.lap();
+  state_.timestamp.total_wct += lap();
 }
 
 // No later loss would show that the last step went wrong.

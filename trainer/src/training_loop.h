@@ -24,7 +24,7 @@ namespace stretto {
 /// and the Progress say enough to go on from either, and checkpoints are made nowhere else.
 class TrainingLoop {
  public:
-  /// `saver` may be null.
+  /// `saver` is null without a `save_folder`, and on the ranks after the first.
   TrainingLoop(Run& run, CheckpointSaver* saver);
 
   enum class Stint : uint8_t { no_batch, one_batch, to_the_end };
@@ -33,6 +33,8 @@ class TrainingLoop {
   bool run(Stint stint, std::stop_token stop);
   /// Ends it instead, where it has stopped. A new loop can go on from there.
   void leave();
+  /// The same on all ranks, unless one has failed.
+  void leave_together();
   std::stop_token stop_token() const { return stop_; }
 
  private:
@@ -53,6 +55,10 @@ class TrainingLoop {
   void end_periods();
   void end(Event event);
   void conclude();
+  void agree_on_course();
+  void wait_for_saver();
+  void count_batch();
+  double lap();
 
   void set_first_rates();
   void schedule();
@@ -74,7 +80,9 @@ class TrainingLoop {
   Progress& progress_;
   const TrainerOptions& options_;
   CheckpointSaver* saver_;
+  Communicator& ranks_;
   TrainingStep step_;
+  PackedBuffers buffers_;
   std::optional<StepGraphs> graphs_;
   std::optional<AutoMicrobatching> auto_microbatching_;
   std::unique_ptr<Profiler> profiler_;

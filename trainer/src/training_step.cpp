@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "batches.h"
+#include "ranks/agreement.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/streams.h"
 #include "support/check.h"
+#include "support/collectives.h"
 #include "support/text.h"
 #include "type_name.h"
 
@@ -26,6 +28,7 @@ StepResult TrainingStep::compute_gradients() try {
     state_.batch = batch;
     run_pass();
   }
+  average_losses(*state_.communicator, result.losses);
   return result;
 } catch (...) {
   engine_.abandon_step();
@@ -38,35 +41,66 @@ StepResult TrainingStep::run_pass() {
   reset_metrics(metrics_);
   const Batch whole = state_.batch;
   const int64_t samples = samples_in(whole, state_.train_data_spec);
-  const double weight = weight_of(whole);
-  require(samples > 0 && weight > 0, "batch {} has no {}", state_.timestamp.batch,
-          samples > 0 ? "tokens" : "samples");
+  require(samples > 0, "batch {} has no samples", state_.timestamp.batch);
   const int64_t size = state_.device_train_microbatch_size.value_or(
       ceil_div(samples, options_.grad_accum.value_or(1)));
   StepResult result{.microbatch_size = std::clamp<int64_t>(size, 1, samples)};
-  for (const Batch& microbatch :
-       microbatches_of(whole, result.microbatch_size, state_.train_data_spec)) {
-    train_microbatch(microbatch, weight_of(microbatch) / weight, result);
-  }
+  const std::vector<Microbatch> microbatches = plan_microbatches(result.microbatch_size);
+  for (const Microbatch& microbatch : microbatches)
+    train_microbatch(microbatch, &microbatch == &microbatches.back(), result);
   state_.batch = whole;
   finish_gradients();
   engine_.run(Event::after_train_batch);
-  if (state_.compute_training_metrics) result.metrics = compute_metrics(metrics_);
+  if (state_.compute_training_metrics) {
+    sum_over_ranks(metrics_, *state_.communicator, !stands_in_);
+    result.metrics = compute_metrics(metrics_);
+  }
   std::erase_if(result.metrics, [](const auto& entry) { return entry.second.numel() != 1; });
   return result;
 }
 
-double TrainingStep::weight_of(const Batch& batch) const {
-  const auto count = options_.accumulate_train_batch_on_tokens ? tokens_in : samples_in;
-  return static_cast<double>(count(batch, state_.train_data_spec));
+/// Every rank gets as many as the one with the most, so that their collectives pair up.
+std::vector<TrainingStep::Microbatch> TrainingStep::plan_microbatches(int64_t size) const {
+  const std::vector<Batch> pieces = microbatches_of(state_.batch, size, state_.train_data_spec);
+  const std::vector<int64_t> all = gathered(
+      *state_.communicator, {stands_in_ ? 0 : weight_of(state_.batch), std::ssize(pieces)});
+  int64_t weight = 0;
+  int64_t count = 0;
+  for (size_t i = 0; i < all.size(); i += 2) {
+    weight += all[i];
+    count = std::max(count, all[i + 1]);
+  }
+  require(weight > 0, "batch {} has no tokens", state_.timestamp.batch);
+  const double mean_weight = static_cast<double>(weight) / state_.communicator->world_size();
+  std::vector<Microbatch> microbatches(count, {pieces.front(), 0, false});
+  for (size_t i = 0; !stands_in_ && i < pieces.size(); ++i)
+    microbatches[i] = {pieces[i], static_cast<double>(weight_of(pieces[i])) / mean_weight, true};
+  return microbatches;
 }
 
-void TrainingStep::train_microbatch(const Batch& microbatch, double share, StepResult& result) {
+int64_t TrainingStep::weight_of(const Batch& batch) const {
+  const auto count = options_.accumulate_train_batch_on_tokens ? tokens_in : samples_in;
+  return count(batch, state_.train_data_spec);
+}
+
+/// The passes before the last are each rank's own affair.
+bool TrainingStep::averages_with(DdpSyncStrategy strategy) const {
+  // At stage 2, gradients that waited for the last microbatch would take the memory that it saves.
+  const DdpSyncStrategy usual = options_.zero_stage == 2 ? DdpSyncStrategy::multi_auto_sync
+                                                         : DdpSyncStrategy::single_auto_sync;
+  return options_.ddp_sync_strategy.value_or(usual) == strategy &&
+         state_.gradient_pass + 1 >= state_.gradient_passes;
+}
+
+void TrainingStep::train_microbatch(const Microbatch& microbatch, bool is_last,
+                                    StepResult& result) {
+  std::optional<SyncBatchNorm> pooling;
+  if (options_.sync_batch_norm) pooling.emplace(state_.communicator, microbatch.counts);
   const auto run_model = [&](const char* name, const auto& work) {
     const ProfileRange range(state_.device, name);
     return in_precision(state_, work);
   };
-  state_.batch = microbatch;
+  state_.batch = microbatch.batch;
   engine_.run(Event::before_forward);
   state_.outputs = run_model("forward", [&] { return state_.model->forward_batch(state_.batch); });
   engine_.run(Event::after_forward);
@@ -75,15 +109,19 @@ void TrainingStep::train_microbatch(const Batch& microbatch, double share, StepR
   engine_.run(Event::after_loss);
   engine_.run(Event::before_backward);
   losses["total"] = state_.loss;
-  for (auto& [name, loss] : losses) loss = mean(name == "total" ? loss : loss.detach()) * share;
+  for (auto& [name, loss] : losses)
+    loss = mean(name == "total" ? loss : loss.detach()) * microbatch.share;
   run_model("backward", [&] {
     const Tensor& total = losses.at("total");
-    (state_.loss_scaler ? state_.loss_scaler->scale(total) : total).backward();
+    const Tensor scaled = state_.loss_scaler ? state_.loss_scaler->scale(total) : total;
+    const bool averages = averages_with(DdpSyncStrategy::multi_auto_sync) ||
+                          (is_last && averages_with(DdpSyncStrategy::single_auto_sync));
+    averages ? state_.optimizer->average_gradients(scaled) : scaled.backward();
   });
   engine_.run(Event::after_backward);
-  if (state_.compute_training_metrics) {
+  if (state_.compute_training_metrics && (microbatch.counts || stands_in_)) {
     run_model("metrics",
-              [&] { update_metrics(metrics_, state_.model, state_.outputs, microbatch); });
+              [&] { update_metrics(metrics_, state_.model, state_.outputs, microbatch.batch); });
   }
   for (const auto& [name, loss] : losses) {
     Tensor& sum = result.losses[name];
@@ -104,9 +142,11 @@ std::map<std::string, Tensor> TrainingStep::compute_loss() {
 }
 
 void TrainingStep::finish_gradients() {
-  // If nothing will look at the gradients, the optimizer unscales them as it reads them.
-  if (state_.loss_scaler &&
-      (options_.grad_clip_norm || engine_.is_used(Event::after_train_batch))) {
+  if (averages_with(DdpSyncStrategy::forced_sync)) state_.optimizer->average_gradients();
+  // If nothing will look at the gradients, the optimizer unscales them as it reads them. Ranks must
+  // all round alike, though only the first has loggers.
+  if (state_.loss_scaler && (options_.grad_clip_norm || engine_.is_used(Event::after_train_batch) ||
+                             state_.communicator->world_size() > 1)) {
     state_.loss_scaler->unscale(*state_.optimizer);
   }
   if (!options_.grad_clip_norm) return;
@@ -122,6 +162,7 @@ void TrainingStep::update_weights() {
 std::string TrainingStep::obstacle_to_capture() const {
   constexpr auto advice =
       "if it always launches the same work and reads nothing, call its allow_capture()";
+  if (state_.communicator->world_size() > 1) return "the other ranks, with which each step talks";
   if (state_.batch.custom.has_value() || !state_.batch.inputs.defined())
     return "batches of a custom type";
   if (state_.train_data_spec.split_batch || state_.train_data_spec.count_samples ||

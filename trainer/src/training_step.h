@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "engine.h"
 #include "metric_set.h"
@@ -23,6 +24,9 @@ class TrainingStep {
   TrainingStep(Engine& engine, const TrainerOptions& options)
       : engine_(engine), state_(engine.state()), metrics_(options.metrics), options_(options) {}
 
+  /// The coming batches only stand in for ones that this rank lacks, and have no weight.
+  void set_standing_in(bool stands_in) { stands_in_ = stands_in; }
+
   /// From before_train_batch to after_train_batch.
   StepResult compute_gradients();
   void update_weights();
@@ -31,9 +35,17 @@ class TrainingStep {
   std::string obstacle_to_capture() const;
 
  private:
+  struct Microbatch {
+    Batch batch;
+    double share;  ///< Of the mean rank's batch.
+    bool counts;
+  };
+
   StepResult run_pass();
-  double weight_of(const Batch& batch) const;
-  void train_microbatch(const Batch& microbatch, double share, StepResult& result);
+  std::vector<Microbatch> plan_microbatches(int64_t size) const;
+  int64_t weight_of(const Batch& batch) const;
+  bool averages_with(DdpSyncStrategy strategy) const;
+  void train_microbatch(const Microbatch& microbatch, bool is_last, StepResult& result);
   std::map<std::string, Tensor> compute_loss();
   void finish_gradients();
 
@@ -41,6 +53,7 @@ class TrainingStep {
   State& state_;
   Metrics metrics_;
   const TrainerOptions& options_;
+  bool stands_in_ = false;
 };
 
 }  // namespace stretto

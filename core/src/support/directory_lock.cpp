@@ -38,6 +38,8 @@ DirectoryLock::DirectoryLock(const fs::path& directory, double seconds_to_wait)
 bool DirectoryLock::try_to_take() {
   make_directories(path_.parent_path());
   descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor_ < 0 && errno == ENOENT && !fs::exists(path_.parent_path()))
+    return try_to_take();  // The last owner has just removed the directory.
   if (descriptor_ < 0) {
     const std::string reason = std::generic_category().message(errno);
     fail<UsageError>("cannot write in {}: {}", path_.parent_path().string(), reason);

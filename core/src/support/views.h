@@ -16,6 +16,8 @@ Tensor select(const Tensor& x, int dim, int64_t index);
 Tensor unsqueeze(const Tensor& x, int dim);
 Tensor permute(const Tensor& x, const Shape& order);
 Tensor expand(const Tensor& x, const Shape& shape);
+/// The elements of a dense tensor as a vector, in the order of memory.
+inline Tensor flat(const Tensor& x) { return restride(x, {x.numel()}, {1}); }
 /// Nothing if the strides of `x` cannot express `shape`.
 std::optional<Tensor> reshape(const Tensor& x, const Shape& shape);
 

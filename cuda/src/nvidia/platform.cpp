@@ -11,7 +11,8 @@ void* find_symbol(const std::string& library, const std::string& package, const 
   void* handle = dlopen(library.c_str(), RTLD_LAZY);
   if (handle == nullptr) {
     const std::string reason = dlerror();
-    for (const std::string directory : {STRETTO_CUDA_LIBRARY_DIR, STRETTO_CUDNN_LIBRARY_DIR}) {
+    for (const std::string directory :
+         {STRETTO_CUDA_LIBRARY_DIR, STRETTO_CUDNN_LIBRARY_DIR, STRETTO_NCCL_LIBRARY_DIR}) {
       if (handle == nullptr)
         handle = dlopen(fmt::format("{}/{}", directory, library).c_str(), RTLD_LAZY);
     }

@@ -29,6 +29,7 @@
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/graph.h"
 #include "stretto/runtime/interop.h"
+#include "stretto/runtime/ranks.h"
 #include "stretto/runtime/streams.h"
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/predictor.h"

@@ -1,15 +1,17 @@
 #include "commands/commands.h"
 
 #include <algorithm>
-#include <charconv>
 #include "commands/json_line.h"
 #include "commands/kernel_usage.h"
 #include "commands/run_directory.h"
+#include "commands/same_recipe.h"
 #include "commands/signals.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/recipes/report.h"
 #include "stretto/runtime/devices.h"
+#include "stretto/runtime/ranks.h"
 #include "support/check.h"
+#include "support/collectives.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -57,24 +59,27 @@ std::string how_to_go_on(const Recipe& recipe, const State& state) {
 
 std::string train(const std::string& source, const RecipeOptions& options,
                   const std::string& run_directory) {
+  Communicator& ranks = *launched_ranks();
   Recipe recipe = Recipe::load(source, options);
   const bool autoresume = recipe.get("autoresume") == "true";
   std::string run_name = recipe.get("run_name");
-  if (run_name.empty() && !autoresume) run_name = RunDirectory::new_run_name(source);
-  const RunDirectory directory(run_directory, run_name, autoresume);
-  const std::string earlier_seed = directory.recorded("seed");
-  if (int64_t seed = 0;
-      std::from_chars(earlier_seed.data(), earlier_seed.data() + earlier_seed.size(), seed).ec ==
-      std::errc())
-    recipe.set_default_seed(seed);
+  std::optional<RunDirectory> directory;  // The first rank keeps it.
+  if (ranks.rank() == 0) {
+    if (run_name.empty() && !autoresume) run_name = RunDirectory::new_run_name(source);
+    set_default_seed(recipe,
+                     directory.emplace(run_directory, run_name, autoresume).recorded("seed"));
+  }
+  require_same_recipe(ranks, recipe);
   save_by_default(recipe);
 
   TrainerOptions trainer_options = recipe.for_training();
-  trainer_options.run_name = run_name;
-  trainer_options.run_directory = directory.path();
-  trainer_options.loggers.insert(
-      trainer_options.loggers.begin(),
-      {jsonl_logger(RunDirectory::log_name), directory.config_writer(recipe)});
+  trainer_options.run_name = of_rank(ranks, 0, run_name);
+  trainer_options.run_directory = of_rank(ranks, 0, directory ? directory->path().string() : "");
+  if (directory) {
+    trainer_options.loggers.insert(
+        trainer_options.loggers.begin(),
+        {jsonl_logger(RunDirectory::log_name), directory->config_writer(recipe)});
+  }
   trainer_options.should_pause = [] { return SignalWatch::received() != 0; };
 
   // No file is written until the whole recipe has proved sound. Signals are noted until the
@@ -83,26 +88,27 @@ std::string train(const std::string& source, const RecipeOptions& options,
   Trainer trainer(std::move(trainer_options));
   const State& state = trainer.state();
   signals.emplace();
-  Json result{{"run_directory", directory.path().string()}};
-  if (!directory.prepare(state, recipe)) {
+  Json result{{"run_directory", state.run_directory.string()}};
+  if (on_any_rank(ranks, directory && !directory->prepare(state, recipe))) {
     inform("the run is already finished");
     return json_line(result);
   }
-  inform("training in {} with {} on {}", directory.path().string(), to_string(state.precision),
+  inform("training in {} with {} on {}{}", state.run_directory.string(), to_string(state.precision),
+         ranks.world_size() > 1 ? fmt::format("{} ranks, the first with ", ranks.world_size()) : "",
          describe(state.device));
   try {
     trainer.fit();
   } catch (...) {
-    directory.clear_if_nothing_logged();
+    if (directory) directory->clear_if_nothing_logged();
     throw;
   }
   if (state.status == FitStatus::paused) {
     inform("stopped after {} batches, and saved {}; to go on, {}", state.timestamp.batch,
            state.last_checkpoint.string(), how_to_go_on(recipe, state));
-    throw Interrupted(SignalWatch::received());
+    throw Interrupted(static_cast<int>(reduced(ranks, SignalWatch::received(), ReduceBy::max)));
   }
   trainer.save_weights(RunDirectory::weights_name);
-  write_report({directory.path()}, directory.path() / "report.html");
+  if (directory) write_report({directory->path()}, directory->path() / "report.html");
 
   result["time/batch"] = state.timestamp.batch;
   result["time/total"] = state.timestamp.total_wct + state.eval_seconds;
@@ -130,7 +136,9 @@ void use_weights(TrainerOptions& options, const std::string& weights) {
 }
 
 std::string eval(const std::string& source, const RecipeOptions& options, std::string weights) {
-  TrainerOptions trainer_options = trained_recipe(source, options, weights).for_evaluation();
+  Recipe recipe = trained_recipe(source, options, weights);
+  require_same_recipe(*launched_ranks(), recipe);
+  TrainerOptions trainer_options = recipe.for_evaluation();
   use_weights(trainer_options, weights);
   int64_t samples = 0;
   trainer_options.callbacks.push_back(on_event(

@@ -2,6 +2,7 @@
 #include "stretto/runtime/devices.h"
 #include "stretto/trainer/callbacks.h"
 #include "support/check.h"
+#include "support/collectives.h"
 
 namespace stretto::callbacks {
 namespace {
@@ -57,7 +58,7 @@ class OptimizerMonitor : public Callback {
  private:
   struct Before {
     Tensor weights;
-    Tensor moment;  // A view, so the step changes it.
+    Tensor moment;  // A view, so the step changes it. Under ZeRO, this rank's rows.
   };
 
   void remember_weights(const State& state) {
@@ -67,9 +68,9 @@ class OptimizerMonitor : public Callback {
     for (const optim::ParameterGroup& group : state.optimizer->groups()) {
       for (const Tensor& parameter : group.parameters) {
         const Tensor moment = (*kept++)["exp_avg"];
+        if (!on_any_rank(*state.communicator, moment.defined())) continue;
         for (const auto& [name, own] : named) {
-          if (own.is(parameter) && moment.defined())
-            before_[name] = {clone(parameter.detach()), moment};
+          if (own.is(parameter)) before_[name] = {clone(parameter.detach()), moment};
         }
       }
     }
@@ -79,6 +80,8 @@ class OptimizerMonitor : public Callback {
     const auto log = [&](const char* what, const std::string& name, const Tensor& squares) {
       logger.log_metrics({{fmt::format("l2_norm/{}/{}", what, name), sqrt(squares)}});
     };
+    const int64_t zero_stage = state.optimizer->distribution().zero_stage;
+    if (zero_stage == 2) state.optimizer->flat();  // Brings back each grad().
     Tensor total = zeros({}, {.device = state.device});
     for (const auto& [name, parameter] : state.model->named_parameters()) {
       if (!parameter.grad().defined()) continue;
@@ -86,7 +89,10 @@ class OptimizerMonitor : public Callback {
       total = total + squares;
       if (options_.log_layer_grad_norms) log("grad", name, squares);
       if (!before_.contains(name)) continue;
-      log("moment", name, sum_of_squares(before_.at(name).moment));
+      const Tensor& moment = before_.at(name).moment;
+      const Tensor of_moment = moment.defined() ? sum_of_squares(moment) : zeros_like(squares);
+      if (zero_stage > 0) state.communicator->all_reduce(of_moment);
+      log("moment", name, of_moment);
       log("param", name, sum_of_squares(parameter));
       log("update", name, sum_of_squares(parameter.detach() - before_.at(name).weights));
     }

@@ -35,7 +35,7 @@ class SpeedMonitor : public Callback {
     const int64_t surplus = std::ssize(window_) - (options_.window_size + 1) * columns;
     if (surplus < 0) return;
     window_.erase(window_.begin(), window_.begin() + surplus);
-    log_rates(logger);
+    log_rates(logger, state.communicator->world_size());
   }
 
  private:
@@ -45,12 +45,12 @@ class SpeedMonitor : public Callback {
     return window_[window_.size() - columns + column] - window_[column];
   }
 
-  void log_rates(Logger& logger) const {
+  void log_rates(Logger& logger, int devices) const {
     const auto log = [&](const char* what, double count) {
       const double rate = count / growth(seconds);
       logger.log_metrics({{fmt::format("throughput/{}_per_sec", what), rate},
-                          {fmt::format("throughput/device/{}_per_sec", what), rate}});
-      return rate;
+                          {fmt::format("throughput/device/{}_per_sec", what), rate / devices}});
+      return rate / devices;
     };
     log("batches", static_cast<double>(options_.window_size));
     log("samples", growth(samples));

@@ -6,6 +6,7 @@
 #include <array>
 #include <ranges>
 
+#include "checkpoint/parts.h"
 #include "placeholders.h"
 #include "stretto/data/object_store.h"
 #include "support/check.h"
@@ -70,6 +71,7 @@ void CheckpointFolder::examine(const fs::path& file, const std::string& glob) tr
   require(!label.run_id.empty() && label.serial < INT64_MAX / 2, "{} is not a checkpoint",
           file.string());
   entries_.push_back({file, label});
+  parts_.insert(label.parts.begin(), label.parts.end());
 } catch (const data::StoreError&) {
   throw;
 } catch (const Error& error) {
@@ -95,6 +97,12 @@ CheckpointFolder::Entry CheckpointFolder::next_entry(const State& state) const {
            .batch = state.timestamp.batch}};
 }
 
+std::string CheckpointFolder::filename_for_parts(const CheckpointLabel& label) const {
+  const bool is_taken = std::ranges::any_of(
+      entries_, [&](const Entry& entry) { return entry.label.name == label.name; });
+  return is_taken ? fmt::format("{}.{}{}", filename_, label.serial, suffix_) : filename_ + suffix_;
+}
+
 bool CheckpointFolder::has_checkpoints_of(const std::string& run_id) const {
   return std::ranges::any_of(entries_, [&](const Entry& entry) {
     return entry.label.run_id == run_id && is_original(entry);
@@ -106,6 +114,15 @@ bool CheckpointFolder::is_to_resume_from(const Entry& entry) const {
          only_run_name_.value_or(entry.label.run_name) == entry.label.run_name;
 }
 
+Checkpoint CheckpointFolder::read_whole(const fs::path& file) {
+  Checkpoint checkpoint = shelf_.read(file, SafetensorsPart::all);
+  merge_parts(checkpoint, file.string(), [&](const std::string& part) {
+    require(shelf_.has(path_ / part), "{} is incomplete: {} is missing", file.string(), part);
+    return shelf_.read(path_ / part, SafetensorsPart::all);
+  });
+  return checkpoint;
+}
+
 std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
   for (const Unreadable& file : unreadable_)
     require<UsageError>(file.is_damaged, "autoresume: {}", file.reason);
@@ -114,10 +131,11 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
     --entry;
     if (!is_to_resume_from(*entry) || !entry->label.resumes) continue;
     try {
-      found = {entry->path, shelf_.read(entry->path, SafetensorsPart::all)};
+      found = {entry->path, read_whole(entry->path)};
     } catch (const Error& error) {
       if (typeid(error) != typeid(Error)) throw;  // It may be sound.
       unreadable_.push_back({entry->path, error.what(), true});
+      for (const std::string& part : entry->label.parts) parts_.erase(part);  // They stay, too.
       entry = entries_.erase(entry);
     }
   }
@@ -175,6 +193,7 @@ void CheckpointFolder::add(const Entry& entry, const Checkpoint& checkpoint) {
   shelf_.write(entry.path, checkpoint);
   std::erase_if(entries_, [&](const Entry& other) { return other.path == entry.path; });
   entries_.push_back(entry);
+  parts_.insert(entry.label.parts.begin(), entry.label.parts.end());
 }
 
 const CheckpointFolder::Entry* CheckpointFolder::best(const Policy& policy) const {
@@ -233,11 +252,21 @@ void CheckpointFolder::tidy(const Policy& policy) {
     return entry.label.run_id != policy.run_id || !is_original(entry);
   });
   if (!own.empty() && policy.most_kept != 0) link_latest(own.back().path, policy.latest_name);
-  if (policy.most_kept < 0) return;
-  for (int64_t i = 0; i < std::ssize(own) - policy.most_kept; ++i) {
+  for (int64_t i = 0; policy.most_kept >= 0 && i < std::ssize(own) - policy.most_kept; ++i) {
     if (own[i].label.is_permanent) continue;
     warn_of_failure([&] { shelf_.remove(own[i].path); });
     std::erase_if(entries_, [&](const Entry& entry) { return entry.path == own[i].path; });
+  }
+  remove_spare_parts();
+}
+
+// The best's second name keeps its parts, too.
+void CheckpointFolder::remove_spare_parts() {
+  std::set<std::string> needed;
+  for (const Entry& entry : entries_)
+    needed.insert(entry.label.parts.begin(), entry.label.parts.end());
+  for (const std::string& part : std::exchange(parts_, needed)) {
+    if (!needed.contains(part)) warn_of_failure([&] { shelf_.remove(path_ / part); });
   }
 }
 

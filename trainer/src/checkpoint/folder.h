@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,8 @@ class CheckpointFolder {
   /// With its label's name and number filled in.
   Entry next_entry(const State& state) const;
   const std::filesystem::path& path() const { return path_; }
+  /// With its placeholders. No part replaces another, whose checkpoint that would spoil.
+  std::string filename_for_parts(const CheckpointLabel& label) const;
   /// For the name of a file that each run in the folder has one of. Empty, unless runs share it.
   std::string owner_suffix() const;
   bool has_checkpoints_of(const std::string& run_id) const;
@@ -67,6 +70,8 @@ class CheckpointFolder {
   std::string name_of(const std::filesystem::path& file) const;
   bool is_original(const Entry& entry) const { return name_of(entry.path) == entry.label.name; }
   bool is_to_resume_from(const Entry& entry) const;
+  Checkpoint read_whole(const std::filesystem::path& file);
+  void remove_spare_parts();
   void link_latest(const std::filesystem::path& file, const std::string& name);
 
   Shelf& shelf_;
@@ -78,6 +83,7 @@ class CheckpointFolder {
   bool can_link_ = true;
   std::vector<Entry> entries_;  // In the order of their saving.
   std::vector<Unreadable> unreadable_;
+  std::set<std::string> parts_;  // Of every entry that there has been.
 };
 
 }  // namespace stretto

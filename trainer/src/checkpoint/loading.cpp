@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "batches.h"
 #include "checkpoint/download.h"
+#include "checkpoint/parts.h"
 #include "checkpoint/surgery.h"
 #include "class_names.h"
 #include "stores/names.h"
@@ -49,6 +51,39 @@ LoadedFile read_given(const TrainerOptions& options) {
   return {name, read_checkpoint(name, name)};
 }
 
+/// Parts are named from the save folder, in which a link or a second name lies itself.
+std::string place_of_part(const std::string& path, const std::string& saved_name,
+                          const std::string& part) {
+  const size_t query = data::is_uri(path) ? path.find('?') : std::string::npos;
+  const std::string plain = path.substr(0, query);
+  const size_t own = plain.rfind(saved_name);
+  const size_t slash = plain.rfind('/');
+  const std::string folder = plain.substr(
+      0, own != std::string::npos && (own == 0 || plain[own - 1] == '/') ? own : slash + 1);
+  if (!data::is_uri(path)) return folder + part;
+  return data::uri_below(folder, part) + (query != std::string::npos ? path.substr(query) : "");
+}
+
+void read_given_parts(const TrainerOptions& options, const CheckpointLabel& label,
+                      LoadedFile& file) {
+  const auto leaves_them_out = [](const std::string& key) {
+    return matches_key(key, "optimizers/state");
+  };
+  if (std::ranges::any_of(options.load_ignore_keys, leaves_them_out)) return;
+  require<UsageError>(label.parts.empty() || !options.load_buffer,
+                      "the buffer is one of {} files of a sharded checkpoint; name it in load_path",
+                      label.parts.size() + 1);
+  merge_parts(file.checkpoint, file.name, [&](const std::string& part) {
+    TrainerOptions of_part = options;
+    of_part.load_path = place_of_part(options.load_path, label.name, part);
+    try {
+      return read_given(of_part).checkpoint;
+    } catch (const UsageError& error) {
+      fail<UsageError>("{} is incomplete: {}", file.name, error.what());
+    }
+  });
+}
+
 /// A key that one side lacks is of a component that has come or gone, or of another release.
 std::vector<std::string> differences(const std::map<std::string, std::string>& before,
                                      const std::map<std::string, std::string>& now) {
@@ -66,7 +101,7 @@ std::vector<std::string> differences(const std::map<std::string, std::string>& b
 void find_place_in_epoch(State& state, const std::map<std::string, std::string>& saved_settings) {
   const auto saved = saved_settings.find("train_batch_size");
   if (!state.train_dataloader || saved == saved_settings.end()) return;
-  const int64_t batch_size = state.train_dataloader->options().batch_size;
+  const int64_t batch_size = global_batch_size(state);
   const double saved_size = parse_number(saved->second).value_or(0);
   if (saved_size < 1 || saved_size == static_cast<double>(batch_size)) return;
   const double seen =
@@ -91,9 +126,13 @@ std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* f
   file.resumes = !options.load_weights_only;
   CheckpointLabel label;
   naming(file, [&] { label.persist({file.checkpoint, StateArchive::Direction::load}); });
+  require<UsageError>(
+      !file.checkpoint.metadata.contains(part_key),
+      "{} is one rank's part of a checkpoint; name that of rank 0, or write {{rank}}", file.name);
   require<UsageError>(label.resumes || !file.resumes,
                       "{} holds weights, and no optimizer state or time: set load_weights_only too",
                       file.name);
+  if (file.resumes) read_given_parts(options, label, file);
   return file;
 }
 

@@ -1,4 +1,5 @@
 #include "checkpoint/shelf.h"
+#include "stores/names.h"
 #include "support/check.h"
 #include "support/files.h"
 
@@ -78,8 +79,8 @@ class LocalShelf : public Shelf {
 
 }  // namespace
 
-std::unique_ptr<Shelf> local_shelf(const fs::path& directory) {
-  return std::make_unique<LocalShelf>(directory);
+std::unique_ptr<Shelf> shelf_at(const std::string& place) {
+  return data::is_uri(place) ? remote_shelf(place) : std::make_unique<LocalShelf>(place);
 }
 
 }  // namespace stretto

@@ -4,8 +4,10 @@
 #include <chrono>
 #include <cmath>
 
+#include "checkpoint/parts.h"
 #include "interval.h"
 #include "placeholders.h"
+#include "stores/names.h"
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -106,6 +108,14 @@ void CheckpointSaver::save(bool is_for_pause) {
   label.score_name = metric_ ? metric_->key() : "";
   label.score = run_.progress.score;
   Checkpoint checkpoint = label.resumes ? snapshot_of_run(run_) : snapshot_of_weights(run_);
+  if (label.resumes) {
+    const std::filesystem::path folder = run_.state.output_path(run_.options.save_folder);
+    const bool is_remote = data::is_uri(folder.string());
+    label.parts = add_other_ranks(run_, checkpoint,
+                                  {is_remote ? folder : std::filesystem::absolute(folder),
+                                   folder_.filename_for_parts(label), label.serial});
+  }
+  run_.state.communicator->barrier();  // It fails if the device's results cannot be trusted.
   label.persist({checkpoint, StateArchive::Direction::save});
   for (const auto& [name, parameter] : run_.state.model->named_parameters())
     parameter_paths_.insert("model/" + percent_encoded(name, "/"));
@@ -116,6 +126,12 @@ void CheckpointSaver::save(bool is_for_pause) {
   run_.state.last_checkpoint = entry.path;
   writing_ = std::async(std::launch::async, &CheckpointSaver::write, this, entry,
                         std::move(checkpoint), keeping);
+}
+
+void CheckpointSaver::assist(Run& run, bool is_for_pause) {
+  Checkpoint unused;
+  if (is_for_pause || !run.options.save_weights_only) add_other_ranks(run, unused);
+  run.state.communicator->barrier();
 }
 
 void CheckpointSaver::write(const CheckpointFolder::Entry& entry, Checkpoint checkpoint,

@@ -29,10 +29,13 @@ class CheckpointSaver {
 
   /// One for a pause can be resumed from, and is kept, whatever the options say.
   void save(bool is_for_pause);
+  /// What the other ranks do meanwhile.
+  static void assist(Run& run, bool is_for_pause);
   /// Throws if the last save has failed.
   void report_failure();
   /// The same, once it has ended.
   void wait();
+  const std::future<void>& writing() const { return writing_; }
   /// After a fit that has finished.
   void forget_origin();
 

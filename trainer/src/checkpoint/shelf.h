@@ -35,7 +35,8 @@ class Shelf {
   virtual void remove(const Path& file) = 0;
 };
 
-std::unique_ptr<Shelf> local_shelf(const std::filesystem::path& directory);
+/// A directory's or a URI's.
+std::unique_ptr<Shelf> shelf_at(const std::string& place);
 std::unique_ptr<Shelf> remote_shelf(const std::string& uri);
 
 /// A store has no links, so one is a file with this suffix that holds its target's name, as in

@@ -5,6 +5,9 @@
 
 #include "checkpoint/surgery.h"
 #include "class_names.h"
+#include "ranks/agreement.h"
+#include "stores/names.h"
+#include "stretto/autograd/in_place.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
 #include "support/host_copy.h"
@@ -51,6 +54,18 @@ void persist_generator(Generator& generator, const StateArchive& archive) {
                         kept("position", generator.position()));
 }
 
+StateArchive generator_of_rank(const StateArchive& root, int64_t rank) {
+  return root.within("rng").within(fmt::format("rank{}", rank));
+}
+
+/// Once the first rank's has been loaded. A rank that the saved run lacked starts from that.
+void load_own_generator(Run& run, const StateArchive& archive) {
+  if (!archive.contains("rng")) return;
+  const Communicator& ranks = *run.state.communicator;
+  run.generator() = generator_for_rank(ranks, run.generator());
+  persist_generator(run.generator(), generator_of_rank(archive, ranks.rank()));
+}
+
 void persist_progress(Progress& progress, const StateArchive& archive) {
   archive.keep("fit_number", progress.fit_number);
   archive.keep("fit_origin", progress.fit_origin);
@@ -90,15 +105,40 @@ std::vector<std::string> parameter_names(const State& state) {
   return names;
 }
 
-void save_optimizer(Run& run, const StateArchive& archive) {
-  optim::Optimizer& optimizer = *run.state.optimizer;
-  std::vector<StateDict> states = optimizer.parameter_states();
+void save_parameter_states(Run& run, const StateArchive& archive) {
+  std::vector<StateDict> states = run.state.optimizer->parameter_states();
   const std::vector<std::string> names = parameter_names(run.state);
-  for (size_t i = 0; i < names.size(); ++i) archive.within("state").keep(names[i], states[i]);
+  for (size_t i = 0; i < names.size(); ++i) {
+    states[i].erase("first_row");
+    archive.within("state").keep(names[i], states[i]);
+  }
+}
+
+void save_optimizer(Run& run, const StateArchive& archive) {
+  const optim::Optimizer& optimizer = *run.state.optimizer;
+  save_parameter_states(run, archive);
   std::vector<double> rates = run.scheduled_rates();
   archive.keep("scheduled_rates", rates);
   for (size_t group = 0; group < rates.size(); ++group) rates[group] = optimizer.lr(group);
   archive.keep("rates", rates);
+}
+
+/// Takes this rank's rows of what was saved, if all of that fits.
+bool load_parameter_state(const Tensor& parameter, StateDict own, StateDict saved) {
+  const auto first_row = own.extract("first_row");
+  const auto fits = [&](const auto& entry) {
+    const Tensor& whole = saved[entry.first];
+    return whole.defined() &&
+           whole.shape() == (entry.first == "step" ? Shape() : parameter.shape());
+  };
+  if (!std::ranges::all_of(own, fits)) return false;
+  for (const auto& [name, rows] : own) {
+    const Tensor& whole = saved[name];
+    copy_(rows, first_row && rows.dim() > 0
+                    ? views::narrow(whole, 0, first_row.mapped().item<int64_t>(), rows.size(0))
+                    : whole);
+  }
+  return true;
 }
 
 /// A parameter gets all of its state, or starts without any.
@@ -108,21 +148,18 @@ void load_optimizer(Run& run, Checkpoint& checkpoint, Resumption& resumption) {
   archive.keep("rates", resumption.rates);
   archive.keep("scheduled_rates", resumption.scheduled_rates);
   if (!archive.contains("state")) return;
-  std::vector<StateDict> states = run.state.optimizer->parameter_states();
+  const std::vector<StateDict> states = run.state.optimizer->parameter_states();
   const std::vector<std::string> names = parameter_names(run.state);
+  std::vector<Tensor> parameters;
+  for (const optim::ParameterGroup& group : run.state.optimizer->groups())
+    parameters.insert(parameters.end(), group.parameters.begin(), group.parameters.end());
   std::vector<std::string> fresh;
   for (size_t i = 0; i < names.size(); ++i) {
     StateDict saved;
     archive.within("state").keep(names[i], saved);
-    const auto fits = [&](const auto& entry) {
-      return saved[entry.first].defined() && saved[entry.first].shape() == entry.second.shape();
-    };
-    if (std::ranges::all_of(states[i], fits) &&
-        (names[i].starts_with('#') || root.within("model").contains(names[i]))) {
-      archive.within("state").keep(names[i], states[i]);
-    } else {
+    const bool was_loaded = names[i].starts_with('#') || root.within("model").contains(names[i]);
+    if (!was_loaded || !load_parameter_state(parameters[i], states[i], saved))
       fresh.push_back(names[i]);
-    }
   }
   if (fresh.empty()) return;
   warn("the checkpoint has no state for this optimizer, which starts afresh for {}",
@@ -169,6 +206,11 @@ void CheckpointLabel::persist(const StateArchive& archive) {
   file.keep("batch", batch);
   file.keep("score_name", score_name);
   file.keep("score", score);
+  std::string lines = join(parts, "\n");
+  if (archive.is_loading() || !parts.empty()) file.keep("parts", lines);
+  if (!lines.empty()) parts = split(lines, '\n');
+  for (const std::string& part : parts)
+    require(data::is_safe_name(part), "its part {} lies outside its folder", in_quotes(part));
 }
 
 void persist_origin(Run& run, const StateArchive& archive) {
@@ -195,6 +237,18 @@ Checkpoint snapshot_of_weights(Run& run) {
   return checkpoint;
 }
 
+Checkpoint snapshot_of_optimizer(Run& run) {
+  Checkpoint checkpoint;
+  save_parameter_states(run, StateArchive(checkpoint, Direction::save).within("optimizers"));
+  copy_to_host(checkpoint.tensors);
+  return checkpoint;
+}
+
+void save_other_generators(std::vector<Generator> all, Checkpoint& checkpoint) {
+  for (int64_t rank = 1; rank < std::ssize(all); ++rank)
+    persist_generator(all[rank], generator_of_rank({checkpoint, Direction::save}, rank));
+}
+
 Checkpoint snapshot_of_run(Run& run) {
   Checkpoint checkpoint;
   const StateArchive archive(checkpoint, Direction::save);
@@ -215,6 +269,7 @@ void restore_run(Run& run, Checkpoint& checkpoint) {
   Resumption& resumption = run.resumption.emplace();
   if (run.state.optimizer) load_optimizer(run, checkpoint, resumption);
   persist_run(run, archive);
+  load_own_generator(run, archive);
   archive.within("progress").keep("max_duration", resumption.max_duration);
   persist_classes(resumption.class_names, archive);
   resumption.fit_number = run.progress.fit_number;

@@ -16,13 +16,18 @@ struct CheckpointLabel {
   int64_t batch = 0;
   std::string score_name{};
   std::optional<double> score{};
+  std::vector<std::string> parts{};  ///< The other ranks' files, by their names in the folder.
 
   void persist(const StateArchive& archive);
 };
 
-// Both are copies on the host, which training cannot change.
+// These are copies on the host, which training cannot change, of what this rank has.
 Checkpoint snapshot_of_weights(Run& run);
+Checkpoint snapshot_of_optimizer(Run& run);
 Checkpoint snapshot_of_run(Run& run);
+
+/// `all` has one for each rank.
+void save_other_generators(std::vector<Generator> all, Checkpoint& checkpoint);
 
 /// Loads all but the model, which must fit already.
 void restore_run(Run& run, Checkpoint& checkpoint);

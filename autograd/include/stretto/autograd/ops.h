@@ -16,5 +16,6 @@
 #include "stretto/autograd/reduction.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/spatial.h"
+#include "stretto/autograd/sync_batch_norm.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/factories.h"

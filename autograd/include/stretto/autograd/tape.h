@@ -74,7 +74,7 @@ Tensor record(std::string_view name, const std::vector<Tensor>& inputs, const Te
 void set_grad(const Tensor& leaf, const Tensor& gradient);
 
 /// Keeps the gradient of `leaf`, present or future, in `buffer`, which outlasts `clear_grad`.
-/// Optimizers use this to lay all gradients out in one block.
+/// Optimizers use this to lay all gradients out in one block. An undefined buffer ends it.
 void place_grad(const Tensor& leaf, const Tensor& buffer);
 
 }  // namespace stretto

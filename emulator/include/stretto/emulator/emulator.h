@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-/// Runs the CUDA back end on the host. It stands in for the CUDA runtime, cuDNN, cuBLASLt and CUB,
-/// and is as strict and as late as they may be. This header is what tests control it with.
+/// Runs the CUDA back end on the host. It stands in for the CUDA runtime, cuDNN, cuBLASLt, NCCL and
+/// CUB, and is as strict and as late as they may be. This header is what tests control it with.
 namespace stretto::emulator {
 
 /// Of blocks, of the warps in a block, and of the lanes in a warp. Each warp runs up to its next
@@ -43,6 +43,8 @@ struct Activity {
   int64_t graph_launches = 0;
   int64_t uploaded_bytes = 0;
   int64_t overlapped_uploads = 0;  ///< Those that need not wait for the last kernel before them.
+  int64_t collectives = 0;         ///< Each counts once, for all its ranks.
+  int64_t aborted_communicators = 0;
   int64_t cudnn_plans = 0;
   std::set<std::string> cudnn_engines{};  ///< Those that ran.
   std::set<std::string> ranges{};         ///< Each as a path, such as "forward/conv2d".

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "stretto/core/communicator.h"
 #include "stretto/core/kernels/optimizer.h"
 #include "stretto/core/safetensors.h"
 #include "stretto/core/tensor.h"
@@ -24,6 +25,18 @@ struct ParameterGroup {
   Scheduler scheduler{};  ///< Takes the place of the trainer's, for this group.
 };
 
+/// How the ranks of a job share an optimizer's work.
+struct DistributionOptions {
+  CommunicatorPtr communicator = single_rank();  ///< It must serve the parameters' device.
+  /// With 1, each rank keeps the state of its own shard of the parameters, and updates that. With
+  /// 2 it also keeps only that shard of the averaged gradients, so that `grad()` is undefined.
+  int64_t zero_stage = 0;
+  double bucket_mib = 25;       ///< Gradients are sent in pieces of about this size,
+  bool reduce_in_bf16 = false;  ///< and in half the bytes.
+
+  friend bool operator==(const DistributionOptions&, const DistributionOptions&) = default;
+};
+
 /// Updates all its parameters, which share one type and device, in a single kernel launch. Only
 /// Muon needs more.
 class Optimizer {
@@ -40,6 +53,15 @@ class Optimizer {
   /// Returns that norm as it was. Gradients that are not finite are left for a scaler to find.
   Tensor clip_grad_norm(double max_norm);
 
+  /// From now on it is one of several, with the same parameters and values on every rank. All ranks
+  /// must then make the same calls.
+  void distribute(const DistributionOptions& options);
+  const DistributionOptions& distribution() const { return distribution_; }
+  /// Replaces each gradient with its mean over the ranks, where none counts as zero. Given a
+  /// `loss`, it runs that backward pass too, and sends gradients while later ones are being
+  /// computed.
+  void average_gradients(const Tensor& loss = {});
+
   const std::vector<ParameterGroup>& groups() const { return groups_; }
   double lr(size_t group = 0) const;
   void set_lr(double lr, size_t group = 0);
@@ -48,7 +70,8 @@ class Optimizer {
   void schedule(const Scheduler& scheduler, const ScheduleClock& clock);
 
   /// For each parameter, group by group, views of what is kept for it under PyTorch's names:
-  /// "step", "momentum_buffer", "exp_avg" and so on. Writing to them changes the state.
+  /// "step", "momentum_buffer", "exp_avg" and so on. Writing to them changes the state. Under ZeRO
+  /// a rank has only some rows of some parameters, from the one that "first_row" gives.
   std::vector<StateDict> parameter_states();
 
   /// Takes a model's parameters from before and after surgery. Those that have gone leave. A new
@@ -61,7 +84,8 @@ class Optimizer {
     Tensor gradients;  ///< Zero where there is none.
   };
   /// All parameters and all gradients as two vectors in one order, with gaps of zeros. Writing to
-  /// them changes the originals.
+  /// them changes the originals. At ZeRO's stage 2, every rank then has all gradients until
+  /// `zero_grad`.
   Flat flat();
 
   /// Moves parameters, gradients and state into flat buffers, unless they are there already.
@@ -73,12 +97,14 @@ class Optimizer {
   class [[gnu::visibility("hidden")]] FlatState;
 
   void step(const kernels::LossScaling& scaling);
+  void repack();
   void finish_muon_steps(const Tensor& was_taken) const;
   std::vector<Tensor> all_parameters() const;
   size_t checked_group(size_t group) const;
 
   std::vector<ParameterGroup> groups_;
   std::shared_ptr<std::vector<double>> rates_;  // A graph with a step in it reads them too.
+  DistributionOptions distribution_;
   std::unique_ptr<FlatState> flat_;
 };
 

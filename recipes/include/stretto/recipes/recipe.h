@@ -19,6 +19,8 @@ struct RecipeOptions {
   std::vector<std::string> overrides{};            ///< Each "dotted.key=YAML value".
   std::optional<std::filesystem::path> datadir{};  ///< For all datasets.
   Registry registry = builtin_registry();
+  /// Those that divide its batches; by default `launched_ranks()`.
+  CommunicatorPtr communicator{};
 };
 
 /// A run, as YAML describes it. Loading checks all of it, and throws a UsageError with the file and

@@ -14,8 +14,10 @@ std::string version();
 
 /// Every usable device, the CPU first.
 std::vector<Device> devices();
-/// The first usable GPU, else the CPU: with a warning, if a GPU is there but cannot be used.
+/// The first usable GPU, else the CPU: with a warning, if a GPU is there but cannot be used. Under
+/// a launcher, the search starts at the GPU that has this rank's number on its host.
 Device best_device();
+Device best_device(int local_rank);
 /// One line for people. Throws a UsageError that says why, if the device cannot be used.
 std::string describe(Device device);
 

@@ -23,7 +23,11 @@ class Metric {
   virtual void update(const Tensor& outputs, const Batch& batch) = 0;
   /// A tensor with one element; or a table of any shape, which only evaluations compute.
   virtual Tensor compute() const = 0;
-  /// Whether those three may run in a Graph, as they would for `compute_training_metrics`. A replay
+  /// The tensors that `update` adds to, and from which alone `compute` works. On several ranks they
+  /// are summed in place before that, so a metric needs them there. They may be undefined until the
+  /// first update.
+  virtual std::vector<Tensor> totals() const { return {}; }
+  /// Whether these may run in a Graph, as they would for `compute_training_metrics`. A replay
   /// does not call them, so read its results from the state.
   virtual bool allows_capture() const { return false; }
 };

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "stretto/core/batch.h"
+#include "stretto/core/communicator.h"
 #include "stretto/core/time.h"
 #include "stretto/data/loader.h"
 #include "stretto/nn/model.h"
@@ -64,6 +65,8 @@ struct State {
   std::filesystem::path last_checkpoint{};  ///< That this trainer has saved, or is still writing.
   FitStatus status{};
 
+  /// Never null. It serves the device, and every rank must make the same calls on it.
+  CommunicatorPtr communicator = single_rank();
   Device device{};
   Precision precision{};  ///< Resolved.
   nn::ModelPtr model{};
@@ -84,7 +87,7 @@ struct State {
   std::optional<Time> max_duration{};
   std::optional<Time> iteration_length{};
   int64_t batches_per_epoch = 0;  ///< After `train_subset_num_batches`.
-  Timestamp timestamp{};          ///< Its clocks leave out evaluation.
+  Timestamp timestamp{};          ///< Of all ranks. Its clocks leave out evaluation.
   double eval_seconds = 0;        ///< Spent in all evaluations.
 
   // Of the present, or the last, evaluation or prediction.

@@ -27,6 +27,15 @@ enum class Compression : uint8_t { none, gzip, bzip2, lzma, zstd };
 
 std::vector<std::string> enum_names(Compression);
 
+/// When gradients are averaged over the ranks.
+enum class DdpSyncStrategy : uint8_t {
+  single_auto_sync,  ///< During the last microbatch's backward pass.
+  multi_auto_sync,   ///< During each.
+  forced_sync,       ///< After the last.
+};
+
+std::vector<std::string> enum_names(DdpSyncStrategy);
+
 struct TrainerOptions {
   nn::ModelPtr model{};
   data::LoaderPtr train_dataloader{};
@@ -43,7 +52,10 @@ struct TrainerOptions {
   /// By default "Accuracy" and "CrossEntropy" if the targets are labels, and else the model's
   /// "Loss".
   std::vector<MetricPtr> metrics{};
-  std::optional<Device> device{};          ///< By default the best one.
+  std::optional<Device> device{};  ///< By default the best one.
+  /// The ranks that train together: by default `launched_ranks()`. Each makes the same trainer and
+  /// the same calls. Loaders without a `share` are divided among them, and only the first logs.
+  CommunicatorPtr communicator{};
   optim::LossScalerOptions loss_scaler{};  ///< For amp_fp16.
   std::optional<ProfilerOptions> profiler{};
   /// Relative output paths lie inside it, and no other trainer can use it meanwhile. By default
@@ -80,6 +92,14 @@ struct TrainerOptions {
   bool deterministic_mode = false;
   bool autotune = false;
   int64_t workspace_mib = 1024;
+
+  std::optional<DdpSyncStrategy> ddp_sync_strategy{};
+  double ddp_bucket_mib = 25;
+  bool ddp_reduce_in_bf16 = false;
+  bool sync_batch_norm = false;
+  int64_t zero_stage = 0;
+  std::string deepspeed_config{};
+  double dist_timeout = 300;
 
   std::string save_folder{};
   Time save_interval = "1ep";
@@ -156,10 +176,11 @@ class Trainer {
   void start_fit(const FitOptions& options);
   /// Returns the first evaluator's results. Those of all are in the state.
   MetricValues eval(const EvalOptions& options = {});
-  /// The model's outputs for each batch, on the host.
+  /// The model's outputs for each batch, on the host. Each rank gets those of its share.
   std::vector<Tensor> predict(const PredictOptions& options = {});
 
   // For use between fits. A name that ends in .gz, .bz2, .xz or .zst compresses the file.
+  // The first rank writes it, but for a checkpoint all must call.
   void save_checkpoint(const std::filesystem::path& path);
   /// As nn::save_weights does, but with checksums and a record of the surgery that they need.
   void save_weights(const std::filesystem::path& path);

@@ -1,0 +1,40 @@
+#include "packed_buffers.h"
+
+#include <set>
+
+#include "stretto/core/storage.h"
+#include "stretto/runtime/factories.h"
+#include "stretto/runtime/transfer.h"
+#include "support/rounding.h"
+#include "support/views.h"
+
+namespace stretto {
+
+const Tensor& PackedBuffers::block_of(const nn::Module& model, Device device) {
+  std::vector<std::shared_ptr<Storage>> storages;
+  std::set<const Storage*> seen;
+  for (const auto& [name, buffer] : model.named_buffers()) {
+    if (seen.insert(buffer.storage().get()).second) storages.push_back(buffer.storage());
+  }
+  if (storages != storages_) {
+    storages_ = std::move(storages);
+    pack(device);
+  }
+  return block_;
+}
+
+void PackedBuffers::pack(Device device) {
+  constexpr int64_t alignment_bytes = 256;
+  int64_t total = 0;
+  for (const auto& storage : storages_) total += round_up(storage->bytes(), alignment_bytes);
+  block_ = zeros({total}, {DType::uint8, device});
+  int64_t offset = 0;
+  for (const auto& storage : storages_) {
+    const Tensor place = views::restride(block_, {storage->bytes()}, {1}, offset);
+    transfer({storage, DType::uint8, place.shape(), {1}}, place);
+    storage->relocate(place.mutable_raw_data(), [block = block_.storage()](void*) {});
+    offset += round_up(storage->bytes(), alignment_bytes);
+  }
+}
+
+}  // namespace stretto
