@@ -45,6 +45,7 @@ class Training:
 @dataclass(frozen=True)
 class Program:
     path: Path
+    launcher: tuple[str, ...] = ()
 
     def step(self, flags: str, environment: Mapping[str, str] | None = None) -> dict[str, float]:
         command = [str(self.path), "bench", "step", "--device", "cpu", *flags.split()]
@@ -53,7 +54,7 @@ class Program:
 
     def train_command(self, recipe: str, directory: Path, *arguments: str) -> list[str]:
         start = [str(self.path), "train", "-f", recipe, "--run-dir", str(directory)]
-        return [*start, "device=cpu", *arguments]
+        return [*self.launcher, *start, "device=cpu", *arguments]
 
     def train(self, recipe: str, *arguments: str) -> Run:
         with tempfile.TemporaryDirectory() as directory:
