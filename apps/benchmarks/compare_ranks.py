@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def their_rate(*flags: str) -> float:
 
 
 def print_speeds(stretto: Path, rounds: int) -> None:
-    measures = {
+    measures: dict[str, Callable[[], float]] = {
         "One rank": lambda: our_rate(stretto, 1),
         "Two ranks": lambda: our_rate(stretto, 2),
         "Two, with `zero_stage=2`": lambda: our_rate(stretto, 2, "zero_stage=2"),

@@ -150,6 +150,10 @@ TEST_CASE("what we cannot take of DeepSpeed's is refused by name") {
   CHECK_REFUSED(config("{optimizer: {type: Adam}}"), "r.yaml", "'optimizer' is not supported");
   CHECK_REFUSED(config("{zero_optimization: {stage: 1, cpu_offload: true}}"),
                 "'zero_optimization.cpu_offload'");
+  CHECK_REFUSED(config("{steps_per_print: 1, fp16: {hysteresis: 2}}"), "'steps_per_print'",
+                "'fp16.hysteresis'");
+  CHECK_REFUSED(config("{bf16: {enabled: false}}\nprecision: amp_bf16"), "disabled", "amp_bf16");
+  CHECK_REFUSED(config("{gradient_clipping: 0}\ngrad_clip_norm: 1"), "is 0", "grad_clip_norm");
   CHECK_REFUSED(config("{zero_optimization: {stage: 3}}"), "zero_optimization.stage", "[0, 2]");
   CHECK_REFUSED(config("{fp16: {enabled: true}, bf16: {enabled: true}}"), "both");
   CHECK_REFUSED(config("{fp16: {enabled: true}}\nprecision: fp32"), "amp_fp16", "fp32");

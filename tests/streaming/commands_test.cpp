@@ -91,6 +91,11 @@ TEST_CASE("JSON Lines become columns, as people save them, and a fault names its
   CHECK_MENTIONS(refusal(R"({"n": "12345678"})", "n=int"), "b.jsonl:1", "cannot take");
   CHECK_MENTIONS(refusal("{\"n\": 1}\n{\"n\": "), "b.jsonl:2", "not one JSON object");
   CHECK_MENTIONS(refusal("[{\"n\": 1}]"), "array", "each line");
+  CHECK_MENTIONS(refusal("[\n  {\"n\": 1}\n]"), "array", "each line");
+  CHECK_MENTIONS(refusal(R"({"n": NaN})"), "b.jsonl:1", "no NaN");
+  CHECK_MENTIONS(refusal(R"({"n": -Infinity})"), "b.jsonl:1", "no NaN");
+  CHECK_MENTIONS(refusal(R"({"n": 70000})", "n=float16"), "70000 does not fit in float16");
+  CHECK_MENTIONS(refusal(R"({"n": [1e39]})", "n=ndarray:float32"), "does not fit in float32");
   CHECK_MENTIONS(refusal("\xFF\xFE{"), "UTF-16");
   CHECK_MENTIONS(refusal("{\"m\": 1}"), "no line", "'n'");
   CHECK_MENTIONS(refusal(""), "no object");
@@ -98,6 +103,17 @@ TEST_CASE("JSON Lines become columns, as people save them, and a fault names its
   shell.directory.write("c.jsonl", "{\"n\": 0.5}\n{\"n\": 9007199254740993}");
   convert(shell, {"jsonl", "c.jsonl", "exact"});
   CHECK(data::StreamingDataset({.local = "exact"}).record(1)["n"].bytes() == "9007199254740993");
+  shell.directory.write("d.jsonl", "{\"n\": \"text\"}\n{\"n\": null}");
+  CHECK_MENTIONS(shell.run({"data", "convert", "jsonl", "d.jsonl", "gaps"}).err, "'n'", "as JSON");
+}
+
+TEST_CASE("verify says which columns it cannot read") {
+  const Shell shell;
+  convert(shell, {"jsonl", shell.directory.write("a.jsonl", R"({"n": "text"})"), "set"});
+  std::string index = shell.directory.read("set/index.json");
+  index.replace(index.find("\"str\""), 5, "\"pkl\"");
+  shell.directory.write("set/index.json", index);
+  CHECK_MENTIONS(shell.run({"data", "verify", "set"}).err, "'n' (pkl)", "cannot read");
 }
 
 TEST_CASE("verify names every faulty shard") {

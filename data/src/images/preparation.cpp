@@ -50,11 +50,12 @@ std::vector<Option> ImageFolderOptions::describe() {
 Preparation::Preparation(const ImageFolderOptions& options)
     : options_(checked("image_folder", options)) {
   require<UsageError>(options.resize_size != 0 && options.crop_size != 0,
-                      "image_folder: resize_size and crop_size must be positive, or -1 for none");
+                      "resize_size and crop_size must be positive, or -1 for none");
   for (const size_t count : {options.mean.size(), options.std.size()}) {
     require<UsageError>(count == 1 || (count == 3 && !options.grayscale),
-                        "image_folder: mean and std need one value{}, not {}",
-                        options.grayscale ? " with grayscale" : ", or three", count);
+                        "mean and std need one value{}, not {}{}",
+                        options.grayscale ? " with grayscale" : ", or three", count,
+                        count == 3 ? "; the defaults are for colour, so give both" : "");
   }
   if (crops_at_random()) check_crop_options(random_crop_options());
   // Where it can, `view_of` crops as the image is decoded.

@@ -30,9 +30,19 @@ void append_integer(std::string& bytes, Integer value, const Scalar& scalar) {
   append_unsigned(bytes, static_cast<uint64_t>(value), scalar.bytes());
 }
 
+std::string floats_of(const Tensor& x, const Scalar& scalar) {
+  const Tensor stored = converted(x, scalar.holder);
+  const std::vector<double> given = converted(x, DType::float64).to_vector<double>();
+  const std::vector<double> kept = stored.to_vector<double>();
+  for (size_t i = 0; i < given.size(); ++i)
+    require(std::isinf(kept[i]) == std::isinf(given[i]), "{} does not fit in {}", given[i],
+            scalar.name);
+  return std::string(bytes_of(stored));
+}
+
 std::string elements_of(const Tensor& x, const Scalar& scalar) {
-  if (scalar.is_floating() || to_string(x.dtype()) == scalar.name)
-    return std::string(bytes_of(converted(x, scalar.holder)));
+  if (to_string(x.dtype()) == scalar.name) return std::string(bytes_of(converted(x, x.dtype())));
+  if (scalar.is_floating()) return floats_of(x, scalar);
   require(!is_floating(x.dtype()), "it takes integers, not {}", x.dtype());
   std::string bytes;
   for (const int64_t value : x.to_vector<int64_t>()) append_integer(bytes, value, scalar);

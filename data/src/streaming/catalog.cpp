@@ -138,10 +138,10 @@ void Catalog::check_cache_limit(bool shuffles) const {
   const int64_t shuffled = index_bytes + std::min(all, open + largest_cached);
   require<UsageError>(
       options.cache_limit == 0 || options.cache_limit >= (shuffles ? shuffled : in_sequence),
-      "cache_limit is {} bytes, and needs to be {} ({}mb) to shuffle {} shards together, or less "
-      "with a lower shuffle_block_size; and {} ({}mb) to read in sequence",
-      options.cache_limit, shuffled, ceil_div(shuffled, 1 << 20), lanes, in_sequence,
-      ceil_div(in_sequence, 1 << 20));
+      "cache_limit is {} bytes, and needs to be {} ({}kb) to shuffle {} shards together, or less "
+      "with a lower shuffle_block_size; and {} ({}kb) to read in sequence",
+      options.cache_limit, shuffled, ceil_div(shuffled, 1 << 10), lanes, in_sequence,
+      ceil_div(in_sequence, 1 << 10));
 }
 
 }  // namespace stretto::data

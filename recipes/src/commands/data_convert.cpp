@@ -81,8 +81,8 @@ Conversion conversion_for(const ConvertArguments& arguments) {
   const std::string& kind = arguments.kind;
   const std::string& source = arguments.source;
   const Split split = split_of(arguments);
-  require<UsageError>(arguments.labels.empty() == (kind != "idx"),
-                      "--labels goes with idx, which needs it");
+  require<UsageError>(arguments.labels.empty() == (kind != "idx"), "{}",
+                      kind == "idx" ? "idx needs --labels FILE" : "--labels goes only with idx");
   require<UsageError>(arguments.columns.empty() || kind == "jsonl", "--column goes with jsonl");
   require<UsageError>(arguments.encoding.empty() || kind != "jsonl",
                       "--encoding is for images; see --column");

@@ -76,6 +76,7 @@ std::string verify_data(const std::string& uri, bool decodes_images) {
   int64_t samples = 0;
   int64_t faulty = 0;
   int64_t unhashed = 0;
+  std::set<std::string> unread;
   for (const data::ShardInfo& shard : index.shards) {
     try {
       verify_shard(store, shard, decodes_images);
@@ -88,8 +89,14 @@ std::string verify_data(const std::string& uri, bool decodes_images) {
     }
     samples += shard.samples;
     unhashed += shard.raw.hashes.empty() ? 1 : 0;
+    for (const data::MDSColumn& column : *shard.columns) {
+      if (column.kind == data::MDSColumn::Kind::opaque)
+        unread.insert(fmt::format("{} ({})", in_quotes(column.name), on_one_line(column.encoding)));
+    }
     tally.advance();
   }
+  for (const std::string& column : unread)
+    warn("the column {} has an encoding that Stretto cannot read", column);
   require(faulty == 0, "{} of the {} shards of {} are missing or damaged", faulty,
           index.shards.size(), store.uri());
   if (unhashed > 0) warn("{} shards have no hash, so only their form was checked", unhashed);

@@ -1,5 +1,6 @@
 #include "commands/json_lines.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
@@ -50,7 +51,8 @@ Tensor tensor_of(const Value& lists) {
   std::vector<int64_t> shape;
   for (const Value* first = &lists; first->is_array() && !first->empty(); first = &first->front())
     shape.push_back(std::ssize(*first));
-  require(!shape.empty() && std::ssize(shape) <= Shape::max_rank, "it needs a list of numbers");
+  require(!shape.empty() && std::ssize(shape) <= Shape::max_rank,
+          "it needs a list of numbers, and MDS has no empty one");
   std::vector<Number> numbers;
   flatten(lists, shape, 0, numbers);
   return tensor(numbers, Shape(std::span(std::as_const(shape))));
@@ -117,9 +119,19 @@ class JsonLines::Reader {
             value.type_name());
     return value;
   } catch (const Value::exception& error) {
-    const std::string reason = error.what();
+    require(!text.starts_with('['), "{} starts a JSON array; each line must be one object",
+            origin());
+    const auto* fault = dynamic_cast<const Value::parse_error*>(&error);
+    const size_t column = fault != nullptr ? std::clamp<size_t>(fault->byte, 1, text.size()) : 1;
+    const std::string_view rest = text.substr(column - 1);
+    require(!rest.starts_with("NaN") && !rest.starts_with("Infinity"),
+            "{}: JSON has no NaN or Infinity (column {}); write null, or a number", origin(),
+            column);
+    // The parser has seen one line, and quotes bytes that may be no text.
+    std::string_view reason = error.what();
+    reason.remove_prefix(fault != nullptr ? reason.find("column") : reason.find(' ') + 1);
     fail("{} is not one JSON object in UTF-8: {}", origin(),
-         on_one_line(reason.substr(reason.find(' ') + 1, 200)));
+         on_one_line(reason.substr(0, std::min<size_t>(reason.find("; last read"), 200))));
   }
 
   std::string path_;
@@ -135,12 +147,14 @@ JsonLines::JsonLines(const std::string& path, const std::vector<std::string>& ch
                       "{} is read twice, so it must be a file and not a pipe", path);
   std::map<std::string, int64_t> counts;
   std::set<std::string> too_long_for_floats;
+  std::set<std::string> with_text;
   Reader reader(path);
   for (; const std::optional<Value> object = reader.next(); ++size_) {
     for (const auto& [key, value] : object->items()) {
       std::string& encoding = columns_.try_emplace(key, encoding_for(value)).first->second;
       encoding = common_encoding(encoding, encoding_for(value));
       ++counts[key];
+      if (value.is_string()) with_text.insert(key);
       if (value.is_number_integer() && std::abs(value.get<double>()) >= 0x1p53)
         too_long_for_floats.insert(key);
     }
@@ -158,6 +172,12 @@ JsonLines::JsonLines(const std::string& path, const std::vector<std::string>& ch
     wanted[name] = name == column ? columns_[name] : column.substr(name.size() + 1);
   }
   if (!wanted.empty()) columns_ = wanted;
+  for (const auto& [key, encoding] : columns_) {
+    if (encoding == "json" && with_text.contains(key) &&
+        std::ranges::count(chosen, key + "=json") == 0)
+      warn("{} is not text on every line, so it is stored as JSON, with its quotes",
+           in_quotes(key));
+  }
   reader_ = std::make_unique<Reader>(path);
 }
 

@@ -16,15 +16,16 @@ constexpr int64_t largest_config = 1 << 20;
 /// What we take of DeepSpeed's keys.
 struct DeepSpeedKeys {
   std::optional<int64_t> stage;
-  bool fp16 = false;
-  bool bf16 = false;
+  std::optional<bool> fp16;
+  std::optional<bool> bf16;
   double loss_scale = 0;
   std::optional<int64_t> initial_scale_power;
   std::optional<int64_t> loss_scale_window;
-  double gradient_clipping = 0;
+  std::optional<double> gradient_clipping;
   std::optional<int64_t> batch_size;
   std::optional<int64_t> microbatch_size;
   std::optional<int64_t> accumulation_steps;
+  std::vector<std::string> unsupported;
 
   std::vector<Option> describe() {
     const OptionRules count{.range = Range::between(1, 1e9)};
@@ -64,9 +65,8 @@ void read_key(const std::string& key, const nlohmann::json& value, DeepSpeedKeys
   const std::vector<Option> options = keys.describe();
   const auto option = std::ranges::find(options, key, &Option::name);
   if (option == options.end()) {
-    std::vector<std::string> known(options.size());
-    std::ranges::transform(options, known.begin(), &Option::name);
-    fail<UsageError>("{} is not supported; the keys that are: {}", in_quotes(key), join(known));
+    keys.unsupported.push_back(in_quotes(key));
+    return;
   }
   if (value.is_null() || value == "auto") return;  // Hugging Face's way to leave it to the trainer.
   try {
@@ -89,6 +89,13 @@ DeepSpeedKeys read_keys(const nlohmann::json& config) {
     for (const auto& inner : entry.value().items())
       read_key(key + "." + inner.key(), inner.value(), keys);
   }
+  std::vector<std::string> known;
+  std::ranges::transform(keys.describe(), std::back_inserter(known), &Option::name);
+  require<UsageError>(
+      keys.unsupported.empty(),
+      "{} {} not supported. Delete what only tunes DeepSpeed, and give an optimizer "
+      "or a scheduler in the recipe. The keys that are: {}",
+      join(keys.unsupported), keys.unsupported.size() == 1 ? "is" : "are", join(known));
   return keys;
 }
 
@@ -108,11 +115,16 @@ void set_option(TrainerOptions& options, const std::string& name, const std::str
 }
 
 void apply_precision(const DeepSpeedKeys& keys, TrainerOptions& options) {
-  require<UsageError>(!keys.fp16 || !keys.bf16, "fp16 and bf16 are both enabled");
-  if (!keys.fp16 && !keys.bf16) return;
+  require<UsageError>(keys.fp16 != false || options.precision != Precision::amp_fp16,
+                      "fp16 is disabled, but precision is amp_fp16");
+  require<UsageError>(keys.bf16 != false || options.precision != Precision::amp_bf16,
+                      "bf16 is disabled, but precision is amp_bf16");
+  const bool fp16 = keys.fp16.value_or(false);
+  const bool bf16 = keys.bf16.value_or(false);
+  require<UsageError>(!fp16 || !bf16, "fp16 and bf16 are both enabled");
+  if (!fp16 && !bf16) return;
   if (options.precision == Precision::amp) options.precision.reset();
-  set_option(options, "precision", keys.fp16 ? "amp_fp16" : "amp_bf16",
-             keys.fp16 ? "fp16" : "bf16");
+  set_option(options, "precision", fp16 ? "amp_fp16" : "amp_bf16", fp16 ? "fp16" : "bf16");
   optim::LossScalerOptions& scaler = options.loss_scaler;
   if (keys.initial_scale_power) scaler.init_scale = std::exp2(*keys.initial_scale_power);
   scaler.growth_interval = keys.loss_scale_window.value_or(scaler.growth_interval);
@@ -141,8 +153,9 @@ void apply_sizes(const DeepSpeedKeys& keys, TrainerOptions& options,
   const int64_t product = *keys.microbatch_size * steps * world_size;
   if (!batch_size) batch_size = product;
   require<UsageError>(!keys.accumulation_steps || batch_size == product,
-                      "{} steps of {} samples on {} ranks make a batch of {}, not {}", steps,
-                      *keys.microbatch_size, world_size, product, batch_size.value_or(0));
+                      "{} steps of {} samples on {} rank{} make a batch of {}, not {}", steps,
+                      *keys.microbatch_size, world_size, world_size == 1 ? "" : "s", product,
+                      batch_size.value_or(0));
 }
 
 }  // namespace
@@ -153,9 +166,10 @@ void apply_deepspeed_config(TrainerOptions& options, std::optional<int64_t>& bat
   const DeepSpeedKeys keys = read_keys(parse_config(std::exchange(options.deepspeed_config, {})));
   if (keys.stage)
     set_option(options, "zero_stage", std::to_string(*keys.stage), "zero_optimization.stage");
-  if (keys.gradient_clipping > 0)
-    set_option(options, "grad_clip_norm", fmt::to_string(keys.gradient_clipping),
-               "gradient_clipping");
+  require<UsageError>(keys.gradient_clipping != 0.0 || !options.grad_clip_norm,
+                      "gradient_clipping is 0, for none, but grad_clip_norm is set");
+  if (const double norm = keys.gradient_clipping.value_or(0); norm > 0)
+    set_option(options, "grad_clip_norm", fmt::to_string(norm), "gradient_clipping");
   apply_precision(keys, options);
   apply_sizes(keys, options, batch_size, world_size);
 } catch (const Error& error) {
