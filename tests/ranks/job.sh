@@ -43,7 +43,7 @@ END
 matches_run() {
   local what
   for what in weights_in losses_in; do
-    $what run >found && $what "$1" >expected && [[ -s found ]] || fail "no $what run or $1"
+    { $what run >found && $what "$1" >expected && [[ -s found ]]; } || fail "no $what run or $1"
     cmp found expected || fail "$what run and $1 differ"
   done
 }
