@@ -17,7 +17,7 @@ constexpr int warps = threads / 32;
 /// Gives every thread of the block the combination of all their values.
 template <class Combine>
 __device__ float across_block(float value, Combine combine) {
-  float* by_warp = kernels::shared_array<float, warps>();
+  auto* by_warp = kernels::shared_array<float, warps>();
   for (int mask = 16; mask > 0; mask /= 2)
     value = combine(value, __shfl_xor_sync(0xFFFFFFFF, value, mask));
   __syncthreads();  // The last call's values may still be being read.

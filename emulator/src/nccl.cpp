@@ -144,7 +144,9 @@ ncclResult_t claim_memory(const CollectiveCall& call, int64_t ranks) {
 ncclResult_t queue_on_all(const Clique& clique) {
   Calls calls;
   for (ncclComm_t member : clique.members) {
-    if (member->call) calls.push_back(*std::exchange(member->call, {}));
+    auto& call = member->call;
+    if (call) calls.push_back(std::move(*call));
+    call.reset();
   }
   for (size_t rank = 0; rank < calls.size(); ++rank) {
     if (calls[rank].text() != calls[0].text())

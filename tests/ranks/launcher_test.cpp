@@ -18,7 +18,7 @@ bool skips_for_want_of_mpi() {
 class Job {
  public:
   /// Returns the exit status.
-  int run(int ranks, const Strings& command) {
+  int run(int ranks, const Strings& command) const {
     fs::remove(directory / "log");
     // Open MPI does not free all that it allocates.
     Strings words = split(
@@ -93,7 +93,7 @@ TEST_CASE("under mpirun the command is the same, and one rank speaks") {
 
 TEST_CASE("under mpirun a wrong call is reported once, before training") {
   if (skips_for_want_of_mpi()) return;
-  Job job;
+  const Job job;
   CHECK(job.run(2, job.training({"train_batch_size=7"})) == 2);
   CHECK(job.times_said("2 ranks cannot divide a train_batch_size of 7") == 1);
   CHECK(job.run(2, job.with_second_rank("exec \"$@\" optimizers.sgd.lr=0.5")) == 2);

@@ -217,10 +217,11 @@ TEST_CASE("an overflow on one rank skips the step on all, even one with nothing 
       options.loss_scaler = {.init_scale = 8};
       options.zero_stage = stage;
       options.callbacks = {on_event(Event::after_loss, [&](State& state, Logger&) {
-        const Gradients overflow{tensor({INFINITY}, {})};
+        const Tensor overflow = tensor({INFINITY}, {});
         if (ranks->rank() == 1 && state.timestamp.batch == 1) {
-          state.loss = record("overflow", {state.loss}, state.loss,
-                              [=](const Tensor&, const BackwardContext&) { return overflow; });
+          state.loss =
+              record("overflow", {state.loss}, state.loss,
+                     [=](const Tensor&, const BackwardContext&) { return Gradients{overflow}; });
         }
       })};
       Trainer trainer(options);

@@ -36,7 +36,7 @@ inline std::string url_encoded(std::string_view text, bool is_path = true) {
   return percent_encoded(text, reserved.substr(is_path ? 1 : 0));
 }
 
-/// The URI of a folder below another, with any query kept at the end.
-std::string uri_below(const std::string& uri, const std::string& folder);
+/// The URI of a name below a folder's, with any query kept at the end.
+std::string uri_below(const std::string& uri, const std::string& name);
 
 }  // namespace stretto::data

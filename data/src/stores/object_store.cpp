@@ -61,13 +61,13 @@ std::string checked_name(const std::string& name) {
 
 }  // namespace
 
-std::string uri_below(const std::string& uri, const std::string& folder) {
-  if (folder.empty()) return uri;
+std::string uri_below(const std::string& uri, const std::string& name) {
+  if (name.empty()) return uri;
   const bool is_url = is_http_url(lowercase(uri));
   const size_t query = is_url ? std::min(uri.find('?'), uri.size()) : uri.size();
   const std::string start = uri.substr(0, query);
   return fmt::format("{}{}{}{}", start, start.ends_with('/') ? "" : "/",
-                     is_url ? url_encoded(folder) : folder, uri.substr(query));
+                     is_url ? url_encoded(name) : name, uri.substr(query));
 }
 
 ObjectStore::ObjectStore(const std::string& uri, const StoreOptions& options)

@@ -48,7 +48,8 @@ CommunicatorPtr join_ranks(const TrainerOptions& options, Device device) {
   require_same_on_all_ranks(*hosts, "devices", {{"it", device.is_cpu() ? "the CPU" : "a GPU"}});
   CommunicatorPtr ranks = communicator_for(device, hosts);
   const bool is_auto = options.device_train_microbatch_size.value_or(1).is_auto();
-  return is_auto ? std::make_shared<MemoryVote>(ranks) : ranks;
+  if (is_auto) return std::make_shared<MemoryVote>(ranks);
+  return ranks;
 }
 
 void share_identity(State& state) {
