@@ -246,3 +246,11 @@ TEST_CASE("a loader that is destroyed does not wait for a stalled download") {
 }
 
 }  // namespace stretto::testing
+
+/// Older libcurls leak an SSH session that they cannot shut down, with its copy of the home
+/// folder's name: https://github.com/curl/curl/pull/16656. Nothing of ours is allocated in these
+/// two ways.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" __attribute__((visibility("default"))) const char* __lsan_default_suppressions() {
+  return "leak:libssh2.so\nleak:__interceptor_strdup\n";
+}
