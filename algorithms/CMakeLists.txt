@@ -1,12 +1,14 @@
 stretto_module(algorithms
   USES trainer
   SOURCES
-    augmix.cpp blurpool.cpp channels_last.cpp colout.cpp cutmix.cpp cutout.cpp draws.cpp ema.cpp
-    factorize.cpp ghost_batchnorm.cpp gradient_clipping.cpp gyro_dropout.cpp label_smoothing.cpp
-    layer_freezing.cpp low_precision_groupnorm.cpp mixing.cpp mixup.cpp no_op_model.cpp
+    alibi.cpp augmix.cpp blurpool.cpp channels_last.cpp colout.cpp cutmix.cpp cutout.cpp draws.cpp
+    ema.cpp factorize.cpp fused_layernorm.cpp gated_linear_units.cpp ghost_batchnorm.cpp
+    gradient_clipping.cpp gyro_dropout.cpp label_smoothing.cpp layer_freezing.cpp
+    low_precision_groupnorm.cpp low_precision_layernorm.cpp mixing.cpp mixup.cpp no_op_model.cpp
     progressive_resizing.cpp randaugment.cpp sam.cpp scale_schedule.cpp selective_backprop.cpp
-    squeeze_excite.cpp stochastic_depth.cpp surgeries.cpp swa.cpp test_time_augmentation.cpp
-    weight_standardization.cpp whitening.cpp photo/operations.cpp photo/random_operation.cpp)
+    seq_length_warmup.cpp squeeze_excite.cpp stochastic_depth.cpp surgeries.cpp swa.cpp
+    test_time_augmentation.cpp weight_standardization.cpp whitening.cpp photo/operations.cpp
+    photo/random_operation.cpp)
 # For support/pixels.h.
 target_include_directories(stretto_algorithms PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
 # A fused multiply-add would round otherwise than PIL does.

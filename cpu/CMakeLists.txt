@@ -3,10 +3,10 @@ stretto_module(cpu
   LINKS OpenMP::OpenMP_CXX hwy::hwy ${CMAKE_DL_LIBS}
   SOURCES
     axis_taps.cpp backend.cpp processor_limits.cpp threads.cpp widened.cpp
-    reference/batch_norm.cpp reference/batching.cpp reference/convolution.cpp
+    reference/attention.cpp reference/batch_norm.cpp reference/batching.cpp reference/convolution.cpp
     reference/elementwise.cpp reference/indexing.cpp reference/matmul.cpp reference/optimizer.cpp
     reference/ordering.cpp reference/random.cpp reference/reduction.cpp reference/softmax.cpp
-    reference/planes.cpp reference/spatial.cpp
+    reference/planes.cpp reference/rows.cpp reference/spatial.cpp
     simd/batch_norm.cpp simd/channel_totals.cpp simd/pixels.cpp
     convolution/convolve.cpp convolution/direct.cpp convolution/division.cpp
     convolution/kept_weights.cpp convolution/kernels.cpp convolution/strips.cpp
@@ -14,7 +14,8 @@ stretto_module(cpu
 
 # Highway includes each of these in itself, once for each instruction set.
 set(vector_sources
-  convolution/matrices.cpp convolution/winograd_tiles.cpp simd/activations.cpp simd/conversion.cpp
+  convolution/matrices.cpp convolution/winograd_tiles.cpp simd/activations.cpp simd/attention.cpp
+  simd/conversion.cpp simd/cross_entropy.cpp simd/dropout.cpp simd/layer_norm.cpp
   simd/instruction_sets.cpp simd/max_pool.cpp simd/peak.cpp simd/pixel_passes.cpp simd/resample.cpp)
 list(TRANSFORM vector_sources PREPEND src/)
 target_sources(stretto_cpu PRIVATE ${vector_sources})

@@ -1,7 +1,7 @@
 # The emulator compiles these files again, for the host.
 set(kernel_sources
-  arithmetic.cu batch_norm.cu batching.cu copies.cu functions.cu indexing.cu optimizer.cu
-  ordering.cu planes.cu pooling.cu random.cu reduction.cu resample.cu softmax.cu)
+  arithmetic.cu attention.cu batch_norm.cu batching.cu copies.cu functions.cu indexing.cu
+  optimizer.cu ordering.cu planes.cu pooling.cu random.cu reduction.cu resample.cu rows.cu softmax.cu)
 list(TRANSFORM kernel_sources PREPEND kernels/)
 
 stretto_module(cuda
@@ -10,7 +10,8 @@ stretto_module(cuda
   SOURCES
     allocator.cpp backend.cpp capture.cpp devices.cpp faults.cpp status.cpp streams.cpp
     transfers.cpp cublas/api.cpp cublas/matmul.cpp cublas/product.cpp cudnn/api.cpp
-    cudnn/convolution.cpp cudnn/plans.cpp nvidia/platform.cpp ${kernel_sources})
+    cudnn/attention.cpp cudnn/convolution.cpp cudnn/convolution_graph.cpp cudnn/plans.cpp
+    cudnn/runner.cpp nvidia/platform.cpp ${kernel_sources})
 
 if(STRETTO_NCCL_INCLUDE_DIR)
   target_sources(stretto_cuda PRIVATE src/nccl/api.cpp src/nccl/communicator.cpp src/nccl/connection.cpp)

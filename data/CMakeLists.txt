@@ -2,7 +2,7 @@ stretto_module(data
   USES core runtime
   LINKS
     Threads::Threads LibArchive::LibArchive ZLIB::ZLIB JPEG::JPEG PNG::PNG OpenSSL::Crypto
-    nlohmann_json::nlohmann_json ${STRETTO_SHARD_LIBRARIES}
+    nlohmann_json::nlohmann_json ${STRETTO_DATA_LIBRARIES}
   SOURCES
     archives.cpp batch_maker.cpp byte_images.cpp cifar.cpp dataset.cpp dataset_files.cpp
     labelled_images.cpp loader.cpp mnist.cpp published_classes.cpp synthetic.cpp transforms.cpp
@@ -15,6 +15,9 @@ stretto_module(data
     stores/known_hosts.cpp stores/session.cpp stores/sftp.cpp stores/signature.cpp stores/web.cpp
     streaming/cache_space.cpp streaming/catalog.cpp streaming/dataset.cpp streaming/epoch_plan.cpp
     streaming/images.cpp streaming/open_shards.cpp streaming/shard_files.cpp streaming/source.cpp
+    streaming/texts.cpp
+    text/decoding.cpp text/files.cpp text/lines.cpp text/records.cpp text/tables.cpp text/tasks.cpp
+    text/token_rows.cpp text/tokenizer.cpp text/vocabulary_learning.cpp text/words.cpp
     support/compression.cpp support/descriptor.cpp support/digests.cpp)
 target_include_directories(stretto_data SYSTEM PRIVATE ${STRETTO_XXHASH_INCLUDE_DIR})
 

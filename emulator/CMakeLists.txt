@@ -6,8 +6,8 @@ list(TRANSFORM kernel_sources PREPEND ${PROJECT_SOURCE_DIR}/cuda/)
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS -O1)
 
 set(sources
-  arithmetic.cpp convolution.cpp cublas.cpp cudnn.cpp devices.cpp memory.cpp ordering.cpp
-  platform.cpp streams.cpp threads.cpp)
+  arithmetic.cpp convolution.cpp cublas.cpp cudnn.cpp cudnn_attention.cpp cudnn_convolution.cpp
+  devices.cpp memory.cpp ordering.cpp platform.cpp streams.cpp threads.cpp)
 list(TRANSFORM sources PREPEND src/)
 
 add_library(stretto_emulator STATIC ${sources} ${kernel_sources})

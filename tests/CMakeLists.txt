@@ -17,7 +17,7 @@ add_executable(stretto_list_op_cases oracles/list_op_cases.cpp)
 stretto_test_target(stretto_list_op_cases)
 
 add_library(stretto_test_helpers OBJECT
-  testing/files.cpp testing/golden.cpp testing/methods.cpp testing/numbers.cpp
+  testing/files.cpp testing/golden.cpp testing/language.cpp testing/methods.cpp testing/numbers.cpp
   testing/on_any_device.cpp testing/ranks.cpp)
 stretto_test_target(stretto_test_helpers)
 set(helpers stretto_test_helpers)
@@ -32,7 +32,7 @@ endfunction()
 
 set(modules
   stores core cpu autograd kernels nn optim data streaming trainer algorithms recipes embedding ranks
-  fuzz)
+  text fuzz)
 list(TRANSFORM modules APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB test_sources CONFIGURE_DEPENDS ${patterns})
 add_executable(stretto_tests

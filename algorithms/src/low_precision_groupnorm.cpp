@@ -1,7 +1,6 @@
 #include "stretto/algorithms/low_precision_groupnorm.h"
 
-#include <array>
-
+#include "low_precision.h"
 #include "operating.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
@@ -31,28 +30,9 @@ class NarrowGroupNorm : public nn::Module {
   nn::Child norm_;
 };
 
-class LowPrecisionGroupNorm : public Algorithm {
+class LowPrecisionGroupNorm : public LowPrecisionMethod<LowPrecisionGroupNormOptions> {
  public:
-  explicit LowPrecisionGroupNorm(const LowPrecisionGroupNormOptions& options)
-      : options_(checked("low_precision_groupnorm", options)) {}
-
-  bool uses(Event event) const override {
-    return event == std::array{Event::init, Event::before_load, Event::after_load}.at(
-                        static_cast<size_t>(options_.apply_at));
-  }
-  std::vector<Option> describe() override { return options_.describe(); }
-  bool is_required_on_load() const override { return true; }
-
-  void apply(Event /*event*/, State& state, Logger& logger) override {
-    if (!narrow_type(state.precision))
-      return warn("low_precision_groupnorm does nothing with the precision {}; it needs amp",
-                  to_string(state.precision));
-    logger.log_hyperparameters({{"low_precision_groupnorm/num_layers",
-                                 std::to_string(apply_low_precision_groupnorm(*state.model))}});
-  }
-
- private:
-  LowPrecisionGroupNormOptions options_;
+  using LowPrecisionMethod::LowPrecisionMethod;
 };
 
 }  // namespace
@@ -74,7 +54,8 @@ int64_t apply_low_precision_groupnorm(const nn::Module& model) {
 }
 
 AlgorithmPtr low_precision_groupnorm(const LowPrecisionGroupNormOptions& options) {
-  return std::make_shared<LowPrecisionGroupNorm>(options);
+  return std::make_shared<LowPrecisionGroupNorm>("low_precision_groupnorm",
+                                                 apply_low_precision_groupnorm, options);
 }
 
 }  // namespace stretto::algorithms

@@ -84,6 +84,17 @@ def tenfold_memory(program: Program) -> list[float]:
     return [large / small]
 
 
+def fourfold_length_memory(program: Program) -> list[float]:
+    flags = "--model bert_tiny --batch-size 1 --steps 1 --warmup-steps 1 --seq-length"
+    short, long = (program.step(f"{flags} {length}")["peak_tensor_mb"] for length in (2048, 8192))
+    return [long / short]
+
+
+def bert_large_gigabytes(program: Program) -> list[float]:
+    flags = "--model bert_large --batch-size 8 --steps 1 --warmup-steps 1"
+    return [program.step(flags)["peak_rss_mb"] * 2**20 / 1e9]
+
+
 def memory_growth(program: Program, cifar: Path) -> list[float]:
     arguments = ("--datadir", str(cifar), "val_dataset=null", "train_batch_size=8")
     with program.training("resnet56_cifar10", *arguments) as run:

@@ -1,6 +1,6 @@
 """Measures each target for the CPU's speed and memory, and prints the tables of performance.md.
 
-Run it with a Python that has `torch` and `torchvision`, on a machine that is doing nothing else.
+Run it with a Python that has `torch`, `torchvision` and `transformers`, on an idle machine.
 """
 
 import argparse
@@ -60,6 +60,12 @@ def rows_alone(program: Program, cifar: Path | None, mnist: Path | None) -> Rows
         "Resident memory after 2,100 batches over that after 100": data_row(
             own_rows.memory_growth, cifar, "--cifar", "1"
         ),
+        "Tensors' memory for a BERT row of 8,192 tokens over that for 2,048": row(
+            own_rows.fourfold_length_memory, "at most 4"
+        ),
+        "Peak resident GB, BERT-Large on 8 rows of 128 tokens": row(
+            own_rows.bert_large_gigabytes, "under 16"
+        ),
         "Two threads over one, training at batch 128": row(
             threads("--batch-size 128 --steps 5 --warmup-steps 1"), "1.7"
         ),
@@ -100,7 +106,7 @@ def main() -> None:
     # PyTorch would choose a number of its own.
     os.environ["OMP_NUM_THREADS"] = re.findall(r"(\d+) thread", description)[0]
     print(description + (f"; PyTorch {version('torch')}" if beside else ""))
-    print_table(["Images per second", "Stretto", "Eager", "Compiled", "Ratio", "Target"], beside)
+    print_table(["Samples per second", "Stretto", "Eager", "Compiled", "Ratio", "Target"], beside)
     print_table(["Stretto alone", "Measured", "Target"], alone)
 
 

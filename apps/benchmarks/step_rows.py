@@ -64,6 +64,8 @@ STEPS = [
     Step("`cifar10_fast` training", 2, "--model airbench", 2000, steps=2, rounds=3),
     Step("ResNet-18 training, batch 32", 1.8, "--model resnet18", 32, steps=2),
     Step("ResNet-50 training, batch 32", 1.4, "--model resnet50", 32, steps=2, rounds=3),
+    Step("BERT-base, 8 full rows of 128 tokens", 1.1, "--model bert_base", 8, steps=3),
+    Step("BERT-base, 8 rows that are half padding", 1.8, "--model bert_base --padding 0.5", 8, 3),
 ]
 
 

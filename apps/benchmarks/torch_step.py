@@ -1,4 +1,7 @@
-"""What `stretto bench step` does, in channels-last PyTorch. Prints the same JSON keys."""
+"""What `stretto bench step` does, in channels-last PyTorch or in `transformers`.
+
+Prints the same JSON keys.
+"""
 
 import argparse
 import json
@@ -66,7 +69,41 @@ def make_update(model: nn.Module) -> Callable[[], object]:
     return update
 
 
+def make_bert_step(arguments: argparse.Namespace, device: str) -> Callable[[], object]:
+    from transformers import BertConfig, BertForMaskedLM  # The other models can do without it.
+
+    layers, heads = {"bert_base": (12, 12), "bert_large": (24, 16)}[arguments.model]
+    config = BertConfig(
+        num_hidden_layers=layers,
+        num_attention_heads=heads,
+        hidden_size=64 * heads,
+        intermediate_size=256 * heads,
+    )
+    model = BertForMaskedLM(config).train().to(device)
+    ids = torch.randint(config.vocab_size, (arguments.batch_size, arguments.seq_length))
+    real = round(arguments.seq_length * (1 - arguments.padding))
+    mask = (torch.arange(arguments.seq_length) < real).expand_as(ids)
+    labels = torch.where(mask & (torch.rand(ids.shape) < 0.15), ids, -100)
+    batch = {"input_ids": ids, "labels": labels}
+    if arguments.padding:  # Without a mask, it takes its fastest attention.
+        batch["attention_mask"] = mask.long()
+    batch = {key: value.to(device) for key, value in batch.items()}
+    adamw = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+    run = torch.compile(model, mode=arguments.compile) if arguments.compile else model
+
+    def step() -> None:
+        adamw.zero_grad()
+        with torch.autocast(device, torch.bfloat16, enabled=arguments.precision == "amp_bf16"):
+            loss = run(**batch).loss
+        loss.backward()
+        adamw.step()
+
+    return step
+
+
 def make_step(arguments: argparse.Namespace, device: str) -> Callable[[], object]:
+    if arguments.model.startswith("bert"):
+        return make_bert_step(arguments, device)
     model, side, classes = make_model(arguments.model)
     if arguments.blurpool:
         apply_blurpool(model)
@@ -102,10 +139,12 @@ def peak_rss_mb() -> float:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", required=True, help="such as resnet_56, resnet50 or airbench")
+    parser.add_argument("--model", required=True, help="such as resnet_56, airbench or bert_base")
     for flag in ("--batch-size", "--steps", "--warmup-steps"):
         parser.add_argument(flag, type=int, required=True)
     parser.add_argument("--image-size", type=int)
+    parser.add_argument("--seq-length", type=int, default=128)
+    parser.add_argument("--padding", type=float, default=0, help="its share of each row")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--precision", choices=["fp32", "amp_bf16"], default="fp32")
     parser.add_argument("--inference", action="store_true")

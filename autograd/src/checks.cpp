@@ -1,7 +1,9 @@
 #include "checks.h"
 
 #include "stretto/autograd/conversion.h"
+#include "stretto/autograd/shaping.h"
 #include "stretto/runtime/factories.h"
+#include "stretto/runtime/launch.h"
 #include "support/check.h"
 
 namespace stretto {
@@ -49,6 +51,23 @@ Tensor as_images(const Tensor& x) {
 
 Tensor new_images(const Shape& shape, const Tensor& x) {
   return empty(shape, options_of(x, Layout::channels_last));
+}
+
+Tensor detached_rows(const Tensor& x) {
+  if (!x.defined()) return x;
+  return reshape(contiguous(x.detach()), {x.numel() / x.size(-1), x.size(-1)});
+}
+
+Tensor widened_vector(const Tensor& vector, const Tensor& x) {
+  return contiguous(to(vector.detach(), promote(x.dtype(), DType::float32)));
+}
+
+kernels::DropoutMask draw_dropout(std::string_view op, double probability, int64_t elements,
+                                  Device device) {
+  require(probability >= 0 && probability <= 1, "{}: the dropout {} is not in [0, 1]", op,
+          probability);
+  if (probability == 0) return {};
+  return {probability, take_random_state(ceil_div(elements, 4), device)};
 }
 
 }  // namespace stretto

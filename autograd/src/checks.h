@@ -9,6 +9,7 @@
 #include "stretto/autograd/tape.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/core/kernels/elementwise.h"
+#include "stretto/core/kernels/random.h"
 
 // What the operations share: checks of their arguments, and steps that are not recorded.
 namespace stretto {
@@ -36,6 +37,14 @@ Tensor autocast_filters(const Tensor& weight);
 Tensor as_images(const Tensor& x);
 /// Uninitialized and channels-last, with the type and device of `x`.
 Tensor new_images(const Shape& shape, const Tensor& x);
+
+/// Detached and contiguous, with all dimensions but the last merged; undefined if `x` is.
+Tensor detached_rows(const Tensor& x);
+/// `vector`, detached and contiguous, in the type in which kernels compute on `x`.
+Tensor widened_vector(const Tensor& vector, const Tensor& x);
+/// Checks the probability, and takes the random numbers for a mask of `elements`.
+kernels::DropoutMask draw_dropout(std::string_view op, double probability, int64_t elements,
+                                  Device device);
 
 /// Copies `x` into `destination`, and records that.
 Tensor copied_to(std::string_view op, const Tensor& x, const Tensor& destination);

@@ -2,6 +2,7 @@
 
 #include "checks.h"
 #include "stretto/autograd/conversion.h"
+#include "stretto/autograd/in_place.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/core/kernels/indexing.h"
@@ -75,6 +76,36 @@ Tensor index_select(const Tensor& x, int dim, const Tensor& index) {
   Shape strides;
   for (int d = 0; d < x.dim(); ++d) strides.push_back(d == dim ? picks.stride(0) : 0);
   return gather(x, dim, views::restride(picks, shape, strides));
+}
+
+Tensor embedding(const Tensor& indices, const Tensor& weight, std::optional<int64_t> padding_idx) {
+  check_floating("embedding", weight);
+  check_same_device("embedding", weight, {indices});
+  require(weight.dim() == 2, "embedding: the weight has shape {}, not [N, C]", weight.shape());
+  require(!padding_idx || (*padding_idx >= 0 && *padding_idx < weight.size(0)),
+          "embedding: padding_idx is {}, outside the {} rows", padding_idx.value_or(0),
+          weight.size(0));
+  const Tensor picks = contiguous(as_indices("embedding", indices));
+  const Shape rows{picks.numel(), weight.size(1)};
+  const Tensor index = views::restride(picks, rows, {1, 0});
+  const Tensor result = empty(rows, options_of(weight));
+  try {
+    launch(weight.device(), kernels::Gather{0, weight, index, result});
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    fail("embedding: an index is outside the {} rows ({})", weight.size(0), error.what());
+  }
+  const auto backward = [=, shape = weight.shape(), saved = SavedTensor(index)](
+                            const Tensor& grad, const BackwardContext&) {
+    const Tensor whole = zeros(shape, options_of(grad));
+    launch(grad.device(), kernels::ScatterAdd{0, reshape(grad, rows), saved.get(), whole});
+    if (padding_idx) fill_(select(whole, 0, *padding_idx), 0);
+    return Gradients{whole};
+  };
+  Shape shape = indices.shape();
+  shape.push_back(weight.size(1));
+  return record("embedding", {weight}, reshape(result, shape), backward);
 }
 
 Tensor flip(const Tensor& x, int dim) {

@@ -2,10 +2,12 @@
 
 #include "checks.h"
 #include "stretto/autograd/conversion.h"
+#include "stretto/autograd/functions.h"
 #include "stretto/autograd/reduction.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/core/kernels/matmul.h"
+#include "stretto/core/kernels/rows.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
 #include "stretto/runtime/transfer.h"
@@ -36,12 +38,18 @@ Tensor batched_product(const Tensor& a, const Tensor& b, const Tensor& bias = {}
   }
   const SavedTensor left(b.requires_grad() ? a : Tensor());
   const SavedTensor right(a.requires_grad() ? b : Tensor());
-  return record(
-      "matmul", {a, b, bias}, result, [=](const Tensor& grad, const BackwardContext& context) {
-        return Gradients{
-            context.needs[0] ? batched_product(grad, transpose(right.get())) : Tensor(),
-            context.needs[1] ? batched_product(transpose(left.get()), grad) : Tensor(), grad};
-      });
+  // A linear layer's weight is seen transposed. Its gradient is made to lie in memory as it does.
+  const bool is_transposed = b.stride(1) == 1 && b.stride(2) > 1;
+  const auto backward = [=](const Tensor& grad, const BackwardContext& context) {
+    Gradients gradients{{}, {}, grad};
+    if (context.needs[0]) gradients[0] = batched_product(grad, transpose(right.get()));
+    if (context.needs[1]) {
+      gradients[1] = is_transposed ? transpose(batched_product(transpose(grad), left.get()))
+                                   : batched_product(transpose(left.get()), grad);
+    }
+    return gradients;
+  };
+  return record("matmul", {a, b, bias}, result, backward);
 }
 
 Shape without_last(Shape shape, int count) {
@@ -80,7 +88,7 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
                  appended(batch, {a.size(-2), b.size(-1)}));
 }
 
-Tensor affine(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+void check_affine(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   check_floating("linear", x);
   check_same_type_and_device("linear", x, {weight, bias});
   require(x.dim() > 0 && weight.dim() == 2 && x.size(-1) == weight.size(1),
@@ -91,7 +99,29 @@ Tensor affine(const Tensor& x, const Tensor& weight, const Tensor& bias) {
             "linear: a bias of shape {} does not fit a weight of shape {}", bias.shape(),
             weight.shape());
   }
+}
+
+Tensor affine(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  check_affine(x, weight, bias);
   return rows_times_matrix(x, transpose(weight), bias);
+}
+
+Tensor affine_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (!bias.defined() || x.numel() == 0 || weight.numel() == 0)
+    return gelu(affine(x, weight, bias));
+  check_affine(x, weight, bias);
+  const Tensor product = rows_times_matrix(x, transpose(weight), {});
+  const Tensor input = detached_rows(product);
+  const kernels::BiasGelu forward{input, widened_vector(bias, x), empty_like(input)};
+  launch(x.device(), forward);
+  const auto backward = [saved = SavedTensor(input), shift = SavedTensor(forward.bias)](
+                            const Tensor& grad, const BackwardContext&) {
+    const kernels::BiasGeluBackward k{saved.get(), shift.get(), detached_rows(grad),
+                                      empty_like(saved.get()), empty_like(shift.get())};
+    launch(grad.device(), k);
+    return Gradients{reshape(k.grad_input, grad.shape()), k.grad_bias};
+  };
+  return record("linear_gelu", {product, bias}, reshape(forward.output, product.shape()), backward);
 }
 
 }  // namespace
@@ -102,6 +132,10 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return affine(autocast_narrow(x), autocast_narrow(weight), autocast_narrow(bias));
+}
+
+Tensor linear_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return affine_gelu(autocast_narrow(x), autocast_narrow(weight), autocast_narrow(bias));
 }
 
 }  // namespace stretto

@@ -9,6 +9,7 @@
 namespace stretto::cpu {
 
 namespace reference {
+void add_attention(kernels::Table& table);
 void add_batch_norm(kernels::Table& table);
 void add_batching(kernels::Table& table);
 void add_convolution(kernels::Table& table);
@@ -20,6 +21,7 @@ void add_ordering(kernels::Table& table);
 void add_planes(kernels::Table& table);
 void add_random(kernels::Table& table);
 void add_reduction(kernels::Table& table);
+void add_rows(kernels::Table& table);
 void add_softmax(kernels::Table& table);
 void add_spatial(kernels::Table& table);
 }  // namespace reference
@@ -39,9 +41,22 @@ namespace simd {
 void add_batch_norm(kernels::Table& table);
 void add_conversion(kernels::Table& table);
 void add_activations(kernels::Table& table);
+void add_attention(kernels::Table& table);
+void add_cross_entropy(kernels::Table& table);
+void add_layer_norm(kernels::Table& table);
 void add_max_pool(kernels::Table& table);
 void add_peak(kernels::Table& table);
 void add_resample(kernels::Table& table);
+
+/// For the calls in which that tensor is float32.
+template <class Kernel>
+void add_for_float32(kernels::Table& table, void (*run)(const Kernel&, Stream),
+                     Tensor Kernel::* tensor) {
+  table.add<Kernel>(
+      {.name = "simd",
+       .claims = [tensor](const Kernel& k) { return (k.*tensor).dtype() == DType::float32; },
+       .run = run});
+}
 }  // namespace simd
 
 namespace convolution {

@@ -4,9 +4,11 @@
 
 #include "families.h"
 #include "simd/conversion.h"
+#include "stretto/core/kernels/attention.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/core/kernels/elementwise.h"
 #include "stretto/core/kernels/matmul.h"
+#include "stretto/core/kernels/rows.h"
 #include "stretto/core/kernels/spatial.h"
 #include "support/views.h"
 
@@ -16,7 +18,7 @@ namespace {
 using namespace kernels;
 using simd::float_like;
 
-/// A kernel's arguments of the images' type. The first input is always defined.
+/// A kernel's arguments of the activations' type. The first input is always defined.
 struct Operands {
   std::vector<Tensor*> inputs;
   std::vector<Tensor*> outputs;
@@ -31,6 +33,19 @@ Operands operands(BatchNormApply& k) { return {{&k.input, &k.residual}, {&k.outp
 Operands operands(BatchNormReduce& k) { return {{&k.input, &k.output, &k.grad_output}, {&k.grad}}; }
 Operands operands(BatchNormBackward& k) {
   return {{&k.gradient.input, &k.gradient.grad}, {&k.grad_input}};
+}
+Operands operands(LayerNorm& k) { return {{&k.input, &k.residual}, {&k.sum, &k.output}}; }
+Operands operands(LayerNormBackward& k) {
+  return {{&k.sum, &k.grad_output}, {&k.grad_sum, &k.grad_input}};
+}
+Operands operands(BiasGelu& k) { return {{&k.input}, {&k.output}}; }
+Operands operands(BiasGeluBackward& k) { return {{&k.input, &k.grad_output}, {&k.grad_input}}; }
+Operands operands(Attention& k) {
+  return {{&k.problem.query, &k.problem.key, &k.problem.value}, {&k.output}};
+}
+Operands operands(AttentionBackward& k) {
+  return {{&k.problem.query, &k.problem.key, &k.problem.value, &k.output, &k.grad_output},
+          {&k.grad_query, &k.grad_key, &k.grad_value}};
 }
 Operands operands(Conv2d& k) { return {{&k.input, &k.weight, &k.bias}, {&k.output}}; }
 Operands operands(Conv2dBackward& k) {
@@ -109,7 +124,8 @@ void add(Table& table) {
 
 void add_widened(Table& table) {
   add<Unary, Binary, Matmul, Resample, ChannelMoments, BatchNormApply, BatchNormReduce,
-      BatchNormBackward, Conv2d, Conv2dBackward>(table);
+      BatchNormBackward, Conv2d, Conv2dBackward, LayerNorm, LayerNormBackward, BiasGelu,
+      BiasGeluBackward, Attention, AttentionBackward>(table);
 }
 
 }  // namespace stretto::cpu

@@ -8,6 +8,7 @@
 namespace stretto::cuda {
 
 void add_arithmetic(kernels::Table& table);
+void add_attention(kernels::Table& table);
 void add_batch_norm(kernels::Table& table);
 void add_batching(kernels::Table& table);
 void add_convolution(kernels::Table& table);
@@ -21,6 +22,7 @@ void add_pooling(kernels::Table& table);
 void add_random(kernels::Table& table);
 void add_reduction(kernels::Table& table);
 void add_resample(kernels::Table& table);
+void add_rows(kernels::Table& table);
 void add_softmax(kernels::Table& table);
 
 template <class Kernel>

@@ -58,7 +58,7 @@ struct Ownership {
         fault.place, fault.index, fault.limit, device);
   }
   fail("{}: index {} is outside dimension {}, of size {} (in earlier work on {})",
-       fault.kind == Fault::gather ? "gather or index_select" : "scatter_add or one_hot",
+       fault.kind == Fault::gather ? "gather, index_select or embedding" : "scatter_add or one_hot",
        fault.index, fault.place, fault.limit, device);
 }
 

@@ -9,6 +9,7 @@
 #include "stretto/runtime/transfer.h"
 #include "support/check.h"
 #include "support/host_copy.h"
+#include "support/token_batch.h"
 #include "support/views.h"
 
 namespace stretto::data {
@@ -119,7 +120,8 @@ Tensor BatchMaker::send(const Tensor& x) const {
 Batch BatchMaker::deliver(const Batch& prepared) const {
   if (device_.is_cpu()) return prepared;
   if (resident_ && prepared.inputs.defined()) return resident_->assemble(send(prepared.inputs));
-  return prepared.map([this](const Tensor& x) { return send(x); });
+  const bool is_text = has_token_inputs(prepared);
+  return prepared.map([&](const Tensor& x) { return is_text ? with_mirror(send(x), x) : send(x); });
 }
 
 }  // namespace stretto::data

@@ -28,6 +28,7 @@ const OpCases& builtin_cases() {
     add_elementwise_cases(cases);
     add_structural_cases(cases);
     add_image_cases(cases);
+    add_sequence_cases(cases);
     return cases;
   }();
   return all;

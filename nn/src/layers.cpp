@@ -120,6 +120,49 @@ Tensor GroupNorm::forward(const Tensor& x) {
   return stretto::group_norm(x, options_.num_groups, weight_, bias_, options_.eps);
 }
 
+LayerNorm::LayerNorm(const LayerNormOptions& options) : options_(options) {
+  const int64_t channels = options.normalized_shape;
+  require<UsageError>(channels > 0, "layer_norm: normalized_shape must be positive, not {}",
+                      channels);
+  if (options.elementwise_affine) {
+    weight_ = add_parameter("weight", ones({channels}));
+    bias_ = add_parameter("bias", zeros({channels}));
+  }
+  allow_capture();
+}
+
+Tensor LayerNorm::forward(const Tensor& x, const Tensor& residual, double dropout) {
+  require(x.dim() > 0 && x.size(-1) == options_.normalized_shape,
+          "layer_norm: an input of shape {} does not end in {} channels", x.shape(),
+          options_.normalized_shape);
+  const std::optional<DType> dtype = autocast_type();
+  if (!is_low_precision_ || !dtype || x.dtype() == DType::float64)
+    return stretto::layer_norm(x, {weight_, bias_, options_.eps, residual, dropout});
+  const auto narrow = [narrow_type = *dtype](const Tensor& part) {
+    return part.defined() ? to(part, narrow_type) : part;
+  };
+  const Autocast off(std::nullopt);
+  return stretto::layer_norm(
+      narrow(x), {narrow(weight_), narrow(bias_), options_.eps, narrow(residual), dropout});
+}
+
+Embedding::Embedding(const EmbeddingOptions& options) : padding_idx_(options.padding_idx) {
+  const int64_t rows = options.num_embeddings;
+  require<UsageError>(rows > 0 && options.embedding_dim > 0,
+                      "embedding: num_embeddings and embedding_dim must be positive, not {} and {}",
+                      rows, options.embedding_dim);
+  const Tensor initial = randn({rows, options.embedding_dim});
+  if (padding_idx_) {
+    require<UsageError>(*padding_idx_ >= 0 && *padding_idx_ < rows,
+                        "embedding: padding_idx is {}, outside the {} rows", *padding_idx_, rows);
+    fill_(select(initial, 0, *padding_idx_), 0);
+  }
+  weight_ = add_parameter("weight", initial);
+  allow_capture();
+}
+
+Tensor Embedding::forward(const Tensor& x) { return stretto::embedding(x, weight_, padding_idx_); }
+
 Tensor MaxPool2d::forward(const Tensor& x) { return stretto::max_pool2d(x, options_); }
 
 Dropout::Dropout(double p) : p_(p) {
@@ -142,6 +185,14 @@ std::shared_ptr<BatchNorm> batch_norm(const BatchNormOptions& options) {
 }
 std::shared_ptr<GroupNorm> group_norm(const GroupNormOptions& options) {
   return std::make_shared<GroupNorm>(options);
+}
+
+std::shared_ptr<LayerNorm> layer_norm(const LayerNormOptions& options) {
+  return std::make_shared<LayerNorm>(options);
+}
+
+std::shared_ptr<Embedding> embedding(const EmbeddingOptions& options) {
+  return std::make_shared<Embedding>(options);
 }
 
 std::shared_ptr<MaxPool2d> max_pool2d(const MaxPoolOptions& options) {

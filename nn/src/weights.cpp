@@ -21,9 +21,7 @@ std::string without_wrappers(std::string name) {
   return name;
 }
 
-}  // namespace
-
-StateDict unwrapped(const StateDict& state, const Module& module) {
+StateDict without_wrappers(const StateDict& state, const Module& module) {
   const StateDict own = module.state_dict();
   StateDict result;
   for (const auto& [name, value] : state) {
@@ -31,6 +29,12 @@ StateDict unwrapped(const StateDict& state, const Module& module) {
     if (own.contains(name) || bare == name || !result.emplace(bare, value).second) return state;
   }
   return result;
+}
+
+}  // namespace
+
+StateDict unwrapped(const StateDict& state, const Module& module) {
+  return module.adapt_weights(without_wrappers(state, module));
 }
 
 LoadReport load_state_dict(const Module& module, const StateDict& state,
@@ -68,6 +72,9 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
 
 LoadReport load_weights(const Module& module, const std::filesystem::path& path,
                         const LoadOptions& options) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored))
+    return load_weights(module, path / "model.safetensors", options);
   const StateDict state = load_safetensors(path).tensors;
   try {
     return load_state_dict(module, state, options);

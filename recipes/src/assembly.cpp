@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <array>
 
+#include "language.h"
 #include "settings.h"
+#include "stretto/algorithms/seq_length_warmup.h"
 #include "stretto/algorithms/surgeries.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
 #include "support/text.h"
+#include "support/token_batch.h"
 
 namespace stretto::recipes {
 namespace {
@@ -59,13 +62,8 @@ optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& m
 
 /// Runs one sample through the model, so that a mismatch is found before anything is trained.
 /// Without `sets_classes`, the trainer will compare its classes with those of the training data.
-void check_fit(const std::string& what, nn::Model& model, const data::Dataset& dataset,
-               const DataSpec& spec, bool sets_classes) {
-  if (spec.device_transforms) return;  // The model gets other batches than the dataset gives.
-  data::SampleRandom random(0);
-  const data::Sample sample = dataset.get(0, random);
-  const Batch batch = Batch{sample.input, sample.target, sample.extras}.map(
-      [](const Tensor& part) { return unsqueeze(part, 0); });
+void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
+               const data::Dataset& dataset, bool sets_classes) {
   const NoGrad no_grad;
   model.eval();
   Tensor outputs;
@@ -73,7 +71,7 @@ void check_fit(const std::string& what, nn::Model& model, const data::Dataset& d
     outputs = model.forward_batch(batch);
   } catch (const Error& error) {
     fail<UsageError>("{} has inputs of shape {}, which the model cannot take: {}", what,
-                     sample.input.shape(), error.what());
+                     select(batch.inputs, 0, 0).shape(), error.what());
   }
   model.train();
   empty_cache(Device::cpu());  // Inference on one sample keeps the weights packed, for the next.
@@ -91,28 +89,59 @@ void check_fit(const std::string& what, nn::Model& model, const data::Dataset& d
         what, classes, outputs.size(1));
 }
 
-data::LoaderPtr make_loader(const Settings& settings, const std::string& key,
-                            const DatasetSettings& dataset, std::optional<int64_t> batch_size,
-                            nn::Model& model, const DataSpec& spec, bool sets_classes) {
+data::DatasetPtr open_dataset(const Settings& settings, const std::string& key,
+                              const DatasetSettings& dataset, const Context& context) {
   if (!dataset.component) fail<UsageError>("{}: the recipe has no {}", settings.origin, key);
-  if (!batch_size) fail<UsageError>("{}: the recipe has no train_batch_size", settings.origin);
-  data::LoaderOptions options = settings.dataloader;
-  // For an evaluation, check_same_samples sees to it that rounding up changes no result.
-  options.batch_size = ceil_div(*batch_size, settings.ranks()->world_size());
-  options.shuffle = dataset.shuffle;
-  options.drop_last = dataset.drop_last;
-  const Context context{.datadir = dataset.datadir,
-                        .split = dataset.is_train ? Split::train : Split::test};
-  data::LoaderPtr loader;
   try {
-    loader = data::loader(make<data::DatasetPtr>(*dataset.component, context), options);
+    return make<data::DatasetPtr>(*dataset.component, dataset.in(context));
   } catch (const UsageError& error) {
     fail<UsageError>("{}: {}: {}", settings.origin, key, error.what());
   }
-  check_fit(fmt::format("{}: {}", settings.origin, key), model, *loader->dataset(), spec,
-            sets_classes);
-  return loader;
 }
+
+/// Makes a recipe's loaders, for its model.
+struct LoaderMaker {
+  const Settings& settings;
+  const Context& context;
+  nn::Model& model;
+
+  /// It opens the dataset, unless that is `opened`.
+  data::LoaderPtr operator()(const std::string& key, const DatasetSettings& dataset,
+                             std::optional<int64_t> batch_size, const DataSpec& spec,
+                             bool sets_classes, data::DatasetPtr opened = nullptr) const {
+    if (!batch_size) fail<UsageError>("{}: the recipe has no train_batch_size", settings.origin);
+    if (!opened) opened = open_dataset(settings, key, dataset, context);
+    data::LoaderOptions options = settings.dataloader;
+    // For an evaluation, check_same_samples sees to it that rounding up changes no result.
+    options.batch_size = ceil_div(*batch_size, settings.ranks()->world_size());
+    options.shuffle = dataset.shuffle;
+    options.drop_last = dataset.drop_last;
+    data::LoaderPtr loader;
+    try {
+      loader = data::loader(opened, options);
+    } catch (const UsageError& error) {
+      fail<UsageError>("{}: {}: {}", settings.origin, key, error.what());
+    }
+    if (!spec.device_transforms)  // Otherwise the model gets other batches than the dataset gives.
+      check_fit(fmt::format("{}: {}", settings.origin, key), model, first_batch(*opened), *opened,
+                sets_classes);
+    return loader;
+  }
+
+  /// Of one sample. ALiBi will lift the model's limit on its length, but has not yet.
+  Batch first_batch(const data::Dataset& dataset) const {
+    data::SampleRandom random(0);
+    const data::Sample sample = dataset.get(0, random);
+    const Batch batch = Batch{sample.input, sample.target, sample.extras}.map(
+        [](const Tensor& part) { return unsqueeze(part, 0); });
+    const auto is_alibi = [](const Component& method) { return method.info.name == "alibi"; };
+    const bool may_get_alibi = std::ranges::any_of(settings.algorithms, is_alibi) ||
+                               holds_changed_model(context.model_folder);
+    return may_get_alibi && has_token_inputs(batch)
+               ? algorithms::set_batch_sequence_length(batch, 1)
+               : batch;
+  }
+};
 
 DataSpec make_data_spec(const std::optional<Component>& component) {
   return component ? make<DataSpec>(*component) : DataSpec();
@@ -134,15 +163,17 @@ void check_same_samples(const Settings& settings, std::optional<int64_t> batch_s
       dataset.drop_last ? "drop_last" : "a subset of the batches");
 }
 
-void make_evaluators(const Settings& settings, bool needs_one, TrainerOptions& options) {
+void make_evaluators(const Settings& settings, const Context& context, bool needs_one,
+                     TrainerOptions& options) {
+  const LoaderMaker make_loader{settings, context, *options.model};
   options.metrics = make_all<MetricPtr>(settings.metrics);
   options.eval_data_spec = make_data_spec(settings.eval_data_spec);
   if (settings.val_dataset.component || (needs_one && settings.evaluators.empty())) {
     check_same_samples(settings, settings.eval_batch_size, settings.val_dataset,
                        options.eval_subset_num_batches);
     options.eval_dataloader =
-        make_loader(settings, "val_dataset", settings.val_dataset, settings.eval_batch_size,
-                    *options.model, options.eval_data_spec, needs_one);
+        make_loader("val_dataset", settings.val_dataset, settings.eval_batch_size,
+                    options.eval_data_spec, needs_one);
   }
   for (const EvaluatorSettings& own : settings.evaluators) {
     Evaluator& evaluator = options.evaluators.emplace_back(own.evaluator);
@@ -151,9 +182,8 @@ void make_evaluators(const Settings& settings, bool needs_one, TrainerOptions& o
     const auto batch_size = own.batch_size ? own.batch_size : settings.eval_batch_size;
     check_same_samples(settings, batch_size, own.dataset,
                        evaluator.subset_num_batches.value_or(options.eval_subset_num_batches));
-    evaluator.dataloader =
-        make_loader(settings, "the evaluator " + in_quotes(evaluator.label), own.dataset,
-                    batch_size, *options.model, evaluator.data_spec, needs_one);
+    evaluator.dataloader = make_loader("the evaluator " + in_quotes(evaluator.label), own.dataset,
+                                       batch_size, evaluator.data_spec, needs_one);
   }
 }
 
@@ -192,14 +222,14 @@ std::map<std::string, std::string> hyperparameters_of(const Settings& settings) 
 }
 
 /// All but the data and the optimization.
-TrainerOptions assemble_model(const Settings& settings, bool for_training) {
+TrainerOptions assemble_model(const Settings& settings, const Context& context, bool for_training) {
   TrainerOptions options = settings.trainer;
   options.device = chosen_device(settings.device, settings.options.communicator);
   options.communicator = settings.options.communicator;
   options.precision =
       resolve_precision(options.precision, *options.device);  // Before any data is read.
   seed_all(options.seed.value_or(0));
-  options.model = make<nn::ModelPtr>(settings.model);
+  options.model = make<nn::ModelPtr>(settings.model, context);
   options.algorithms = make_all<AlgorithmPtr>(settings.algorithms);
   options.callbacks = make_all<CallbackPtr>(settings.callbacks);
   make_loggers(settings, for_training, options);
@@ -209,6 +239,28 @@ TrainerOptions assemble_model(const Settings& settings, bool for_training) {
   options.save_best_metric.clear();
   options.autoresume = options.accumulate_train_batch_on_tokens = false;
   return options;
+}
+
+/// For weights that are used as they are.
+Context context_of_weights(const Settings& settings) {
+  Context context = language_context(settings, false);
+  if (context.tokenizer && !context.model_folder.empty())
+    context.class_names = classes_in_folder(context.model_folder);
+  return context;
+}
+
+data::DatasetPtr dataset_of_inputs(const Settings& settings, Context context,
+                                   const std::vector<std::string>& inputs) {
+  require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
+  const DatasetSettings& dataset =
+      settings.val_dataset.component ? settings.val_dataset : settings.train_dataset;
+  if (!dataset.component || !dataset.component->info.reads_inputs)
+    fail<UsageError>(
+        "{}: the recipe needs a val_dataset that says how to prepare an input, such as "
+        "image_folder",
+        settings.origin);
+  context.inputs = inputs;
+  return make<data::DatasetPtr>(*dataset.component, dataset.in(context));
 }
 
 /// A folder without "train" and "val" in it serves both splits.
@@ -234,44 +286,44 @@ TrainerOptions assemble_training(const Settings& settings) {
                      size > ranks ? fmt::format("{} or ", size - size % ranks) : "",
                      round_up(size, ranks));
   }
-  TrainerOptions options = assemble_model(settings, true);
+  Context context = language_context(settings, true);
+  data::DatasetPtr text;  // It comes before the model, which has an output for each of its classes.
+  if (context.tokenizer) {
+    text = open_dataset(settings, "train_dataset", settings.train_dataset, context);
+    context.class_names = text->class_names();
+  }
+  TrainerOptions options = assemble_model(settings, context, true);
+  if (context.tokenizer) options.callbacks.push_back(model_folder_writer(*context.tokenizer));
   options.hyperparameters = hyperparameters_of(settings);
   options.optimizer = make_optimizer(settings, *options.model);
   options.scheduler = make_scheduler(settings.schedulers);
   options.train_data_spec = make_data_spec(settings.train_data_spec);
-  options.train_dataloader =
-      make_loader(settings, "train_dataset", settings.train_dataset, settings.train_batch_size,
-                  *options.model, options.train_data_spec, true);
+  options.train_dataloader = LoaderMaker{settings, context, *options.model}(
+      "train_dataset", settings.train_dataset, settings.train_batch_size, options.train_data_spec,
+      true, text);
   if (options.profiler)
     options.profiler->trace_handlers = make_all<TraceHandlerPtr>(settings.trace_handlers);
-  make_evaluators(settings, false, options);
-  warn_of_shared_images(options);
+  make_evaluators(settings, context, false, options);
+  if (!text) warn_of_shared_images(options);
   return options;
 }
 
 TrainerOptions assemble_evaluation(const Settings& settings) {
-  TrainerOptions options = assemble_model(settings, false);
-  make_evaluators(settings, true, options);
+  const Context context = context_of_weights(settings);
+  TrainerOptions options = assemble_model(settings, context, false);
+  make_evaluators(settings, context, true, options);
   return options;
 }
 
 data::DatasetPtr assemble_inputs(const Settings& settings, const std::vector<std::string>& inputs) {
-  require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
-  const DatasetSettings& dataset =
-      settings.val_dataset.component ? settings.val_dataset : settings.train_dataset;
-  if (!dataset.component || !dataset.component->info.reads_inputs)
-    fail<UsageError>(
-        "{}: the recipe needs a val_dataset that says how to prepare an input, such as "
-        "image_folder",
-        settings.origin);
-  return make<data::DatasetPtr>(
-      *dataset.component, {dataset.datadir, dataset.is_train ? Split::train : Split::test, inputs});
+  return dataset_of_inputs(settings, context_of_weights(settings), inputs);
 }
 
 TrainerOptions assemble_prediction(const Settings& settings,
                                    const std::vector<std::string>& inputs) {
-  const data::DatasetPtr dataset = assemble_inputs(settings, inputs);
-  TrainerOptions options = assemble_model(settings, false);
+  const Context context = context_of_weights(settings);
+  const data::DatasetPtr dataset = dataset_of_inputs(settings, context, inputs);
+  TrainerOptions options = assemble_model(settings, context, false);
   options.callbacks.clear();
   options.communicator = single_rank();
   options.eval_data_spec = data_spec_for_inputs(settings);
@@ -282,7 +334,7 @@ TrainerOptions assemble_prediction(const Settings& settings,
 PredictorOptions assemble_predictor(const Settings& settings) {
   require<UsageError>(!settings.trainer.load_path.empty(),
                       "{}: a predictor needs weights; set load_path", settings.origin);
-  return {.model = make<nn::ModelPtr>(settings.model),
+  return {.model = make<nn::ModelPtr>(settings.model, context_of_weights(settings)),
           .load_path = settings.trainer.load_path,
           .algorithms = make_all<AlgorithmPtr>(settings.algorithms),
           .data_spec = data_spec_for_inputs(settings),

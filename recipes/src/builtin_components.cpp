@@ -1,6 +1,7 @@
 
 
 #include "builtin_datasets.h"
+#include "language.h"
 #include "stretto/algorithms/all.h"
 #include "stretto/nn/models.h"
 #include "stretto/recipes/registry.h"
@@ -120,6 +121,7 @@ void add_schedulers(Catalog<optim::Scheduler>& schedulers) {
 
 void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
   const auto add = adder_for(catalog);
+  add({"alibi", "Has attention fall with distance, and trains on short rows"}, algorithms::alibi);
   add({"augmix", "Blends each image with chains of random operations on it"}, algorithms::augmix);
   add({"blurpool", "Blurs before each downsampling"}, algorithms::blurpool);
   add({"channels_last", "Stores filters in the order of the activations"},
@@ -129,6 +131,10 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
   add({"cutout", "Blanks random squares of the images"}, algorithms::cutout);
   add({"ema", "Evaluates and saves a moving average of the weights"}, algorithms::ema);
   add({"factorize", "Splits each wide layer into two narrow ones"}, algorithms::factorize);
+  add({"fused_layernorm", "Layer norm as Apex has it: one kernel, in 16 bits under amp"},
+      algorithms::fused_layernorm);
+  add({"gated_linear_units", "Gates each feed-forward of a transformer"},
+      algorithms::gated_linear_units);
   add({"ghost_batchnorm", "Normalizes small chunks of a large batch"}, algorithms::ghost_batchnorm);
   add({"gradient_clipping", "Limits the gradients"}, algorithms::gradient_clipping);
   add({"gyro_dropout", "Trains a fixed set of dropout masks, a few at a time"},
@@ -139,6 +145,8 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
       algorithms::layer_freezing);
   add({"low_precision_groupnorm", "Keeps group norm in 16 bits"},
       algorithms::low_precision_groupnorm);
+  add({"low_precision_layernorm", "Keeps layer norm in 16 bits"},
+      algorithms::low_precision_layernorm);
   add({"mixup", "Blends pairs of samples, and their targets"}, algorithms::mixup);
   add({"no_op_model", "Replaces the model by one weight, to time the data"},
       algorithms::no_op_model);
@@ -149,6 +157,7 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
       algorithms::scale_schedule);
   add({"selective_backprop", "Trains on the samples with a high loss"},
       algorithms::selective_backprop);
+  add({"seq_length_warmup", "Trains on short sequences first"}, algorithms::seq_length_warmup);
   add({"squeeze_excite", "Adds a gate on the channels of each wide convolution"},
       algorithms::squeeze_excite);
   add({"stochastic_depth", "Drops residual branches at random"}, algorithms::stochastic_depth);
@@ -199,6 +208,20 @@ void add_metrics(Catalog<MetricPtr>& catalog) {
        "Counts, with a row for each target and a column for each prediction",
        {"ConfusionMatrix"}},
       metrics::confusion_matrix);
+  add({"f1", "Logged as F1Score: the mean over the classes", {"F1Score", "MulticlassF1Score"}},
+      metrics::f1);
+  add({"binary_f1",
+       "Logged as BinaryF1Score: that of the second of two classes",
+       {"BinaryF1Score"}},
+      metrics::binary_f1);
+  add({"matthews_correlation", "Logged as MatthewsCorrCoef", {"MatthewsCorrCoef"}},
+      metrics::matthews_correlation);
+  add({"masked_accuracy", "Logged as MaskedAccuracy", {"MaskedAccuracy"}},
+      metrics::masked_accuracy);
+  add({"language_cross_entropy", "Logged as LanguageCrossEntropy", {"LanguageCrossEntropy"}},
+      metrics::language_cross_entropy);
+  add({"language_perplexity", "Logged as LanguagePerplexity", {"LanguagePerplexity", "perplexity"}},
+      metrics::language_perplexity);
 }
 
 void add_trace_handlers(Catalog<TraceHandlerPtr>& catalog) {
@@ -212,7 +235,9 @@ void add_trace_handlers(Catalog<TraceHandlerPtr>& catalog) {
 Registry builtin_registry() {
   Registry registry;
   add_models(registry.models);
+  add_language_models(registry.models);
   add_datasets(registry.datasets);
+  add_text_datasets(registry.datasets);
   add_optimizers(registry.optimizers);
   add_schedulers(registry.schedulers);
   add_algorithms(registry.algorithms);

@@ -60,7 +60,7 @@ data::ImageFolderOptions without_augmentation(data::ImageFolderOptions options) 
 }
 
 data::DatasetPtr open_mds(const MDSSettings& settings, const Context& context) {
-  if (context.inputs.empty()) return data::mds_images(settings.source(), settings.images);
+  if (context.inputs.empty()) return data::mds_images(settings.streams.source(), settings.images);
   return std::make_shared<NamedInputs>(context, without_augmentation(settings.images.images),
                                        std::vector<std::string>());
 }

@@ -163,15 +163,15 @@ class Program {
   }
 
   void add_predict() {
-    CLI::App* command =
-        add_recipe_command("predict", "Classify image files, with a line of JSON for each");
+    CLI::App* command = add_recipe_command(
+        "predict", "Classify images or texts, or fill each [MASK]; a line of JSON for each");
     add_weights(*command, predict_.weights);
     command
         ->add_option("inputs", predict_.inputs,
-                     "JPEG or PNG files, and any KEY=VALUE for the recipe")
+                     "JPEG or PNG files, or the texts themselves; and any KEY=VALUE for the recipe")
         ->type_name("INPUT")
         ->required();
-    command->add_option("--top", predict_.top, "How many classes to list")
+    command->add_option("--top", predict_.top, "How many classes or tokens to list")
         ->check(CLI::Range(1, 1'000'000))
         ->capture_default_str();
     command
@@ -224,12 +224,14 @@ class Program {
   }
 
   void add_bench_step(CLI::App* bench) {
-    CLI::App* command = bench->add_subcommand("step", "Time whole training steps on random images");
+    CLI::App* command = bench->add_subcommand("step", "Time whole training steps on random inputs");
     const auto add_count = [&](const std::string& name, int64_t& value, int least,
                                const std::string& help) {
       return command->add_option(name, value, help)->check(CLI::Range(least, 1'000'000));
     };
-    command->add_option("--model", bench_.model, "Such as resnet_56, resnet50 or mnist_classifier")
+    command
+        ->add_option("--model", bench_.model,
+                     "Such as resnet_56, resnet50, mnist_classifier or bert_base")
         ->type_name("NAME")
         ->required();
     add_count("--batch-size", bench_.batch_size, 1, "Samples in a step")->required();
@@ -240,6 +242,11 @@ class Program {
         "--image-size", bench_.image_size, 1,
         "Pixels on a side; by default 32, 224 for the ImageNet ResNets, or 28 for one channel");
     add_bench_flags(command);
+    add_count("--seq-length", bench_.seq_length, 2, "For BERT: tokens in a row")
+        ->capture_default_str();
+    command
+        ->add_option("--padding", bench_.padding, "For BERT: the share of each row that is padding")
+        ->check(CLI::Range(0.0, 1.0));
     command->add_flag("--inference", bench_.inference, "Only the forward pass, in evaluation mode");
     command->add_flag("--blurpool", bench_.blurpool, "Apply BlurPool to the model");
     command->add_flag("--capture-graphs", bench_.capture_graphs,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "settings.h"
 #include "stores/names.h"
 #include "support/check.h"
 #include "support/digests.h"
@@ -33,9 +34,9 @@ std::optional<Value> value_for(size_t stream, size_t streams, const char* key,
 
 }  // namespace
 
-std::vector<Option> MDSSettings::describe() {
+std::vector<Option> StreamSettings::describe() {
   const OptionRules weight{.range = Range::at_least(0)};
-  std::vector<Option> all{
+  const std::vector<Option> all{
       {"remote", remote, "The dataset's path or URI; a list for several streams"},
       {"local", local, "The cache, by default in TMPDIR; or without remote, the dataset itself"},
       {"split", split, "A folder in both"},
@@ -44,12 +45,14 @@ std::vector<Option> MDSSettings::describe() {
       {"choose", choose, "Or how many of its samples come in an epoch", weight},
       {"cache_limit", cache_limit, "The most to keep on the disk, such as 100gb"},
       {"epoch_size", epoch_size, "Samples in an epoch, such as 1.5m; by default all"}};
-  std::ranges::move(streaming.describe(), std::back_inserter(all));
-  std::ranges::move(images.describe(), std::back_inserter(all));
-  return all;
+  return joined(all, streaming.describe());
 }
 
-data::StreamingOptions MDSSettings::source() const {
+std::vector<Option> MDSSettings::describe() {
+  return joined(streams.describe(), images.describe());
+}
+
+data::StreamingOptions StreamSettings::source() const {
   data::StreamingOptions options = streaming;
   if (!cache_limit.empty()) options.cache_limit = data::parse_bytes(cache_limit);
   if (!epoch_size.empty()) options.epoch_size = parse_sample_count(epoch_size);

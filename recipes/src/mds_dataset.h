@@ -7,8 +7,8 @@
 
 namespace stretto::recipes {
 
-/// The recipe's `mds`. Each list has one value for all the streams, or one for each.
-struct MDSSettings {
+/// Where a recipe's shards are. Each list has one value for all the streams, or one for each.
+struct StreamSettings {
   std::vector<std::string> remote{};
   std::vector<std::string> local{};
   std::vector<std::string> split{};
@@ -18,10 +18,17 @@ struct MDSSettings {
   std::string cache_limit{};
   std::string epoch_size{};
   data::StreamingOptions streaming{};
-  data::MDSImageOptions images{};
 
   std::vector<Option> describe();
   data::StreamingOptions source() const;
+};
+
+/// The recipe's `mds`.
+struct MDSSettings {
+  StreamSettings streams{};
+  data::MDSImageOptions images{};
+
+  std::vector<Option> describe();
 };
 
 }  // namespace stretto::recipes

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "bundled.h"
+#include "language.h"
 #include "old_spellings.h"
 #include "settings.h"
 #include "stores/names.h"
@@ -25,7 +26,9 @@ void resolve(Settings& settings) {
   };
   const auto resolve_dataset = [&](DatasetSettings& dataset) {
     make_absolute(dataset.datadir);
-    if (!dataset.component || dataset.component->info.name != "mds") return;
+    if (!dataset.component) return;
+    if (const ComponentInfo& info = dataset.component->info; info.name != "mds" && !info.reads_text)
+      return;
     for (const Option& option : dataset.component->options) {
       if (option.name() != "remote" && option.name() != "local") continue;
       std::vector<std::string> places = option.get();
@@ -38,6 +41,7 @@ void resolve(Settings& settings) {
   resolve_dataset(settings.train_dataset);
   resolve_dataset(settings.val_dataset);
   for (EvaluatorSettings& evaluator : settings.evaluators) resolve_dataset(evaluator.dataset);
+  if (!settings.tokenizer.vocab.empty()) make_absolute(settings.tokenizer.vocab);
   std::string& load_path = settings.trainer.load_path;
   if (!load_path.empty() && !data::is_uri(load_path)) make_absolute(load_path);
   if (!settings.trainer.deepspeed_config.empty()) {
@@ -199,6 +203,10 @@ Predictor Recipe::predictor() const { return Predictor(assemble_predictor(*setti
 Batch Recipe::prepare(const std::vector<std::string>& inputs) const {
   const data::LoaderOptions all_at_once{.batch_size = std::ssize(inputs), .num_workers = 0};
   return data::loader(assemble_inputs(*settings_, inputs), all_at_once)->batch(0, 0);
+}
+
+std::optional<data::WordPiece> Recipe::tokenizer() const {
+  return language_context(*settings_, true).tokenizer;
 }
 
 TrainerOptions Recipe::for_prediction(const std::vector<std::string>& inputs) const {

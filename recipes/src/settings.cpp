@@ -4,14 +4,11 @@
 #include "stretto/runtime/ranks.h"
 
 namespace stretto::recipes {
-namespace {
 
 std::vector<Option> joined(std::vector<Option> first, const std::vector<Option>& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
-
-}  // namespace
 
 std::vector<std::string> enum_names(DeviceChoice /*any*/) { return {"auto", "cpu", "gpu"}; }
 
@@ -22,11 +19,28 @@ Device chosen_device(DeviceChoice choice, const CommunicatorPtr& ranks) {
 }
 
 std::vector<Option> DatasetSettings::describe(const Component& dataset) {
-  return joined({{"datadir", datadir, "The directory with the files, or their archive"},
-                 {"is_train", is_train, "Read the training split"},
-                 {"shuffle", shuffle, "Use a new order in each epoch"},
-                 {"drop_last", drop_last, "Leave out a short last batch"}},
-                dataset.options);
+  return joined(
+      {{"datadir", datadir, "The directory with the files; or their archive, or one file of text"},
+       {"is_train", is_train, "Read the training split"},
+       {"shuffle", shuffle, "Use a new order in each epoch"},
+       {"drop_last", drop_last, "Leave out a short last batch"}},
+      dataset.options);
+}
+
+Context DatasetSettings::in(Context shared) const {
+  shared.datadir = datadir;
+  shared.split = is_train ? Split::train : Split::test;
+  return shared;
+}
+
+std::vector<Option> TokenizerSettings::describe() {
+  return joined(
+      {{"vocab", vocab, "A vocab.txt, or its folder. One that lies with the weights comes first"},
+       {"vocab_size",
+        vocab_size,
+        "Without either, learn a vocabulary of this many tokens from the training text",
+        {.range = Range::between(16, 1 << 20)}}},
+      options.describe());
 }
 
 std::vector<Option> GroupSettings::describe() {

@@ -17,6 +17,8 @@ std::vector<std::string> enum_names(DeviceChoice);
 /// It may turn out not to be usable.
 Device chosen_device(DeviceChoice choice, const CommunicatorPtr& ranks = nullptr);
 
+std::vector<Option> joined(std::vector<Option> first, const std::vector<Option>& second);
+
 /// `train_dataset` or `val_dataset`: a component, and the keys that every dataset takes.
 struct DatasetSettings {
   explicit DatasetSettings(bool for_training)
@@ -30,6 +32,16 @@ struct DatasetSettings {
 
   /// The common keys, and then those of `dataset`.
   std::vector<Option> describe(const Component& dataset);
+  /// `shared`, with this one's directory and split.
+  Context in(Context shared) const;
+};
+
+struct TokenizerSettings {
+  std::string vocab{};
+  std::optional<int64_t> vocab_size{};
+  data::WordPieceOptions options{};
+
+  std::vector<Option> describe();
 };
 
 /// Parameters with an update rule or schedule of their own.
@@ -60,6 +72,7 @@ struct Recipe::Settings {
   int64_t default_seed = 0;
 
   Component model;
+  TokenizerSettings tokenizer;
   DatasetSettings train_dataset{true};
   DatasetSettings val_dataset{false};
   std::optional<Component> train_data_spec;

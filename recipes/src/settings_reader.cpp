@@ -14,7 +14,7 @@ const std::vector<std::string> sections{
     "model",      "train_dataset", "val_dataset",     "optimizers",     "parameter_groups",
     "schedulers", "algorithms",    "callbacks",       "loggers",        "dataloader",
     "evaluators", "metrics",       "train_data_spec", "eval_data_spec", "loss_scaler",
-    "profiler",   "datadir"};
+    "profiler",   "datadir",       "tokenizer"};
 
 [[noreturn]] void reject_unknown(const Node& node, std::string_view what,
                                  const std::vector<std::string>& known) {
@@ -156,14 +156,23 @@ struct Section {
   }
 };
 
-void read_dataset(const Node& root, const Section& section, bool for_training,
+/// `training` is null when it is itself being read.
+void read_dataset(const Node& root, const Section& section, const DatasetSettings* training,
                   const std::optional<std::filesystem::path>& datadir, DatasetSettings& dataset) {
   const std::optional<Node> entry = section.single_entry(root);
   if (!entry) return;
   const Component& component = dataset.component.emplace(section.find(*entry));
   for (const Option& option : component.options) {
     const auto& defaults = component.info.train_defaults;
-    if (for_training && defaults.contains(option.name())) option.set({defaults.at(option.name())});
+    if (training == nullptr && defaults.contains(option.name()))
+      option.set({defaults.at(option.name())});
+  }
+  if (training != nullptr && training->component &&
+      training->component->info.name == component.info.name) {
+    for (size_t i = 0; i < component.options.size(); ++i) {
+      if (std::ranges::count(component.info.shared_options, component.options[i].name()) > 0)
+        component.options[i].set(training->component->options[i].get());
+    }
   }
   read_options(*entry, section.path_of(*entry), dataset.describe(component));
   const Node* own = entry->find("datadir");
@@ -198,10 +207,10 @@ void read_data(const Node& root, const Registry& registry, Settings& settings) {
     at(*node, "datadir", [&] { read_value(*node, {"datadir", text, ""}); });
     if (!text.empty()) datadir = text;
   }
-  read_dataset(root, {"train_dataset", "dataset", registry.datasets}, true, datadir,
+  read_dataset(root, {"train_dataset", "dataset", registry.datasets}, nullptr, datadir,
                settings.train_dataset);
-  read_dataset(root, {"val_dataset", "dataset", registry.datasets}, false, datadir,
-               settings.val_dataset);
+  read_dataset(root, {"val_dataset", "dataset", registry.datasets}, &settings.train_dataset,
+               datadir, settings.val_dataset);
   settings.train_data_spec =
       Section{"train_data_spec", "data spec", registry.data_specs}.read_single(root);
   settings.eval_data_spec =
@@ -217,8 +226,8 @@ void read_data(const Node& root, const Registry& registry, Settings& settings) {
     EvaluatorSettings& evaluator = settings.evaluators.emplace_back();
     read_options(item, "evaluators", evaluator.describe(),
                  {"eval_dataset", "metrics", "data_spec"});
-    read_dataset(item, {"eval_dataset", "dataset", registry.datasets}, false, datadir,
-                 evaluator.dataset);
+    read_dataset(item, {"eval_dataset", "dataset", registry.datasets}, &settings.train_dataset,
+                 datadir, evaluator.dataset);
     if (!evaluator.dataset.component) item.reject("an evaluator needs 'eval_dataset'");
     evaluator.metrics = metrics.read_all(item, true);
     evaluator.data_spec = Section{"data_spec", "data spec", registry.data_specs}.read_single(item);
@@ -260,6 +269,8 @@ void read_settings(const Node& root, Settings& settings) {
     read_options(*node, "dataloader", settings.describe_dataloader());
   }
 
+  if (const Node* node = root.find("tokenizer"))
+    read_options(*node, "tokenizer", settings.tokenizer.describe());
   if (const Node* node = root.find("loss_scaler"))
     read_options(*node, "loss_scaler", settings.trainer.loss_scaler.describe());
 

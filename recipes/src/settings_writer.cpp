@@ -85,6 +85,7 @@ Node write_settings(Settings& settings) {
   root.children.insert(root.children.end(),
                        {
                            component_node("model", settings.model),
+                           options_node("tokenizer", settings.tokenizer.describe()),
                            dataset_node("train_dataset", settings.train_dataset),
                            dataset_node("val_dataset", settings.val_dataset),
                            optional_node("train_data_spec", settings.train_data_spec),

@@ -40,13 +40,7 @@ Tensor integers(const Shape& shape, const TensorOptions& options,
 
 Tensor draw(kernels::RandomFill kernel, const Shape& shape, const TensorOptions& options) {
   kernel.output = empty(shape, options);
-  kernel.state = integers({3}, {DType::int64, options.device}, [shape](std::span<int64_t> state) {
-    Generator& generator = default_generator();
-    state[0] = static_cast<int64_t>(generator.seed());
-    state[1] = static_cast<int64_t>(generator.stream());
-    state[2] = static_cast<int64_t>(generator.position());
-    generator.skip(ceil_div(shape.numel(), 4));
-  });
+  kernel.state = take_random_state(ceil_div(shape.numel(), 4), options.device);
   launch(options.device, kernel);
   return kernel.output;
 }
@@ -58,6 +52,16 @@ Tensor random(const char* op, const kernels::RandomFill& kernel, const Shape& sh
 }
 
 }  // namespace
+
+Tensor take_random_state(int64_t draws, Device device) {
+  return integers({3}, {DType::int64, device}, [draws](std::span<int64_t> state) {
+    Generator& generator = default_generator();
+    state[0] = static_cast<int64_t>(generator.seed());
+    state[1] = static_cast<int64_t>(generator.stream());
+    state[2] = static_cast<int64_t>(generator.position());
+    generator.skip(draws);
+  });
+}
 
 TensorOptions options_of(const Tensor& x, Layout layout) { return {x.dtype(), x.device(), layout}; }
 

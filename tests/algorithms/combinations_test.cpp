@@ -1,6 +1,7 @@
 #include <set>
 
 #include "stretto/algorithms/all.h"
+#include "testing/language.h"
 #include "testing/methods.h"
 #include "testing/resuming.h"
 
@@ -33,6 +34,7 @@ bool has_all_parameters(const State& state) {
 
 TEST_CASE("the tests know every method, and each finds something to change") {
   for (const recipes::Component& method : recipes::builtin_registry().algorithms.components()) {
+    if (language_options().contains(method.info.name)) continue;  // They have tests/text.
     const Messages messages;
     Trainer(run_with_methods({active_method(method.info.name)}, "2ba")).fit();
     CHECK_MESSAGE(messages.text.find("nothing") == std::string::npos, messages.text);

@@ -1,10 +1,11 @@
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
-#include "cudnn/plans.h"
 
 #include <map>
 
 #include "autograd/evaluation.h"
 #include "cublas/product.h"
+#include "cudnn/attention.h"
+#include "cudnn/convolution_graph.h"
 #include "platform.h"
 #include "stretto/algorithms/blurpool.h"
 #include "stretto/autograd/ops.h"
@@ -26,6 +27,11 @@ const Target& h100() {
   static const Target target =
       Target::described_by(read_file(STRETTO_SOURCE_DIR "/tests/cudnn/h100.json", 1 << 16));
   return target;
+}
+
+std::vector<Plan> make_plans(const Problem& problem, const Target& target,
+                             const KernelPolicy& policy, size_t most) {
+  return make_plans(describe_operation(problem), problem.dtype, target, policy, most);
 }
 
 using Convolutions = std::map<std::string, kernels::Conv2d>;
@@ -56,6 +62,7 @@ std::vector<std::pair<nn::ModelPtr, int64_t>> bundled_models() {
   std::vector<std::pair<nn::ModelPtr, int64_t>> models;
   for (const recipes::Component& component : recipes::builtin_registry().models.components()) {
     if (component.info.name == "resnet") continue;  // These have a test of their own.
+    if (component.info.name.starts_with("bert")) continue;
     const auto named = std::ranges::find(component.options, "model_name", &Option::name);
     for (const std::string& variant :
          named != component.options.end() ? named->choices() : Strings{""}) {
@@ -193,9 +200,24 @@ TEST_CASE("the real libraries accept the descriptors that need no card") {
   if (CUDNN_VERSION < 90800) MESSAGE("skipped the plans: planning without a card needs cuDNN 9.8");
   for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
     const Tensor x = empty({2, 8, 8}, {dtype});
-    CHECK_NOTHROW(describe_arguments({x, x, x}, x));
+    CHECK_NOTHROW(describe_arguments({x.raw_data(), x.raw_data(), x.raw_data()}, x));
     const kernels::Matmul kernel{x, transpose(x), flatten(x), x};
     CHECK_NOTHROW(cuda::cublas::Product{kernel});
+  }
+}
+
+TEST_CASE("cuDNN accepts the description of attention" * doctest::skip(CUDNN_VERSION < 91700)) {
+  for (const bool has_padding : {false, true}) {
+    const AttentionShape shape{DType::bfloat16, 8, 12, 128, 96, 64, has_padding};
+    CHECK_NOTHROW(describe_attention(shape, false));
+    // Its engines are compiled at run time, so only a card can show what it offers.
+    for (const bool is_backward : {false, true}) {
+      try {
+        make_plans(describe_attention(shape, is_backward), shape.dtype, h100(), {}, 1);
+      } catch (const Refusal& refusal) {
+        MESSAGE("attention, backward ", is_backward, ": ", std::string(refusal.what()));
+      }
+    }
   }
 }
 

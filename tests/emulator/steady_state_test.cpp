@@ -1,5 +1,8 @@
 #include "gpu/training.h"
+#include "stretto/algorithms/alibi.h"
+#include "stretto/algorithms/seq_length_warmup.h"
 #include "stretto/emulator/emulator.h"
+#include "testing/language.h"
 
 // What a step asks of the device, counted.
 namespace stretto::testing {
@@ -51,6 +54,16 @@ TEST_CASE("a steady step allocates nothing and never waits") {
                             : activity.kernel_launches > 100 * counted_steps));
     }
   }
+}
+
+TEST_CASE("a step of BERT never waits, though its sizes depend on its tokens") {
+  TrainerOptions options = small_bert_run("8ba", gpu);
+  options.eval_dataloader = nullptr;
+  options.algorithms = {algorithms::alibi(), algorithms::seq_length_warmup()};
+  options.accumulate_train_batch_on_tokens = true;
+  options.device_train_microbatch_size = 8;
+  options.compute_training_metrics = true;
+  CHECK(steady_activity(options).blocking_calls == 0);
 }
 
 TEST_CASE("the counts do see a wait, and an allocation") {

@@ -247,6 +247,22 @@ std::vector<std::string> shard_seeds() {
   return seeds;
 }
 
+/// As each format, of which one may accept it.
+bool fuzz_labelled_text(const std::string& input) {
+  static const auto tokenizer =
+      data::WordPiece::load(STRETTO_SOURCE_DIR "/tests/golden/bert/vocabulary.txt");
+  return std::ranges::count_if(
+             std::array{"input.csv", "input.tsv", "input.jsonl"}, [&](const char* name) {
+               return is_accepted([&] {
+                 const auto texts =
+                     data::text_files(scratch().write(name, input), Split::train,
+                                      {.columns = {.has_labels = true}, .val_fraction = 0});
+                 expect(data::labelled_text(texts, tokenizer)->size() == texts->size(),
+                        "each text has a row");
+               });
+             }) > 0;
+}
+
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
@@ -273,6 +289,13 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
                        golden_shards("plain/index.json")};
         }}},
       {"mds_shard", {fuzz_mds_shard, shard_seeds}},
+      {"labelled_text",
+       {fuzz_labelled_text,
+        [] {
+          return Seeds{"Title\r\ntext;label\r\n\"a \"\"é\"\"\nb\";1\r\n",
+                       "label\tsentence1\tsentence2\n0\t\"a\t你好\n",
+                       R"({"text": "[MASK] \u00c5", "label": 1.0})"};
+        }}},
       {"idx",
        {fuzz_idx,
         [] {

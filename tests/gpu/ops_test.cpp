@@ -55,7 +55,26 @@ OpCases gpu_cases() {
         [](X a) { return max_pool2d(a, {.kernel_size = 3, .stride = 2, .padding = 1}); });
     add("adaptive_avg_pool2d", {shape}, [](X a) { return adaptive_avg_pool2d(a, 1); });
   }
+  cases.push_back({"layer_norm of many rows", {{{2500, 4}}, {{4}}, {{4}}}, [](Args x) {
+                     return layer_norm(x[0], {x[1], x[2]});
+                   }});
+  cases.push_back({"unaligned layer_norm", {{{25}}}, [](Args x) {
+                     return layer_norm(reshape(slice(x[0], 0, 1, 25), {3, 8}));
+                   }});
+  const auto add_attention = [&](const Shape& shape) {
+    cases.push_back({"attend in several blocks", {{shape}, {shape}, {shape}}, [](Args x) {
+                       return attention(x[0], x[1], x[2], {.causal = true});
+                     }});
+  };
+  add_attention({1, 261, 1, 3});
   if (is_emulated()) return cases;
+
+  add_attention({4, 300, 12, 64});
+  add_attention({2, 77, 2, 256});
+  const Input heads{{4, 128, 12, 64}};
+  cases.push_back({"attend with cuDNN",
+                   {heads, heads, heads, {{4}, 0, 129, Role::index}},
+                   [](Args x) { return attention(x[0], x[1], x[2], {.key_lengths = x[3]}); }});
 
   // A real card picks other engines, and fills far more blocks, at the sizes of real training.
   for (const auto& [width, side] : {std::pair<int64_t, int64_t>(16, 32), {64, 8}}) {
@@ -112,7 +131,7 @@ void check_narrow(DType dtype, double rounding) {
 /// Only products depend on tf32, and only they narrow under autocast.
 bool has_product(const OpCase& op) {
   return std::ranges::any_of(
-      std::array{"conv", "stage(", " @ ", "linear(", "product"},
+      std::array{"conv", "stage(", " @ ", "linear(", "product", "attend"},
       [&](const char* word) { return op.expression.find(word) != std::string::npos; });
 }
 

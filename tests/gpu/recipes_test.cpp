@@ -3,6 +3,7 @@
 #include "stretto/recipes/recipe.h"
 #include "testing/checks.h"
 #include "testing/files.h"
+#include "testing/language.h"
 #include "testing/photos.h"
 
 namespace stretto::testing {
@@ -17,6 +18,17 @@ void use_pets(recipes::Recipe& recipe, const std::string& dataset, const std::st
   if (is_emulated()) recipe.set_yaml("model", "{resnet_cifar: {model_name: resnet_20}}");
 }
 
+void use_small_bert(recipes::Recipe& recipe, bool classifies, const TempDir& data) {
+  const char* dataset = classifies ? "labelled_text" : "masked_text";
+  for (const char* key : {"train_dataset", "val_dataset"}) {
+    recipe.set(fmt::format("{}.{}.datadir", key, dataset), data / "reviews.csv");
+  }
+  recipe.set("tokenizer.vocab_size", 40);
+  recipe.set_yaml("model", fmt::format("{{{}: {{hidden_size: 16, num_hidden_layers: 1, "
+                                       "num_attention_heads: 2, intermediate_size: 16}}}}",
+                                       classifies ? "bert_classification" : "bert_mlm"));
+}
+
 }  // namespace
 
 TEST_CASE("every bundled recipe trains and evaluates on the GPU") {
@@ -24,6 +36,7 @@ TEST_CASE("every bundled recipe trains and evaluates on the GPU") {
   write_cifar10(data, "cifar-10-batches-bin", 1);
   write_mnist(data, 4);
   write_photos(data, "pets", 1);
+  data.write("reviews.csv", labelled_reviews(20));
   const Variable cache_home("XDG_CACHE_HOME", data / "cache");
   for (const std::string& name : recipes::bundled_recipes()) {
     INFO(name);
@@ -36,6 +49,7 @@ TEST_CASE("every bundled recipe trains and evaluates on the GPU") {
            .datadir = data.path()});
       if (name == "finetune" || name.starts_with("resnet50"))
         use_pets(recipe, name == "finetune" ? "image_folder" : "imagenet", data / "pets");
+      if (name.starts_with("bert")) use_small_bert(recipe, name == "bert_finetune", data);
       if (is_emulated() && name == "cifar10_fast")
         recipe.set_yaml("model.airbench.widths", "[24, 8, 8]");
       Trainer trainer(recipe.for_training());

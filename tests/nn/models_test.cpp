@@ -88,7 +88,7 @@ TEST_CASE("timm's published weights load unchanged, and give its logits") {
   const std::string folder = environment("STRETTO_PRETRAINED_DIR");
   if (folder.empty()) {
     MESSAGE(
-        "skipped: STRETTO_PRETRAINED_DIR is not set; scripts/fetch-resnets fills such a folder");
+        "skipped: STRETTO_PRETRAINED_DIR is not set; scripts/fetch-pretrained fills such a folder");
     return;
   }
   const StateDict expected =

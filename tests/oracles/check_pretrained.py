@@ -1,6 +1,6 @@
 """Compares Stretto with timm on its published ResNets, and remakes tests/golden/timm_logits.
 
-It needs `timm` too. The folder is one that scripts/fetch-resnets has filled.
+It needs `timm` too. The folder is one that scripts/fetch-pretrained has filled.
 """
 
 import argparse

@@ -3,16 +3,20 @@
 import json
 import string
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from common import fingerprint, pattern, write_golden
 from composer.algorithms.blurpool import blur_2d
+from composer.algorithms.alibi.attention_surgery_functions.utils import _get_alibi_head_slopes
+from draws import Generator
 from torch import Tensor
 from torch._subclasses import FakeTensorMode
 from torch.nn import functional as F
 
 COTANGENT_SEED = 500
+DROPOUT_SEED = 2**40 + 7
 
 
 def blur(x: Tensor, stride: int | tuple[int, int]) -> Tensor:
@@ -26,8 +30,49 @@ def stage(x: Tensor, conv: Tensor | None, weight: Tensor, bias: Tensor, stride: 
     return F.batch_norm(convolved, None, None, weight, bias, training=True)
 
 
+def kept(shape: Sequence[int], probability: float, like: Tensor) -> Tensor:
+    """The factors of Stretto's dropout."""
+    draws = Generator(DROPOUT_SEED, 2**33 + 5).rand(shape, dtype=torch.double, device=like.device)
+    return (draws < 1 - probability).to(like.dtype) / (1 - probability)
+
+
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    lengths: Tensor | None = None,
+    causal: bool = False,
+    alibi: bool = False,
+    scale: float | None = None,
+) -> Tensor:
+    """PyTorch's attention, for [B, T, heads, D]."""
+    i = torch.arange(query.shape[1], device=query.device)[:, None]
+    j = torch.arange(key.shape[1], device=query.device)
+    slopes = torch.tensor(_get_alibi_head_slopes(query.shape[2]), device=query.device)
+    mask = (-slopes.to(query.dtype)[:, None, None] * (i - j).abs() * alibi)[None]
+    if causal:
+        mask = mask.masked_fill(j > i, -torch.inf)
+    if lengths is not None:
+        mask = mask.masked_fill(j >= lengths[:, None, None, None], -torch.inf)
+    heads = [x.transpose(1, 2) for x in (query, key, value)]
+    return F.scaled_dot_product_attention(*heads, attn_mask=mask, scale=scale).transpose(1, 2)
+
+
+def attend_packed(query: Tensor, key: Tensor, value: Tensor, lengths: list[int]) -> Tensor:
+    pieces = zip(*(x[None].split(lengths, 1) for x in (query, key, value)), strict=True)
+    return torch.cat([attend(q, k, v, alibi=True)[0] for q, k, v in pieces if q.shape[1]])
+
+
+def attend_dropping(query: Tensor, key: Tensor, value: Tensor, probability: float) -> Tensor:
+    scores = torch.einsum("bihd,bjhd->bihj", query, key) / query.shape[-1] ** 0.5
+    keys = key.shape[1]
+    factors = kept([*scores.shape[:3], keys + -keys % 4], probability, scores)[..., :keys]
+    return torch.einsum("bihj,bjhd->bihd", scores.softmax(-1) * factors, value)
+
+
 def evaluate(case: dict[str, Any], inputs: list[Tensor]) -> Tensor:
-    names = {"torch": torch, "F": F, "blur": blur, "stage": stage}
+    helpers = (blur, stage, kept, attend, attend_packed, attend_dropping)
+    names = {"torch": torch, "F": F} | {helper.__name__: helper for helper in helpers}
     arguments = dict(zip(string.ascii_lowercase, inputs, strict=False))
     output: Tensor = eval(case["torch"], names | arguments)
     return output

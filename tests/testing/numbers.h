@@ -16,5 +16,6 @@ Tensor label_pattern(const Shape& shape, int64_t seed, int64_t classes);
 
 /// Gives every parameter a pattern of a sensible scale, as the oracle scripts do.
 void fill_with_patterns(const nn::Module& module);
+void fill_with_pattern(const std::string& name, const Tensor& parameter, int64_t seed);
 
 }  // namespace stretto::testing

@@ -5,6 +5,7 @@
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/streams.h"
 #include "support/check.h"
+#include "support/token_batch.h"
 
 namespace stretto {
 
@@ -75,7 +76,18 @@ int64_t samples_in(const Batch& batch, const DataSpec& spec) {
 }
 
 int64_t tokens_in(const Batch& batch, const DataSpec& spec) {
-  return spec.count_tokens ? spec.count_tokens(batch) : 0;
+  return spec.count_tokens ? spec.count_tokens(batch) : count_real_tokens(batch);
+}
+
+int64_t scored_tokens_in(const Batch& batch, const DataSpec& spec) {
+  if (spec.count_tokens || !has_token_targets(batch)) return tokens_in(batch, spec);
+  return std::ssize(ScoredTokens(batch.targets).labels);
+}
+
+bool counts_tokens(const data::LoaderPtr& loader, const DataSpec& spec) {
+  if (spec.count_tokens || !loader) return true;  // A fit may yet bring the loader.
+  data::SampleRandom random(0);
+  return loader->dataset()->get(0, random).extras.contains(attention_mask_key);
 }
 
 std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataSpec& spec) {

@@ -32,6 +32,10 @@ Batch fetch_stand_in(const State& state, const data::Loader& loader, const DataS
 
 int64_t samples_in(const Batch& batch, const DataSpec& spec);
 int64_t tokens_in(const Batch& batch, const DataSpec& spec);
+/// Those that the loss is a mean over.
+int64_t scored_tokens_in(const Batch& batch, const DataSpec& spec);
+/// It may read a sample to find out.
+bool counts_tokens(const data::LoaderPtr& loader, const DataSpec& spec);
 std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataSpec& spec);
 
 /// Runs the model's part of the work.

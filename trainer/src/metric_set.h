@@ -12,6 +12,9 @@ namespace stretto {
 
 using Metrics = std::vector<MetricPtr>;
 
+/// The label for each of the outputs' rows of logits, which may be -100.
+Tensor labels_of(const Tensor& outputs, const Batch& batch);
+
 void check_metrics(const Metrics& metrics, const Communicator& ranks);
 void reset_metrics(const Metrics& metrics);
 /// If there are none, this batch decides which suit the run.

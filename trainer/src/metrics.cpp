@@ -7,6 +7,7 @@
 #include "stretto/autograd/ops.h"
 #include "support/check.h"
 #include "support/text.h"
+#include "support/token_batch.h"
 
 namespace stretto {
 namespace {
@@ -60,43 +61,30 @@ bool are_labels_for(const Tensor& outputs, const Tensor& targets) {
   return targets.shape() == samples;
 }
 
-Tensor labels_of(const Tensor& outputs, const Batch& batch) {
-  require(batch.targets.defined(), "a classification metric needs targets, and the batch has none");
-  if (are_labels_for(outputs, batch.targets)) return batch.targets;
-  require(outputs.dim() >= 2 && batch.targets.shape() == outputs.shape(),
-          "a classification metric cannot compare outputs of shape {} with {} targets of shape {}",
-          outputs.shape(), batch.targets.dtype(), batch.targets.shape());
-  return argmax(batch.targets, 1);
+/// As a masked language model's are: [scored tokens, K], for targets [B, T].
+bool are_of_scored_tokens(const Tensor& outputs, const Batch& batch) {
+  return outputs.dim() == 2 && has_token_targets(batch);
 }
 
 Tensor count_labelled(const Tensor& labels) {
   return sum(labels != CrossEntropyOptions().ignore_index);
 }
 
-class ConfusionMatrix : public Metric {
+Contribution right_guesses(const Tensor& outputs, const Batch& batch) {
+  const Tensor labels = labels_of(outputs, batch);
+  return {sum(argmax(outputs, 1) == labels), count_labelled(labels)};
+}
+
+Contribution entropy(const Tensor& outputs, const Batch& batch) {
+  const Tensor labels = labels_of(outputs, batch);
+  const Tensor targets = are_of_scored_tokens(outputs, batch) ? labels : batch.targets;
+  return {cross_entropy(outputs, targets, {.reduction = Reduction::sum}), count_labelled(labels)};
+}
+
+class Perplexity : public MeanMetric {
  public:
-  std::string name() const override { return "ConfusionMatrix"; }
-  void reset() override { counts_ = {}; }
-  std::vector<Tensor> totals() const override { return {counts_}; }
-  bool allows_capture() const override { return true; }
-
-  void update(const Tensor& outputs, const Batch& batch) override {
-    const int64_t classes = outputs.size(1);
-    const auto rows = [&](const Tensor& labels) {
-      return one_hot(flatten(labels), classes, DType::float64);
-    };
-    const Tensor counts =
-        matmul(transpose(rows(labels_of(outputs, batch)), 0, 1), rows(argmax(outputs, 1)));
-    counts_ = counts_.defined() ? counts_ + counts : counts;
-  }
-
-  Tensor compute() const override {
-    require(counts_.defined(), "ConfusionMatrix has seen no batch");
-    return to(counts_, DType::int64);
-  }
-
- private:
-  Tensor counts_;
+  Perplexity() : MeanMetric("LanguagePerplexity", entropy) {}
+  Tensor compute() const override { return exp(MeanMetric::compute()); }
 };
 
 MetricPtr mean_loss(const nn::ModelPtr& model) {
@@ -106,6 +94,22 @@ MetricPtr mean_loss(const nn::ModelPtr& model) {
 }
 
 }  // namespace
+
+Tensor labels_of(const Tensor& outputs, const Batch& batch) {
+  require(batch.targets.defined(), "a classification metric needs targets, and the batch has none");
+  if (are_labels_for(outputs, batch.targets)) return batch.targets;
+  if (are_of_scored_tokens(outputs, batch)) {
+    const ScoredTokens scored(batch.targets);
+    require(std::ssize(scored.labels) == outputs.size(0),
+            "a metric cannot compare outputs of shape {} with {} scored tokens", outputs.shape(),
+            scored.labels.size());
+    return to(tensor(scored.labels), outputs.device());
+  }
+  require(outputs.dim() >= 2 && batch.targets.shape() == outputs.shape(),
+          "a classification metric cannot compare outputs of shape {} with {} targets of shape {}",
+          outputs.shape(), batch.targets.dtype(), batch.targets.shape());
+  return argmax(batch.targets, 1);
+}
 
 std::vector<std::string> enum_names(Comparison /*any*/) { return {"auto", "less", "greater"}; }
 
@@ -127,8 +131,6 @@ std::vector<Option> metrics::AccuracyOptions::describe() {
            {.range = Range::between(1, 1e6)}}};
 }
 
-MetricPtr metrics::confusion_matrix() { return std::make_shared<ConfusionMatrix>(); }
-
 MetricPtr metrics::accuracy(const AccuracyOptions& options) {
   if (const int64_t k = checked("accuracy", options).top_k; k > 1) {
     return std::make_shared<MeanMetric>(
@@ -138,20 +140,20 @@ MetricPtr metrics::accuracy(const AccuracyOptions& options) {
           return Contribution{sum(guesses == unsqueeze(labels, 1)), count_labelled(labels)};
         });
   }
-  return std::make_shared<MeanMetric>("Accuracy", [](const Tensor& outputs, const Batch& batch) {
-    const Tensor labels = labels_of(outputs, batch);
-    return Contribution{sum(argmax(outputs, 1) == labels), count_labelled(labels)};
-  });
+  return std::make_shared<MeanMetric>("Accuracy", right_guesses);
 }
 
-MetricPtr metrics::cross_entropy() {
-  return std::make_shared<MeanMetric>(
-      "CrossEntropy", [](const Tensor& outputs, const Batch& batch) {
-        const Tensor count = count_labelled(labels_of(outputs, batch));
-        return Contribution{
-            stretto::cross_entropy(outputs, batch.targets, {.reduction = Reduction::sum}), count};
-      });
+MetricPtr metrics::cross_entropy() { return std::make_shared<MeanMetric>("CrossEntropy", entropy); }
+
+MetricPtr metrics::masked_accuracy() {
+  return std::make_shared<MeanMetric>("MaskedAccuracy", right_guesses);
 }
+
+MetricPtr metrics::language_cross_entropy() {
+  return std::make_shared<MeanMetric>("LanguageCrossEntropy", entropy);
+}
+
+MetricPtr metrics::language_perplexity() { return std::make_shared<Perplexity>(); }
 
 void check_metrics(const Metrics& metrics, const Communicator& ranks) {
   require<UsageError>(std::ranges::count(metrics, nullptr) == 0, "trainer: a metric is null");
@@ -180,7 +182,10 @@ void reset_metrics(const Metrics& metrics) {
 
 void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const Tensor& outputs,
                     const Batch& batch) {
-  if (metrics.empty()) {
+  if (metrics.empty() && are_of_scored_tokens(outputs, batch)) {
+    metrics = {metrics::masked_accuracy(), metrics::language_cross_entropy(),
+               metrics::language_perplexity()};
+  } else if (metrics.empty()) {
     metrics = are_labels_for(outputs, batch.targets)
                   ? std::vector{metrics::accuracy(), metrics::cross_entropy()}
                   : std::vector{mean_loss(model)};

@@ -52,7 +52,7 @@ std::vector<Option> describe_training(TrainerOptions& o) {
       {"grad_accum", o.grad_accum, "Or cut it into this many microbatches; auto is as above",
        microbatch_rules()},
       {"accumulate_train_batch_on_tokens", o.accumulate_train_batch_on_tokens,
-       "Weigh microbatches by their tokens, not their samples"},
+       "Weigh microbatches by the tokens that they score, not their samples"},
       {"grad_clip_norm",
        o.grad_clip_norm,
        "Scale the gradients down to at most this joint L2 norm; -1 for no limit",
@@ -297,9 +297,11 @@ void check_subset(std::string_view name, int64_t batches) {
 }
 
 void check_counted(std::string_view name, const Time& time, const State& state) {
-  require<UsageError>(
-      time.unit() != TimeUnit::token || state.train_data_spec.count_tokens,
-      "{} is {}, but nothing counts tokens; give the train_data_spec a count_tokens", name, time);
+  require<UsageError>(time.unit() != TimeUnit::token ||
+                          counts_tokens(state.train_dataloader, state.train_data_spec),
+                      "{} is {}, but nothing counts tokens; give the samples an attention_mask, or "
+                      "the train_data_spec a count_tokens",
+                      name, time);
   require<UsageError>(time.unit() != TimeUnit::iteration || state.iteration_length,
                       "{} is {}, but there is no iteration_length", name, time);
 }
@@ -328,8 +330,9 @@ TrainerOptions validated(TrainerOptions options) {
   if (options.grad_accum.is_auto())
     options.device_train_microbatch_size = std::exchange(options.grad_accum, 1);
   require<UsageError>(
-      !options.accumulate_train_batch_on_tokens || options.train_data_spec.count_tokens,
-      "accumulate_train_batch_on_tokens needs a train_data_spec that counts tokens");
+      !options.accumulate_train_batch_on_tokens ||
+          counts_tokens(options.train_dataloader, options.train_data_spec),
+      "accumulate_train_batch_on_tokens needs text, or a train_data_spec that counts tokens");
   if (options.grad_clip_norm == -1) options.grad_clip_norm.reset();
   require<UsageError>(options.grad_clip_norm.value_or(1) > 0,
                       "grad_clip_norm must be greater than 0, or -1 for no limit");

@@ -362,7 +362,7 @@ void TrainingLoop::log_time() {
   log("time/sample", now.sample);
   log("time/batch_in_epoch", now.batch_in_epoch);
   log("time/sample_in_epoch", now.sample_in_epoch);
-  if (!state_.train_data_spec.count_tokens) return;
+  if (!state_.train_data_spec.count_tokens && now.token + fetched_tokens_ == 0) return;
   log("time/token", now.token);
   log("time/token_in_epoch", now.token_in_epoch);
 }

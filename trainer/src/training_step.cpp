@@ -9,6 +9,7 @@
 #include "support/check.h"
 #include "support/collectives.h"
 #include "support/text.h"
+#include "support/token_batch.h"
 #include "type_name.h"
 
 namespace stretto {
@@ -70,8 +71,11 @@ std::vector<TrainingStep::Microbatch> TrainingStep::plan_microbatches(int64_t si
     weight += all[i];
     count = std::max(count, all[i + 1]);
   }
-  require(weight > 0, "batch {} has no tokens", state_.timestamp.batch);
-  const double mean_weight = static_cast<double>(weight) / state_.communicator->world_size();
+  // A short batch of text may happen to have no token to predict.
+  require(weight > 0 || has_token_targets(state_.batch), "batch {} has no tokens",
+          state_.timestamp.batch);
+  const double mean_weight =
+      static_cast<double>(std::max<int64_t>(weight, 1)) / state_.communicator->world_size();
   std::vector<Microbatch> microbatches(count, {pieces.front(), 0, false});
   for (size_t i = 0; !stands_in_ && i < pieces.size(); ++i)
     microbatches[i] = {pieces[i], static_cast<double>(weight_of(pieces[i])) / mean_weight, true};
@@ -79,7 +83,7 @@ std::vector<TrainingStep::Microbatch> TrainingStep::plan_microbatches(int64_t si
 }
 
 int64_t TrainingStep::weight_of(const Batch& batch) const {
-  const auto count = options_.accumulate_train_batch_on_tokens ? tokens_in : samples_in;
+  const auto count = options_.accumulate_train_batch_on_tokens ? scored_tokens_in : samples_in;
   return count(batch, state_.train_data_spec);
 }
 
@@ -169,6 +173,8 @@ std::string TrainingStep::obstacle_to_capture() const {
       options_.accumulate_train_batch_on_tokens) {
     return "the data spec, which may cut or weigh batches of one shape differently";
   }
+  if (!state_.model->allows_capture() && has_token_inputs(state_.batch))
+    return "the model, whose work may depend on the padding of each batch of text";
   if (!state_.model->allows_capture())
     return fmt::format("the model, a {}; {}", class_of(*state_.model), advice);
   for (const auto& [name, module] : state_.model->named_modules()) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include "stretto/core/kernels/attention.h"
 #include "stretto/core/kernels/batching.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/core/kernels/elementwise.h"
@@ -15,6 +16,7 @@
 #include "stretto/core/kernels/planes.h"
 #include "stretto/core/kernels/random.h"
 #include "stretto/core/kernels/reduction.h"
+#include "stretto/core/kernels/rows.h"
 #include "stretto/core/kernels/spatial.h"
 #include "stretto/core/storage.h"
 #include "support/peak_kernel.h"
@@ -48,6 +50,13 @@ double convolution_flops(const Tensor& weight, const Tensor& output,
   for (const Tensor& result : results)
     flops += result.defined() ? 2 * static_cast<double>(output.numel() * terms) : 0;
   return flops;
+}
+
+/// Counted as if each query saw as many keys as the longest sequence has.
+KernelWork attention_work(const kernels::AttentionProblem& problem, int products,
+                          std::vector<Tensor> tensors) {
+  tensors.insert(tensors.begin(), {problem.query, problem.key, problem.value});
+  return {tensors, 2 * static_cast<double>(products * problem.query.numel() * problem.keys)};
 }
 
 const auto& describers() {
@@ -94,6 +103,20 @@ const auto& describers() {
                  &BatchNormApply::output),
       tensors_of(&BatchNormReduce::input, &BatchNormReduce::norm, &BatchNormReduce::output,
                  &BatchNormReduce::grad_output, &BatchNormReduce::grad, &BatchNormReduce::sums),
+      tensors_of(&LayerNorm::input, &LayerNorm::residual, &LayerNorm::sum, &LayerNorm::statistics,
+                 &LayerNorm::output),
+      tensors_of(&LayerNormBackward::sum, &LayerNormBackward::grad_output,
+                 &LayerNormBackward::grad_sum, &LayerNormBackward::grad_input,
+                 &LayerNormBackward::grad_weight, &LayerNormBackward::grad_bias),
+      tensors_of(&BiasGelu::input, &BiasGelu::output),
+      tensors_of(&BiasGeluBackward::input, &BiasGeluBackward::grad_output,
+                 &BiasGeluBackward::grad_input, &BiasGeluBackward::grad_bias),
+      by<Attention>(
+          [](const auto& k) { return attention_work(k.problem, 2, {k.output, k.log_sums}); }),
+      by<AttentionBackward>([](const auto& k) {
+        return attention_work(k.problem, 5,
+                              {k.output, k.grad_output, k.grad_query, k.grad_key, k.grad_value});
+      }),
       by<OptimizerStep>([](const auto& k) {
         return KernelWork{{k.weights, k.gradients, k.first_moments, k.second_moments,
                            k.third_moments, k.steps, k.scaling.scale, k.scaling.counts}};

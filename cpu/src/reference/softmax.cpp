@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "families.h"
+#include "labels.h"
 #include "reference/typed.h"
 #include "stretto/core/kernels/reduction.h"
-#include "support/check.h"
 
 namespace stretto::cpu::reference {
 namespace {
@@ -88,9 +88,7 @@ void cross_entropy(const CrossEntropy& k) {
     const int64_t step = logits.tensor().stride(1);
     parallel_for(k.logits.size(0), classes * exp_cost, [&](int64_t n) {
       const int64_t label = is_dense ? 0 : labels(n);
-      require(label == k.ignore_index || (label >= 0 && label < classes),
-              "cross_entropy: target {} is the label {}, outside the {} classes of the logits", n,
-              label, classes);
+      if (label != k.ignore_index) check_label(n, label, classes);
       const auto target = [&](int64_t c) {
         return is_dense ? dense(n, c) : static_cast<T>(c == label && label != k.ignore_index);
       };

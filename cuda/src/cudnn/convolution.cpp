@@ -1,15 +1,10 @@
 #include <algorithm>
 #include <array>
-#include <limits>
-#include <map>
-#include <mutex>
 
 #include "allocator.h"
-#include "capture.h"
-#include "cudnn/plans.h"
+#include "cudnn/convolution_graph.h"
+#include "cudnn/runner.h"
 #include "families.h"
-#include "status.h"
-#include "streams.h"
 #include "support/check.h"
 #include "support/views.h"
 
@@ -17,125 +12,15 @@ namespace stretto::cuda {
 namespace cudnn {
 namespace {
 
-constexpr size_t most_cached_plans = 4096;
-constexpr size_t most_candidates = 20;
-constexpr int timed_runs = 8;
-
-std::vector<int64_t> key_of(const Problem& problem, const KernelPolicy& policy) {
+std::vector<int64_t> key_of(const Problem& problem) {
   const auto& [stride, padding, dilation, groups] = problem.geometry;
-  std::vector<int64_t> key{static_cast<int64_t>(problem.pass), static_cast<int64_t>(problem.dtype),
-                           policy.workspace_bytes};
-  for (const bool flag : {policy.tf32, policy.deterministic, policy.autotune})
-    key.push_back(flag ? 1 : 0);
+  std::vector<int64_t> key{static_cast<int64_t>(problem.pass)};
   for (const Size2d size : {stride, padding, dilation})
     key.insert(key.end(), {size.height, size.width});
   for (const Shape& shape : {problem.input, problem.weight})
     key.insert(key.end(), shape.begin(), shape.end());
   return key;
 }
-
-/// A handle, lent to one stream for a scope. A capture's stream does not outlive the capture.
-class Executor {
- public:
-  Executor(cudnnHandle_t handle, Stream stream, const Operands& operands)
-      : handle_(handle), stream_(stream), operands_(operands) {
-    check(api().set_stream(handle, native(stream)));
-  }
-  Executor(const Executor&) = delete;
-  Executor& operator=(const Executor&) = delete;
-  ~Executor() {
-    if (const Capture* capture = Capture::on(stream_))
-      api().set_stream(handle_, native(capture->home));
-  }
-
-  void execute(const Plan& plan) const {
-    const Tensor workspace = scratch({plan.workspace_bytes}, DType::uint8, stream_);
-    check(api().execute(handle_, plan.descriptor.handle(),
-                        describe_arguments(operands_, workspace).handle()));
-  }
-
-  /// Executes the best plan that works, and returns it.
-  Plan find_plan(const Problem& problem, const KernelPolicy& policy) const {
-    const auto candidates = [&](size_t most) {
-      const RelaxedCapture relaxed;
-      return make_plans(problem, {handle_}, policy, most);
-    };
-    Plan best = policy.autotune ? fastest(candidates(most_candidates)) : candidates(1).front();
-    try {
-      execute(best);
-      return best;
-    } catch (const Error&) {
-      for (const Plan& plan : candidates(most_candidates)) {
-        if (succeeds(plan)) return plan;
-      }
-      throw;
-    }
-  }
-
- private:
-  bool succeeds(const Plan& plan) const {
-    try {
-      execute(plan);
-      return true;
-    } catch (const OutOfMemory&) {
-      return false;
-    } catch (const Refusal&) {
-      return false;
-    }
-  }
-
-  Plan fastest(const std::vector<Plan>& plans) const {
-    std::vector<double> seconds(plans.size(), std::numeric_limits<double>::infinity());
-    for (size_t i = 0; i < plans.size(); ++i) {
-      if (!succeeds(plans[i])) continue;  // This run also loads its code.
-      const Event start(stream_, Event::Timing::with);
-      for (int run = 0; run < timed_runs; ++run) execute(plans[i]);
-      seconds[i] = Event(stream_, Event::Timing::with).seconds_since(start);
-    }
-    return plans[std::ranges::min_element(seconds) - seconds.begin()];
-  }
-
-  cudnnHandle_t handle_;
-  Stream stream_;
-  const Operands& operands_;
-};
-
-/// One stream's handles and plans. Only one thread at a time may use those.
-class Convolver {
- public:
-  explicit Convolver(Stream /*home*/) {
-    const RelaxedCapture relaxed;
-    check(api().create(&handle_));
-    check(api().create(&capture_handle_));
-  }
-
-  void run(const Problem& problem, const Operands& operands, Stream stream) {
-    const std::scoped_lock lock(mutex_);
-    Capture* capture = Capture::on(stream);
-    const Executor executor(capture != nullptr ? capture_handle_ : handle_, stream, operands);
-    KernelPolicy policy = kernel_policy();
-    policy.autotune = policy.autotune && !policy.deterministic;
-    // A capture can use a plan that was timed before, but cannot time one.
-    if (capture != nullptr && !plans_.contains(key_of(problem, policy))) policy.autotune = false;
-
-    const std::vector<int64_t> key = key_of(problem, policy);
-    auto found = plans_.find(key);
-    if (found != plans_.end()) {
-      executor.execute(*found->second);
-    } else {
-      if (plans_.size() >= most_cached_plans) plans_.clear();
-      found = plans_.emplace(key, std::make_shared<const Plan>(executor.find_plan(problem, policy)))
-                  .first;
-    }
-    if (capture != nullptr) capture->kept_alive.push_back(found->second);
-  }
-
- private:
-  std::mutex mutex_;
-  cudnnHandle_t handle_ = nullptr;
-  cudnnHandle_t capture_handle_ = nullptr;  // A handle's own streams may be drawn into a capture.
-  std::map<std::vector<int64_t>, std::shared_ptr<const Plan>> plans_;
-};
 
 /// `x`, if it is already as a plan wants a tensor of `shape`; or else room for one.
 Tensor place_for(const Tensor& x, const Shape& shape, Stream stream) {
@@ -161,7 +46,12 @@ void run(const Problem& problem, Operands operands, const Tensor& result, Stream
   const std::array shapes{problem.input, problem.weight, problem.output};
   const Tensor place = operands.at(index) = place_for(result, shapes.at(index), stream);
   place.mutable_raw_data();  // Counts the change.
-  state_for<Convolver>(stream).run(problem, operands, stream);
+  run_job({"convolution",
+           key_of(problem),
+           problem.dtype,
+           [&] { return describe_operation(problem); },
+           {operands[0].raw_data(), operands[1].raw_data(), operands[2].raw_data()}},
+          stream);
   if (!place.is(result)) copy({without_padding(place, result), result}, stream);
 }
 

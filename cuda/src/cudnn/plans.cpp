@@ -1,89 +1,16 @@
 #include "cudnn/plans.h"
 
 #include <algorithm>
-#include <array>
+#include <numeric>
 
 #include "support/check.h"
 
 namespace stretto::cuda::cudnn {
 namespace {
 
-enum TensorId : uint8_t { input_id = 1, weight_id, output_id };
-
-/// Each pass has names of its own for the same attributes.
-struct PassNames {
-  cudnnBackendDescriptorType_t operation;
-  cudnnBackendAttributeName_t alpha, beta, convolution, input, weight, output;
-};
-
-constexpr std::array<PassNames, 3> pass_names{{
-    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y},
-    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY},
-    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
-     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY},
-}};
-
-cudnnDataType_t data_type(DType dtype) {
-  switch (dtype) {
-    case DType::float16: return CUDNN_DATA_HALF;
-    case DType::bfloat16: return CUDNN_DATA_BFLOAT16;
-    case DType::float64: return CUDNN_DATA_DOUBLE;
-    default: return CUDNN_DATA_FLOAT;
-  }
-}
-
-std::array<int64_t, 2> both(Size2d size) { return {size.height, size.width}; }
-
-Descriptor describe_tensor(TensorId id, const Shape& shape, DType dtype) {
-  const Shape strides = strides_for(shape, Layout::channels_last);
-  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, data_type(dtype))
-      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape.begin(), shape.end()})
-      .set(CUDNN_ATTR_TENSOR_STRIDES, {strides.begin(), strides.end()})
-      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, alignment_bytes)
-      .finalize();
-}
-
-Descriptor describe_convolution(const Problem& problem) {
-  return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE,
-           data_type(promote(problem.dtype, DType::float32)))
-      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
-      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, 2)
-      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, both(problem.geometry.padding))
-      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, both(problem.geometry.padding))
-      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, both(problem.geometry.dilation))
-      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, both(problem.geometry.stride))
-      .finalize();
-}
-
-Descriptor describe_graph(const Problem& problem, const Target& target) {
-  const PassNames& names = pass_names.at(static_cast<size_t>(problem.pass));
-  Descriptor operation(names.operation);
-  operation.set(names.convolution, describe_convolution(problem))
-      .set(names.input, describe_tensor(input_id, problem.input, problem.dtype))
-      .set(names.weight, describe_tensor(weight_id, problem.weight, problem.dtype))
-      .set(names.output, describe_tensor(output_id, problem.output, problem.dtype));
-  if (problem.dtype == DType::float64) {
-    operation.set(names.alpha, CUDNN_TYPE_DOUBLE, 1.0).set(names.beta, CUDNN_TYPE_DOUBLE, 0.0);
-  } else {
-    operation.set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F).set(names.beta, CUDNN_TYPE_FLOAT, 0.0F);
-  }
+Descriptor describe_graph(const Descriptor& operation, const Target& target) {
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation.finalize());
+  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation);
   if (!target.description)
     graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, target.handle);
   return graph.finalize();
@@ -136,13 +63,23 @@ std::optional<Plan> make_plan(const Descriptor& configuration, DType dtype, cons
 
 }  // namespace
 
-Problem::Problem(Pass pass, DType dtype, const kernels::ConvGeometry& geometry, const Shape& input,
-                 const Shape& weight, const Shape& output)
-    : pass(pass), dtype(dtype), geometry(geometry), input(input), weight(weight), output(output) {
-  if (geometry.groups != 1) return;
-  const int64_t vector = alignment_bytes / size_of(dtype);
-  this->input[1] = this->weight[1] = round_up(input[1], vector);
-  this->output[1] = this->weight[0] = round_up(output[1], vector);
+cudnnDataType_t data_type(DType dtype) {
+  switch (dtype) {
+    case DType::float16: return CUDNN_DATA_HALF;
+    case DType::bfloat16: return CUDNN_DATA_BFLOAT16;
+    case DType::float64: return CUDNN_DATA_DOUBLE;
+    case DType::int32: return CUDNN_DATA_INT32;
+    default: return CUDNN_DATA_FLOAT;
+  }
+}
+
+Descriptor describe_tensor(int64_t id, const Shape& shape, const Shape& strides, DType dtype) {
+  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, data_type(dtype))
+      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape.begin(), shape.end()})
+      .set(CUDNN_ATTR_TENSOR_STRIDES, {strides.begin(), strides.end()})
+      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, alignment_bytes);
 }
 
 Target Target::described_by([[maybe_unused]] const std::string& json) {
@@ -156,9 +93,9 @@ Target Target::described_by([[maybe_unused]] const std::string& json) {
 #endif
 }
 
-std::vector<Plan> make_plans(const Problem& problem, const Target& target,
+std::vector<Plan> make_plans(const Descriptor& operation, DType dtype, const Target& target,
                              const KernelPolicy& policy, size_t most) {
-  const Descriptor graph = describe_graph(problem, target);
+  const Descriptor graph = describe_graph(operation, target);
   std::vector<Plan> plans;
   std::string reason = "it offers no engine";
   std::optional<int64_t> least_workspace;
@@ -175,7 +112,7 @@ std::vector<Plan> make_plans(const Problem& problem, const Target& target,
     noting_refusal([&] { configurations = suggested_configurations(graph, target, mode); });
     for (size_t i = 0; i < configurations.size() && plans.size() < most; ++i) {
       std::optional<Plan> plan;
-      noting_refusal([&] { plan = make_plan(configurations[i], problem.dtype, target, policy); });
+      noting_refusal([&] { plan = make_plan(configurations[i], dtype, target, policy); });
       if (!plan) continue;
       least_workspace =
           std::min(plan->workspace_bytes, least_workspace.value_or(plan->workspace_bytes));
@@ -191,13 +128,13 @@ std::vector<Plan> make_plans(const Problem& problem, const Target& target,
                 policy.deterministic ? " (only deterministic engines were tried)" : "");
 }
 
-Descriptor describe_arguments(const Operands& operands, const Tensor& workspace) {
-  const std::array<int64_t, 3> ids{input_id, weight_id, output_id};
-  const std::array pointers{operands[0].raw_data(), operands[1].raw_data(), operands[2].raw_data()};
+Descriptor describe_arguments(const std::vector<const void*>& addresses, const Tensor& workspace) {
+  std::vector<int64_t> ids(addresses.size());
+  std::iota(ids.begin(), ids.end(), 1);
   return Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
       .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
-      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::ssize(pointers),
-           static_cast<const void*>(pointers.data()))
+      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::ssize(addresses),
+           static_cast<const void*>(addresses.data()))
       .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace.mutable_raw_data())
       .finalize();
 }

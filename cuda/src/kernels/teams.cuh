@@ -28,12 +28,19 @@ class Teams {
     return static_cast<int>(threadIdx.x) / (gap_ == 1 ? size_ : 1) % count();
   }
 
+  /// The same as `merge`, for teams that each lie within a warp.
+  template <class T, class Merge>
+  __device__ T merge_in_warp(T value, const Merge& merge) const {
+    for (int mask = gap_; mask < size_ * gap_ && mask < warp_size; mask *= 2)
+      value = merge(value, shuffle_xor(value, mask));
+    return value;
+  }
+
   /// Gives each member the `merge` of all their values. The whole block must call it.
   template <class T, class Merge>
   __device__ T merge(T value, const Merge& merge) const {
     const int span = size_ * gap_;
-    for (int mask = gap_; mask < span && mask < warp_size; mask *= 2)
-      value = merge(value, shuffle_xor(value, mask));
+    value = merge_in_warp(value, merge);
     if (span <= warp_size || size_ == 1) return value;
 
     const int thread = static_cast<int>(threadIdx.x);

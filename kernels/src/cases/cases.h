@@ -15,5 +15,6 @@ using OpCases = std::vector<OpCase>;
 void add_elementwise_cases(OpCases& cases);
 void add_structural_cases(OpCases& cases);
 void add_image_cases(OpCases& cases);
+void add_sequence_cases(OpCases& cases);
 
 }  // namespace stretto::kernels

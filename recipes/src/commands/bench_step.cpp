@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "commands/bench_inputs.h"
 #include "commands/bench_target.h"
 #include "commands/commands.h"
 #include "commands/json_line.h"
@@ -12,50 +13,11 @@
 #include "stretto/runtime/graph.h"
 #include "support/check.h"
 #include "support/stopwatch.h"
-#include "support/text.h"
+#include "support/token_batch.h"
 #include "support/views.h"
 
 namespace stretto::recipes::commands {
 namespace {
-
-const Option* find_option(const std::vector<Option>& options, std::string_view name) {
-  const auto found = std::ranges::find(options, name, &Option::name);
-  return found != options.end() ? &*found : nullptr;
-}
-
-/// A model goes by its own name, or by one of the choices for its `model_name`.
-Component find_model(const Registry& registry, const std::string& name) {
-  const auto plain = [](std::string text) {
-    std::erase_if(text, [](char letter) { return letter == '_' || letter == '-'; });
-    return lowercase(text);
-  };
-  std::vector<std::string> known;
-  for (Component& model : registry.models.components()) {
-    if (plain(known.emplace_back(model.info.name)) == plain(name)) return std::move(model);
-    const Option* variants = find_option(model.options, "model_name");
-    for (const std::string& variant :
-         variants != nullptr ? variants->choices() : std::vector<std::string>()) {
-      if (plain(known.emplace_back(variant)) != plain(name)) continue;
-      variants->set({variant});
-      return std::move(model);
-    }
-  }
-  fail<UsageError>("unknown model {}; {}", in_quotes(name), suggestion(name, known));
-}
-
-Batch random_batch(const Component& model, const BenchStepOptions& options, Device device) {
-  const auto count = [&](std::string_view name, int64_t usual) {
-    const Option* option = find_option(model.options, name);
-    return option != nullptr ? std::stoll(option->get().at(0)) : usual;
-  };
-  const int64_t channels = count("in_channels", 3);
-  const int64_t usual_side = model.info.name == "resnet" ? 224 : channels == 1 ? 28 : 32;
-  const int64_t side = options.image_size > 0 ? options.image_size : usual_side;
-  return {.inputs = randn({options.batch_size, channels, side, side},
-                          {.device = device, .layout = Layout::channels_last}),
-          .targets = randint(count("num_classes", 10), {options.batch_size},
-                             {.dtype = DType::int64, .device = device})};
-}
 
 /// On at most two images, so that only their shape can be at fault.
 void check_sizes(nn::Model& model, const Batch& batch) try {
@@ -79,6 +41,7 @@ double peak_rss_mebibytes() {
 
 std::string bench_step(const BenchStepOptions& options, const Registry& registry) {
   const Component component = find_model(registry, options.model);
+  make_room_for(options.seq_length, component);
   const BenchTarget target(options.flags);
   const Device device = target.device;
   const Precision precision = target.precision;
@@ -89,11 +52,17 @@ std::string bench_step(const BenchStepOptions& options, const Registry& registry
   if (options.blurpool) algorithms::apply_blurpool(*model);
   model->train(!options.inference);
   model->to(device);
-  const Batch batch = random_batch(component, options, device);
-  const auto optimizer = optim::decoupled_sgdw(model->parameters(),
-                                               {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4});
-
-  if (options.image_size > 0) check_sizes(*model, batch);
+  const bool is_text = component.info.name.starts_with("bert_");
+  require<UsageError>(!is_text || !options.capture_graphs,
+                      "--capture-graphs is not for BERT, whose work depends on each batch");
+  const Batch batch =
+      is_text ? random_tokens(*model, component.info.name == "bert_mlm", options, device)
+              : random_images(component, options, device);
+  const auto optimizer =
+      is_text ? optim::adamw(model->parameters(), {.lr = 1e-4})
+              : optim::decoupled_sgdw(model->parameters(),
+                                      {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4});
+  if (options.image_size > 0 && !is_text) check_sizes(*model, batch);
 
   optim::LossScaler scaler(device);
   const auto run_step = [&] {
@@ -127,7 +96,7 @@ std::string bench_step(const BenchStepOptions& options, const Registry& registry
   Json result{
       {"model", options.model},
       {"batch_size", options.batch_size},
-      {"image_size", batch.inputs.size(2)},
+      {is_text ? "seq_length" : "image_size", batch.inputs.size(-1)},
       {"steps", options.steps},
       {"precision", to_string(precision)},
       {"inference", options.inference},
@@ -139,6 +108,7 @@ std::string bench_step(const BenchStepOptions& options, const Registry& registry
       {"peak_rss_mb", peak_rss_mebibytes()},
       {"peak_tensor_mb", static_cast<double>(memory_stats(device).peak_allocated_bytes) * 0x1p-20},
       {"device", describe(device)}};
+  if (is_text) result["tokens_per_sec"] = static_cast<double>(count_real_tokens(batch)) / median;
   report_kernel_usage(device, result);
   return json_line(result);
 }

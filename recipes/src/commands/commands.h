@@ -45,6 +45,8 @@ struct BenchStepOptions {
   int64_t steps = 10;
   int64_t warmup_steps = 2;
   int64_t image_size = 0;  ///< 0 for the model's usual one.
+  int64_t seq_length = 128;
+  double padding = 0;
   BenchFlags flags{};
   bool inference = false;
   bool blurpool = false;

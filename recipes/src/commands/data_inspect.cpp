@@ -4,6 +4,7 @@
 #include "commands/json_line.h"
 #include "mds/field.h"
 #include "mds/shard.h"
+#include "support/text.h"
 
 namespace stretto::recipes::commands {
 namespace {

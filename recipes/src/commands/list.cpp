@@ -26,6 +26,7 @@ struct Listing {
     kinds = {{"keys",
               {{{"trainer", "The plain values at the top of a recipe"}, settings.describe()},
                {{"dataloader", "The mapping of that name"}, settings.describe_dataloader()},
+               {{"tokenizer", "The mapping of that name, for text"}, settings.tokenizer.describe()},
                {{"parameter_groups", "Each item also takes optimizers and schedulers"},
                 group.describe()},
                {{"evaluators", "Each item also takes eval_dataset, metrics and data_spec"},

@@ -2,17 +2,17 @@
 
 #include "commands/commands.h"
 #include "commands/json_line.h"
+#include "language.h"
 #include "stretto/autograd/ops.h"
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "text/decoding.h"
 
 namespace stretto::recipes::commands {
 namespace {
 
 using ClassNames = std::vector<std::string>;
-
-constexpr int64_t largest_class_list = int64_t{64} << 20;
 
 bool is_override(const std::string& argument) {
   const size_t end = argument.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_.");
@@ -22,28 +22,11 @@ bool is_override(const std::string& argument) {
 }
 
 ClassNames read_class_list(const std::string& path) {
-  std::string text = read_file(expand_home(path), largest_class_list);
-  require<UsageError>(text.find('\0') == std::string::npos, "{} is not UTF-8 text; save it so",
-                      path);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  std::ranges::replace(text, '\r', '\n');
   ClassNames names;
-  for (const std::string& line : split(text, '\n')) {
+  for (const std::string& line : split(data::read_text(expand_home(path)), '\n')) {
     if (!trimmed(line).empty()) names.emplace_back(trimmed(line));
   }
   return names;
-}
-
-/// Those in the config.json of a Hugging Face model folder, as timm or transformers writes them.
-ClassNames classes_in_folder(const std::filesystem::path& folder) try {
-  const Json config = Json::parse(read_file(folder / "config.json", largest_class_list));
-  if (config.contains("label_names")) return config["label_names"].get<ClassNames>();
-  ClassNames names(config.at("id2label").size());
-  for (size_t i = 0; i < names.size(); ++i)
-    names[i] = config["id2label"].at(std::to_string(i)).get<std::string>();
-  return names;
-} catch (const std::exception&) {
-  return {};
 }
 
 /// The first list that fits, from the most to the least trustworthy.
@@ -82,8 +65,9 @@ ClassNames names_for(size_t outputs, const PredictArguments& arguments, const St
   return names;
 }
 
-std::string prediction_line(const std::string& input, const Tensor& logits, const ClassNames& names,
-                            int64_t top) {
+/// The best guess, with its name under `key`, and then the `top` ones.
+Json guesses_for(const std::string& input, const Tensor& logits, const char* key,
+                 const ClassNames& names, int64_t top) {
   require(all(is_finite(logits)).item<bool>(), "the model's outputs for {} are not finite",
           on_one_line(input));
   const Ordered best = topk(softmax(to(logits, DType::float64), 0), std::min(top, logits.numel()));
@@ -92,12 +76,34 @@ std::string prediction_line(const std::string& input, const Tensor& logits, cons
     const auto index = select(best.indices, 0, rank).item<int64_t>();
     const std::string rounded = fmt::format("{:.6g}", select(best.values, 0, rank).item());
     guesses.push_back(
-        {{"class", names[index]}, {"index", index}, {"probability", Json::parse(rounded)}});
+        {{key, names[index]}, {"index", index}, {"probability", Json::parse(rounded)}});
   }
-  Json line{{"input", input}};
-  line.update(guesses[0]);
-  line["top"] = guesses;
-  return json_line(line);
+  Json result = guesses[0];
+  result["top"] = guesses;
+  return result;
+}
+
+/// `logits` are [T, vocabulary], for `ids` [T].
+Json fillings_for(const std::string& input, const Tensor& ids, const Tensor& logits,
+                  const data::WordPiece& tokenizer, int64_t top) {
+  const std::string& mask = tokenizer.tokens()[tokenizer.special().mask];
+  const std::vector<int64_t> row = ids.to_vector<int64_t>();
+  std::string filled = input;
+  Json masks = Json::array();
+  size_t at = 0;
+  for (int64_t place = 0; place < std::ssize(row); ++place) {
+    if (row[place] != tokenizer.special().mask) continue;
+    const Tensor known = slice(select(logits, 0, place), 0, 0, tokenizer.size());
+    masks.push_back(guesses_for(input, known, "token", tokenizer.tokens(), top));
+    const auto token = masks.back()["token"].get<std::string>();
+    const std::string word = token.substr(token.starts_with("##") ? 2 : 0);
+    at = filled.find(mask, at);
+    filled.replace(at, mask.size(), word);
+    at += word.size();
+  }
+  require<UsageError>(!masks.empty(), "{} has no {} to fill{}", in_quotes(input), mask,
+                      input.find(mask) != std::string::npos ? " within max_seq_len tokens" : "");
+  return {{"output", filled}, {"masks", masks}};
 }
 
 class OneSample : public data::Dataset {
@@ -128,8 +134,9 @@ void predict(const std::string& source, RecipeOptions options, PredictArguments 
   std::vector<std::string> inputs;
   for (const std::string& argument : arguments.inputs)
     (is_override(argument) ? options.overrides : inputs).push_back(argument);
-  TrainerOptions trainer_options =
-      trained_recipe(source, options, arguments.weights).for_prediction(inputs);
+  const Recipe recipe = trained_recipe(source, options, arguments.weights);
+  TrainerOptions trainer_options = recipe.for_prediction(inputs);
+  const std::optional<data::WordPiece> tokenizer = recipe.tokenizer();
   use_weights(trainer_options, arguments.weights);
   trainer_options.loggers.clear();
   Trainer trainer(trainer_options);
@@ -143,11 +150,19 @@ void predict(const std::string& source, RecipeOptions options, PredictArguments 
     }
     const Tensor outputs =
         trainer.predict({.dataloader = loader, .data_spec = trainer_options.eval_data_spec}).at(0);
-    require<UsageError>(outputs.dim() == 2,
-                        "predict needs a classifier, but the model's outputs have shape {}",
-                        outputs.shape());
-    if (names.empty()) names = names_for(outputs.size(1), arguments, trainer.state());
-    print(prediction_line(inputs[i], select(outputs, 0, 0), names, arguments.top));
+    const Tensor logits = select(outputs, 0, 0);
+    Json line{{"input", inputs[i]}};
+    if (tokenizer && logits.dim() == 2) {
+      line.update(
+          fillings_for(inputs[i], trainer.state().batch.inputs, logits, *tokenizer, arguments.top));
+    } else {
+      require<UsageError>(outputs.dim() == 2,
+                          "predict needs a classifier, but the model's outputs have shape {}",
+                          outputs.shape());
+      if (names.empty()) names = names_for(logits.numel(), arguments, trainer.state());
+      line.update(guesses_for(inputs[i], logits, "class", names, arguments.top));
+    }
+    print(json_line(line));
   }
   require(unread == 0, "{} of the {} inputs could not be read", unread, inputs.size());
 }

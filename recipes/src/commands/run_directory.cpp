@@ -132,7 +132,9 @@ bool RunDirectory::prepare(const State& state, const Recipe& recipe) const {
 void RunDirectory::clear_if_nothing_logged() const {
   std::error_code ignored;
   if (!was_unused_ || fs::file_size(path_ / log_name, ignored) != 0) return;
-  for (const char* name : {config_name, log_name}) fs::remove(path_ / name, ignored);
+  for (const char* name :
+       {config_name, log_name, "config.json", "vocab.txt", "tokenizer_config.json"})
+    fs::remove(path_ / name, ignored);
 }
 
 }  // namespace stretto::recipes::commands

@@ -6,6 +6,7 @@
 #include "commands/run_directory.h"
 #include "commands/same_recipe.h"
 #include "commands/signals.h"
+#include "language.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/recipes/report.h"
 #include "stretto/runtime/devices.h"
@@ -108,7 +109,10 @@ std::string train(const std::string& source, const RecipeOptions& options,
     throw Interrupted(static_cast<int>(reduced(ranks, SignalWatch::received(), ReduceBy::max)));
   }
   trainer.save_weights(RunDirectory::weights_name);
-  if (directory) write_report({directory->path()}, directory->path() / "report.html");
+  if (directory) {
+    finish_model_folder(state, directory->path() / RunDirectory::weights_name);
+    write_report({directory->path()}, directory->path() / "report.html");
+  }
 
   result["time/batch"] = state.timestamp.batch;
   result["time/total"] = state.timestamp.total_wct + state.eval_seconds;
@@ -122,11 +126,11 @@ Recipe trained_recipe(const std::string& source, const RecipeOptions& options,
   if (!std::filesystem::is_directory(expand_home(source), ignored) ||
       std::ranges::count(bundled_recipes(), source) > 0) {
     require<UsageError>(!weights.empty(), "give --weights, or a run directory as the recipe");
-    return Recipe::load(source, options);
+    return Recipe::load(source, options).set("load_path", weights);
   }
   Recipe recipe = Recipe::of_run(source, options);
   if (weights.empty()) weights = recipe.get("load_path");
-  return recipe;
+  return recipe.set("load_path", weights);
 }
 
 void use_weights(TrainerOptions& options, const std::string& weights) {

@@ -32,7 +32,7 @@ void naming(const LoadedFile& file, const Action& action) {
 std::string local_file(const std::string& path) {
   std::error_code ignored;
   if (!std::filesystem::is_directory(expand_home(path), ignored)) return path;
-  for (const char* name : {"model.safetensors", "weights.safetensors"}) {
+  for (const char* name : {"weights.safetensors", "model.safetensors"}) {
     if (std::filesystem::exists(expand_home(path) / name, ignored))
       return (expand_home(path) / name).string();
   }

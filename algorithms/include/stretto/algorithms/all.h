@@ -1,6 +1,7 @@
 #pragma once
 
 // Every speed-up method.
+#include "stretto/algorithms/alibi.h"
 #include "stretto/algorithms/augmix.h"
 #include "stretto/algorithms/blurpool.h"
 #include "stretto/algorithms/channels_last.h"
@@ -9,12 +10,15 @@
 #include "stretto/algorithms/cutout.h"
 #include "stretto/algorithms/ema.h"
 #include "stretto/algorithms/factorize.h"
+#include "stretto/algorithms/fused_layernorm.h"
+#include "stretto/algorithms/gated_linear_units.h"
 #include "stretto/algorithms/ghost_batchnorm.h"
 #include "stretto/algorithms/gradient_clipping.h"
 #include "stretto/algorithms/gyro_dropout.h"
 #include "stretto/algorithms/label_smoothing.h"
 #include "stretto/algorithms/layer_freezing.h"
 #include "stretto/algorithms/low_precision_groupnorm.h"
+#include "stretto/algorithms/low_precision_layernorm.h"
 #include "stretto/algorithms/mixup.h"
 #include "stretto/algorithms/no_op_model.h"
 #include "stretto/algorithms/progressive_resizing.h"
@@ -22,6 +26,7 @@
 #include "stretto/algorithms/sam.h"
 #include "stretto/algorithms/scale_schedule.h"
 #include "stretto/algorithms/selective_backprop.h"
+#include "stretto/algorithms/seq_length_warmup.h"
 #include "stretto/algorithms/squeeze_excite.h"
 #include "stretto/algorithms/stochastic_depth.h"
 #include "stretto/algorithms/surgeries.h"

@@ -1,19 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
+#include "stretto/algorithms/apply_at.h"
 #include "stretto/trainer/callback.h"
 
 #pragma GCC visibility push(default)
 
 // Low-precision group norm keeps the activations in 16 bits, where autocast would widen them.
 namespace stretto::algorithms {
-
-enum class ApplyAt : uint8_t { init, before_load, after_load };
-
-std::vector<std::string> enum_names(ApplyAt);
 
 struct LowPrecisionGroupNormOptions {
   ApplyAt apply_at = ApplyAt::init;

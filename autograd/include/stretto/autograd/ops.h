@@ -2,6 +2,7 @@
 
 // Every operation on tensors.
 #include "stretto/autograd/arithmetic.h"
+#include "stretto/autograd/attention.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/autograd/chain.h"
 #include "stretto/autograd/conversion.h"
@@ -10,6 +11,7 @@
 #include "stretto/autograd/group_norm.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/indexing.h"
+#include "stretto/autograd/layer_norm.h"
 #include "stretto/autograd/losses.h"
 #include "stretto/autograd/matmul.h"
 #include "stretto/autograd/ordering.h"

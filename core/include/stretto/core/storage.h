@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <utility>
 
 #include "stretto/core/device.h"
 
@@ -44,6 +45,15 @@ class Storage {
   void make_read_only() { is_read_only_ = true; }
   bool is_read_only() const { return is_read_only_; }
 
+  /// A copy in host memory, which stands for this until this is written to; then it is null.
+  std::shared_ptr<Storage> mirror() const {
+    return version() == mirrored_version_ ? mirror_ : nullptr;
+  }
+  void set_mirror(std::shared_ptr<Storage> copy) {
+    mirror_ = std::move(copy);
+    mirrored_version_ = version();
+  }
+
  private:
   std::byte* data_;
   int64_t bytes_;
@@ -52,6 +62,8 @@ class Storage {
   Backend* backend_;
   std::atomic<uint64_t> version_ = 0;
   bool is_read_only_ = false;
+  std::shared_ptr<Storage> mirror_;
+  uint64_t mirrored_version_ = 0;
 };
 
 struct MemoryStats {

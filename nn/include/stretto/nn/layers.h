@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "stretto/autograd/chain.h"
 #include "stretto/autograd/spatial.h"
@@ -112,6 +113,53 @@ class GroupNorm : public Module {
   Tensor bias_;
 };
 
+struct LayerNormOptions {
+  int64_t normalized_shape = 0;  ///< The size of the last dimension.
+  double eps = 1e-5;
+  bool elementwise_affine = true;
+};
+
+class LayerNorm : public Module {
+ public:
+  explicit LayerNorm(const LayerNormOptions& options);
+  Tensor forward(const Tensor& x) override { return forward(x, {}, 0); }
+  /// Of dropout(x) + residual, in one pass.
+  Tensor forward(const Tensor& x, const Tensor& residual, double dropout);
+
+  const Tensor& weight() const { return weight_; }
+  const Tensor& bias() const { return bias_; }
+  const LayerNormOptions& options() const { return options_; }
+
+  /// Under autocast it then takes and gives 16 bits, where it would give float32.
+  void set_low_precision(bool is_low) { is_low_precision_ = is_low; }
+  bool is_low_precision() const { return is_low_precision_; }
+
+ private:
+  LayerNormOptions options_;
+  Tensor weight_;
+  Tensor bias_;
+  bool is_low_precision_ = false;
+};
+
+struct EmbeddingOptions {
+  int64_t num_embeddings = 0;
+  int64_t embedding_dim = 0;
+  std::optional<int64_t> padding_idx{};  ///< A row that starts at 0, and gets no gradient here.
+};
+
+/// Takes integers of any shape, and adds a dimension.
+class Embedding : public Module {
+ public:
+  explicit Embedding(const EmbeddingOptions& options);
+  Tensor forward(const Tensor& x) override;
+
+  const Tensor& weight() const { return weight_; }
+
+ private:
+  Tensor weight_;
+  std::optional<int64_t> padding_idx_;
+};
+
 class MaxPool2d : public Module {
  public:
   explicit MaxPool2d(const MaxPoolOptions& options) : options_(options) { allow_capture(); }
@@ -144,6 +192,8 @@ std::shared_ptr<Linear> linear(const LinearOptions& options);
 std::shared_ptr<Conv2d> conv2d(const Conv2dOptions& options);
 std::shared_ptr<BatchNorm> batch_norm(const BatchNormOptions& options);
 std::shared_ptr<GroupNorm> group_norm(const GroupNormOptions& options);
+std::shared_ptr<LayerNorm> layer_norm(const LayerNormOptions& options);
+std::shared_ptr<Embedding> embedding(const EmbeddingOptions& options);
 std::shared_ptr<MaxPool2d> max_pool2d(const MaxPoolOptions& options);
 std::shared_ptr<Dropout> dropout(double p = 0.5);
 std::shared_ptr<ReLU> relu();

@@ -71,6 +71,9 @@ class Module {
 
   /// Views of the parameters and buffers, under every name that they have.
   StateDict state_dict() const;
+  /// Weights pass through this as they are loaded, perhaps twice. A model overrides it to rename or
+  /// drop what other programs' files have.
+  virtual StateDict adapt_weights(StateDict weights) const { return weights; }
 
   void train(bool training = true);
   void eval() { train(false); }

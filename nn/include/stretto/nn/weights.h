@@ -22,7 +22,7 @@ struct LoadReport {
 };
 
 /// `state` without the prefixes that PyTorch's wrappers put before every name, "module." and
-/// "_orig_mod.", unless the module's own names have them.
+/// "_orig_mod.", unless the module's own names have them; and then through its `adapt_weights`.
 StateDict unwrapped(const StateDict& state, const Module& module);
 
 /// Copies values, `unwrapped`, into the module, converting their types. A NaN is an error. On an
@@ -31,7 +31,8 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
                            const LoadOptions& options = {});
 
 // The files are safetensors, which PyTorch reads and writes too. These load the tensors alone; a
-// Predictor or a Trainer also repeats the surgery that a file records.
+// Predictor or a Trainer also repeats the surgery that a file records. A folder stands for its
+// model.safetensors.
 LoadReport load_weights(const Module& module, const std::filesystem::path& path,
                         const LoadOptions& options = {});
 LoadReport load_weights(const Module& module, std::span<const std::byte> buffer,

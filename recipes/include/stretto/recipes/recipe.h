@@ -72,15 +72,17 @@ class Recipe {
   TrainerOptions for_training() const;
   /// The same, without the training data, the optimizer, saving and the loggers that keep a record.
   TrainerOptions for_evaluation() const;
-  /// The same, but its `eval_dataloader` gives `inputs`, such as image files, one at a time and
-  /// prepared as the validation data would be. No dataset is opened.
+  /// The same, but its `eval_dataloader` gives `inputs`, such as image files or texts, one at a
+  /// time and prepared as the validation data would be. No dataset is opened.
   TrainerOptions for_prediction(const std::vector<std::string>& inputs) const;
   Trainer trainer() const { return Trainer(for_training()); }
 
   /// The model, with its surgery and the weights at `load_path`. No dataset is opened.
   Predictor predictor() const;
-  /// One batch of `inputs`, such as image files, prepared as the validation data would be.
+  /// One batch of `inputs`, such as image files or texts, prepared as the validation data would be.
   Batch prepare(const std::vector<std::string>& inputs) const;
+  /// That of the weights at `load_path`, or else the recipe's. Nothing, if it has no text.
+  std::optional<data::WordPiece> tokenizer() const;
 
   struct [[gnu::visibility("hidden")]] Settings;
 

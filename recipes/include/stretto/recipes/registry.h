@@ -5,12 +5,14 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "stretto/core/options.h"
+#include "stretto/data/tokenizer.h"
 #include "stretto/data/vision.h"
 #include "stretto/trainer/trainer.h"
 
@@ -25,6 +27,13 @@ struct Context {
   /// For a dataset that `reads_inputs`: if there are any, it is to give these, prepared as for
   /// evaluation, and open no data of its own. Its `class_names` then label predictions.
   std::vector<std::string> inputs{};
+  /// The recipe's, if it has a dataset that `reads_text`. Without it, such a dataset is to give its
+  /// `data::Text`, from which a vocabulary is learned.
+  std::optional<data::WordPiece> tokenizer{};
+  /// With text: those of the training data, or else of the weights.
+  std::vector<std::string> class_names{};
+  /// For models: the folder that holds the weights and their config.json, if there is one.
+  std::filesystem::path model_folder{};
 };
 
 struct ComponentInfo {
@@ -34,6 +43,10 @@ struct ComponentInfo {
   /// For datasets: the options whose default differs in `train_dataset`.
   std::map<std::string, std::string> train_defaults{};
   bool reads_inputs = false;  ///< For datasets; see Context.
+  bool reads_text = false;    ///< The same.
+  /// For datasets: the options that an evaluation's takes from `train_dataset`, unless it has its
+  /// own.
+  std::vector<std::string> shared_options{};
 };
 
 /// One use of a component: its options, and the means to make it from them.

@@ -38,6 +38,10 @@ bool is_capturing();
 Tensor uploaded(Device device, DType dtype, const Shape& shape,
                 const std::function<void(const Tensor&)>& fill);
 
+/// int64 [3] on `device`: the seed, stream and position of the calling thread's generator, which
+/// then moves past `draws` calls of `philox`. A Graph's replay gets new ones.
+Tensor take_random_state(int64_t draws, Device device);
+
 template <class Kernel>
 bool can_launch(Device device, const Kernel& kernel) {
   return !backend_for(device).kernels().chosen(kernel).empty();

@@ -21,7 +21,7 @@ struct DataSpec {
   std::function<std::vector<Batch>(const Batch& batch, int64_t size)> split_batch{};
   /// By default `batch.size()`.
   std::function<int64_t(const Batch&)> count_samples{};
-  /// Times in "tok" need this.
+  /// By default those that the extra "attention_mask" marks as real. Times in "tok" need either.
   std::function<int64_t(const Batch&)> count_tokens{};
 };
 

@@ -46,7 +46,8 @@ namespace metrics {
 MetricPtr mean_of(std::string name,
                   std::function<Tensor(const Tensor& outputs, const Batch&)> measure);
 
-// These take logits [N, K, ...] with labels or dense targets, and skip the label -100.
+// These take logits [N, K, ...] with labels or dense targets, and skip the label -100. They
+// also take what a masked language model gives: [scored tokens, K], for labels [B, T].
 
 struct AccuracyOptions {
   int64_t top_k = 1;
@@ -61,6 +62,18 @@ MetricPtr accuracy(const AccuracyOptions& options = {});
 MetricPtr cross_entropy();
 /// "ConfusionMatrix": int64 [K, K], with a row for each target and a column for each prediction.
 MetricPtr confusion_matrix();
+/// "F1Score": the mean F1 of the classes that occur, among the targets or the predictions.
+MetricPtr f1();
+/// "BinaryF1Score": that of the label 1, of two.
+MetricPtr binary_f1();
+/// "MatthewsCorrCoef": from -1 to 1, and 0 if all the targets or all the predictions are alike.
+MetricPtr matthews_correlation();
+
+/// "MaskedAccuracy" and "LanguageCrossEntropy": Composer's names for the first two, over tokens.
+MetricPtr masked_accuracy();
+MetricPtr language_cross_entropy();
+/// "LanguagePerplexity": the exponential of the last.
+MetricPtr language_perplexity();
 
 }  // namespace metrics
 }  // namespace stretto

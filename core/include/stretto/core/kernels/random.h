@@ -26,6 +26,13 @@ struct RandomFill {
   Tensor output{};  ///< Without gaps.
 };
 
+/// Dropout within another kernel. It multiplies element i by what a bernoulli RandomFill would put
+/// there, with a = 1 - probability and b = 1 / a.
+struct DropoutMask {
+  double probability = 0;
+  Tensor state{};  ///< Undefined if nothing is dropped.
+};
+
 }  // namespace stretto::kernels
 
 #pragma GCC visibility pop

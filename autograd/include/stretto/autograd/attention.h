@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "stretto/core/tensor.h"
+
+#pragma GCC visibility push(default)
+
+// Scaled dot-product attention, with heads of up to 256 channels. The scores are never stored, so
+// its memory grows only linearly with the length.
+namespace stretto {
+
+struct AttentionOptions {
+  /// Optional integers [B]. Each sequence's keys from there on are padding; with none left, the
+  /// result is zeros.
+  Tensor key_lengths{};
+  bool causal = false;  ///< Query i sees keys 0 to i.
+  /// Optional [heads], and without a gradient. A score falls by its head's slope times |i - j|.
+  Tensor alibi_slopes{};
+  double dropout = 0;             ///< Of the softmax's weights; leave it at 0 outside training.
+  std::optional<double> scale{};  ///< By default 1 / sqrt(D).
+};
+
+/// `query` and the result are [B, T, heads, D], as a linear layer's output reshapes; `key` and
+/// `value` are [B, S, heads, D].
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const AttentionOptions& options = {});
+
+/// Sequences that lie one after another in the rows of a tensor, with no padding.
+class PackedSequences {
+ public:
+  PackedSequences(const std::vector<int64_t>& lengths, Device device);
+
+  int64_t count() const { return starts_.numel() - 1; }
+  int64_t rows() const { return rows_; }
+  int64_t longest() const { return longest_; }
+  /// int64 [count + 1], on the device: the first row of each, and then `rows()`.
+  const Tensor& starts() const { return starts_; }
+
+ private:
+  int64_t rows_ = 0;
+  int64_t longest_ = 0;
+  Tensor starts_;
+};
+
+/// Within each of the sequences. All three and the result are [rows, heads, D].
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const PackedSequences& sequences, const AttentionOptions& options = {});
+
+/// float32 [heads]: the slopes of ALiBi (arXiv:2108.12409), which fall from head to head.
+Tensor alibi_slopes(int64_t heads);
+
+}  // namespace stretto
+
+#pragma GCC visibility pop

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stretto/data/streaming.h"
+#include "stretto/data/tokenizer.h"
+#include "stretto/data/vision.h"
+
+#pragma GCC visibility push(default)
+
+// Text comes in two steps: a dataset of `Text`, and then one of tokens that is made from it.
+namespace stretto::data {
+
+/// The `custom` of each sample in a dataset of texts.
+struct Text {
+  std::string text{};
+  std::string pair{};       ///< A second text, as for entailment; usually empty.
+  std::string label{};      ///< Empty if there is none.
+  bool is_running = false;  ///< It is a line of plain text, which the next goes on from.
+};
+
+/// Its `class_names` are the labels that occur, in order: by value if all are numbers.
+DatasetPtr texts(std::vector<Text> texts);
+
+/// Names are matched whatever their case. `describe` lists those that are tried by default.
+struct TextColumns {
+  std::string text_column{};
+  std::string pair_column{};
+  std::string label_column{};
+  bool has_labels = false;  ///< Each text then needs one; otherwise they are not read.
+
+  std::vector<Option> describe();
+};
+
+enum class TextFormat : uint8_t { automatic, plain, jsonl, csv, tsv };
+std::vector<std::string> enum_names(TextFormat);
+
+struct TextFileOptions {
+  TextColumns columns{};
+  TextFormat format = TextFormat::automatic;
+  double val_fraction = 0.1;
+
+  std::vector<Option> describe();
+};
+
+/// Reads a file of up to 1 GiB, or a folder of them, into memory. Files or folders named "train"
+/// and "val" are the splits. Without a "val", `val_fraction` of the texts are held out for it.
+DatasetPtr text_files(const std::filesystem::path& path, Split split,
+                      const TextFileOptions& options = {});
+
+DatasetPtr mds_texts(const StreamingOptions& source, const TextColumns& columns = {});
+
+// These give int64 token ids [max_seq_len], with [CLS] first and [SEP] after each text, and the
+// extras "attention_mask" and "token_type_ids". Longer texts are truncated, and a warning counts
+// them.
+
+struct MaskedTextOptions {
+  int64_t max_seq_len = 128;
+  double mlm_probability = 0.15;
+  std::optional<bool> concatenate{};
+
+  std::vector<Option> describe();
+};
+
+/// Chooses tokens by the seed, the epoch and the sample, and at least one. Of those, 80% become
+/// [MASK] and 10% a random token. The targets are what they were, and -100 for the others.
+DatasetPtr masked_text(const DatasetPtr& texts, const WordPiece& tokenizer,
+                       const MaskedTextOptions& options = {});
+
+struct LabelledTextOptions {
+  int64_t max_seq_len = 128;
+  /// By default those of the texts. If they name none, the labels must be 0, 1, 2 and so on.
+  std::vector<std::string> class_names{};
+
+  std::vector<Option> describe();
+};
+
+DatasetPtr labelled_text(const DatasetPtr& texts, const WordPiece& tokenizer,
+                         const LabelledTextOptions& options = {});
+
+/// With no targets, for prediction.
+DatasetPtr unlabelled_text(const DatasetPtr& texts, const WordPiece& tokenizer,
+                           int64_t max_seq_len = 128);
+
+}  // namespace stretto::data
+
+#pragma GCC visibility pop

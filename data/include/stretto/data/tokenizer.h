@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stretto/data/dataset.h"
+
+#pragma GCC visibility push(default)
+
+namespace stretto::data {
+
+/// What is left open is as a tokenizer_config.json beside the vocabulary says, if there is one.
+struct WordPieceOptions {
+  std::optional<bool> do_lower_case{};  ///< By default, unless the vocabulary has capitals.
+  std::optional<bool> strip_accents{};  ///< By default, as `do_lower_case`.
+  std::optional<bool> tokenize_chinese_chars{};  ///< Each is a word by itself; by default true.
+
+  std::vector<Option> describe();
+};
+
+/// The ids of [PAD], [UNK], [CLS], [SEP] and [MASK], which every vocabulary must have.
+struct SpecialTokens {
+  int64_t pad = 0;
+  int64_t unknown = 0;
+  int64_t cls = 0;
+  int64_t sep = 0;
+  int64_t mask = 0;
+
+  bool contains(int64_t id) const {
+    return id == pad || id == unknown || id == cls || id == sep || id == mask;
+  }
+};
+
+/// BERT's tokenizer, which gives the ids that Hugging Face's does. Copies share the vocabulary, and
+/// any number of threads may use one.
+class WordPiece {
+ public:
+  /// A token's id is its place. One that goes on from another within a word starts with "##".
+  explicit WordPiece(std::vector<std::string> tokens, const WordPieceOptions& options = {});
+
+  /// From a vocab.txt, or a folder that has one.
+  static WordPiece load(const std::filesystem::path& path, const WordPieceOptions& options = {});
+  /// At most `size` tokens, made by merging the commonest neighbours in the first 64 MB of `texts`,
+  /// which is a dataset of `Text`. It is uncased by default, and the same every time.
+  static WordPiece learn(const Dataset& texts, int64_t size, const WordPieceOptions& options = {});
+  /// Writes vocab.txt and tokenizer_config.json.
+  void save(const std::filesystem::path& folder) const;
+
+  /// Adds no [CLS] or [SEP]. Special tokens in the text get their ids. Invalid UTF-8 is an Error.
+  std::vector<int64_t> encode(std::string_view text) const;
+  /// Words, with spaces between them.
+  std::string decode(const std::vector<int64_t>& ids) const;
+
+  const std::vector<std::string>& tokens() const;
+  int64_t size() const { return std::ssize(tokens()); }
+  const SpecialTokens& special() const;
+
+ private:
+  struct Impl;
+  std::shared_ptr<const Impl> impl_;
+};
+
+}  // namespace stretto::data
+
+#pragma GCC visibility pop

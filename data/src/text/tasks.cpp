@@ -1,0 +1,149 @@
+#include <cmath>
+#include <map>
+
+#include "support/check.h"
+#include "support/text.h"
+#include "support/token_batch.h"
+#include "text/token_rows.h"
+
+// What a model is to learn from rows of tokens.
+namespace stretto::data {
+namespace {
+
+Option length_option(int64_t& length) {
+  return {"max_seq_len",
+          length,
+          "Tokens in a row, with [CLS] and [SEP]",
+          {.range = Range::between(4, 1 << 17), .aliases = {"max_seq_length"}}};
+}
+
+class MaskedText : public TokenRows {
+ public:
+  MaskedText(const DatasetPtr& texts, const WordPiece& tokenizer, const MaskedTextOptions& options)
+      : TokenRows(texts, tokenizer, options.max_seq_len, options.concatenate),
+        probability_(options.mlm_probability) {}
+
+  Sample get(int64_t index, SampleRandom& random) const override {
+    TokenRow tokens = row(index);
+    std::vector<int64_t> labels(length(), unscored_label);
+    for (const size_t place : choose(tokens, random)) {
+      int32_t& id = tokens.ids[place];
+      labels[place] = id;
+      if (const double kind = random.uniform(); kind < 0.9) {
+        id = static_cast<int32_t>(kind < 0.8 ? tokenizer().special().mask
+                                             : random.below(tokenizer().size()));
+      }
+    }
+    Sample sample = sample_of(tokens);
+    sample.target = tensor(labels);
+    return sample;
+  }
+
+ private:
+  std::vector<size_t> choose(const TokenRow& tokens, SampleRandom& random) const {
+    std::vector<size_t> words;
+    std::vector<size_t> chosen;
+    for (size_t place = 0; place < tokens.ids.size(); ++place) {
+      if (tokenizer().special().contains(tokens.ids[place])) continue;
+      words.push_back(place);
+      if (random.uniform() < probability_) chosen.push_back(place);
+    }
+    if (chosen.empty() && !words.empty()) chosen.push_back(words[random.below(std::ssize(words))]);
+    return chosen;
+  }
+
+  double probability_;
+};
+
+class LabelledText : public TokenRows {
+ public:
+  LabelledText(const DatasetPtr& texts, const WordPiece& tokenizer,
+               const LabelledTextOptions& options)
+      : TokenRows(texts, tokenizer, options.max_seq_len, false),
+        classes_(options.class_names.empty() ? texts->class_names() : options.class_names) {
+    for (const std::string& name : classes_) {
+      require<UsageError>(labels_.emplace(name, labels_.size()).second, "class_names has {} twice",
+                          in_quotes(name));
+    }
+    for (int64_t index = 0; !is_streamed() && index < TokenRows::size(); ++index)
+      label_of(row(index), index);
+  }
+
+  Sample get(int64_t index, SampleRandom& /*random*/) const override {
+    const TokenRow tokens = row(index);
+    Sample sample = sample_of(tokens);
+    sample.target = tensor<int64_t>({label_of(tokens, index)}, {});
+    return sample;
+  }
+
+  std::optional<int64_t> num_classes() const override {
+    return classes_.empty() ? std::nullopt : std::optional(std::ssize(classes_));
+  }
+  std::vector<std::string> class_names() const override { return classes_; }
+
+ private:
+  /// A number that is no class's name is a place among them.
+  int64_t label_of(const TokenRow& tokens, int64_t index) const {
+    if (const auto found = labels_.find(tokens.label); found != labels_.end()) return found->second;
+    const double number = parse_number(tokens.label).value_or(-1);
+    const bool names_are_numbers = !classes_.empty() && parse_number(classes_[0]).has_value();
+    const double limit = classes_.empty() ? 1e9 : static_cast<double>(classes_.size());
+    if (!names_are_numbers && number >= 0 && number < limit && number == std::floor(number))
+      return static_cast<int64_t>(number);
+    const std::string name = TokenRows::name_of(index);
+    require<UsageError>(!tokens.label.empty(), "{} has no label", name);
+    require<UsageError>(!classes_.empty(),
+                        "{}: the label {} is not 0, 1, 2 or so; give class_names", name,
+                        in_quotes(tokens.label));
+    fail<UsageError>("{}: the label {} is not among the classes: {}", name, in_quotes(tokens.label),
+                     on_one_line(first_few(classes_)));
+  }
+
+  std::vector<std::string> classes_;
+  std::map<std::string, int64_t> labels_;
+};
+
+class UnlabelledText : public TokenRows {
+ public:
+  UnlabelledText(const DatasetPtr& texts, const WordPiece& tokenizer, int64_t length)
+      : TokenRows(texts, tokenizer, length, false) {}
+
+  Sample get(int64_t index, SampleRandom& /*random*/) const override {
+    return sample_of(row(index));
+  }
+};
+
+}  // namespace
+
+std::vector<Option> MaskedTextOptions::describe() {
+  return {length_option(max_seq_len),
+          {"mlm_probability",
+           mlm_probability,
+           "The share of the tokens to predict",
+           {.range = Range::between(0, 1)}},
+          {"concatenate", concatenate,
+           "Fill each row with one text after another; by default for plain text only"}};
+}
+
+std::vector<Option> LabelledTextOptions::describe() {
+  return {length_option(max_seq_len),
+          {"class_names", class_names, "By default the labels of the training texts, sorted"}};
+}
+
+DatasetPtr masked_text(const DatasetPtr& texts, const WordPiece& tokenizer,
+                       const MaskedTextOptions& options) {
+  return std::make_shared<MaskedText>(texts, tokenizer, checked("masked_text", options));
+}
+
+DatasetPtr labelled_text(const DatasetPtr& texts, const WordPiece& tokenizer,
+                         const LabelledTextOptions& options) {
+  return std::make_shared<LabelledText>(texts, tokenizer, checked("labelled_text", options));
+}
+
+DatasetPtr unlabelled_text(const DatasetPtr& texts, const WordPiece& tokenizer,
+                           int64_t max_seq_len) {
+  check_options("unlabelled_text", {length_option(max_seq_len)});
+  return std::make_shared<UnlabelledText>(texts, tokenizer, max_seq_len);
+}
+
+}  // namespace stretto::data

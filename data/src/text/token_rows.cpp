@@ -1,0 +1,123 @@
+#include "text/token_rows.h"
+
+#include <algorithm>
+
+#include "support/check.h"
+#include "support/token_batch.h"
+#include "text/records.h"
+
+namespace stretto::data {
+namespace {
+
+/// The shorter keeps what it can of its half, as in Hugging Face's "longest_first".
+void truncate_pair(std::vector<int64_t>& first, std::vector<int64_t>& second, size_t room) {
+  const bool first_is_longer = first.size() > second.size();
+  std::vector<int64_t>& shorter = first_is_longer ? second : first;
+  std::vector<int64_t>& longer = first_is_longer ? first : second;
+  shorter.resize(std::min(shorter.size(), room / 2));
+  longer.resize(room - shorter.size());
+}
+
+bool is_power_of_ten(int64_t count) {
+  while (count % 10 == 0) count /= 10;
+  return count == 1;
+}
+
+}  // namespace
+
+TokenRows::TokenRows(DatasetPtr texts, WordPiece tokenizer, int64_t length,
+                     std::optional<bool> concatenate)
+    : texts_(std::move(texts)),
+      tokenizer_(std::move(tokenizer)),
+      length_(length),
+      is_streamed_(dynamic_cast<const StreamingDataset*>(texts_.get()) != nullptr) {
+  require<UsageError>(texts_ != nullptr, "the dataset of texts is null");
+  require<UsageError>(!is_streamed_ || !concatenate.value_or(false),
+                      "streamed texts cannot be concatenated; store them in pieces of about "
+                      "max_seq_len tokens");
+  if (!is_streamed_) make_rows(concatenate);
+}
+
+std::vector<int64_t> TokenRows::encode(const std::string& text, int64_t index) const try {
+  return tokenizer_.encode(text);
+} catch (const Error& error) {
+  fail("{}: {}", texts_->name_of(index), error.what());
+}
+
+TokenRow TokenRows::row_of(const Text& text, int64_t index) const {
+  std::vector<int64_t> first = encode(text.text, index);
+  std::vector<int64_t> second = encode(text.pair, index);
+  const size_t room = length_ - (text.pair.empty() ? 2 : 3);
+  TokenRow row{.ids = {static_cast<int32_t>(tokenizer_.special().cls)},
+               .label = text.label,
+               .text_index = index,
+               .is_truncated = first.size() + second.size() > room};
+  if (row.is_truncated) truncate_pair(first, second, room);
+  first.push_back(tokenizer_.special().sep);
+  row.ids.insert(row.ids.end(), first.begin(), first.end());
+  if (text.pair.empty()) return row;
+  row.pair_start = row.ids.size();
+  second.push_back(tokenizer_.special().sep);
+  row.ids.insert(row.ids.end(), second.begin(), second.end());
+  return row;
+}
+
+void TokenRows::make_rows(std::optional<bool> concatenate) {
+  const auto cls = static_cast<int32_t>(tokenizer_.special().cls);
+  const auto sep = static_cast<int32_t>(tokenizer_.special().sep);
+  TokenRow open;
+  const auto close = [&] {
+    if (open.ids.empty()) return;
+    if (open.ids.back() != sep) open.ids.push_back(sep);
+    rows_.push_back(std::exchange(open, {}));
+  };
+  const auto append = [&](int64_t id, int64_t index) {
+    if (open.ids.empty()) open = {.ids = {cls}, .text_index = index};
+    open.ids.push_back(static_cast<int32_t>(id));
+    if (std::ssize(open.ids) == length_ - 1) close();
+  };
+  for (int64_t index = 0; index < texts_->size(); ++index) {
+    const Text text = text_at(*texts_, index);
+    if (!concatenate.value_or(text.is_running)) {
+      rows_.push_back(row_of(text, index));
+      continue;
+    }
+    for (const int64_t id : encode(text.text + ' ' + text.pair, index)) append(id, index);
+    if (!text.is_running && !open.ids.empty()) append(sep, index);
+  }
+  close();
+
+  const auto first = std::ranges::find(rows_, true, &TokenRow::is_truncated);
+  if (first == rows_.end()) return;
+  warn("{} of {} texts have more than max_seq_len = {} tokens, and are truncated; the first is {}",
+       std::ranges::count(rows_, true, &TokenRow::is_truncated), texts_->size(), length_,
+       texts_->name_of(first->text_index));
+}
+
+TokenRow TokenRows::row(int64_t index) const {
+  require(index >= 0 && index < size(), "dataset: there is no sample {} among {}", index, size());
+  if (!is_streamed_) return rows_[index];
+  TokenRow row = row_of(text_at(*texts_, index), index);
+  const int64_t read = ++streamed_;
+  if (const int64_t count = row.is_truncated ? ++truncated_ : 0;
+      count > 0 && is_power_of_ten(count)) {
+    warn("{} of the {} texts read so far have more than max_seq_len = {} tokens, and are truncated",
+         count, read, length_);
+  }
+  return row;
+}
+
+Sample TokenRows::sample_of(const TokenRow& row) const {
+  std::vector<int64_t> ids(length_, tokenizer_.special().pad);
+  std::vector<int64_t> mask(length_);
+  std::vector<int64_t> types(length_);
+  for (size_t i = 0; i < row.ids.size(); ++i) {
+    ids[i] = row.ids[i];
+    mask[i] = 1;
+    types[i] = i >= row.pair_start ? 1 : 0;
+  }
+  return {.input = tensor(ids),
+          .extras = {{attention_mask_key, tensor(mask)}, {token_type_ids_key, tensor(types)}}};
+}
+
+}  // namespace stretto::data

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "stretto/data/text.h"
+
+namespace stretto::data {
+
+/// From [CLS] to the last [SEP].
+struct TokenRow {
+  std::vector<int32_t> ids{};
+  size_t pair_start = SIZE_MAX;
+  std::string label{};
+  int64_t text_index = 0;  ///< Of the text that it starts in.
+  bool is_truncated = false;
+};
+
+/// A dataset of texts as rows of tokens. A streamed one is tokenized as it is read, and any other
+/// at once.
+class TokenRows : public Dataset {
+ public:
+  int64_t size() const override { return is_streamed_ ? texts_->size() : std::ssize(rows_); }
+  int64_t epoch_size() const override { return is_streamed_ ? texts_->epoch_size() : size(); }
+  std::unique_ptr<SampleOrder> order(const OrderOptions& options) const override {
+    return is_streamed_ ? texts_->order(options) : nullptr;
+  }
+  std::string name_of(int64_t index) const override {
+    return texts_->name_of(is_streamed_ ? index : rows_.at(index).text_index);
+  }
+
+ protected:
+  /// `concatenate` fills each row with as many texts as it takes; by default with running ones.
+  TokenRows(DatasetPtr texts, WordPiece tokenizer, int64_t length, std::optional<bool> concatenate);
+
+  bool is_streamed() const { return is_streamed_; }
+  const WordPiece& tokenizer() const { return tokenizer_; }
+  int64_t length() const { return length_; }
+  TokenRow row(int64_t index) const;
+  /// Padded, and without a target.
+  Sample sample_of(const TokenRow& row) const;
+
+ private:
+  std::vector<int64_t> encode(const std::string& text, int64_t index) const;
+  TokenRow row_of(const Text& text, int64_t index) const;
+  void make_rows(std::optional<bool> concatenate);
+
+  DatasetPtr texts_;
+  WordPiece tokenizer_;
+  int64_t length_;
+  bool is_streamed_;
+  std::vector<TokenRow> rows_;
+  mutable std::atomic<int64_t> streamed_ = 0;
+  mutable std::atomic<int64_t> truncated_ = 0;
+};
+
+}  // namespace stretto::data

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "stretto/data/tokenizer.h"
+
+namespace stretto::data {
+
+/// A word of more letters than this becomes [UNK].
+inline constexpr int64_t longest_word = 100;
+inline constexpr std::string_view continuation_prefix = "##";
+
+/// Cleans text as BERT does, and cuts it at spaces and around punctuation.
+struct WordSplitter {
+  WordSplitter(const WordPieceOptions& options, bool lowers_by_default);
+
+  /// `text` is valid UTF-8.
+  void for_each_word(std::string_view text,
+                     const std::function<void(std::string_view)>& visit) const;
+
+  bool lowers;
+  bool strips_accents;
+  bool separates_chinese;
+};
+
+inline bool starts_a_letter(char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) != 0x80; }
+
+}  // namespace stretto::data

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stretto/core/options.h"
+#include "stretto/nn/model.h"
+#include "stretto/nn/transformer.h"
+
+#pragma GCC visibility push(default)
+
+// BERT, with the options and parameter names of Hugging Face's. A batch has token ids [B, T] as its
+// inputs, and may have the extras "attention_mask" and "token_type_ids". No work is spent on
+// padding.
+namespace stretto::nn {
+
+/// By default BERT-base.
+struct BertOptions {
+  int64_t vocab_size = 30522;
+  int64_t hidden_size = 768;
+  int64_t num_hidden_layers = 12;
+  int64_t num_attention_heads = 12;
+  int64_t intermediate_size = 3072;
+  Activation hidden_act = Activation::gelu;
+  double hidden_dropout_prob = 0.1;
+  double attention_probs_dropout_prob = 0.1;
+  int64_t max_position_embeddings = 512;
+  int64_t type_vocab_size = 2;
+  double initializer_range = 0.02;
+  double layer_norm_eps = 1e-12;
+  int64_t pad_token_id = 0;
+  int64_t num_labels = 2;  ///< This and the next are for classification.
+  std::optional<double> classifier_dropout{};
+
+  std::vector<Option> describe();
+};
+
+/// From the config.json of a Hugging Face model folder. Another architecture is a UsageError.
+BertOptions read_bert_config(const std::filesystem::path& folder);
+
+/// The embeddings and the layers, for a head of your own.
+class BertEncoder : public Module {
+ public:
+  explicit BertEncoder(const BertOptions& options);
+
+  /// [B, T, hidden_size], with zeros for the padding.
+  Tensor encode(const Batch& batch);
+  /// [places, hidden_size]: only for the tokens at `places`, each of which is row * T + column. The
+  /// last layer then does less.
+  Tensor encode(const Batch& batch, const std::vector<int64_t>& places);
+
+  /// [vocab_size, hidden_size]
+  const Tensor& word_embeddings() const { return word_weight_; }
+
+ private:
+  struct Tokens;
+  Tensor run(const Tokens& tokens, const Tensor& wanted_rows);
+
+  BertOptions options_;
+  Child words_;
+  Child positions_;
+  Child types_;
+  Child norm_;
+  Child dropout_;
+  std::vector<Child> layers_;
+  Tensor word_weight_;
+};
+
+/// The encoder, as the child "bert", with a head.
+class Bert : public Model {
+ public:
+  const BertOptions& options() const { return options_; }
+  Tensor forward(const Tensor& input_ids) override { return forward_batch({.inputs = input_ids}); }
+
+  /// Takes the older names of published files, and leaves out the heads for other tasks.
+  StateDict adapt_weights(StateDict weights) const override;
+
+  /// Whether `transformers` has its layers, as it has unless surgery has changed them.
+  bool is_standard() const;
+  /// Writes config.json. Unless `is_standard()`, its model_type is one that only Stretto knows.
+  void save_config(const std::filesystem::path& folder,
+                   const std::vector<std::string>& class_names = {}) const;
+  /// Writes that and model.safetensors, for `transformers` to load. It must be standard.
+  void save_pretrained(const std::filesystem::path& folder,
+                       const std::vector<std::string>& class_names = {}) const;
+
+ protected:
+  /// `architecture` is its class in `transformers`.
+  Bert(const BertOptions& options, std::string architecture);
+  BertEncoder& encoder() const;
+
+ private:
+  BertOptions options_;
+  std::string architecture_;
+  Child encoder_;
+};
+
+/// Predicts masked tokens, with the word embeddings as its last weights. Targets are [B, T], with
+/// -100 for a token that is not scored, and the outputs are [scored tokens, vocab_size], in order.
+/// Without targets they are [B, T, vocab_size].
+std::shared_ptr<Bert> bert_mlm(const BertOptions& options = {});
+
+/// Gives [B, num_labels] from each row's first token. With one label it is a regression.
+std::shared_ptr<Bert> bert_classification(const BertOptions& options = {});
+
+}  // namespace stretto::nn
+
+#pragma GCC visibility pop

@@ -1,0 +1,123 @@
+#include <algorithm>
+
+#include "bert/parts.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/nn/layers.h"
+#include "support/check.h"
+#include "support/token_batch.h"
+
+namespace stretto::nn {
+namespace {
+
+class MaskedLanguageModel : public Bert {
+ public:
+  explicit MaskedLanguageModel(const BertOptions& options)
+      : Bert(options, "BertForMaskedLM"),
+        transform_(add_module("cls.predictions.transform.dense",
+                              linear({options.hidden_size, options.hidden_size}))),
+        norm_(add_module("cls.predictions.transform.LayerNorm",
+                         layer_norm({options.hidden_size, options.layer_norm_eps}))),
+        bias_(add_parameter("cls.predictions.bias", zeros({options.vocab_size}))) {
+    initialize_as_bert(*transform_, options.initializer_range);
+  }
+
+  Tensor forward_batch(const Batch& batch) override {
+    const Tensor hidden = batch.targets.defined() ? encoder().encode(batch, scored(batch).places)
+                                                  : encoder().encode(batch);
+    return stretto::linear(norm_(activate(transform_, options().hidden_act, hidden)),
+                           encoder().word_embeddings(), bias_);
+  }
+
+  /// The mean over the scored tokens, or 0 if there are none.
+  Tensor loss(const Tensor& outputs, const Batch& batch) override {
+    return sum(token_losses(outputs, scored(batch))) / std::max<int64_t>(outputs.size(0), 1);
+  }
+
+  Tensor sample_losses(const Tensor& outputs, const Batch& batch) override {
+    const ScoredTokens tokens = scored(batch);
+    const Tensor losses = token_losses(outputs, tokens);
+    std::vector<int64_t> rows = tokens.places;
+    for (int64_t& row : rows) row /= batch.inputs.size(1);
+    const Tensor index = to(tensor(rows), losses.device());
+    const Tensor nothing = zeros({batch.size()}, options_of(losses));
+    return scatter_add(nothing, 0, index, losses) /
+           maximum(scatter_add(nothing, 0, index, ones_like(losses)), 1);
+  }
+
+ private:
+  static ScoredTokens scored(const Batch& batch) {
+    require(
+        has_token_targets(batch),
+        "bert_mlm: a batch needs integer token ids [B, T], and a label for each as its targets");
+    return ScoredTokens(batch.targets);
+  }
+
+  static Tensor token_losses(const Tensor& outputs, const ScoredTokens& tokens) {
+    return cross_entropy(outputs, to(tensor(tokens.labels), outputs.device()),
+                         {.reduction = Reduction::none});
+  }
+
+  Child transform_;
+  Child norm_;
+  Tensor bias_;
+};
+
+class SequenceClassifier : public Bert {
+ public:
+  explicit SequenceClassifier(const BertOptions& options)
+      : Bert(options, "BertForSequenceClassification"),
+        pooler_(
+            add_module("bert.pooler.dense", linear({options.hidden_size, options.hidden_size}))),
+        dropout_(add_module(
+            "dropout", dropout(options.classifier_dropout.value_or(options.hidden_dropout_prob)))),
+        classifier_(add_module("classifier", linear({options.hidden_size, options.num_labels}))) {
+    initialize_as_bert(*pooler_, options.initializer_range);
+    initialize_as_bert(*classifier_, options.initializer_range);
+  }
+
+  Tensor forward_batch(const Batch& batch) override {
+    std::vector<int64_t> firsts;
+    for (int64_t row = 0; has_token_inputs(batch) && row < batch.size(); ++row)
+      firsts.push_back(row * batch.inputs.size(1));
+    return classifier_(dropout_(stretto::tanh(pooler_(encoder().encode(batch, firsts)))));
+  }
+
+  Tensor loss(const Tensor& outputs, const Batch& batch) override {
+    return options().num_labels == 1 ? mean(sample_losses(outputs, batch))
+                                     : soft_cross_entropy(outputs, batch.targets);
+  }
+
+  Tensor sample_losses(const Tensor& outputs, const Batch& batch) override {
+    if (options().num_labels > 1)
+      return cross_entropy(outputs, batch.targets, {.reduction = Reduction::none});
+    return mse_loss(stretto::flatten(outputs), stretto::flatten(batch.targets), Reduction::none);
+  }
+
+ private:
+  Child pooler_;
+  Child dropout_;
+  Child classifier_;
+};
+
+}  // namespace
+
+Bert::Bert(const BertOptions& options, std::string architecture)
+    : options_(options),
+      architecture_(std::move(architecture)),
+      encoder_(add_module("bert", std::make_shared<BertEncoder>(options))) {}
+
+BertEncoder& Bert::encoder() const {
+  auto* encoder = dynamic_cast<BertEncoder*>(encoder_.get().get());
+  require(encoder != nullptr, "bert: the encoder has been replaced by a module of another kind");
+  return *encoder;
+}
+
+std::shared_ptr<Bert> bert_mlm(const BertOptions& options) {
+  return std::make_shared<MaskedLanguageModel>(options);
+}
+
+std::shared_ptr<Bert> bert_classification(const BertOptions& options) {
+  return std::make_shared<SequenceClassifier>(options);
+}
+
+}  // namespace stretto::nn

@@ -1,0 +1,200 @@
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <typeindex>
+
+#include "bert/parts.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/nn/layers.h"
+#include "stretto/nn/weights.h"
+#include "support/check.h"
+#include "support/files.h"
+#include "support/text.h"
+
+// Hugging Face's model folders: config.json, and the names in model.safetensors.
+namespace stretto::nn {
+namespace {
+
+using Config = nlohmann::json;
+
+constexpr int64_t largest_config = int64_t{16} << 20;
+constexpr const char* changed_model_type = "stretto-bert";
+
+void check_architecture(const Config& config) {
+  static constexpr std::array known{"BertModel", "BertForMaskedLM", "BertForPreTraining",
+                                    "BertForSequenceClassification"};
+  const Config listed = config.value("architectures", Config());
+  const std::string type = config.value("model_type", "bert");
+  for (const std::string& name :
+       listed.is_null() ? std::vector<std::string>() : listed.get<std::vector<std::string>>()) {
+    require<UsageError>(std::ranges::count(known, name) > 0,
+                        "the architecture {} is not supported; Stretto has {}", in_quotes(name),
+                        join({known.begin(), known.end()}));
+  }
+  require<UsageError>(type == "bert" || type == changed_model_type,
+                      "the model_type {} is not supported; Stretto has bert", in_quotes(type));
+  const Config needed{{"position_embedding_type", "absolute"},
+                      {"is_decoder", false},
+                      {"add_cross_attention", false},
+                      {"tie_word_embeddings", true}};
+  for (const auto& [key, value] : needed.items()) {
+    const Config given = config.value(key, Config());
+    require<UsageError>(
+        given.is_null() || given == value, "{} is {}, and only {} is supported", key,
+        given.is_primitive() ? on_one_line(given.dump()) : "not a single value", value.dump());
+  }
+  require<UsageError>(config.contains("hidden_size"), "it is not a BERT's: it has no hidden_size");
+}
+
+BertOptions options_from(const Config& config) {
+  require<UsageError>(config.is_object(), "it is not a JSON object");
+  check_architecture(config);
+  BertOptions options;
+  if (config.contains("id2label")) options.num_labels = std::ssize(config["id2label"]);
+  for (const Option& option : options.describe()) {
+    const auto value = config.find(option.name());
+    if (value == config.end() || value->is_null()) continue;
+    try {
+      require<UsageError>(value->is_primitive(), "expected a single value");
+      const std::string text = value->is_string() ? value->get<std::string>() : value->dump();
+      option.set({text == "gelu_pytorch_tanh" ? "gelu_new" : text == "swish" ? "silu" : text});
+    } catch (const UsageError& error) {
+      fail<UsageError>("{}: {}", option.name(), error.what());
+    }
+  }
+  return options;
+}
+
+std::string present_name(std::string name) {
+  if (name.starts_with("model.")) name.erase(0, name.find('.') + 1);  // Composer's wrapper.
+  for (const char* part : {"embeddings.", "encoder.", "pooler."}) {
+    if (name.starts_with(part)) name.insert(0, "bert.");
+  }
+  for (const auto& [old, now] : {std::pair(".gamma", "weight"), {".beta", "bias"}}) {
+    if (name.ends_with(old)) name.replace(name.rfind('.') + 1, std::string::npos, now);
+  }
+  return name;
+}
+
+/// A file may have a tied tensor under either name, or both. A copy that differs stays, unexpected.
+void merge_tied(StateDict& weights, const std::string& name, const std::string& other_name) {
+  const auto other = weights.find(other_name);
+  if (other == weights.end()) return;
+  const Tensor kept = weights.emplace(name, other->second).first->second;
+  if (kept.shape() == other->second.shape() && all(kept == other->second).item<bool>())
+    weights.erase(other);
+}
+
+}  // namespace
+
+std::vector<Option> BertOptions::describe() {
+  const auto up_to = [](double most) { return OptionRules{.range = Range::between(1, most)}; };
+  const OptionRules probability{.range = Range::below_one()};
+  return {
+      {"vocab_size", vocab_size, "Rows of the word embeddings", up_to(1 << 22)},
+      {"hidden_size", hidden_size, "Channels of each token", up_to(1 << 13)},
+      {"num_hidden_layers", num_hidden_layers, "Layers", up_to(256)},
+      {"num_attention_heads", num_attention_heads, "Heads in each layer", up_to(256)},
+      {"intermediate_size", intermediate_size, "Channels inside a feed-forward", up_to(1 << 15)},
+      {"hidden_act", hidden_act, "Its activation"},
+      {"hidden_dropout_prob", hidden_dropout_prob, "Dropout of the channels", probability},
+      {"attention_probs_dropout_prob", attention_probs_dropout_prob,
+       "Dropout of attention's weights", probability},
+      {"max_position_embeddings", max_position_embeddings, "The most tokens in a sequence",
+       up_to(1 << 17)},
+      {"type_vocab_size", type_vocab_size, "Token types: two, for pairs of texts", up_to(1024)},
+      {"initializer_range",
+       initializer_range,
+       "The deviation of the first weights",
+       {.range = Range::at_least(0)}},
+      {"layer_norm_eps", layer_norm_eps, "Added to each variance", {.range = Range::at_least(0)}},
+      {"pad_token_id", pad_token_id, "Its embedding starts at 0", {.range = Range::at_least(0)}},
+      {"num_labels", num_labels, "Classes", up_to(1e6)},
+      {"classifier_dropout", classifier_dropout, "By default hidden_dropout_prob", probability},
+  };
+}
+
+BertOptions read_bert_config(const std::filesystem::path& folder) {
+  const std::filesystem::path path = expand_home(folder) / "config.json";
+  const std::string text = read_file(path, largest_config);
+  const std::string_view json = without_byte_order_mark(text, path.string());
+  try {
+    return options_from(Config::parse(json));
+  } catch (const Config::exception& error) {
+    fail<UsageError>("{} is not a model's configuration: {}", path.string(),
+                     on_one_line(error.what()));
+  } catch (const UsageError& error) {
+    fail<UsageError>("{}: {}", path.string(), error.what());
+  }
+}
+
+StateDict Bert::adapt_weights(StateDict weights) const {
+  StateDict adapted;
+  for (auto& [name, value] : weights) adapted.emplace(present_name(name), std::move(value));
+  merge_tied(adapted, "bert.embeddings.word_embeddings.weight", "cls.predictions.decoder.weight");
+  merge_tied(adapted, "cls.predictions.bias", "cls.predictions.decoder.bias");
+
+  const StateDict own = state_dict();
+  std::erase_if(adapted, [&](const auto& entry) {
+    const std::string& name = entry.first;
+    const bool is_constant = name.ends_with(".position_ids") || name.ends_with(".alibi");
+    const bool is_of_a_head = name.starts_with("cls.") || name.starts_with("bert.pooler.") ||
+                              name.starts_with("classifier.");
+    const bool is_untied =
+        name == "cls.predictions.decoder.weight" && own.contains("cls.predictions.bias");
+    return !own.contains(name) && !is_untied && (is_constant || is_of_a_head);
+  });
+  // A masked language model has no pooler, which then starts afresh with the classifier.
+  for (const char* name : {"bert.pooler.dense.weight", "bert.pooler.dense.bias"}) {
+    if (own.contains(name) && !adapted.contains("classifier.weight"))
+      adapted.emplace(name, own.at(name));
+  }
+  return adapted;
+}
+
+bool Bert::is_standard() const {
+  const std::vector<std::type_index> plain{
+      typeid(BertEncoder), typeid(BertLayer), typeid(Dropout), typeid(Embedding),
+      typeid(FeedForward), typeid(LayerNorm), typeid(Linear)};
+  return std::ranges::all_of(named_modules(), [&](const auto& entry) {
+    const Module& module = *entry.second;
+    if (typeid(module) == typeid(SelfAttention))
+      return !static_cast<const SelfAttention&>(module).uses_alibi();
+    return std::ranges::count(plain, std::type_index(typeid(module))) > 0;
+  });
+}
+
+void Bert::save_config(const std::filesystem::path& folder,
+                       const std::vector<std::string>& class_names) const {
+  Config config{{"architectures", {architecture_}},
+                {"model_type", is_standard() ? "bert" : changed_model_type}};
+  BertOptions options = options_;
+  for (const Option& option : options.describe()) {
+    for (const std::string& text : option.get()) {
+      const bool is_number = option.kind() == Option::Kind::number;
+      config[option.name()] = option.kind() == Option::Kind::choice ? Config(text)
+                              : is_number ? Config(parse_number(text).value_or(0))
+                                          : Config::parse(text);
+    }
+  }
+  config.erase("num_labels");  // It is the length of id2label.
+  for (int64_t i = 0; architecture_.ends_with("Classification") && i < options_.num_labels; ++i) {
+    const std::string name =
+        i < std::ssize(class_names) ? class_names[i] : fmt::format("LABEL_{}", i);
+    config["id2label"][std::to_string(i)] = name;
+    config["label2id"][name] = i;
+  }
+  write_file(expand_home(folder) / "config.json",
+             config.dump(2, ' ', false, Config::error_handler_t::replace) + "\n");
+}
+
+void Bert::save_pretrained(const std::filesystem::path& folder,
+                           const std::vector<std::string>& class_names) const {
+  require<UsageError>(is_standard(),
+                      "save_pretrained: surgery has given the model layers that transformers does "
+                      "not have; a Trainer's save_weights keeps them");
+  save_config(folder, class_names);
+  save_weights(*this, expand_home(folder) / "model.safetensors");
+}
+
+}  // namespace stretto::nn

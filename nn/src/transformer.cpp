@@ -1,0 +1,99 @@
+#include "stretto/nn/transformer.h"
+
+#include <algorithm>
+#include <numbers>
+
+#include "stretto/autograd/ops.h"
+#include "stretto/nn/layers.h"
+#include "stretto/runtime/launch.h"
+#include "support/check.h"
+#include "support/tracing.h"
+
+namespace stretto::nn {
+namespace {
+
+/// Null for a subclass, which may compute something of its own.
+template <class Layer>
+Layer* as_plain(const Child& child) {
+  Module& module = *child;
+  return typeid(module) == typeid(Layer) ? static_cast<Layer*>(&module) : nullptr;
+}
+
+Tensor gelu_by_tanh(const Tensor& x) {
+  constexpr double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return 0.5 * x * (1 + stretto::tanh(slope * (x + 0.044715 * x * x * x)));
+}
+
+}  // namespace
+
+std::vector<std::string> enum_names(Activation /*any*/) {
+  return {"gelu", "gelu_new", "relu", "silu"};
+}
+
+Tensor activate(const Child& linear, Activation activation, const Tensor& x) {
+  switch (activation) {
+    case Activation::gelu_new: return gelu_by_tanh(linear(x));
+    case Activation::relu: return stretto::relu(linear(x));
+    case Activation::silu: return stretto::silu(linear(x));
+    case Activation::gelu: break;
+  }
+  const Linear* plain = as_plain<Linear>(linear);
+  if (plain == nullptr) return stretto::gelu(linear(x));
+  const RunningModule running(plain);
+  return linear_gelu(x, plain->weight(), plain->bias());
+}
+
+Tensor add_and_normalize(const Child& norm, const Child& dropout, const Tensor& x,
+                         const Tensor& residual) {
+  auto* plain = as_plain<LayerNorm>(norm);
+  if (plain == nullptr) return norm((dropout ? dropout(x) : x) + residual);
+  const Dropout* fusable = dropout ? as_plain<Dropout>(dropout) : nullptr;
+  const Tensor input = dropout && fusable == nullptr ? dropout(x) : x;
+  const RunningModule running(plain);
+  return plain->forward(input, residual,
+                        fusable != nullptr && fusable->is_training() ? fusable->p() : 0);
+}
+
+SelfAttention::SelfAttention(const SelfAttentionOptions& options) : options_(options) {
+  const int64_t width = options.hidden_size;
+  require<UsageError>(options.num_heads > 0 && width % options.num_heads == 0,
+                      "attention: {} heads do not divide a hidden_size of {}", options.num_heads,
+                      width);
+  query_ = add_module("query", linear({width, width}));
+  key_ = add_module("key", linear({width, width}));
+  value_ = add_module("value", linear({width, width}));
+  allow_capture();
+}
+
+Tensor SelfAttention::forward(const Tensor& x, const PackedSequences& sequences) {
+  const RunningModule running(this);
+  const int64_t heads = options_.num_heads;
+  AttentionOptions how{.causal = options_.causal, .dropout = is_training() ? options_.dropout : 0};
+  if (uses_alibi_) {
+    how.alibi_slopes = uploaded(x.device(), DType::float32, {heads}, [heads](const Tensor& host) {
+      std::ranges::copy(alibi_slopes(heads).to_vector(), host.mutable_data<float>());
+    });
+  }
+  const Shape by_head{x.size(0), heads, options_.hidden_size / heads};
+  const Tensor query = reshape(query_(x), by_head);
+  const Tensor key = reshape(key_(x), by_head);
+  const Tensor value = reshape(value_(x), by_head);
+  return reshape(attention(query, key, value, sequences, how), x.shape());
+}
+
+FeedForward::FeedForward(const FeedForwardOptions& options)
+    : options_(options),
+      widen_(add_module("intermediate.dense",
+                        linear({options.hidden_size, options.intermediate_size}))),
+      narrow_(add_module("output.dense", linear({options.intermediate_size, options.hidden_size}))),
+      norm_(add_module("output.LayerNorm",
+                       layer_norm({options.hidden_size, options.layer_norm_eps}))),
+      dropout_(add_module("output.dropout", dropout(options.dropout))) {
+  allow_capture();
+}
+
+Tensor FeedForward::forward(const Tensor& x) {
+  return add_and_normalize(norm_, dropout_, narrow_(activate(widen_, options_.activation, x)), x);
+}
+
+}  // namespace stretto::nn

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "commands/commands.h"
+
+// The model and the batch that `bench step` times.
+namespace stretto::recipes::commands {
+
+/// A model goes by its own name, by a choice for its `model_name`, or as in "bert_large" by that of
+/// a bundled recipe less "_mlm".
+Component find_model(const Registry& registry, const std::string& name);
+
+/// Gives a model with positions enough of them.
+void make_room_for(int64_t seq_length, const Component& model);
+
+Batch random_images(const Component& model, const BenchStepOptions& options, Device device);
+/// For a BERT. Of the tokens that are not padding, 15% are scored.
+Batch random_tokens(const nn::Model& model, bool is_masked, const BenchStepOptions& options,
+                    Device device);
+
+}  // namespace stretto::recipes::commands

@@ -1,0 +1,91 @@
+#include "support/text.h"
+#include "testing/language.h"
+#include "testing/shell.h"
+
+namespace stretto::testing {
+namespace {
+
+Outcome pretrain(const Shell& shell, const std::string& recipe, const std::string& run,
+                 const Strings& more = {}) {
+  shell.directory.write("story.txt", predictable_text(400));
+  Strings arguments{"train",
+                    "-f",
+                    recipe,
+                    "--datadir",
+                    "story.txt",
+                    "run_directory=" + run,
+                    "model.bert_mlm.hidden_size=32",
+                    "model.bert_mlm.num_attention_heads=2",
+                    "model.bert_mlm.num_hidden_layers=1",
+                    "model.bert_mlm.intermediate_size=32",
+                    "train_dataset.masked_text.max_seq_len=12",
+                    "train_batch_size=16",
+                    "max_duration=2ba"};
+  arguments.insert(arguments.end(), more.begin(), more.end());
+  return shell.run(arguments);
+}
+
+json prediction(const Outcome& outcome) {
+  REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
+  return json::parse(outcome.out);
+}
+
+}  // namespace
+
+TEST_CASE("a text is learned, its blanks are filled, and its model is fine-tuned") {
+  const Shell shell;
+  const Outcome trained = pretrain(shell, "bert_tiny_mlm_sped_up", "story",
+                                   {"max_duration=400ba", "optimizers.adamw.lr=0.01"});
+  REQUIRE_MESSAGE(trained.status == 0, trained.err);
+  const json filled =
+      prediction(shell.run({"predict", "-f", "story", "Foxes jump over [MASK] dogs and"}));
+  CHECK(filled["output"] == "Foxes jump over lazy dogs and");
+  CHECK_MENTIONS(shell.run({"predict", "-f", "story", "no blank"}).err, "has no [MASK]");
+
+  shell.directory.write("reviews.csv", labelled_reviews(80));
+  const Outcome tuned =
+      shell.run({"train", "-f", "bert_finetune", "--datadir", "reviews.csv", "load_path=story",
+                 "run_directory=tuned", "optimizers.adamw.lr=0.01", "max_duration=10ep"});
+  REQUIRE_MESSAGE(tuned.status == 0, tuned.err);
+  CHECK_MENTIONS(shell.directory.read("tuned/metrics.jsonl"), "F1Score", "MatthewsCorrCoef");
+  fs::remove(shell.directory / "reviews.csv");
+  CHECK(prediction(shell.run({"predict", "-f", "tuned", "foxes jump then"}))["class"] == "awake");
+  CHECK(prediction(shell.run({"predict", "-f", "tuned", "foxes sleep then"}))["class"] == "asleep");
+}
+
+TEST_CASE("a run of a standard BERT is a Hugging Face model folder") {
+  const Shell shell;
+  REQUIRE(pretrain(shell, "bert_tiny_mlm", "run").status == 0);
+  const nn::BertOptions options = nn::read_bert_config("run");
+  CHECK(options.vocab_size ==
+        std::ssize(split(trimmed(shell.directory.read("run/vocab.txt")), '\n')));
+  CHECK(nn::load_weights(*nn::bert_mlm(options), "run").missing.empty());
+}
+
+TEST_CASE("text without a vocabulary, and weights of another kind, are refused") {
+  const Shell shell;
+  CHECK_MENTIONS(pretrain(shell, "bert_tiny_mlm", "a", {"tokenizer.vocab_size=null"}).err,
+                 "needs a vocabulary");
+  shell.directory.write("gpt/config.json", R"({"architectures": ["GPT2LMHeadModel"]})");
+  shell.directory.write("reviews.csv", labelled_reviews(8));
+  const auto finetune = [&](const std::string& weights) {
+    return shell.run(
+        {"train", "-f", "bert_finetune", "--datadir", "reviews.csv", "load_path=" + weights});
+  };
+  CHECK_MENTIONS(finetune("gpt").err, "GPT2LMHeadModel");
+  CHECK_MENTIONS(finetune("absent").err, "no weights at absent");
+}
+
+TEST_CASE("the published BERT-base knows the capital of France") {
+  const fs::path root = environment("STRETTO_PRETRAINED_DIR");
+  if (root.empty()) {
+    MESSAGE("skipped BERT-base: STRETTO_PRETRAINED_DIR is not set");
+    return;
+  }
+  const json filled =
+      prediction(Shell().run({"predict", "-f", "bert_base_mlm", "--weights",
+                              root / "bert-base-uncased", "The capital of France is [MASK]."}));
+  CHECK(filled["output"] == "The capital of France is paris.");
+}
+
+}  // namespace stretto::testing

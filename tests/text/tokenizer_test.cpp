@@ -1,0 +1,132 @@
+#include "stretto/data/tokenizer.h"
+
+#include <zlib.h>
+
+#include "stretto/data/text.h"
+#include "support/text.h"
+#include "testing/checks.h"
+#include "testing/files.h"
+#include "testing/language.h"
+#include "text/decoding.h"
+
+namespace stretto::testing {
+namespace {
+
+using data::WordPiece;
+
+/// tests/oracles/make_tokens.py makes the same.
+Strings varied_lines(const json& golden) {
+  const auto phrases = golden["phrases"].get<Strings>();
+  const auto ranges = golden["ranges"].get<std::vector<std::pair<int64_t, int64_t>>>();
+  const Integers draws = label_pattern({400'000}, 0, 1 << 24).to_vector<int64_t>();
+  size_t drawn = 0;
+  const auto below = [&](int64_t limit) { return draws[drawn++ % draws.size()] % limit; };
+  Strings lines(10'000);
+  for (std::string& line : lines) {
+    for (int64_t parts = below(12); parts > 0; --parts) {
+      if (below(2) == 1) {
+        line += phrases[below(std::ssize(phrases))];
+      } else {
+        const auto [low, high] = ranges[below(std::ssize(ranges))];
+        for (int64_t letters = below(5); letters > 0; --letters)
+          data::append_utf8(static_cast<char32_t>(low + below(high - low)), line);
+      }
+      if (below(3) != 0) line += ' ';
+    }
+  }
+  return lines;
+}
+
+/// The first line of each hundred whose ids do not have the checksum that Hugging Face's have.
+Integers differing_lines(const WordPiece& tokenizer, const Strings& lines, const json& checksums) {
+  Integers differing;
+  for (int64_t first = 0; first < std::ssize(lines); first += 100) {
+    std::string ids;
+    for (int64_t line = first; line < first + 100; ++line) {
+      for (const int64_t id : tokenizer.encode(lines[line])) ids.append(std::to_string(id) + ' ');
+      ids += '\n';
+    }
+    if (crc32_z(0, reinterpret_cast<const Bytef*>(ids.data()), ids.size()) !=
+        checksums.at(first / 100).get<uint64_t>())
+      differing.push_back(first);
+  }
+  return differing;
+}
+
+}  // namespace
+
+TEST_CASE("token ids are Hugging Face's on 10,000 varied lines") {
+  const json golden = read_golden("tokens");
+  const Strings lines = varied_lines(golden);
+  for (const json& expected : golden["small"]) {
+    INFO(expected["options"].dump());
+    data::WordPieceOptions options;
+    for (const Option& option : options.describe()) {
+      if (expected["options"].contains(option.name()))
+        option.set({expected["options"][option.name()].dump()});
+    }
+    const WordPiece tokenizer = WordPiece::load(golden_path("bert/vocabulary.txt"), options);
+    CHECK(differing_lines(tokenizer, lines, expected["checksums"]) == Integers{});
+  }
+  const fs::path folder = environment("STRETTO_PRETRAINED_DIR");
+  if (folder.empty()) {
+    MESSAGE("skipped the published vocabularies: STRETTO_PRETRAINED_DIR is not set");
+    return;
+  }
+  for (const auto& [name, checksums] : golden["published"].items())
+    CHECK_MESSAGE(differing_lines(WordPiece::load(folder / name), lines, checksums) == Integers{},
+                  name);
+}
+
+TEST_CASE("pairs are joined, truncated and padded as Hugging Face does it") {
+  const json golden = read_golden("tokens");
+  const WordPiece tokenizer =
+      WordPiece::load(golden_path("bert/vocabulary.txt"), {.do_lower_case = true});
+  const Messages messages;
+  for (const json& expected : golden["pairs"]) {
+    INFO(expected.dump());
+    data::SampleRandom random(0);
+    const data::Sample sample =
+        data::unlabelled_text(data::texts({{expected["text"], expected["pair"]}}), tokenizer, 12)
+            ->get(0, random);
+    CHECK(sample.input.to_vector<int64_t>() == expected["input_ids"].get<Integers>());
+    for (const char* key : {"attention_mask", "token_type_ids"})
+      CHECK(sample.extras.at(key).to_vector<int64_t>() == expected[key].get<Integers>());
+  }
+}
+
+TEST_CASE("a vocabulary reads the same however it was saved, and keeps its case") {
+  const TempDir directory;
+  const std::string specials = "[PAD]\r\n[UNK]\r\n[CLS]\r\n[SEP]\r\n[MASK]\r\n";
+  const auto loaded = [&](const std::string& content) {
+    return WordPiece::load(directory.write("vocab.txt", content));
+  };
+  const WordPiece uncased = loaded("\xEF\xBB\xBF" + specials + "play \r\n##ing\r\n\r\n");
+  CHECK(uncased.size() == 7);
+  CHECK(uncased.encode("Playing [MASK] plays") == Integers{5, 6, 4, 1});
+  CHECK(uncased.decode({5, 6, 4}) == "playing [MASK]");
+  CHECK(loaded(specials + "play\nPlay\n").encode("Play play") == Integers{6, 5});
+
+  WordPiece(uncased.tokens(), {.do_lower_case = false}).save(directory / "saved");
+  CHECK(WordPiece::load(directory / "saved").encode("Play play") == Integers{1, 5});
+
+  CHECK_REFUSED(loaded("[PAD]\n[UNK]\nplay\n"), "vocab.txt", "[CLS]");
+  CHECK_REFUSED(loaded(specials + "caf\xE9\n"), "vocab.txt:6", "UTF-8");
+  CHECK_FAILS(uncased.encode("ab\xC3"), "UTF-8", "byte 2");
+  CHECK_FAILS(uncased.decode({7}), "7", "outside");
+}
+
+TEST_CASE("a learned vocabulary spells its text, in whole words once there is room") {
+  const std::string text = predictable_text(20);
+  const data::DatasetPtr texts = data::texts({{text}});
+  const WordPiece roomy = WordPiece::learn(*texts, 200);
+  CHECK(roomy.encode("Red foxes sleep.").size() == 4);
+  const WordPiece tight = WordPiece::learn(*texts, 40);
+  CHECK(tight.size() == 40);
+  CHECK(tight.decode(tight.encode("lazy dogs jump")) == "lazy dogs jump");
+  CHECK(tight.encode(text).size() > roomy.encode(text).size());
+  CHECK(WordPiece::learn(*texts, 40).tokens() == tight.tokens());
+  CHECK_REFUSED(WordPiece::learn(*data::texts({{" "}}), 40), "no words");
+}
+
+}  // namespace stretto::testing
