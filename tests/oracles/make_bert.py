@@ -107,6 +107,8 @@ def run(name: str, sizes: Options, methods: dict[str, Options]) -> Options:
         callbacks=[recorder],
         progress_bar=False,
     )
+    if "alibi" in methods:  # Its surgery copies the embeddings, which unties them.
+        bert.bert.embeddings.word_embeddings.weight = bert.cls.predictions.decoder.weight
     fill_by_name(bert.double())
     trainer.fit()
 

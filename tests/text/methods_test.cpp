@@ -47,9 +47,9 @@ TEST_CASE("the language methods train together in any order, and their weights c
     std::ranges::rotate(names, names.begin() + 1);
     const Messages messages;
     Trainer trainer(run_with_language_methods(names, "4ep"));
-    const double before = trainer.eval().at("CrossEntropy");
+    const double before = trainer.eval().at("LanguageCrossEntropy");
     trainer.fit();
-    CHECK(trainer.state().eval_metric("CrossEntropy") < before);
+    CHECK(trainer.state().eval_metric("LanguageCrossEntropy") < before);
     CHECK(messages.text.find("nothing") == std::string::npos);
 
     const TempDir directory;
@@ -103,7 +103,7 @@ TEST_CASE("two ranks train BERT as one does, though their rows have other number
     const auto tokens = static_cast<double>(trainer.state().timestamp.token);
     return concatenate(
         {all_weights(*options.model),
-         tensor(Doubles{trainer.state().eval_metric("CrossEntropy"), tokens / 100})});
+         tensor(Doubles{trainer.state().eval_metric("LanguageCrossEntropy"), tokens / 100})});
   };
   const Tensor alone = weights_on(nullptr);
   on_threads(2, [&](const CommunicatorPtr& ranks) {

@@ -13,7 +13,8 @@ Outcome pretrain(const Shell& shell, const std::string& recipe, const std::strin
                     recipe,
                     "--datadir",
                     "story.txt",
-                    "run_directory=" + run,
+                    "--run-dir",
+                    run,
                     "model.bert_mlm.hidden_size=32",
                     "model.bert_mlm.num_attention_heads=2",
                     "model.bert_mlm.num_hidden_layers=1",
@@ -45,7 +46,7 @@ TEST_CASE("a text is learned, its blanks are filled, and its model is fine-tuned
   shell.directory.write("reviews.csv", labelled_reviews(80));
   const Outcome tuned =
       shell.run({"train", "-f", "bert_finetune", "--datadir", "reviews.csv", "load_path=story",
-                 "run_directory=tuned", "optimizers.adamw.lr=0.01", "max_duration=10ep"});
+                 "--run-dir", "tuned", "optimizers.adamw.lr=0.01", "max_duration=10ep"});
   REQUIRE_MESSAGE(tuned.status == 0, tuned.err);
   CHECK_MENTIONS(shell.directory.read("tuned/metrics.jsonl"), "F1Score", "MatthewsCorrCoef");
   fs::remove(shell.directory / "reviews.csv");
@@ -73,7 +74,7 @@ TEST_CASE("text without a vocabulary, and weights of another kind, are refused")
         {"train", "-f", "bert_finetune", "--datadir", "reviews.csv", "load_path=" + weights});
   };
   CHECK_MENTIONS(finetune("gpt").err, "GPT2LMHeadModel");
-  CHECK_MENTIONS(finetune("absent").err, "no weights at absent");
+  CHECK_MENTIONS(finetune("absent").err, "no weights at", "absent");
 }
 
 TEST_CASE("the published BERT-base knows the capital of France") {

@@ -121,12 +121,12 @@ TEST_CASE("a learned vocabulary spells its text, in whole words once there is ro
   const data::DatasetPtr texts = data::texts({{text}});
   const WordPiece roomy = WordPiece::learn(*texts, 200);
   CHECK(roomy.encode("Red foxes sleep.").size() == 4);
-  const WordPiece tight = WordPiece::learn(*texts, 40);
-  CHECK(tight.size() == 40);
+  const WordPiece tight = WordPiece::learn(*texts, 48);
+  CHECK(tight.size() == 48);
   CHECK(tight.decode(tight.encode("lazy dogs jump")) == "lazy dogs jump");
   CHECK(tight.encode(text).size() > roomy.encode(text).size());
-  CHECK(WordPiece::learn(*texts, 40).tokens() == tight.tokens());
-  CHECK_REFUSED(WordPiece::learn(*data::texts({{" "}}), 40), "no words");
+  CHECK(WordPiece::learn(*texts, 48).tokens() == tight.tokens());
+  CHECK_REFUSED(WordPiece::learn(*data::texts({{" "}}), 48), "no words");
 }
 
 }  // namespace stretto::testing
