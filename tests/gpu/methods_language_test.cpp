@@ -1,6 +1,7 @@
 #include "gpu/training.h"
 #include "testing/language.h"
 #include "testing/methods.h"
+#include "testing/on_any_device.h"
 
 namespace stretto::testing {
 
@@ -27,5 +28,7 @@ TEST_CASE("with dropout, and in 16 bits, BERT's losses on the GPU are the CPU's"
           (precision == Precision::fp32 ? 1e-4 : 2e-2));
   }
 }
+
+TEST_CASE("on the GPU, an embedding's padding row gets no gradient") { check_padding_index(gpu); }
 
 }  // namespace stretto::testing

@@ -105,10 +105,11 @@ def run(name: str, sizes: Options, methods: dict[str, Options]) -> Options:
         optimizers=torch.optim.AdamW(bert.parameters(), lr=2e-3, eps=1e-6, weight_decay=0.01),
         algorithms=[known[key.replace("_", "")](**options) for key, options in methods.items()],
         callbacks=[recorder],
+        device_train_microbatch_size=64,  # Or it would split a batch that has got more rows.
         progress_bar=False,
     )
     if "alibi" in methods:  # Its surgery copies the embeddings, which unties them.
-        bert.bert.embeddings.word_embeddings.weight = bert.cls.predictions.decoder.weight
+        bert.cls.predictions.decoder.weight = bert.bert.embeddings.word_embeddings.weight
     fill_by_name(bert.double())
     trainer.fit()
 

@@ -41,6 +41,14 @@ void check_loss_scaler(Device device) {
   }
 }
 
+void check_padding_index(Device device) {
+  const Tensor weight = to(tensor({1.0F, 2.0F, 3.0F}, {3, 1}), device).set_requires_grad();
+  const Tensor rows = embedding(to(tensor<int64_t>({1, 2, 1, 2}), device), weight, 1);
+  sum(rows).backward();
+  CHECK(rows.to_vector() == Floats{2, 3, 2, 3});
+  CHECK(weight.grad().to_vector() == Floats{0, 0, 2});
+}
+
 void check_forced_overflow(Device device, bool capture_graphs) {
   // Targets this far off leave the loss finite, but not its scaled float16 gradient.
   class Regression : public nn::Model {

@@ -6,6 +6,7 @@
 namespace stretto::testing {
 
 void check_loss_scaler(Device device);
+void check_padding_index(Device device);
 void check_forced_overflow(Device device, bool capture_graphs);
 
 }  // namespace stretto::testing

@@ -5,6 +5,7 @@
 #include "support/text.h"
 #include "testing/files.h"
 #include "testing/language.h"
+#include "testing/on_any_device.h"
 #include "testing/training.h"
 
 namespace stretto::testing {
@@ -160,5 +161,7 @@ TEST_CASE("microbatches weighed by their tokens give the whole batch's step") {
   };
   CHECK(relative_error(weights(1), weights(4)) < 1e-12);
 }
+
+TEST_CASE("an embedding's padding row gets no gradient") { check_padding_index(Device::cpu()); }
 
 }  // namespace stretto::testing

@@ -97,6 +97,8 @@ TEST_CASE("two ranks train BERT as one does, though their rows have other number
     options.accumulate_train_batch_on_tokens = true;
     options.algorithms = {
         make_method("seq_length_warmup", language_options()["seq_length_warmup"])};
+    options.train_dataloader = data::loader(options.train_dataloader->dataset(),
+                                            {.batch_size = ranks ? 2 : 4, .shuffle = true});
     options.communicator = ranks;
     Trainer trainer(options);
     trainer.fit();

@@ -23,8 +23,8 @@ Tensor slopes_for(const Tensor& query) { return to(alibi_slopes(query.size(-2)),
 
 void add_token_layers(OpCases& cases) {
   for (const Shape& ids : {Shape{1}, Shape{3, 11}}) {
-    cases.push_back({"F.embedding(a, b, 2)", {{ids, 0, 5, Role::index}, {{5, 7}}}, [](Args x) {
-                       return embedding(x[0], x[1], 2);
+    cases.push_back({"F.embedding(a, b)", {{ids, 0, 5, Role::index}, {{5, 7}}}, [](Args x) {
+                       return embedding(x[0], x[1]);
                      }});
   }
   for (const Shape& shape : {Shape{1, 7}, Shape{2, 5, 12}, Shape{3, 133}, Shape{2, 264}}) {
@@ -54,7 +54,7 @@ void add_token_layers(OpCases& cases) {
 
 void add_attention(OpCases& cases) {
   // The batch, the queries, the keys, the heads and their channels.
-  for (const Shape& sizes : {Shape{1, 1, 3, 1, 5}, Shape{4, 5, 5, 3, 8}, Shape{1, 37, 35, 1, 12},
+  for (const Shape& sizes : {Shape{1, 2, 3, 1, 5}, Shape{4, 5, 5, 3, 8}, Shape{1, 37, 35, 1, 12},
                              Shape{1, 3, 18, 1, 72}}) {
     const Input query{{sizes[0], sizes[1], sizes[3], sizes[4]}};
     const Input key{{sizes[0], sizes[2], sizes[3], sizes[4]}};
