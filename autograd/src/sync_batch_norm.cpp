@@ -27,11 +27,12 @@ CommunicatorPtr SyncBatchNorm::ranks() {
   return innermost_sync != nullptr ? innermost_sync->ranks_ : single_rank();
 }
 
+bool SyncBatchNorm::counts() { return innermost_sync == nullptr || innermost_sync->counts_; }
+
 PooledStatistics::PooledStatistics(const Tensor& moments, int64_t count) : count_(count) {
-  if (!moments.defined() || innermost_sync == nullptr || innermost_sync->ranks_->world_size() == 1)
-    return;
-  ranks_ = innermost_sync->ranks_;
-  const int64_t own = innermost_sync->counts_ ? count : 0;
+  if (!moments.defined() || SyncBatchNorm::ranks()->world_size() == 1) return;
+  ranks_ = SyncBatchNorm::ranks();
+  const int64_t own = SyncBatchNorm::counts() ? count : 0;
   count_ = reduced(*ranks_, own, ReduceBy::sum);
   share_ = static_cast<double>(own) / static_cast<double>(count_);
 

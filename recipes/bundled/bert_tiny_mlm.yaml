@@ -1,11 +1,12 @@
 # A two-layer BERT that learns from a few megabytes of your text, in minutes on a CPU
 # Give --datadir: a text file, or a folder of them.
 model:
-  bert_mlm: {hidden_size: 128, num_hidden_layers: 2, num_attention_heads: 2, intermediate_size: 512,
-             hidden_dropout_prob: 0, attention_probs_dropout_prob: 0}
+  bert_mlm: {hidden_size: 128, num_hidden_layers: 2, num_attention_heads: 8, intermediate_size: 512,
+             hidden_dropout_prob: 0, attention_probs_dropout_prob: 0, initializer_range: 0.06}
 tokenizer: {vocab_size: 4096}
 train_dataset:
-  masked_text: {max_seq_len: 128, val_fraction: 0.05}
+  # In longer rows, attention takes many times as long to find the neighbouring words.
+  masked_text: {max_seq_len: 32, val_fraction: 0.05}
 val_dataset:
   masked_text: {}
 optimizers:
@@ -14,10 +15,10 @@ schedulers:
   - linear_decay_with_warmup: {t_warmup: 0.06dur, alpha_f: 0.02}
 callbacks: [speed_monitor]
 grad_clip_norm: 1
-max_duration: 4000ba
+max_duration: 2500ba
 eval_interval: 250ba
 save_interval: 500ba
 save_num_checkpoints_to_keep: 2
-train_batch_size: 32
+train_batch_size: 64
 accumulate_train_batch_on_tokens: true
 seed: 17

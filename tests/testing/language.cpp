@@ -73,6 +73,18 @@ TrainerOptions small_bert_run(const Time& max_duration, Device device) {
           .precision = Precision::fp32};
 }
 
+TrainerOptions exact_bert_run(const Time& max_duration) {
+  TrainerOptions options = small_bert_run(max_duration);
+  nn::BertOptions bert = small_bert();
+  bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = 0;
+  options.model = nn::bert_mlm(bert);
+  options.model->to(DType::float64);
+  fill_by_name(*options.model);
+  options.optimizer = optim::sgd(options.model->parameters(), {.lr = 0.1});
+  options.accumulate_train_batch_on_tokens = true;
+  return options;
+}
+
 const json& language_options() {
   static const json options = json::parse(R"({
     "alibi": {"train_sequence_length_scaling": 0.5}, "fused_layernorm": {},

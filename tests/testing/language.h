@@ -21,6 +21,9 @@ nn::BertOptions small_bert();
 /// Masked language modelling in three batches an epoch, with an evaluation.
 TrainerOptions small_bert_run(const Time& max_duration, Device device = {});
 
+/// The same in float64 and without dropout, so that how a batch is divided should not matter.
+TrainerOptions exact_bert_run(const Time& max_duration);
+
 /// For each language method, options with which it acts in that run.
 const json& language_options();
 

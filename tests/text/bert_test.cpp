@@ -147,15 +147,8 @@ TEST_CASE("durations and throughput count the real tokens") {
 
 TEST_CASE("microbatches weighed by their tokens give the whole batch's step") {
   const auto weights = [](int64_t microbatch) {
-    TrainerOptions options = small_bert_run("3ba");
-    nn::BertOptions bert = small_bert();
-    bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = 0;
-    options.model = nn::bert_mlm(bert);
-    options.model->to(DType::float64);
-    fill_by_name(*options.model);
-    options.optimizer = optim::sgd(options.model->parameters(), {.lr = 0.1});
+    TrainerOptions options = exact_bert_run("3ba");
     options.device_train_microbatch_size = microbatch;
-    options.accumulate_train_batch_on_tokens = true;
     Trainer(options).fit();
     return all_weights(*options.model);
   };

@@ -87,14 +87,7 @@ TEST_CASE("BERT resumes to the same bits, with dropout and with each method") {
 
 TEST_CASE("two ranks train BERT as one does, though their rows have other numbers of tokens") {
   const auto weights_on = [](const CommunicatorPtr& ranks) {
-    TrainerOptions options = small_bert_run("2ep");
-    nn::BertOptions bert = small_bert();
-    bert.hidden_dropout_prob = bert.attention_probs_dropout_prob = 0;
-    options.model = nn::bert_mlm(bert);
-    options.model->to(DType::float64);
-    fill_by_name(*options.model);
-    options.optimizer = optim::sgd(options.model->parameters(), {.lr = 0.1});
-    options.accumulate_train_batch_on_tokens = true;
+    TrainerOptions options = exact_bert_run("2ep");
     options.algorithms = {
         make_method("seq_length_warmup", language_options()["seq_length_warmup"])};
     options.train_dataloader = data::loader(options.train_dataloader->dataset(),

@@ -16,7 +16,6 @@ Outcome pretrain(const Shell& shell, const std::string& recipe, const std::strin
                     "--run-dir",
                     run,
                     "model.bert_mlm.hidden_size=32",
-                    "model.bert_mlm.num_attention_heads=2",
                     "model.bert_mlm.num_hidden_layers=1",
                     "model.bert_mlm.intermediate_size=32",
                     "train_dataset.masked_text.max_seq_len=12",
@@ -36,7 +35,8 @@ json prediction(const Outcome& outcome) {
 TEST_CASE("a text is learned, its blanks are filled, and its model is fine-tuned") {
   const Shell shell;
   const Outcome trained = pretrain(shell, "bert_tiny_mlm_sped_up", "story",
-                                   {"max_duration=400ba", "optimizers.adamw.lr=0.01"});
+                                   {"max_duration=600ba", "optimizers.adamw.lr=0.01",
+                                    "train_dataset.masked_text.mlm_probability=0.3"});
   REQUIRE_MESSAGE(trained.status == 0, trained.err);
   const json filled =
       prediction(shell.run({"predict", "-f", "story", "Foxes jump over [MASK] dogs and"}));

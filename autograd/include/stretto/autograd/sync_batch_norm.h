@@ -19,10 +19,10 @@ class SyncBatchNorm {
 
   /// Those of the innermost scope; else `single_rank()`.
   static CommunicatorPtr ranks();
+  /// As the innermost scope was told; else true.
+  static bool counts();
 
  private:
-  friend class PooledStatistics;
-
   CommunicatorPtr ranks_;
   bool counts_;
   const SyncBatchNorm* outer_;
