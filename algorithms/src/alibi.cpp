@@ -62,7 +62,7 @@ std::vector<Option> AlibiOptions::describe() {
   return {{"max_sequence_length",
            max_sequence_length,
            "Rows of the zeroed position embeddings; by default as many as before",
-           {.range = Range::between(1, 1 << 17)}},
+           {.range = Range::between(1, 1 << 17), .aliases = {"max_seq_len"}}},
           {"train_sequence_length_scaling",
            train_sequence_length_scaling,
            "The length of the training rows, as a share of the dataset's",

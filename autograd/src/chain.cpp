@@ -73,9 +73,9 @@ Tensor run_with_autocast(const Tensor& x, ChainStages stages) {
 
   const Tensor addend =
       std::exchange(wide_sum->shortcut, 0) > 0 ? x : std::exchange(wide_sum->residual, {});
-  const Activation last = std::exchange(wide_sum->activation, Activation::none);
+  const ChainActivation last = std::exchange(wide_sum->activation, ChainActivation::none);
   const Tensor sum = conv_chain(x, stages) + addend;
-  return last == Activation::relu ? relu(sum) : sum;
+  return last == ChainActivation::relu ? relu(sum) : sum;
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ class ChainForward {
     SavedStage saved{.module = running_module,
                      .geometry = geometry_of(stage.conv),
                      .batch_statistics = uses_batch_statistics(stage.norm),
-                     .relu = stage.activation == Activation::relu,
+                     .relu = stage.activation == ChainActivation::relu,
                      .shortcut = stage.shortcut};
     const auto new_moments = [&](const Tensor& images) {
       check_norm(stage.norm, images);

@@ -40,7 +40,7 @@ std::vector<ChainStage> take_stages(Layers& layers) {
     stage.module = layers.front().get().get();
     layers = rest.subspan(1);
     if (first_as<ReLU>(layers) != nullptr) {
-      stage.activation = Activation::relu;
+      stage.activation = ChainActivation::relu;
       layers = layers.subspan(1);
     }
     stages.push_back(std::move(stage));
@@ -68,10 +68,10 @@ class LayerRun {
   /// With `residual` added before the last.
   void add(Layers layers, const Tensor& residual) {
     add(layers.first(layers.size() - 1));
-    const bool can_join = !stages_.empty() && stages_.back().activation == Activation::none;
+    const bool can_join = !stages_.empty() && stages_.back().activation == ChainActivation::none;
     if (can_join && first_as<ReLU>(layers.last(1)) != nullptr) {
       stages_.back().residual = residual;
-      stages_.back().activation = Activation::relu;
+      stages_.back().activation = ChainActivation::relu;
     } else {
       value_ = layers.back()(finish() + residual);
     }
@@ -94,7 +94,8 @@ class LayerRun {
     }
     Layers rest = block->layers();
     std::vector<ChainStage> stages = take_stages(rest);
-    if (rest.empty() && !block->has_projection() && stages.back().activation == Activation::relu) {
+    if (rest.empty() && !block->has_projection() &&
+        stages.back().activation == ChainActivation::relu) {
       stages.back().shortcut = std::ssize(stages);
       stages_.insert(stages_.end(), stages.begin(), stages.end());
     } else {

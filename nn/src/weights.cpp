@@ -73,8 +73,12 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
 LoadReport load_weights(const Module& module, const std::filesystem::path& path,
                         const LoadOptions& options) {
   std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored))
-    return load_weights(module, path / "model.safetensors", options);
+  if (std::filesystem::is_directory(path, ignored)) {
+    const std::filesystem::path of_run = path / "weights.safetensors";
+    return load_weights(
+        module, std::filesystem::exists(of_run, ignored) ? of_run : path / "model.safetensors",
+        options);
+  }
   const StateDict state = load_safetensors(path).tensors;
   try {
     return load_state_dict(module, state, options);

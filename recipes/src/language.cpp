@@ -6,7 +6,9 @@
 #include "stores/names.h"
 #include "stretto/nn/bert.h"
 #include "support/check.h"
+#include "support/digests.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace stretto::recipes {
 namespace {
@@ -76,6 +78,16 @@ class ModelFolderWriter : public Callback {
   explicit ModelFolderWriter(data::WordPiece tokenizer) : tokenizer_(std::move(tokenizer)) {}
 
   bool uses(Event event) const override { return event == Event::fit_start; }
+
+  /// A vocabulary that is learned again from changed text would fit the weights in size alone.
+  void persist(const StateArchive& archive) override {
+    const std::string own = data::hex_digest("xxh64", join(tokenizer_.tokens(), "\n"));
+    std::string saved = own;
+    archive.keep("vocabulary", saved);
+    require<UsageError>(saved == own,
+                        "the run had another vocabulary; if its text has changed, set "
+                        "tokenizer.vocab to the vocab.txt in its run directory");
+  }
 
   void run_event(Event /*event*/, State& state, Logger& /*logger*/) override {
     if (state.run_directory.empty() || state.communicator->rank() != 0) return;

@@ -94,8 +94,11 @@ struct TextSettings {
     if (!streams.remote.empty() || !streams.local.empty())
       return data::mds_texts(streams.source(), files.columns);
     const std::filesystem::path root = expand_home(context.datadir);
-    if (!is_present(root / "index.json") && !is_present(root / "train" / "index.json"))
-      return data::text_files(root, context.split, files);
+    if (!is_present(root / "index.json") && !is_present(root / "train" / "index.json")) {
+      data::TextFileOptions own = files;
+      if (!context.shares_datadir) own.val_fraction = 0;
+      return data::text_files(root, context.split, own);
+    }
 
     const char* split = context.split == Split::train ? "train" : "val";
     require<UsageError>(context.split == Split::train || is_present(root / split),

@@ -148,6 +148,15 @@ Recipe Recipe::of_run(const fs::path& run_directory, const RecipeOptions& option
                          "load_strict=true", "load_ignore_keys=[]", "load_exclude_algorithms=[]"});
   Recipe recipe = load(config.string(), here);
   if (recipe.get("load_path").empty()) recipe.set("load_path", config.parent_path().string());
+  if (const auto& dataset = recipe.settings_->train_dataset.component;
+      dataset && dataset->info.reads_text && options.datadir) {
+    // Text that is not the run's own, moved, has no training part to be left out.
+    const std::string key = fmt::format("train_dataset.{}.datadir", dataset->info.name);
+    here.datadir.reset();
+    const std::string trained_on = load(config.string(), here).get(key);
+    const auto name_of = [](const fs::path& path) { return (path / "").parent_path().filename(); };
+    if (name_of(trained_on) != name_of(recipe.get(key))) recipe.set(key, trained_on);
+  }
   return recipe;
 }
 

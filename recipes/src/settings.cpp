@@ -29,6 +29,7 @@ std::vector<Option> DatasetSettings::describe(const Component& dataset) {
 
 Context DatasetSettings::in(Context shared) const {
   shared.datadir = datadir;
+  shared.shares_datadir = shares_datadir;
   shared.split = is_train ? Split::train : Split::test;
   return shared;
 }

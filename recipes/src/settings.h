@@ -29,6 +29,7 @@ struct DatasetSettings {
   bool is_train;
   bool shuffle;
   bool drop_last;
+  bool shares_datadir = true;
 
   /// The common keys, and then those of `dataset`.
   std::vector<Option> describe(const Component& dataset);

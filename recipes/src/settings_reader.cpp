@@ -3,6 +3,7 @@
 
 #include "settings.h"
 #include "support/check.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace stretto::recipes {
@@ -234,6 +235,21 @@ void read_data(const Node& root, const Registry& registry, Settings& settings) {
   }
 }
 
+void note_shared_datadirs(Settings& settings) {
+  DatasetSettings& training = settings.train_dataset;
+  training.shares_datadir = false;
+  const auto compare = [&](DatasetSettings& other) {
+    std::error_code ignored;
+    other.shares_datadir = other.component && training.component &&
+                           (other.datadir == training.datadir ||
+                            std::filesystem::equivalent(expand_home(other.datadir),
+                                                        expand_home(training.datadir), ignored));
+    training.shares_datadir = training.shares_datadir || other.shares_datadir;
+  };
+  compare(settings.val_dataset);
+  for (EvaluatorSettings& evaluator : settings.evaluators) compare(evaluator.dataset);
+}
+
 void read_observers(const Node& root, const Registry& registry, Settings& settings) {
   settings.callbacks = Section{"callbacks", "callback", registry.callbacks}.read_all(root, false);
   settings.loggers = Section{"loggers", "logger", registry.loggers}.read_all(root, false);
@@ -279,6 +295,7 @@ void read_settings(const Node& root, Settings& settings) {
   if (!model) fail<UsageError>("{}: the recipe has no model", settings.origin);
   settings.model = models.read(*model, false);
   read_data(root, registry, settings);
+  note_shared_datadirs(settings);
   read_optimization(root, registry, settings);
   settings.algorithms =
       Section{"algorithms", "algorithm", registry.algorithms}.read_all(root, true);

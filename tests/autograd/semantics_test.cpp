@@ -80,7 +80,7 @@ TEST_CASE("extreme values stay finite, and a NaN is never hidden") {
   for (const Tensor& result :
        {relu(spoiled), max(spoiled), min(spoiled), maximum(spoiled, 0), clamp(spoiled, 0, 1),
         max_pool2d(spoiled, {}),
-        conv_chain(spoiled, {{.norm = identity, .activation = Activation::relu}})}) {
+        conv_chain(spoiled, {{.norm = identity, .activation = ChainActivation::relu}})}) {
     CHECK(std::isnan(sum(result).item()));
   }
 }

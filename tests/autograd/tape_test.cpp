@@ -79,7 +79,7 @@ TEST_CASE("a change in place to what a fused chain saved is an error") {
   const Tensor packed = contiguous(images, Layout::channels_last);
   const Tensor weight = float_pattern({3, 3, 3, 3}, 1).set_requires_grad();
   const Tensor output =
-      conv_chain(packed, {{weight, {.padding = 1}, {}, Activation::relu}}, packed);
+      conv_chain(packed, {{weight, {.padding = 1}, {}, ChainActivation::relu}}, packed);
   SUBCASE("the input") { packed += 1; }
   SUBCASE("the weight") { weight.detach() += 1; }
   SUBCASE("the output") { output.detach() += 1; }
@@ -106,8 +106,8 @@ TEST_CASE("in-place operations refuse what they could not differentiate") {
 
 TEST_CASE("a second backward pass needs retain_graph") {
   const Tensor x = float_pattern({2, 3, 4, 4}, 0).set_requires_grad();
-  const Tensor loss = sum(
-      conv_chain(x, {{float_pattern({3, 3, 3, 3}, 1), {.padding = 1}, {}, Activation::relu}}, x));
+  const Tensor loss = sum(conv_chain(
+      x, {{float_pattern({3, 3, 3, 3}, 1), {.padding = 1}, {}, ChainActivation::relu}}, x));
   loss.backward({.retain_graph = true});
   const Tensor once = clone(x.grad());
   loss.backward();
@@ -127,7 +127,7 @@ TEST_CASE("activations are released as the backward pass goes by them") {
     return Gradients{grad};
   });
   for (int64_t i = 0; i < layers; ++i) value = tanh(value);
-  const ChainStage stage{float_pattern({4, 4, 3, 3}, 1), {.padding = 1}, {}, Activation::relu};
+  const ChainStage stage{float_pattern({4, 4, 3, 3}, 1), {.padding = 1}, {}, ChainActivation::relu};
   value = sum(conv_chain(value, std::vector(layers, stage)));
   CHECK(memory_stats().allocated_bytes - before > 2 * layers * activation_bytes);
   value.backward();

@@ -210,6 +210,7 @@ TEST_CASE("cuDNN accepts the description of attention" * doctest::skip(CUDNN_VER
   for (const bool has_padding : {false, true}) {
     const AttentionShape shape{DType::bfloat16, 8, 12, 128, 96, 64, has_padding};
     CHECK_NOTHROW(describe_attention(shape, false));
+    CHECK_NOTHROW(describe_attention(shape, true));
     // Its engines are compiled at run time, so only a card can show what it offers.
     for (const bool is_backward : {false, true}) {
       try {

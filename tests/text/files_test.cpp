@@ -78,6 +78,8 @@ TEST_CASE("a faulty labelled file is refused with its line and its cause") {
   CHECK_REFUSED(examples_of("a.csv", start + "caf\xE9,b\n"), "a.csv:4", "0xE9", "UTF-8");
   CHECK_REFUSED(examples_of("a.csv", start + "no label,\n"), "a.csv:4", "'no label' has no label");
   CHECK_REFUSED(examples_of("a.csv", start + "one, two,b\n"), "a.csv:4", "3 fields", "quotes");
+  CHECK_REFUSED(examples_of("a.csv", "text,label,notes\na,good,\nGood, but late,bad,\n"), "a.csv:3",
+                "4 fields");
   CHECK_REFUSED(examples_of("a.csv", start + "\"open,b\n"), "a.csv:4", "never closed");
   CHECK_REFUSED(examples_of("a.csv", "text,stars\na,1\n"), "a.csv:1", "'stars'", "label_column");
   CHECK_REFUSED(examples_of("a.csv", "text,label,Label\na,1,2\n"), "2 columns are named");

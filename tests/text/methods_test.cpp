@@ -110,6 +110,10 @@ TEST_CASE("with ALiBi a model reads rows longer than it had positions for") {
   const auto model = nn::bert_mlm(small_bert());
   CHECK(algorithms::apply_alibi(*model) == 2);
   CHECK(model->forward(ones({1, 40}, {DType::int64})).shape() == Shape{1, 40, 150});
+
+  const Messages messages;
+  nn::load_state_dict(*nn::bert_mlm(small_bert()), model->state_dict());
+  CHECK_MENTIONS(messages.text, "no positions", "apply_alibi");
 }
 
 TEST_CASE("the language methods say so when they meet images") {

@@ -1,3 +1,4 @@
+#include "stretto/stretto.h"
 #include "support/text.h"
 #include "testing/language.h"
 #include "testing/shell.h"
@@ -60,7 +61,59 @@ TEST_CASE("a run of a standard BERT is a Hugging Face model folder") {
   const nn::BertOptions options = nn::read_bert_config("run");
   CHECK(options.vocab_size ==
         std::ssize(split(trimmed(shell.directory.read("run/vocab.txt")), '\n')));
-  CHECK(nn::load_weights(*nn::bert_mlm(options), "run").missing.empty());
+  CHECK(nn::load_weights(*nn::bert_mlm(options), "run/model.safetensors").missing.empty());
+}
+
+TEST_CASE("a run does not go on with a vocabulary that was learned from other text") {
+  const Shell shell;
+  REQUIRE(pretrain(shell, "bert_tiny_mlm", "run", {"tokenizer.vocab_size=40"}).status == 0);
+  const std::string vocabulary = shell.directory.read("run/vocab.txt");
+  shell.directory.write("other.txt", labelled_reviews(400) + predictable_text(50));
+  Strings more{"tokenizer.vocab_size=40", "autoresume=true", "max_duration=3ba",
+               "train_dataset.masked_text.datadir=other.txt"};
+  CHECK_MENTIONS(pretrain(shell, "bert_tiny_mlm", "run", more).err, "another vocabulary");
+  CHECK(shell.directory.read("run/vocab.txt") == vocabulary);
+  more.emplace_back("tokenizer.vocab=run/vocab.txt");
+  CHECK(pretrain(shell, "bert_tiny_mlm", "run", more).status == 0);
+
+  shell.directory.write("published/config.json", "theirs");
+  CHECK_MENTIONS(pretrain(shell, "bert_tiny_mlm", "published", {"autoresume=true"}).err,
+                 "files that a run would replace");
+  CHECK(shell.directory.read("published/config.json") == "theirs");
+}
+
+TEST_CASE("texts are held out only of a file that is also trained on") {
+  const Shell shell;
+  REQUIRE(pretrain(shell, "bert_tiny_mlm", "story").status == 0);
+  for (const char* name : {"reviews.csv", "moved/reviews.csv", "unseen.csv"})
+    shell.directory.write(name, labelled_reviews(40));
+  const auto finetune = [&](const std::string& run, const std::string& override) {
+    return prediction(
+        shell.run({"train", "-f", "bert_finetune", "--datadir", "reviews.csv", "--run-dir", run,
+                   "load_path=story", "max_duration=1ep", "train_batch_size=4", override}));
+  };
+  CHECK(finetune("shared", "seed=1")["time/batch"] == 9);
+  CHECK(finetune("apart", "val_dataset.labelled_text.datadir=unseen.csv")["time/batch"] == 10);
+  const auto evaluated = [&](const std::string& file) {
+    return prediction(shell.run({"eval", "-f", "shared", "--datadir", file}))["samples"];
+  };
+  CHECK(evaluated("moved/reviews.csv") == 4);
+  CHECK(evaluated("unseen.csv") == 40);
+}
+
+TEST_CASE("a model with one output gives its score") {
+  const Shell shell;
+  nn::BertOptions sizes = small_bert();
+  sizes.num_labels = 1;
+  const auto model = nn::bert_classification(sizes);
+  fill_by_name(*model);
+  model->save_pretrained("scorer");
+  data::WordPiece({"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a"}).save("scorer");
+  model->eval();
+  const json scored = prediction(shell.run({"predict", "-f", "bert_finetune", "--weights", "scorer",
+                                            "train_dataset.labelled_text.max_seq_len=16", "a"}));
+  CHECK(scored["score"].get<double>() ==
+        doctest::Approx(model->forward(tensor<int64_t>({2, 5, 3}, {1, 3})).item()));
 }
 
 TEST_CASE("text without a vocabulary, and weights of another kind, are refused") {

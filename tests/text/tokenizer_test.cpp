@@ -110,6 +110,13 @@ TEST_CASE("a vocabulary reads the same however it was saved, and keeps its case"
   WordPiece(uncased.tokens(), {.do_lower_case = false}).save(directory / "saved");
   CHECK(WordPiece::load(directory / "saved").encode("Play play") == Integers{1, 5});
 
+  const Messages messages;
+  directory.write(
+      "saved/tokenizer_config.json",
+      R"({"added_tokens_decoder": {"0": {"content": "[PAD]"}, "7": {"content": "covid"}}})");
+  WordPiece::load(directory / "saved");
+  CHECK_MENTIONS(messages.text, "'covid' is not used");
+
   CHECK_REFUSED(loaded("[PAD]\n[UNK]\nplay\n"), "vocab.txt", "[CLS]");
   CHECK_REFUSED(loaded(specials + "caf\xE9\n"), "vocab.txt:6", "UTF-8");
   CHECK_FAILS(uncased.encode("ab\xC3"), "UTF-8", "byte 2");

@@ -9,6 +9,7 @@
 #include "capture.h"
 #include "status.h"
 #include "streams.h"
+#include "support/check.h"
 
 namespace stretto::cuda::cudnn {
 namespace {
@@ -140,7 +141,17 @@ class Runner {
 void run_job(const Job& job, Stream stream) { state_for<Runner>(stream).run(job, false, stream); }
 
 bool try_job(const Job& job, Stream stream) {
-  return state_for<Runner>(stream).run(job, true, stream);
+  static const bool has_cudnn = [] {
+    try {
+      const RelaxedCapture relaxed;
+      api();
+      return true;
+    } catch (const Error& error) {
+      warn("going on without cuDNN: {}", error.what());
+      return false;
+    }
+  }();
+  return has_cudnn && state_for<Runner>(stream).run(job, true, stream);
 }
 
 }  // namespace stretto::cuda::cudnn

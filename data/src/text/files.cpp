@@ -170,9 +170,10 @@ std::vector<std::string> enum_names(TextFormat /*any*/) {
 std::vector<Option> TextFileOptions::describe() {
   std::vector<Option> all = columns.describe();
   all.emplace_back("format", format, "By default as each file's name says, or else plain");
-  all.emplace_back("val_fraction", val_fraction,
-                   "The share to hold out if there is no val file; with 0, both splits get all",
-                   OptionRules{.range = Range::below_one()});
+  all.emplace_back(
+      "val_fraction", val_fraction,
+      "The share to hold out if both splits read the same files; with 0, each gets all",
+      OptionRules{.range = Range::below_one()});
   return all;
 }
 

@@ -13,6 +13,7 @@ struct TableRow {
   std::vector<std::string> cells;  ///< Trimmed, and without the empty ones at the end.
   int64_t line = 0;
   std::string fault;  ///< In its quotes.
+  size_t fields = 0;  ///< With the empty ones.
 };
 
 class RowReader {
@@ -34,6 +35,7 @@ class RowReader {
       rest_.remove_prefix(rest_.empty() ? 0 : 1);
     }
     ++line_;
+    row.fields = row.cells.size();
     while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
     return row;
   }
@@ -110,6 +112,11 @@ TableHeader find_header(std::string_view content, const std::string& file,
   return *best;
 }
 
+std::string too_wide(size_t fields, size_t usual) {
+  return fmt::format("the row has {} fields, not {}; a text with the delimiter in it needs quotes",
+                     fields, usual);
+}
+
 /// Those with something in them, up to the first that is at fault.
 std::vector<TableRow> read_body(RowReader reader, const TableRow& header) {
   std::vector<TableRow> rows;
@@ -117,9 +124,7 @@ std::vector<TableRow> read_body(RowReader reader, const TableRow& header) {
     TableRow row = reader.next();
     if (row.cells.empty() || row.cells == header.cells) continue;  // Files may have been joined.
     if (row.fault.empty() && row.cells.size() > header.cells.size()) {
-      row.fault = fmt::format(
-          "the row has {} fields, and the header {}; a text with the delimiter in it needs quotes",
-          row.cells.size(), header.cells.size());
+      row.fault = too_wide(row.cells.size(), header.cells.size());
     }
     rows.push_back(std::move(row));
   }
@@ -142,6 +147,17 @@ std::vector<TableRow> rows_of(const TableHeader& header) {
   return are_whole && (!quoted.back().fault.empty() || quotes_join_rows) ? bare : quoted;
 }
 
+/// If the last column may be empty, a stray delimiter shifts the others and leaves no cell over.
+void fault_shifted_rows(const TableHeader& header, std::vector<TableRow>& rows) {
+  const size_t last = header.row.cells.size() - 1;
+  if (rows.empty() || last == header.places.text || last == header.places.label) return;
+  const size_t usual =
+      std::max(header.row.fields, std::ranges::min(rows, {}, &TableRow::fields).fields);
+  for (TableRow& row : rows) {
+    if (row.fault.empty() && row.fields > usual) row.fault = too_wide(row.fields, usual);
+  }
+}
+
 }  // namespace
 
 TextRecords table_records(std::string_view content, const std::string& file,
@@ -149,7 +165,9 @@ TextRecords table_records(std::string_view content, const std::string& file,
   const TableHeader header = find_header(content, file, columns, delimiter);
   const auto shared_name = std::make_shared<const std::string>(file);
   TextRecords records;
-  for (TableRow& row : rows_of(header)) {
+  std::vector<TableRow> rows = rows_of(header);
+  fault_shifted_rows(header, rows);
+  for (TableRow& row : rows) {
     require<UsageError>(row.fault.empty(), "{}:{}: {}", file, row.line, row.fault);
     const auto cell = [&](std::optional<size_t> place) {
       return place && *place < row.cells.size() ? row.cells[*place] : std::string();

@@ -11,10 +11,11 @@ namespace stretto::data {
 namespace {
 
 Option length_option(int64_t& length) {
-  return {"max_seq_len",
-          length,
-          "Tokens in a row, with [CLS] and [SEP]",
-          {.range = Range::between(4, 1 << 17), .aliases = {"max_seq_length"}}};
+  return {
+      "max_seq_len",
+      length,
+      "Tokens in a row, with [CLS] and [SEP]",
+      {.range = Range::between(4, 1 << 17), .aliases = {"max_seq_length", "max_sequence_length"}}};
 }
 
 class MaskedText : public TokenRows {

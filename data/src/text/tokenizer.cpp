@@ -32,7 +32,7 @@ void read_settings(const std::filesystem::path& path, WordPieceOptions& options)
   const std::string kind = settings.value("tokenizer_class", "BertTokenizer");
   require<UsageError>(!kind.starts_with("BertJapanese"), "{}: the {} is not supported",
                       path.string(), in_quotes(kind));
-  for (const auto& [id, added] : settings.value("added_tokens_decoder", nlohmann::json()).items()) {
+  for (const nlohmann::json& added : settings.value("added_tokens_decoder", nlohmann::json())) {
     if (const std::string token = added.value("content", "["); !token.starts_with('['))
       warn("{}: the added token {} is not used", path.string(), in_quotes(token));
   }

@@ -82,7 +82,7 @@ void add_group_norms(OpCases& cases) {
 }
 
 ChainStage stage(const Tensor& conv_weight, const Tensor& weight, const Tensor& bias,
-                 int64_t stride = 1, Activation activation = Activation::relu) {
+                 int64_t stride = 1, ChainActivation activation = ChainActivation::relu) {
   return {
       conv_weight, {.stride = stride, .padding = 1}, {.weight = weight, .bias = bias}, activation};
 }
@@ -102,7 +102,7 @@ void add_chains(OpCases& cases) {
     cases.push_back({identity_torch, block, identity_block});
     cases.push_back({"stage(stage(a, b, c, d, 2).relu(), e, f, g)", block, [](Args x) {
                        return conv_chain(x[0], {stage(x[1], x[2], x[3], 2),
-                                                stage(x[4], x[5], x[6], 1, Activation::none)});
+                                                stage(x[4], x[5], x[6], 1, ChainActivation::none)});
                      }});
     cases.push_back({"stage(stage(a, b, c, d).relu(), e, f, g, 2).relu()", block, [](Args x) {
                        return conv_chain(x[0],
@@ -110,7 +110,7 @@ void add_chains(OpCases& cases) {
                      }});
     cases.push_back(
         {"stage(stage(a, b, c, d), e, f, g) + a", block, [](Args x) {
-           const Activation none = Activation::none;
+           const ChainActivation none = ChainActivation::none;
            return conv_chain(
                x[0], {stage(x[1], x[2], x[3], 1, none), stage(x[4], x[5], x[6], 1, none)}, x[0]);
          }});
@@ -131,15 +131,16 @@ void add_chains(OpCases& cases) {
       {"F.batch_norm(F.conv2d(F.batch_norm(F.conv2d(a, b), d, e, c, c).relu(), b), e, d, c).relu()",
        {{{1, 5, 9, 7}}, {{5, 5, 3, 3}}, {{5}, 0.5, 1}, statistic, statistic},
        [](Args x) {
-         return conv_chain(x[0], {{x[1], {}, {x[2], x[2], x[3], x[4], {}, false}, Activation::relu},
-                                  {x[1], {}, {x[2], {}, x[4], x[3], {}, false}, Activation::relu}});
+         return conv_chain(x[0],
+                           {{x[1], {}, {x[2], x[2], x[3], x[4], {}, false}, ChainActivation::relu},
+                            {x[1], {}, {x[2], {}, x[4], x[3], {}, false}, ChainActivation::relu}});
        }});
   cases.push_back({"F.batch_norm(F.conv2d(a, b, c), d, e, c).relu()",
                    {{{2, 5, 6, 7}}, {{5, 5, 3, 3}}, {{5}, 0.5, 1}, statistic, statistic},
                    [](Args x) {
                      return conv_chain(x[0], {{.conv_weight = x[1],
                                                .norm = {x[2], {}, x[3], x[4], {}, false},
-                                               .activation = Activation::relu,
+                                               .activation = ChainActivation::relu,
                                                .conv_bias = x[2]}});
                    }});
   cases.push_back({"F.batch_norm(F.conv2d(a, b, c), None, None, c, training=True)",
@@ -191,7 +192,7 @@ void add_residual_runs(OpCases& cases) {
            std::vector stages{stage(x[1], x[3], x[4]), stage({}, x[3], x[4])};
            for (ChainStage& each : stages) each.shortcut = 1;
            return conv_chain(x[0], stages) +
-                  conv_chain(x[0], {stage(x[2], x[3], x[4], 1, Activation::none)});
+                  conv_chain(x[0], {stage(x[2], x[3], x[4], 1, ChainActivation::none)});
          }});
   }
 }

@@ -43,6 +43,8 @@ void check_architecture(const Config& config) {
         given.is_null() || given == value, "{} is {}, and only {} is supported", key,
         given.is_primitive() ? on_one_line(given.dump()) : "not a single value", value.dump());
   }
+  require<UsageError>(config.value("problem_type", Config()) != "multi_label_classification",
+                      "the problem_type multi_label_classification is not supported");
   require<UsageError>(config.contains("hidden_size"), "it is not a BERT's: it has no hidden_size");
 }
 
@@ -109,7 +111,10 @@ std::vector<Option> BertOptions::describe() {
        {.range = Range::at_least(0)}},
       {"layer_norm_eps", layer_norm_eps, "Added to each variance", {.range = Range::at_least(0)}},
       {"pad_token_id", pad_token_id, "Its embedding starts at 0", {.range = Range::at_least(0)}},
-      {"num_labels", num_labels, "Classes", up_to(1e6)},
+      {"num_labels",
+       num_labels,
+       "Classes",
+       {.range = Range::between(1, 1e6), .aliases = {"num_classes"}}},
       {"classifier_dropout", classifier_dropout, "By default hidden_dropout_prob", probability},
   };
 }
@@ -144,6 +149,9 @@ StateDict Bert::adapt_weights(StateDict weights) const {
         name == "cls.predictions.decoder.weight" && own.contains("cls.predictions.bias");
     return !own.contains(name) && !is_untied && (is_constant || is_of_a_head);
   });
+  const auto positions = adapted.find("bert.embeddings.position_embeddings.weight");
+  if (positions != adapted.end() && is_standard() && all(positions->second == 0).item<bool>())
+    warn("the weights have no positions, as after training with ALiBi; apply_alibi to the model");
   // A masked language model has no pooler, which then starts afresh with the classifier.
   for (const char* name : {"bert.pooler.dense.weight", "bert.pooler.dense.bias"}) {
     if (own.contains(name) && !adapted.contains("classifier.weight"))

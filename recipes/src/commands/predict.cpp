@@ -155,6 +155,8 @@ void predict(const std::string& source, RecipeOptions options, PredictArguments 
     if (tokenizer && logits.dim() == 2) {
       line.update(
           fillings_for(inputs[i], trainer.state().batch.inputs, logits, *tokenizer, arguments.top));
+    } else if (logits.numel() == 1) {  // A regression, of which a softmax would say nothing.
+      line["score"] = logits.item();
     } else {
       require<UsageError>(outputs.dim() == 2,
                           "predict needs a classifier, but the model's outputs have shape {}",

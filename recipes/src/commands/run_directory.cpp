@@ -100,8 +100,11 @@ bool RunDirectory::prepare(const State& state, const Recipe& recipe) const {
   const std::string place = state.output_path(recipe.get("save_folder")).string();
   const fs::path folder = data::is_uri(place) ? data::ObjectStore(place).uri() : place;
   if (was_unused_ || state.resumed_from.starts_with(folder.string())) return true;
+  const std::array written{config_name,        weights_name, "report.html",
+                           "config.json",      "vocab.txt",  "tokenizer_config.json",
+                           "model.safetensors"};
   require<UsageError>(
-      has(log_name) || !(has(config_name) || has(weights_name) || has("report.html")),
+      has(log_name) || std::ranges::none_of(written, [&](const char* name) { return has(name); }),
       "{} has files that a run would replace, but is not a run directory: it has no {}",
       path_.string(), log_name);
   const std::string earlier_folder = recorded("save_folder");

@@ -16,8 +16,8 @@ struct SequenceCutOptions {
 };
 
 /// A batch of token ids [B, T] with rows of at most `length`. Every tensor of that shape is cut.
-Batch set_batch_sequence_length(const Batch& batch, int64_t length,
-                                const SequenceCutOptions& options = {});
+[[nodiscard]] Batch set_batch_sequence_length(const Batch& batch, int64_t length,
+                                              const SequenceCutOptions& options = {});
 
 struct SeqLengthWarmupOptions {
   double duration = 0.3;

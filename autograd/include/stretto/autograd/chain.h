@@ -25,14 +25,14 @@ struct BatchNormArguments {
 /// Normalizes each channel of x [N, C, ...].
 Tensor batch_norm(const Tensor& x, const BatchNormArguments& arguments);
 
-enum class Activation : uint8_t { none, relu };
+enum class ChainActivation : uint8_t { none, relu };
 
 /// An optional convolution, batch norm, an optional addition, and an activation.
 struct ChainStage {
   Tensor conv_weight{};
   ConvOptions conv{};
   BatchNormArguments norm{};
-  Activation activation = Activation::none;
+  ChainActivation activation = ChainActivation::none;
   Tensor residual{};  ///< What is added: this,
   /// or the input of the last so many stages, this one included. None of the others may add.
   int64_t shortcut = 0;

@@ -15,6 +15,12 @@
 
 #pragma GCC visibility push(default)
 
+namespace stretto {
+
+enum class Split : uint8_t { train, test };
+
+}  // namespace stretto
+
 namespace stretto::data {
 
 /// Host tensors, which a loader stacks into a Batch.

@@ -8,7 +8,6 @@
 
 #include "stretto/data/streaming.h"
 #include "stretto/data/tokenizer.h"
-#include "stretto/data/vision.h"
 
 #pragma GCC visibility push(default)
 

@@ -11,12 +11,6 @@
 
 #pragma GCC visibility push(default)
 
-namespace stretto {
-
-enum class Split : uint8_t { train, test };
-
-}  // namespace stretto
-
 // The standard image datasets, read whole into memory. Each gives normalized float32 images
 // [C, H, W] and int64 labels. `path` is a directory with the files, unpacked or as they were
 // downloaded, or else the archive itself.

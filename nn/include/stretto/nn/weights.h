@@ -32,7 +32,7 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
 
 // The files are safetensors, which PyTorch reads and writes too. These load the tensors alone; a
 // Predictor or a Trainer also repeats the surgery that a file records. A folder stands for its
-// model.safetensors.
+// weights.safetensors, or else its model.safetensors.
 LoadReport load_weights(const Module& module, const std::filesystem::path& path,
                         const LoadOptions& options = {});
 LoadReport load_weights(const Module& module, std::span<const std::byte> buffer,

@@ -24,6 +24,7 @@ namespace stretto::recipes {
 struct Context {
   std::filesystem::path datadir{};  ///< For datasets.
   Split split = Split::train;       ///< For datasets.
+  bool shares_datadir = true;       ///< For datasets: the other split is read from there too.
   /// For a dataset that `reads_inputs`: if there are any, it is to give these, prepared as for
   /// evaluation, and open no data of its own. Its `class_names` then label predictions.
   std::vector<std::string> inputs{};
