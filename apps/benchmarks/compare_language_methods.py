@@ -9,6 +9,7 @@ import math
 import subprocess
 import tempfile
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 from program import BUILT, Program, spread
@@ -48,7 +49,7 @@ def train(program: Program, recipe: str, data: Path, overrides: list[str]) -> Cu
         baseline = loss_of_frequencies(run, data)
         rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     curve, evaluating = [], 0.0
-    for before, row in zip(rows, rows[1:], strict=False):
+    for before, row in pairwise(rows):
         if LOSS in row:
             evaluating += row["time/total"] - before["time/total"]
             curve.append((row["time/total"] - evaluating, baseline - row[LOSS]))

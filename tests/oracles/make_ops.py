@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 from common import fingerprint, pattern, write_golden
-from composer.algorithms.blurpool import blur_2d
 from composer.algorithms.alibi.attention_surgery_functions.utils import _get_alibi_head_slopes
+from composer.algorithms.blurpool import blur_2d
 from draws import Generator
 from torch import Tensor
 from torch._subclasses import FakeTensorMode

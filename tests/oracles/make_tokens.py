@@ -3,6 +3,7 @@
 The folder is one that scripts/fetch-pretrained has filled.
 """
 
+# ruff: noqa: RUF001
 import argparse
 import itertools
 import zlib
@@ -20,15 +21,16 @@ PUBLISHED = ["bert-base-uncased", "bert-base-cased", "bert-base-multilingual-cas
 
 # Lines are made of these, and of letters from the ranges.
 PHRASES = [
-    "The quick brown fox", "unaffable", "PRE-TRAINING", "don't", "it’s", "“quoted”", "e.g.,", "3.14",
-    "$1,000.50", "a+b=c^2", "x_y", "<b>&amp;</b>", "user@example.org", "C:\\Temp\\a.txt", "##ing",
-    "...", "—", "¿Qué?", "naïve café", "cafe\u0301", "Ångström", "Straße", "ẞ", "İstanbul", "ıI",
-    "ǅungla", "Tiếng Việt", "a\u0323\u0307\u0316", "œuvre", "ﬁn", "ΟΔΥΣΣΕΥΣ", "ὈΔΌΣ", "Привет, мир", "Ёж",
-    "שָׁלוֹם", "مَرْحَبًا", "नमस्ते", "สวัสดี", "你好，世界。", "東京タワーへ行こう", "ガギグ", "ｶﾞｷﾞ", "한국어",
-    "ＡＢＣ１２３", "𠀀𪛖", "😀", "👩‍👩‍👧", "👍🏽", "🇫🇷", "❤️", "1️⃣", "½²™", "\t", "\r\n", "\x00", "\x07",
-    "\x0b", "\x1b[0m", "\x7f", "\x85", "\xa0", "soft\xadhyphen", "\u200b", "\u202e", "\u2028", "\u3000",
-    "\ufeff", "\ufffd", "\ue000", "[MASK]", "[mask]", "[SEP]", "[CLS]", "[PAD][UNK]", "[unused1]",
-    "a" * 100, "é" * 101,
+    "The quick brown fox", "unaffable", "PRE-TRAINING", "don't", "it’s", "“quoted”", "e.g.,",
+    "3.14", "$1,000.50", "a+b=c^2", "x_y", "<b>&amp;</b>", "user@example.org", "C:\\Temp\\a.txt",
+    "##ing", "...", "—", "¿Qué?", "naïve café", "cafe\u0301", "Ångström", "Straße", "ẞ",
+    "İstanbul", "ıI", "ǅungla", "Tiếng Việt", "a\u0323\u0307\u0316", "œuvre", "ﬁn", "ΟΔΥΣΣΕΥΣ",
+    "ὈΔΌΣ", "Привет, мир", "Ёж", "שָׁלוֹם", "مَرْحَبًا", "नमस्ते", "สวัสดี", "你好，世界。",
+    "東京タワーへ行こう", "ガギグ", "ｶﾞｷﾞ", "한국어", "ＡＢＣ１２３", "𠀀𪛖", "😀", "👩‍👩‍👧",
+    "👍🏽", "🇫🇷", "❤️", "1️⃣", "½²™", "\t", "\r\n", "\x00", "\x07", "\x0b", "\x1b[0m", "\x7f",
+    "\x85", "\xa0", "soft\xadhyphen", "\u200b", "\u202e", "\u2028", "\u3000", "\ufeff", "\ufffd",
+    "\ue000", "[MASK]", "[mask]", "[SEP]", "[CLS]", "[PAD][UNK]", "[unused1]", "a" * 100,
+    "é" * 101,
 ]  # fmt: skip
 RANGES = [
     (0, 0x20), (0x20, 0x7F), (0x61, 0x7B), (0x7F, 0x250), (0x250, 0x370), (0x370, 0x530),
@@ -36,7 +38,10 @@ RANGES = [
     (0x1E00, 0x2000), (0x2000, 0x2070), (0x2070, 0x2800), (0x3000, 0x3100), (0x3400, 0xA000),
     (0xAC00, 0xD7A4), (0xF900, 0xFB50), (0xFF00, 0x10000), (0x1F300, 0x1F700), (0x20000, 0x2FA20),
 ]  # fmt: skip
-SENTENCES = ["The capital of France is [MASK].", "Naïve [MASK] make café au lait in 東京, don't they?"]
+SENTENCES = [
+    "The capital of France is [MASK].",
+    "Naïve [MASK] make café au lait in 東京, don't they?",
+]
 
 
 def varied_lines() -> Iterator[str]:
