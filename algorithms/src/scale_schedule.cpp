@@ -22,7 +22,8 @@ class ScaleSchedule : public Algorithm {
     require<UsageError>(scaled.count() > 0,
                         "scale_schedule: a ratio of {} leaves nothing of max_duration {}",
                         options_.ratio, *state.max_duration);
-    inform("scale_schedule: the run takes {}, and not {}", scaled, *state.max_duration);
+    if (options_.ratio != 1)
+      inform("scale_schedule: the run takes {}, and not {}", scaled, *state.max_duration);
     state.max_duration = scaled;
   }
 

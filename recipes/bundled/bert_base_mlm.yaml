@@ -7,6 +7,7 @@ train_dataset:
   masked_text: {max_seq_len: 128, val_fraction: 0.01}
 val_dataset:
   masked_text: {mlm_probability: 0.15}
+metrics: [masked_accuracy, language_cross_entropy, language_perplexity]
 optimizers:
   decoupled_adamw: {lr: 5.0e-4, betas: [0.9, 0.98], eps: 1.0e-6, weight_decay: 1.0e-5}
 schedulers:

@@ -9,6 +9,7 @@ train_dataset:
   masked_text: {max_seq_len: 32, val_fraction: 0.05}
 val_dataset:
   masked_text: {}
+metrics: [masked_accuracy, language_cross_entropy, language_perplexity]
 optimizers:
   adamw: {lr: 2.0e-3, betas: [0.9, 0.98], eps: 1.0e-6}
 schedulers:

@@ -286,6 +286,7 @@ TrainerOptions assemble_training(const Settings& settings) {
                      size > ranks ? fmt::format("{} or ", size - size % ranks) : "",
                      round_up(size, ranks));
   }
+  check_text_recipe(settings);
   Context context = language_context(settings, true);
   data::DatasetPtr text;  // It comes before the model, which has an output for each of its classes.
   if (context.tokenizer) {

@@ -31,6 +31,25 @@ void print_result(const std::string& text) {
           "cannot write to standard output");
 }
 
+void strip_end_marks(CLI::App& command) {
+  for (CLI::Option* option : command.get_options())
+    option->transform([](const std::string& value) { return value.substr(0, value.find('\0')); });
+  for (CLI::App* inner : command.get_subcommands({})) strip_end_marks(*inner);
+}
+
+/// CLI11 would read "[MASK] or [MASK]" as a list, so it gets such an argument with a mark at its
+/// end.
+void parse_verbatim(CLI::App& app, int argc, const char* const* argv) {
+  if (argc > 0 && app.get_name().empty()) app.name(argv[0]);
+  std::vector<std::string> reversed;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string& argument = reversed.emplace_back(argv[i]);
+    if (argument.starts_with('[') && argument.ends_with(']')) argument.push_back('\0');
+  }
+  strip_end_marks(app);
+  app.parse(std::move(reversed));
+}
+
 /// Prints the library's messages on the first rank, for as long as it lives.
 class MessagePrinter {
  public:
@@ -78,7 +97,7 @@ class Program {
 
   std::string run(int argc, const char* const* argv) {
     try {
-      app_.parse(argc, argv);
+      parse_verbatim(app_, argc, argv);
     } catch (const CLI::CallForVersion&) {
       return version() + "\n";
     } catch (const CLI::CallForHelp&) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "stores/names.h"
 #include "stretto/nn/bert.h"
@@ -38,6 +39,14 @@ nlohmann::json config_in(const std::filesystem::path& folder) try {
 
 bool reads_text(const DatasetSettings& dataset) {
   return dataset.component && dataset.component->info.reads_text;
+}
+
+bool is_streamed(const DatasetSettings& dataset) {
+  return dataset.component &&
+         std::ranges::any_of(dataset.component->options, [](const Option& option) {
+           return (option.name() == "remote" || option.name() == "local") &&
+                  !join(option.get()).empty();
+         });
 }
 
 data::WordPiece tokenizer_for(const Settings& settings, const std::filesystem::path& model_folder,
@@ -77,7 +86,9 @@ class ModelFolderWriter : public Callback {
  public:
   explicit ModelFolderWriter(data::WordPiece tokenizer) : tokenizer_(std::move(tokenizer)) {}
 
-  bool uses(Event event) const override { return event == Event::fit_start; }
+  bool uses(Event event) const override {
+    return event == Event::init || event == Event::fit_start;
+  }
 
   /// A vocabulary that is learned again from changed text would fit the weights in size alone.
   void persist(const StateArchive& archive) override {
@@ -89,14 +100,23 @@ class ModelFolderWriter : public Callback {
                         "tokenizer.vocab to the vocab.txt in its run directory");
   }
 
-  void run_event(Event /*event*/, State& state, Logger& /*logger*/) override {
+  void run_event(Event event, State& state, Logger& /*logger*/) override {
     if (state.run_directory.empty() || state.communicator->rank() != 0) return;
+    if (event == Event::init) return warn_of_other_vocabulary(state.run_directory);
     tokenizer_.save(state.run_directory);
     if (const auto* bert = dynamic_cast<const nn::Bert*>(state.model.get()))
       bert->save_config(state.run_directory, state.class_names);
   }
 
  private:
+  /// With one of another size, the weights fail to load before `persist` can say why.
+  void warn_of_other_vocabulary(const std::filesystem::path& run) const {
+    if (has_file(run, "config.yaml") && has_file(run, "vocab.txt") &&
+        data::WordPiece::load(run).size() != tokenizer_.size())
+      warn("the vocabulary has changed; to go on with the run's own, add tokenizer.vocab={}",
+           (run / "vocab.txt").string());
+  }
+
   data::WordPiece tokenizer_;
 };
 
@@ -109,6 +129,39 @@ Context language_context(const Settings& settings, bool may_learn) {
     context.tokenizer = tokenizer_for(settings, context.model_folder, may_learn);
   }
   return context;
+}
+
+void check_text_recipe(const Settings& settings) {
+  if (!reads_text(settings.train_dataset)) return;
+  const std::set<std::string> for_images{
+      "colout", "cutmix", "cutout", "mixup", "progressive_resizing", "test_time_augmentation"};
+  for (const Component& method : settings.algorithms) {
+    const std::string& name = method.info.name;
+    require<UsageError>(!for_images.contains(name), "{}: {} is for images, not text",
+                        settings.origin, name);
+    require<UsageError>(name != "label_smoothing" || settings.model.info.name != "bert_mlm",
+                        "{}: label_smoothing is for classifiers, not bert_mlm", settings.origin);
+  }
+  const DatasetSettings& validation = settings.val_dataset;
+  require<UsageError>(!is_streamed(settings.train_dataset) || !reads_text(validation) ||
+                          is_streamed(validation) ||
+                          std::filesystem::absolute(validation.datadir) !=
+                              std::filesystem::absolute(DatasetSettings(false).datadir),
+                      "{}: train_dataset is streamed, so give val_dataset a remote, a local or a "
+                      "datadir too; or set val_dataset=null",
+                      settings.origin);
+}
+
+bool may_be_copy_of(const std::filesystem::path& original, const std::filesystem::path& path) {
+  const auto name_of = [](const std::filesystem::path& one) {
+    return (one / "").parent_path().filename();
+  };
+  std::error_code ignored;
+  if (name_of(original) != name_of(path)) return false;
+  if (std::filesystem::is_directory(original, ignored))
+    return std::filesystem::equivalent(original, path, ignored);
+  return !std::filesystem::exists(original, ignored) ||
+         std::filesystem::file_size(original, ignored) == std::filesystem::file_size(path, ignored);
 }
 
 bool holds_changed_model(const std::filesystem::path& folder) {

@@ -16,6 +16,12 @@ void add_text_datasets(Catalog<data::DatasetPtr>& datasets);
 /// from the training data.
 Context language_context(const Settings& settings, bool may_learn);
 
+/// Refuses, before training on text, what would fail or mislead only later.
+void check_text_recipe(const Settings& settings);
+
+/// Whether `path` has the name of `original`, and its size if that is still there.
+bool may_be_copy_of(const std::filesystem::path& original, const std::filesystem::path& path);
+
 /// Whether its config.json is that of a BERT which surgery has changed.
 bool holds_changed_model(const std::filesystem::path& folder);
 /// Those in the config.json of a Hugging Face model folder, as timm or transformers writes them.

@@ -154,8 +154,7 @@ Recipe Recipe::of_run(const fs::path& run_directory, const RecipeOptions& option
     const std::string key = fmt::format("train_dataset.{}.datadir", dataset->info.name);
     here.datadir.reset();
     const std::string trained_on = load(config.string(), here).get(key);
-    const auto name_of = [](const fs::path& path) { return (path / "").parent_path().filename(); };
-    if (name_of(trained_on) != name_of(recipe.get(key))) recipe.set(key, trained_on);
+    if (!may_be_copy_of(trained_on, recipe.get(key))) recipe.set(key, trained_on);
   }
   return recipe;
 }

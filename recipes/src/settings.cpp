@@ -19,12 +19,12 @@ Device chosen_device(DeviceChoice choice, const CommunicatorPtr& ranks) {
 }
 
 std::vector<Option> DatasetSettings::describe(const Component& dataset) {
-  return joined(
-      {{"datadir", datadir, "The directory with the files; or their archive, or one file of text"},
-       {"is_train", is_train, "Read the training split"},
-       {"shuffle", shuffle, "Use a new order in each epoch"},
-       {"drop_last", drop_last, "Leave out a short last batch"}},
-      dataset.options);
+  return joined({{"datadir", datadir,
+                  "The directory with the files; or CIFAR's archive, or one file of text"},
+                 {"is_train", is_train, "Read the training split"},
+                 {"shuffle", shuffle, "Use a new order in each epoch"},
+                 {"drop_last", drop_last, "Leave out a short last batch"}},
+                dataset.options);
 }
 
 Context DatasetSettings::in(Context shared) const {

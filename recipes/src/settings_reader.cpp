@@ -170,6 +170,7 @@ void read_dataset(const Node& root, const Section& section, const DatasetSetting
   }
   if (training != nullptr && training->component &&
       training->component->info.name == component.info.name) {
+    if (component.info.reads_text) dataset.datadir = training->datadir;
     for (size_t i = 0; i < component.options.size(); ++i) {
       if (std::ranges::count(component.info.shared_options, component.options[i].name()) > 0)
         component.options[i].set(training->component->options[i].get());

@@ -73,6 +73,8 @@ TEST_CASE("a run does not go on with a vocabulary that was learned from other te
                "train_dataset.masked_text.datadir=other.txt"};
   CHECK_MENTIONS(pretrain(shell, "bert_tiny_mlm", "run", more).err, "another vocabulary");
   CHECK(shell.directory.read("run/vocab.txt") == vocabulary);
+  CHECK_MENTIONS(pretrain(shell, "bert_tiny_mlm", "run", {"autoresume=true"}).err,
+                 "add tokenizer.vocab=");
   more.emplace_back("tokenizer.vocab=run/vocab.txt");
   CHECK(pretrain(shell, "bert_tiny_mlm", "run", more).status == 0);
 
@@ -99,6 +101,8 @@ TEST_CASE("texts are held out only of a file that is also trained on") {
   };
   CHECK(evaluated("moved/reviews.csv") == 4);
   CHECK(evaluated("unseen.csv") == 40);
+  shell.directory.write("later/reviews.csv", labelled_reviews(30));
+  CHECK(evaluated("later/reviews.csv") == 30);
 }
 
 TEST_CASE("a model with one output gives its score") {
@@ -114,6 +118,44 @@ TEST_CASE("a model with one output gives its score") {
                                             "train_dataset.labelled_text.max_seq_len=16", "a"}));
   CHECK(scored["score"].get<double>() ==
         doctest::Approx(model->forward(tensor<int64_t>({2, 5, 3}, {1, 3})).item()));
+}
+
+TEST_CASE("texts reach predict as they were typed") {
+  const Shell shell;
+  REQUIRE(pretrain(shell, "bert_tiny_mlm", "run").status == 0);
+  for (const std::string text : {"[MASK]", "[MASK], then [MASK]", " x=[MASK]"})
+    CHECK(prediction(shell.run({"predict", "-f", "run", text}))["input"] == text);
+  CHECK_MENTIONS(shell.run({"predict", "-f", "run", "story.txt"}).err, "its file is not read");
+}
+
+TEST_CASE("the language metrics can be watched, and what cannot work on text is refused at once") {
+  const Shell shell;
+  const auto run = [&](const std::string& name, const Strings& more) {
+    return pretrain(shell, "bert_tiny_mlm", name, more);
+  };
+  CHECK(run("a", {"metrics=null", "save_best_metric=LanguagePerplexity"}).status == 0);
+  for (const auto& [override, cause] :
+       {std::pair("save_best_metric=CrossEntropy", "LanguageCrossEntropy"),
+        {"algorithms=mixup", "mixup is for images"},
+        {"algorithms=label_smoothing", "not bert_mlm"}}) {
+    const Outcome refused = run("b", {override});
+    CHECK(refused.status == 2);
+    CHECK_MENTIONS(refused.err, cause);
+  }
+}
+
+TEST_CASE("validation never falls back on other text than training's") {
+  const Shell shell;
+  const auto loaded = [](const Strings& overrides) {
+    return recipes::Recipe::load("bert_tiny_mlm", {.overrides = overrides});
+  };
+  CHECK(fs::path(loaded({"train_dataset.masked_text.datadir=books"})
+                     .get("val_dataset.masked_text.datadir"))
+            .filename() == "books");
+  data::WordPiece({"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"}).save("words");
+  CHECK_REFUSED(
+      loaded({"tokenizer.vocab=words", "train_dataset.masked_text.local=shards"}).for_training(),
+      "give val_dataset a remote");
 }
 
 TEST_CASE("text without a vocabulary, and weights of another kind, are refused") {

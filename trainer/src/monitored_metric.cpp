@@ -50,7 +50,10 @@ MonitoredMetric::MonitoredMetric(std::string_view owner, const State& state, std
   }
   std::vector<std::string> names;
   for (const MetricPtr& metric : evaluator->metrics) names.push_back(metric->name());
-  if (names.empty()) names = {"Accuracy", "CrossEntropy", "Loss"};
+  if (names.empty()) {  // The first batch will choose among these.
+    names = {"Accuracy",       "CrossEntropy",         "Loss",
+             "MaskedAccuracy", "LanguageCrossEntropy", "LanguagePerplexity"};
+  }
   if (std::ranges::count(names, name_) == 0) {
     fail<UsageError>("{}: the evaluator {} has no metric {}; {}", owner, in_quotes(label_),
                      in_quotes(name_), suggestion(name_, names));

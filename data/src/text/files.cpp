@@ -80,7 +80,8 @@ class TextGatherer {
                               options_.format == TextFormat::automatic &&
                               format_by_name(path) == TextFormat::plain;
     if (is_in_folder && (lacks_labels || !std::filesystem::is_regular_file(path, error)))
-      return skipped_.push_back(path.string());
+      return skipped_.push_back(path.string() +
+                                (lacks_labels ? " (labels need CSV, TSV or JSON Lines)" : ""));
     try {
       std::ranges::move(records_in_file(path, options_), std::back_inserter(records_));
     } catch (const NotText&) {

@@ -65,7 +65,7 @@ class VocabularyLearner {
       queue_.pop();
       const int64_t now = pairs_.at(pair).count;
       if (now < 2) continue;
-      now == count ? join_everywhere(pair) : void(queue_.emplace(now, pair));
+      now == count ? join_everywhere(pair) : queue_.emplace(now, pair);
     }
     return tokens_;
   }

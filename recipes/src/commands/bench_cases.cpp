@@ -71,6 +71,9 @@ void add_other_layers(BenchCases& cases) {
   add("gelu", large, nn::gelu());
   add("silu", large, nn::silu());
   add("softmax", {4096, 1000}, nn::function([](const Tensor& x) { return softmax(x, -1); }));
+  add("layer norm", {2048, 768}, nn::layer_norm({768}));
+  add("attention, 12 heads", {16, 128, 12, 64},
+      nn::function([](const Tensor& x) { return attention(x, x, x); }));
   cases.push_back({"linear, 768 to 3072 features", {2048, 768}, [] {
                      return nn::linear({.in_features = 768, .out_features = 3072});
                    }});

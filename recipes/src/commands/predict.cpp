@@ -137,6 +137,10 @@ void predict(const std::string& source, RecipeOptions options, PredictArguments 
   const Recipe recipe = trained_recipe(source, options, arguments.weights);
   TrainerOptions trainer_options = recipe.for_prediction(inputs);
   const std::optional<data::WordPiece> tokenizer = recipe.tokenizer();
+  for (std::error_code ignored; const std::string& input : inputs) {
+    if (tokenizer && std::filesystem::is_regular_file(input, ignored))
+      warn("{} is taken as the text itself, and its file is not read", in_quotes(input));
+  }
   use_weights(trainer_options, arguments.weights);
   trainer_options.loggers.clear();
   Trainer trainer(trainer_options);

@@ -171,7 +171,8 @@ void load_model(Run& run, LoadedFile& file) {
   } catch (const UsageError& error) {
     if (file.is_from_folder) throw;
     fail<UsageError>(
-        "{}\nThe model_name and num_classes must be those of the weights; a run's config.yaml has "
+        "{}\nThe model, its sizes and its num_classes must be those of the weights; a run's "
+        "config.yaml has "
         "them{}",
         error.what(),
         run.state.train_dataloader

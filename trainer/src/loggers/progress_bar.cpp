@@ -95,9 +95,10 @@ class ProgressBar : public LoggerDestination {
     if (!keep && !line_.is_stale()) return;
     line_.show(
         title, done, total,
-        fmt::format("{}{:>{}}/{}  {:.0f} samples/s  {} left{}",
+        fmt::format("{}{:>{}}/{}  {:.{}f} samples/s  {} left{}",
                     line_.is_on_terminal() ? "" : "batch ", done, std::to_string(total).size(),
-                    total, pace.samples_per_second(), clock_text(pace.seconds_left()), remark),
+                    total, pace.samples_per_second(), pace.samples_per_second() < 10 ? 2 : 0,
+                    clock_text(pace.seconds_left()), remark),
         keep);
   }
 
