@@ -32,6 +32,9 @@ set_property(SOURCE src/nvidia/platform.cpp PROPERTY COMPILE_DEFINITIONS
 
 # With warnings as errors, a kernel that spills registers does not build.
 set(nvcc_flags --expt-relaxed-constexpr -Xptxas=--warn-on-spills -Xfatbin=-compress-all)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)  # Some drivers for 12 cannot unpack it.
+  list(APPEND nvcc_flags --compress-mode=size)
+endif()
 if(STRETTO_WERROR)
   list(APPEND nvcc_flags -Werror=all-warnings -Xptxas=--warning-as-error)
 endif()
