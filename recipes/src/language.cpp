@@ -23,7 +23,7 @@ bool has_file(const std::filesystem::path& folder, const char* name) {
 std::filesystem::path model_folder_of(const std::filesystem::path& weights) {
   std::error_code ignored;
   if (weights.empty() || !std::filesystem::exists(weights, ignored)) return {};
-  const std::filesystem::path own =
+  std::filesystem::path own =
       std::filesystem::is_directory(weights, ignored) ? weights : weights.parent_path();
   if (has_file(own, "config.json") || has_file(own, "vocab.txt")) return own;
   return own != weights && has_file(own.parent_path(), "config.yaml") ? own.parent_path() : "";
