@@ -34,7 +34,8 @@ class SmallMatrix {
     clear(rows);
   }
 
-  float* row(int64_t index) const { return room_.data() + index * step_; }
+  float* row(int64_t index) { return room_.data() + index * step_; }
+  const float* row(int64_t index) const { return room_.data() + index * step_; }
   Strided<const float> as_left() const { return {room_.data(), step_, 1}; }
   Strided<const float> transposed() const { return {room_.data(), 1, step_}; }
 
@@ -81,8 +82,7 @@ struct ProductSize {
 /// The part of a product that stays in registers.
 template <bool Accumulate, int64_t Rows, int64_t Width>
 HWY_INLINE void multiply_tile(const Strided<const float>& left, const SmallMatrix& right,
-                              const SmallMatrix& result, int64_t row, int64_t column,
-                              int64_t depth) {
+                              SmallMatrix& result, int64_t row, int64_t column, int64_t depth) {
   auto sums = Vectors<Rows * Width>::zeros();
   const float* factors = left.row(row);
   for (int64_t k = 0; k < depth; ++k, factors += left.column_step) {
@@ -105,8 +105,7 @@ HWY_INLINE void multiply_tile(const Strided<const float>& left, const SmallMatri
 /// From `column` on, as far as whole tiles of `Width` vectors reach; then with narrower ones.
 template <bool Accumulate, int64_t Width>
 HWY_INLINE void multiply_columns(const Strided<const float>& left, const SmallMatrix& right,
-                                 const SmallMatrix& result, const ProductSize& size,
-                                 int64_t column) {
+                                 SmallMatrix& result, const ProductSize& size, int64_t column) {
   constexpr int64_t tile_rows = 4;
   for (; column + (Width - 1) * lanes < size.columns; column += Width * lanes) {
     int64_t row = 0;
@@ -122,7 +121,7 @@ HWY_INLINE void multiply_columns(const Strided<const float>& left, const SmallMa
 /// result = left × right, or += with `Accumulate`.
 template <bool Accumulate>
 HWY_NOINLINE void multiply(const Strided<const float>& left, const SmallMatrix& right,
-                           const SmallMatrix& result, const ProductSize& size) {
+                           SmallMatrix& result, const ProductSize& size) {
   multiply_columns<Accumulate, lanes == panel_width ? 4 : 2>(left, right, result, size, 0);
 }
 
