@@ -16,6 +16,8 @@ option(STRETTO_WITH_ONEDNN "Use oneDNN, if it is found, for matmul and general c
 option(STRETTO_WITH_CURL "Use libcurl, if it is found, to download datasets" ON)
 option(STRETTO_WITH_MPI "Use Open MPI, if it is found, to train on several ranks" ON)
 option(STRETTO_STATIC_LIBARCHIVE "Link libarchive statically, which spares 30 MB of ICU" OFF)
+option(STRETTO_UNITY_BUILD "Compile files in batches, which is several times faster" ON)
+option(STRETTO_FAIL_ON_SKIP "Fail a test that skips, unless it needs a GPU" OFF)
 option(STRETTO_WERROR "Treat warnings as errors" OFF)
 option(STRETTO_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 

@@ -4,8 +4,10 @@ function(stretto_configure target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   set(flags -Wall -Wextra $<$<BOOL:${STRETTO_WERROR}>:-Werror> -fno-math-errno
     -fno-semantic-interposition)
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ${STRETTO_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 24)
   # g++ takes a file in a batch for a header.
-  if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  if(STRETTO_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     list(APPEND flags -Wno-subobject-linkage)
   endif()
   # A host project without a build type would otherwise train a hundred times slower.

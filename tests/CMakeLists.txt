@@ -22,12 +22,30 @@ add_library(stretto_test_helpers OBJECT
 stretto_test_target(stretto_test_helpers)
 set(helpers stretto_test_helpers)
 
-# stretto_test(NAME PROGRAM FILES) runs the cases whose files match a pattern under tests/.
+# A test that exits with 77 has skipped something, for want of a server, a download or a GPU.
+function(stretto_may_skip name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NEEDS_GPU" "" "")
+  if(arg_NEEDS_GPU OR NOT STRETTO_FAIL_ON_SKIP)
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
+endfunction()
+
+# stretto_test(NAME PROGRAM FILES [SUITE name]) runs the cases whose files match a pattern under
+# tests/. The suites often skip, so each is a test of its own and hides no other's result.
 function(stretto_test name program files)
-  add_test(NAME ${name} COMMAND ${program} --source-file=*tests/${files})
-  # Threads that spin while they wait would starve the tests that run beside them.
-  set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT OMP_WAIT_POLICY=passive FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "SUITE" "")
+  set(suites --test-suite-exclude=published,huge)
+  if(arg_SUITE)
+    set(suites --test-suite=${arg_SUITE})
+  endif()
+  add_test(NAME ${name} COMMAND ${program} --source-file=*tests/${files} ${suites})
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  stretto_may_skip(${name})
+endfunction()
+
+function(stretto_skipped_gpu_test name reason)
+  add_test(NAME ${name} COMMAND sh -c "echo 'skipped: ${reason}'; exit 77")
+  stretto_may_skip(${name} NEEDS_GPU)
 endfunction()
 
 set(modules
@@ -80,6 +98,7 @@ endif()
 foreach(module ${modules})
   stretto_test(${module} stretto_tests ${module}/*)
 endforeach()
+stretto_test(published_weights stretto_tests * SUITE published)
 
 # Ranks wait for each other by yielding, which beside a busy process costs a time slice each time.
 set_tests_properties(ranks PROPERTIES RUN_SERIAL ON)
@@ -91,11 +110,11 @@ add_test(NAME gpu_check COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bundle/check)
 if(STRETTO_HAS_CUDA)
   include(cuda.cmake)
 else()
-  add_test(NAME cuda COMMAND ${CMAKE_COMMAND} -E echo "skipped: this build has no CUDA back end")
-  set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  stretto_skipped_gpu_test(cuda "this build has no CUDA back end")
 endif()
 
 if(STRETTO_BUILD_APPS AND STRETTO_INSTALL)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check prefix ${PROJECT_BINARY_DIR})
   set_tests_properties(package PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+  stretto_may_skip(package)
 endif()

@@ -19,20 +19,20 @@ set_property(SOURCE gpu/ranks_test.cpp PROPERTY COMPILE_DEFINITIONS
 add_executable(stretto_gpu_tests gpu/main.cpp)
 target_link_libraries(stretto_gpu_tests PRIVATE stretto_gpu_cases ${helpers})
 stretto_test_target(stretto_gpu_tests)
-stretto_test(gpu stretto_gpu_tests gpu/*)
-set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+add_test(NAME gpu COMMAND stretto_gpu_tests)
+set_tests_properties(gpu PROPERTIES LABELS gpu)
+stretto_may_skip(gpu NEEDS_GPU)
 
 add_executable(stretto_cudnn_tests cudnn/plans_test.cpp)
 target_link_libraries(stretto_cudnn_tests PRIVATE stretto_cuda_internals)
 stretto_test_target(stretto_cudnn_tests)
 stretto_test(cudnn_plans stretto_cudnn_tests cudnn/*)
-set_tests_properties(cudnn_plans PROPERTIES LABELS cudnn-plans
-  SKIP_REGULAR_EXPRESSION "skipped the plans")
+set_tests_properties(cudnn_plans PROPERTIES LABELS cudnn-plans)
 
 if(NOT STRETTO_HAS_EMULATOR)
-  add_test(NAME emulator
-    COMMAND ${CMAKE_COMMAND} -E echo "skipped: the emulator needs libboost-context-dev")
-  set_tests_properties(emulator PROPERTIES LABELS cuda-emulator SKIP_REGULAR_EXPRESSION skipped)
+  add_test(NAME emulator COMMAND sh -c "echo 'skipped: it needs libboost-context-dev'; exit 77")
+  set_tests_properties(emulator PROPERTIES LABELS cuda-emulator)
+  stretto_may_skip(emulator)
   return()
 endif()
 
@@ -46,7 +46,7 @@ target_link_libraries(stretto_emulator_tests PRIVATE stretto_emulator stretto_gp
 stretto_test_target(stretto_emulator_tests)
 
 function(stretto_emulator_test name files order)
-  stretto_test(${name} stretto_emulator_tests ${files})
+  stretto_test(${name} stretto_emulator_tests ${files} ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS cuda-emulator)
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT STRETTO_THREAD_ORDER=${order})
 endfunction()
@@ -57,3 +57,5 @@ endforeach()
 stretto_emulator_test(emulated_training gpu/r*,*tests/gpu/training_*,*tests/gpu/embedding_* random)
 stretto_emulator_test(emulated_methods gpu/methods_* random)
 stretto_emulator_test(emulator emulator/* random)
+stretto_emulator_test(emulated_huge_tensors gpu/* random SUITE huge)
+stretto_may_skip(emulated_huge_tensors NEEDS_GPU)

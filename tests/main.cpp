@@ -3,7 +3,9 @@
 
 #include <cstdlib>
 
+#include "testing/skipping.h"
+
 int main(int argc, char** argv) {
   setenv("CUDA_VISIBLE_DEVICES", "", 1);  // These tests are of the CPU, whatever the machine has.
-  return doctest::Context(argc, argv).run();
+  return stretto::testing::run_cases(argc, argv);
 }

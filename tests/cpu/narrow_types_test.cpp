@@ -75,8 +75,6 @@ TEST_CASE(
   CHECK(chosen(DType::bfloat16, 3) == "winograd");
   const bool is_native = describe(Device::cpu()).find("with bfloat16") != std::string::npos;
   CHECK(chosen(DType::bfloat16, 1) == (is_native ? "onednn" : "direct"));
-  if (!is_native)
-    MESSAGE("skipped oneDNN's bfloat16: it needs oneDNN, and a processor with AVX512-BF16");
 }
 
 }  // namespace stretto::testing

@@ -1,4 +1,4 @@
-#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+#define DOCTEST_CONFIG_IMPLEMENT
 
 #include <map>
 
@@ -84,8 +84,8 @@ Shape with_batch(Shape shape, int64_t size) {
 
 }  // namespace
 
-TEST_CASE("every convolution of every bundled model has a plan" *
-          doctest::skip(CUDNN_VERSION < 90800)) {
+TEST_CASE("every convolution of every bundled model has a plan") {
+  if (CUDNN_VERSION < 90800) return skip("this needs cuDNN 9.8");
   Convolutions convolutions;
   const Listener listener(convolutions);
   const NoGrad no_grad;
@@ -136,8 +136,8 @@ TEST_CASE("every convolution of every bundled model has a plan" *
   CHECK(convolutions.size() > 100);
 }
 
-TEST_CASE("every convolution of the ResNet-50 recipes has a plan, at every size that they reach" *
-          doctest::skip(CUDNN_VERSION < 90800)) {
+TEST_CASE("every convolution of the ResNet-50 recipes has a plan, at every size that they reach") {
+  if (CUDNN_VERSION < 90800) return skip("this needs cuDNN 9.8");
   Convolutions convolutions;
   const Listener listener(convolutions);
   const NoGrad no_grad;
@@ -165,8 +165,8 @@ TEST_CASE("every convolution of the ResNet-50 recipes has a plan, at every size 
   CHECK(convolutions.size() > 200);
 }
 
-TEST_CASE("groups, dilation, odd sizes and float64 have plans" *
-          doctest::skip(CUDNN_VERSION < 90800)) {
+TEST_CASE("groups, dilation, odd sizes and float64 have plans") {
+  if (CUDNN_VERSION < 90800) return skip("this needs cuDNN 9.8");
   Convolutions convolutions;
   const Listener listener(convolutions);
   for (const OpCase& op : builtin_cases()) op.run(op.make_inputs());
@@ -183,8 +183,8 @@ TEST_CASE("groups, dilation, odd sizes and float64 have plans" *
   }
 }
 
-TEST_CASE("there are several plans to time, and none is beyond the workspace limit" *
-          doctest::skip(CUDNN_VERSION < 90800)) {
+TEST_CASE("there are several plans to time, and none is beyond the workspace limit") {
+  if (CUDNN_VERSION < 90800) return skip("this needs cuDNN 9.8");
   const Problem problem(Pass::backward_weights, DType::bfloat16, {.padding = 1}, {1024, 16, 32, 32},
                         {16, 16, 3, 3}, {1024, 16, 32, 32});
   const auto largest_workspace = [&](int64_t limit) {
@@ -197,7 +197,6 @@ TEST_CASE("there are several plans to time, and none is beyond the workspace lim
 }
 
 TEST_CASE("the real libraries accept the descriptors that need no card") {
-  if (CUDNN_VERSION < 90800) MESSAGE("skipped the plans: planning without a card needs cuDNN 9.8");
   for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
     const Tensor x = empty({2, 8, 8}, {dtype});
     CHECK_NOTHROW(describe_arguments({x.raw_data(), x.raw_data(), x.raw_data()}, x));
@@ -206,7 +205,8 @@ TEST_CASE("the real libraries accept the descriptors that need no card") {
   }
 }
 
-TEST_CASE("cuDNN accepts the description of attention" * doctest::skip(CUDNN_VERSION < 91700)) {
+TEST_CASE("cuDNN accepts the description of attention") {
+  if (CUDNN_VERSION < 91700) return skip("this needs cuDNN 9.17");
   for (const bool has_padding : {false, true}) {
     const AttentionShape shape{DType::bfloat16, 8, 12, 128, 96, 64, has_padding};
     CHECK_NOTHROW(describe_attention(shape, false));
@@ -227,7 +227,8 @@ TEST_CASE("a library that is missing says what to install") {
               "cannot load libmissing.so.9", "install Missing 9", "LD_LIBRARY_PATH");
 }
 
-TEST_CASE("a refusal has cuDNN's own reason" * doctest::skip(CUDNN_VERSION < 90800)) {
+TEST_CASE("a refusal has cuDNN's own reason") {
+  if (CUDNN_VERSION < 90800) return skip("this needs cuDNN 9.8");
   const Problem wrong_size(Pass::forward, DType::float16, {}, {2, 8, 9, 9}, {8, 8, 3, 3},
                            {2, 8, 9, 9});
   const std::string message = message_of<Refusal>([&] { make_plans(wrong_size, h100(), {}, 1); });
@@ -236,3 +237,5 @@ TEST_CASE("a refusal has cuDNN's own reason" * doctest::skip(CUDNN_VERSION < 908
 }
 
 }  // namespace stretto::testing
+
+int main(int argc, char** argv) { return stretto::testing::run_cases(argc, argv); }

@@ -24,7 +24,7 @@ std::string fetch(const TempDir& directory, const std::string& url) {
 TEST_CASE("a download is verified, kept and not repeated") {
   const TempDir directory;
   if (!STRETTO_HAS_CURL) {
-    MESSAGE("skipped but for its error message: this build has no libcurl");
+    skip("this build has no libcurl");
     CHECK_REFUSED(fetch(directory, "http://127.0.0.1"), "libcurl4-openssl-dev");
     return;
   }

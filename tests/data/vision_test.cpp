@@ -137,10 +137,7 @@ TEST_CASE("a flipped bit in a gzip file is noticed, even where it still unpacks"
 
 TEST_CASE("Debian's Fashion-MNIST has its published statistics") {
   const fs::path path = "/usr/share/datasets/fashion-mnist";
-  if (!fs::exists(path)) {
-    MESSAGE("skipped: the package dataset-fashion-mnist is not installed");
-    return;
-  }
+  if (!fs::exists(path)) return skip("the package dataset-fashion-mnist is not installed");
   const Batch all =
       data::loader(data::fashion_mnist(path, Split::test), {.batch_size = 10'000, .num_workers = 0})
           ->batch(0, 0);

@@ -7,6 +7,7 @@
 
 #include "gpu/gpu.h"
 #include "stretto/emulator/emulator.h"
+#include "testing/skipping.h"
 
 bool stretto::testing::is_emulated() { return true; }
 
@@ -21,7 +22,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   const MachineScope machine({.order = orders.at(order != nullptr ? order : "random")});
-  const int status = doctest::Context(argc, argv).run();
+  const int status = stretto::testing::run_cases(argc, argv);
 
   // Some calls are made where their failure cannot be thrown.
   const std::vector<std::string> violations = take_violations();

@@ -195,12 +195,9 @@ TEST_CASE("kernels reach elements more than 2^32 apart") {
   empty_cache(gpu);
 }
 
-TEST_CASE("kernels count past 2^31 elements") {
-  if (is_emulated() && std::getenv("STRETTO_SLOW_TESTS") == nullptr) {
-    MESSAGE(
-        "skipped: this takes minutes and 13 GB in the emulator; set STRETTO_SLOW_TESTS to run it");
-    return;
-  }
+TEST_CASE("kernels count past 2^31 elements" * doctest::test_suite("huge")) {
+  if (is_emulated() && std::getenv("STRETTO_SLOW_TESTS") == nullptr)
+    return skip("this takes minutes and 13 GB in the emulator; set STRETTO_SLOW_TESTS to run it");
   constexpr int64_t rows = (int64_t{1} << 28) + 3;
   {
     const Tensor bytes = ones({rows, 8}, {DType::uint8, gpu});

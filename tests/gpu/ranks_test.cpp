@@ -10,7 +10,7 @@ namespace {
 int gpus_present() { return static_cast<int>(devices().size()) - 1; }
 
 bool skips_for_want_of_nccl() {
-  if (!STRETTO_HAS_NCCL) MESSAGE("skipped: this build has no NCCL");
+  if (!STRETTO_HAS_NCCL) skip("this build has no NCCL");
   return !STRETTO_HAS_NCCL;
 }
 
@@ -38,10 +38,7 @@ TEST_CASE("more ranks than GPUs are refused") {
 
 TEST_CASE("ranks on GPUs match one process on the CPU, at each stage") {
   if (skips_for_want_of_nccl()) return;
-  if (gpus_present() < 2) {
-    MESSAGE("skipped: it needs two GPUs");
-    return;
-  }
+  if (gpus_present() < 2) return skip("it needs two GPUs");
   const Doubles expected = losses_of(run_on(single_rank(), "4ba"));
   for (const int stage : {0, 1, 2}) {
     on_threads(std::min(gpus_present(), 4), [&](const CommunicatorPtr& hosts) {
@@ -56,10 +53,7 @@ TEST_CASE("ranks on GPUs match one process on the CPU, at each stage") {
 
 TEST_CASE("ranks on GPUs agree in 16 bits, and resume from their parts") {
   if (skips_for_want_of_nccl()) return;
-  if (gpus_present() < 2) {
-    MESSAGE("skipped: it needs two GPUs");
-    return;
-  }
+  if (gpus_present() < 2) return skip("it needs two GPUs");
   const TempDir directory;
   on_threads(2, [&](const CommunicatorPtr& hosts) {
     const auto trained = [&](const std::string& from) {

@@ -84,13 +84,11 @@ TEST_CASE("the ImageNet ResNets are torchvision's") {
   CHECK_REFUSED(nn::resnet({.depth = 18, .groups = 2}), "groups");
 }
 
-TEST_CASE("timm's published weights load unchanged, and give its logits") {
+TEST_CASE("timm's published weights load unchanged, and give its logits" *
+          doctest::test_suite("published")) {
   const std::string folder = environment("STRETTO_PRETRAINED_DIR");
-  if (folder.empty()) {
-    MESSAGE(
-        "skipped: STRETTO_PRETRAINED_DIR is not set; scripts/fetch-pretrained fills such a folder");
-    return;
-  }
+  if (folder.empty())
+    return skip("STRETTO_PRETRAINED_DIR is not set; scripts/fetch-pretrained fills such a folder");
   const StateDict expected =
       load_safetensors(STRETTO_SOURCE_DIR "/tests/golden/timm_logits.safetensors").tensors;
   for (const int64_t depth : {18, 50}) {

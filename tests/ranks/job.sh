@@ -8,7 +8,7 @@ fail() {
 
 skip() {
   echo "skipped: $1"
-  exit 0
+  exit 77
 }
 
 # within SECONDS COMMAND...: repeats the command until it succeeds.

@@ -11,7 +11,7 @@ const std::string stretto_program = this_program.parent_path() / "../bin/stretto
 
 bool skips_for_want_of_mpi() {
   const bool is_missing = !STRETTO_HAS_MPI || !fs::exists(stretto_program);
-  if (is_missing) MESSAGE("skipped: this build has no Open MPI, or no stretto program");
+  if (is_missing) skip("this build has no Open MPI, or no stretto program");
   return is_missing;
 }
 

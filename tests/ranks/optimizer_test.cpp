@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "stretto/nn/models.h"
 #include "support/collectives.h"
 #include "testing/ranks.h"

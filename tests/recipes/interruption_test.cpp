@@ -107,7 +107,7 @@ class Training {
 /// Returns false, and says why, if there is no program to run.
 bool set_up_runs(const TempDir& directory) {
   if (!fs::exists(program_path())) {
-    MESSAGE("skipped: this build has no stretto program");
+    skip("this build has no stretto program");
     return false;
   }
   write_cifar10(directory, ".", 8);

@@ -69,10 +69,7 @@ void check_refused_at_once(const std::string& uri, const std::string& reason) {
 
 void check_kill_and_empty_disk(const std::string& uri) {
   const fs::path program = fs::read_symlink("/proc/self/exe").parent_path() / "../bin/stretto";
-  if (!fs::exists(program)) {
-    MESSAGE("skipped the killed run: the program has not been built");
-    return;
-  }
+  if (!fs::exists(program)) return skip("the program has not been built");
   write_numbered({.out = uri + "/data"}, 12);
   const TempDir kept;
   const std::string recipe = kept.write("recipe.yaml", R"(

@@ -13,6 +13,7 @@
 #include "stretto/core/log.h"
 #include "stretto/runtime/devices.h"
 #include "testing/numbers.h"
+#include "testing/skipping.h"
 
 /// Checks that `text` holds each of the strings that follow.
 #define CHECK_MENTIONS(text, ...) \

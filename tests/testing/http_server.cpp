@@ -90,7 +90,7 @@ std::vector<Request> HttpServer::requests() const {
 
 bool skips_for_want_of_curl() {
   constexpr bool skips = STRETTO_HAS_CURL == 0;
-  if (skips) MESSAGE("skipped: this build has no libcurl");
+  if (skips) skip("this build has no libcurl");
   return skips;
 }
 

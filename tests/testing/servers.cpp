@@ -29,7 +29,7 @@ std::string installed(const std::string& path) {
 
 bool skips_for_want_of(const std::string& path, const std::string& remedy) {
   if (skips_for_want_of_curl()) return true;
-  if (!fs::exists(installed(path))) MESSAGE("skipped: there is no ", installed(path), "; ", remedy);
+  if (!fs::exists(installed(path))) skip("there is no " + installed(path) + "; " + remedy);
   return !fs::exists(installed(path));
 }
 

@@ -52,12 +52,9 @@ TEST_CASE("a folder that transformers wrote loads unchanged, and is written back
   CHECK_REFUSED(model->save_pretrained(directory / "changed"), "surgery");
 }
 
-TEST_CASE("the published BERT-base gives transformers' logits") {
+TEST_CASE("the published BERT-base gives transformers' logits" * doctest::test_suite("published")) {
   const fs::path root = environment("STRETTO_PRETRAINED_DIR");
-  if (root.empty()) {
-    MESSAGE("skipped BERT-base: STRETTO_PRETRAINED_DIR is not set");
-    return;
-  }
+  if (root.empty()) return skip("STRETTO_PRETRAINED_DIR is not set");
   const fs::path folder = root / "bert-base-uncased";
   const auto sentences = read_golden("tokens")["sentences"].get<Strings>();
   const auto rows = data::unlabelled_text(data::texts({{sentences[0]}, {sentences[1]}}),

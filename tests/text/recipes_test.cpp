@@ -172,12 +172,10 @@ TEST_CASE("text without a vocabulary, and weights of another kind, are refused")
   CHECK_MENTIONS(finetune("absent").err, "no weights at", "absent");
 }
 
-TEST_CASE("the published BERT-base knows the capital of France") {
+TEST_CASE("the published BERT-base knows the capital of France" *
+          doctest::test_suite("published")) {
   const fs::path root = environment("STRETTO_PRETRAINED_DIR");
-  if (root.empty()) {
-    MESSAGE("skipped BERT-base: STRETTO_PRETRAINED_DIR is not set");
-    return;
-  }
+  if (root.empty()) return skip("STRETTO_PRETRAINED_DIR is not set");
   const json filled =
       prediction(Shell().run({"predict", "-f", "bert_base_mlm", "--weights",
                               root / "bert-base-uncased", "The capital of France is [MASK]."}));

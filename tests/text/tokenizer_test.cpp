@@ -55,7 +55,8 @@ Integers differing_lines(const WordPiece& tokenizer, const Strings& lines, const
 
 }  // namespace
 
-TEST_CASE("token ids are Hugging Face's on 10,000 varied lines") {
+TEST_CASE("token ids are Hugging Face's on 10,000 varied lines" *
+          doctest::test_suite("published")) {
   const json golden = read_golden("tokens");
   const Strings lines = varied_lines(golden);
   for (const json& expected : golden["small"]) {
@@ -69,10 +70,7 @@ TEST_CASE("token ids are Hugging Face's on 10,000 varied lines") {
     CHECK(differing_lines(tokenizer, lines, expected["checksums"]) == Integers{});
   }
   const fs::path folder = environment("STRETTO_PRETRAINED_DIR");
-  if (folder.empty()) {
-    MESSAGE("skipped the published vocabularies: STRETTO_PRETRAINED_DIR is not set");
-    return;
-  }
+  if (folder.empty()) return skip("STRETTO_PRETRAINED_DIR is not set");
   for (const auto& [name, checksums] : golden["published"].items())
     CHECK_MESSAGE(differing_lines(WordPiece::load(folder / name), lines, checksums) == Integers{},
                   name);
