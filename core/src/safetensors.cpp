@@ -204,6 +204,8 @@ Safetensors read_safetensors(const ByteSource& source, const std::string& name,
     return read_content(source, name, part);
   } catch (const OutOfMemory& error) {
     fail<OutOfMemory>("cannot read {}: {}", name, error.what());
+  } catch (const IoError&) {
+    throw;  // It names the file already.
   } catch (const UsageError& error) {
     fail<UsageError>("cannot read {}: {}", name, error.what());
   } catch (const Error& error) {

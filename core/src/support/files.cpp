@@ -20,6 +20,11 @@ namespace {
 
 std::string last_error() { return std::generic_category().message(errno); }
 
+bool is_wrong_path(int fault) {
+  return fault == ENOENT || fault == ENOTDIR || fault == EACCES || fault == EPERM ||
+         fault == ELOOP || fault == ENAMETOOLONG || fault == ENXIO;
+}
+
 fs::path partial_name(const fs::path& path) {
   static std::atomic<int> count = 0;
   make_directories(path.parent_path());
@@ -41,12 +46,16 @@ File::File(const fs::path& path, const char* mode)
     check(file_ != nullptr, "create");
     return;
   }
-  if (file_ == nullptr) fail<UsageError>("cannot open {}: {}", name_, last_error());
-  require<UsageError>(!fs::is_directory(name_), "cannot open {}: it is a directory", name_);
+  if (file_ == nullptr && is_wrong_path(errno))
+    fail<UsageError>("cannot open {}: {}", name_, last_error());
+  check(file_ != nullptr, "open");
+  struct stat status{};
+  check(fstat(fileno(file_.get()), &status) == 0, "examine");
+  require<UsageError>(!S_ISDIR(status.st_mode), "cannot open {}: it is a directory", name_);
 }
 
 void File::check(bool succeeded, std::string_view action) const {
-  if (!succeeded) fail("cannot {} {}: {}", action, name_, last_error());
+  if (!succeeded) fail<IoError>("cannot {} {}: {}", action, name_, last_error());
 }
 
 int64_t File::size() const {

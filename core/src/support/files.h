@@ -16,7 +16,8 @@ std::filesystem::path expand_home(const std::filesystem::path& path);
 /// A file that reports each failure with its name.
 class File {
  public:
-  /// `mode` is fopen's. A file that cannot be opened for reading is a UsageError.
+  /// `mode` is fopen's. A path that leads to no file that may be read is a UsageError. Any other
+  /// failure that the system reports, here or later, is an IoError.
   File(const std::filesystem::path& path, const char* mode);
 
   int64_t size() const;

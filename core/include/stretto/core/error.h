@@ -18,6 +18,13 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+/// The system failed to read or write a file. That says nothing about the file's content, and
+/// another attempt may succeed.
+class IoError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// An allocation failed, even with the cache emptied. Smaller ones may still succeed.
 class OutOfMemory : public Error {
  public:
