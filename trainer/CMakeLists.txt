@@ -2,7 +2,7 @@ stretto_module(trainer
   USES nn optim data
   LINKS Threads::Threads ZLIB::ZLIB nlohmann_json::nlohmann_json
   SOURCES
-    auto_microbatching.cpp batches.cpp begin_fit.cpp callback.cpp class_names.cpp
+    auto_microbatching.cpp batches.cpp begin_fit.cpp best_weights.cpp callback.cpp class_names.cpp
     confusion_metrics.cpp engine.cpp evaluation.cpp interval.cpp json_text.cpp metrics.cpp
     monitored_metric.cpp packed_buffers.cpp placeholders.cpp precision.cpp predictor.cpp
     record_queue.cpp run.cpp state.cpp state_archive.cpp step_graphs.cpp terminal.cpp trainer.cpp
@@ -15,6 +15,7 @@ stretto_module(trainer
     loggers/remote.cpp loggers/stream_tap.cpp loggers/tensorboard.cpp loggers/text_file.cpp
     loggers/tracker.cpp loggers/wandb.cpp profiler/json_trace.cpp profiler/profiler.cpp
     profiler/recorder.cpp profiler/system_sampler.cpp profiler/trace_table.cpp ranks/agreement.cpp
-    ranks/deepspeed.cpp)
+    ranks/deepspeed.cpp ranks/same_data.cpp checkpoint/claim.cpp checkpoint/model_source.cpp
+    imagenet_synsets.cpp relabelled.cpp)
 # For stores/names.h and some of support/.
 target_include_directories(stretto_trainer PRIVATE ${PROJECT_SOURCE_DIR}/data/src)

@@ -9,12 +9,14 @@
 #include <numeric>
 #include <thread>
 #include <utility>
+#include <cmath>
 
 #include "batch_maker.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
 #include "support/cancellation.h"
 #include "support/check.h"
+#include "support/stopwatch.h"
 
 namespace stretto::data {
 namespace {
@@ -75,13 +77,7 @@ class Loader::Workers {
     order_for(position)->read_ahead(position.index * size,
                                     (1 + options_.num_workers * options_.prefetch_factor) * size);
     if (options_.num_workers == 0) return maker_.deliver(task_for(position)());
-    while (std::ssize(threads_) < options_.num_workers) {
-      threads_.emplace_back([this, count = num_threads()](const std::stop_token& stop) {
-        const ThreadLimit limit(count);
-        worker_stop = stop;
-        work(stop);
-      });
-    }
+    start_threads();
     if (!expected_.empty() && expected_.front().position != position) discard_queue();
     if (expected_.empty()) enqueue(position);
     while (std::ssize(expected_) <= options_.num_workers * options_.prefetch_factor) {
@@ -91,10 +87,7 @@ class Loader::Workers {
     }
     std::future<Batch> batch = std::move(expected_.front().batch);
     expected_.pop_front();
-    if (options_.timeout > 0 && batch.wait_for(std::chrono::duration<double>(options_.timeout)) ==
-                                    std::future_status::timeout) {
-      return std::nullopt;
-    }
+    if (!arrives_in_time(batch)) return std::nullopt;
     const Batch prepared = batch.get();
     if (expected_.empty()) threads_.clear();
     return maker_.deliver(prepared);
@@ -105,6 +98,31 @@ class Loader::Workers {
     Position position;
     std::future<Batch> batch;
   };
+
+  void start_threads() try {
+    while (std::ssize(threads_) < options_.num_workers) {
+      threads_.emplace_back([this, count = num_threads()](const std::stop_token& stop) {
+        const ThreadLimit limit(count);
+        worker_stop = stop;
+        work(stop);
+      });
+    }
+  } catch (const std::system_error& error) {
+    const size_t started = std::exchange(threads_, {}).size();
+    fail("loader: only {} of {} worker threads could be started ({}); lower num_workers", started,
+         options_.num_workers, error.what());
+  }
+
+  /// A caller that has been asked to stop gives up after a second.
+  bool arrives_in_time(const std::future<Batch>& batch) const {
+    const double limit = options_.timeout > 0 ? options_.timeout : INFINITY;
+    for (const Stopwatch waited; waited.seconds() < limit;) {
+      const std::chrono::duration<double> slice(std::min(1.0, limit - waited.seconds()));
+      if (batch.wait_for(slice) != std::future_status::timeout) return true;
+      throw_if_cancelled();
+    }
+    return false;
+  }
 
   /// The last two are kept, as the workers may be in the epoch after the caller's.
   std::shared_ptr<const SampleOrder> order_for(const Position& position) {

@@ -19,7 +19,30 @@ class Classifier : public Model {
 
   Tensor forward(const Tensor& x) override { return network_(x); }
 
+  StateDict adapt_weights(StateDict weights) const override {
+    return network_->adapt_weights(std::move(weights));
+  }
+  void check_config(const std::filesystem::path& folder) const override {
+    network_->check_config(folder);
+  }
+
+  std::optional<std::string> classifier_head() const override {
+    const Named<Tensor> all = named_parameters();
+    const std::string last = all.empty() ? "" : all.back().first;
+    return last.substr(0, last.rfind('.') + 1);
+  }
+
+  Tensor loss_weight(const Batch& batch) const override {
+    const bool is_dense = batch.targets.defined() && is_floating(batch.targets.dtype());
+    return is_dense && loss_ == ClassifierLoss::soft_cross_entropy ? sum(batch.targets)
+                                                                   : Model::loss_weight(batch);
+  }
+
   Tensor loss(const Tensor& outputs, const Batch& batch) override {
+    require<UsageError>(
+        loss_ != ClassifierLoss::soft_cross_entropy || outputs.dim() < 2 || outputs.size(1) > 1,
+        "the cross-entropy of one logit is always 0; give the model two outputs, or the loss "
+        "binary_cross_entropy_with_logits");
     return loss_ == ClassifierLoss::soft_cross_entropy
                ? soft_cross_entropy(outputs, batch.targets)
                : one_vs_all_cross_entropy(outputs, batch.targets);
@@ -49,6 +72,13 @@ Tensor Model::sample_losses(const Tensor& outputs, const Batch& batch) {
     losses.push_back(mean(loss(row(outputs), batch.map(row))));
   }
   return stack(losses);
+}
+
+Tensor Model::loss_weight(const Batch& batch) const {
+  const Tensor& labels = batch.targets;
+  if (!labels.defined() || (labels.dtype() != DType::int64 && labels.dtype() != DType::int32))
+    return {};
+  return sum(labels != CrossEntropyOptions().ignore_index);
 }
 
 Tensor MultiLossModel::loss(const Tensor& outputs, const Batch& batch) {

@@ -106,6 +106,18 @@ void Module::train(bool training) {
   for (const auto& [name, child] : children_) child->train(training);
 }
 
+ModeScope::ModeScope(Module& root) : root_(root), root_was_training_(root.is_training()) {
+  for (const auto& [name, module] : root.named_modules())
+    modes_.emplace_back(module, module->is_training());
+}
+
+ModeScope::~ModeScope() {
+  if (root_.is_training() != root_was_training_) root_.train(root_was_training_);
+  for (const auto& [module, was_training] : modes_) {  // Parents come first.
+    if (module->is_training() != was_training) module->train(was_training);
+  }
+}
+
 void Module::to(Device device) const {
   for (const auto& [name, value] : all_tensors()) {
     value.set_data(stretto::to(value.detach(), device));

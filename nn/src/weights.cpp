@@ -1,9 +1,12 @@
 #include "stretto/nn/weights.h"
 
 #include <algorithm>
+#include <atomic>
 
+#include "config_file.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/reduction.h"
+#include "stretto/nn/model_folder.h"
 #include "support/check.h"
 #include "support/text.h"
 
@@ -29,6 +32,56 @@ StateDict without_wrappers(const StateDict& state, const Module& module) {
     if (own.contains(name) || bare == name || !result.emplace(bare, value).second) return state;
   }
   return result;
+}
+
+// A file's metadata are named and encoded as in a checkpoint.
+constexpr std::string_view metadata_prefix = "state/";
+
+std::atomic<Surgeon> present_surgeon = nullptr;
+
+Metadata metadata_in(const Safetensors& file) {
+  Metadata found;
+  for (const auto& [key, text] : file.metadata) {
+    if (key == "state/classes" || key == "state/training_data" || key.starts_with("state/surgery/"))
+      found[key.substr(metadata_prefix.size())] = percent_decoded(text);
+  }
+  return found;
+}
+
+std::vector<std::string> surgeries_in(const Metadata& metadata) {
+  std::vector<std::string> names;
+  for (auto entry = metadata.end();
+       (entry = metadata.find(fmt::format("surgery/{}/name", names.size()))) != metadata.end();)
+    names.push_back(entry->second);
+  return names;
+}
+
+void apply_recorded_surgery(Module& module, const StateDict& weights, const Metadata& saved) {
+  const std::vector<std::string> done = surgeries_in(module.metadata());
+  std::vector<std::string> needed = surgeries_in(saved);
+  std::erase_if(needed,
+                [&](const std::string& name) { return std::ranges::count(done, name) > 0; });
+  if (needed.empty()) return;
+  // An optimizer that exists already would never train new parameters.
+  const StateDict own = module.state_dict();
+  const bool adds_parameters = std::ranges::any_of(
+      unwrapped(weights, module), [&](const auto& entry) { return !own.contains(entry.first); });
+  require<UsageError>(present_surgeon != nullptr && !adds_parameters,
+                      "the weights were trained with {}; apply that to the model first, or load "
+                      "them with a Predictor or a Trainer",
+                      on_one_line(join(needed)));
+  present_surgeon.load()(module, saved);
+}
+
+LoadReport load_content(Module& module, Safetensors file, const LoadOptions& options) {
+  std::erase_if(file.tensors,
+                [](const auto& entry) { return entry.first.starts_with(metadata_prefix); });
+  const Metadata saved = metadata_in(file);
+  apply_recorded_surgery(module, file.tensors, saved);
+  LoadReport report = load_state_dict(module, file.tensors, options);
+  record_classes(report.missing.empty() ? recorded_classes(saved) : std::vector<std::string>(),
+                 module.metadata());
+  return report;
 }
 
 }  // namespace
@@ -60,7 +113,14 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
   }
 
   std::string faults = summary("wrong shape", misshapen);
-  if (options.strict) {
+  // An adapter may fill a gap with the module's own tensor.
+  const bool has_any = std::ranges::any_of(given, [&](const auto& entry) {
+    const auto found = own.find(entry.first);
+    return found != own.end() && found->second.storage() != entry.second.storage();
+  });
+  if (!has_any && !report.missing.empty())
+    faults.insert(0, ": none of their tensors is one of its own");
+  if (options.strict || (!has_any && !report.missing.empty())) {
     faults += summary("missing", report.missing) + summary("unexpected", report.unexpected);
   }
   require<UsageError>(faults.empty(), "the weights do not fit the model{}", faults);
@@ -70,18 +130,26 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
   return report;
 }
 
-LoadReport load_weights(const Module& module, const std::filesystem::path& path,
+LoadReport load_weights(Module& module, const std::filesystem::path& path,
                         const LoadOptions& options) {
-  std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) {
-    const std::filesystem::path of_run = path / "weights.safetensors";
-    return load_weights(
-        module, std::filesystem::exists(of_run, ignored) ? of_run : path / "model.safetensors",
-        options);
+  const std::vector<std::filesystem::path> files = weights_files(path);
+  const std::filesystem::path folder = files[0].parent_path();
+  Safetensors content;
+  for (const std::filesystem::path& file : files) {
+    Safetensors part = load_safetensors(file);
+    content.tensors.merge(part.tensors);
+    content.metadata.merge(part.metadata);
   }
-  const StateDict state = load_safetensors(path).tensors;
   try {
-    return load_state_dict(module, state, options);
+    // A config.json is that of the folder's own weights, and not of any other file in it.
+    const bool has_config =
+        is_file(folder / config_name) &&
+        (files.size() > 1 || std::ranges::count(weights_file_names, files[0].filename()) > 0);
+    if (has_config && describes_model(folder)) module.check_config(folder);
+    LoadReport report = load_content(module, std::move(content), options);
+    if (has_config && report.missing.empty() && !module.metadata().contains("classes"))
+      record_classes(read_class_names(folder), module.metadata());
+    return report;
   } catch (const UsageError& error) {
     fail<UsageError>("{}: {}", path.string(), error.what());
   } catch (const Error& error) {
@@ -89,13 +157,32 @@ LoadReport load_weights(const Module& module, const std::filesystem::path& path,
   }
 }
 
-LoadReport load_weights(const Module& module, std::span<const std::byte> buffer,
+LoadReport load_weights(Module& module, std::span<const std::byte> buffer,
                         const LoadOptions& options) {
-  return load_state_dict(module, load_safetensors(buffer).tensors, options);
+  return load_content(module, load_safetensors(buffer), options);
 }
 
 void save_weights(const Module& module, const std::filesystem::path& path) {
-  save_safetensors(path, module.state_dict(), {{"format", "pt"}});
+  std::map<std::string, std::string> metadata{{"format", "pt"}};
+  for (const auto& [key, text] : module.metadata())
+    metadata[std::string(metadata_prefix) + key] = percent_encoded(text);
+  save_safetensors(path, module.state_dict(), metadata);
 }
+
+std::vector<std::string> recorded_classes(const Metadata& metadata) {
+  const auto lines = metadata.find("classes");
+  if (lines == metadata.end()) return {};
+  std::vector<std::string> names = split(lines->second, '\n');
+  names.pop_back();
+  for (std::string& name : names) name = percent_decoded(name);
+  return names;
+}
+
+void record_classes(const std::vector<std::string>& names, Metadata& metadata) {
+  metadata.erase("classes");
+  for (const std::string& name : names) metadata["classes"] += percent_encoded(name) + '\n';
+}
+
+void set_surgeon(Surgeon surgeon) { present_surgeon = surgeon; }
 
 }  // namespace stretto::nn

@@ -6,8 +6,23 @@
 #include "stretto/runtime/streams.h"
 #include "support/check.h"
 #include "support/token_batch.h"
+#include "support/cancellation.h"
 
 namespace stretto {
+namespace {
+
+std::vector<int64_t> microbatch_sizes(int64_t samples, int64_t size, int64_t most) {
+  int64_t count = ceil_div(samples, size);
+  std::vector<int64_t> sizes(count, size);
+  sizes.back() = samples - (count - 1) * size;
+  if (sizes.back() > 1 || most < 2) return sizes;
+  count = std::max(std::min(count, samples / 2), ceil_div(samples, most));
+  sizes.assign(count, samples / count);
+  for (int64_t i = 0; i < samples % count; ++i) ++sizes[i];
+  return sizes;
+}
+
+}  // namespace
 
 std::vector<Option> NormalizeOnDeviceOptions::describe() {
   return {{"mean", mean, "One for each channel, or one for all"},
@@ -62,6 +77,19 @@ std::optional<Batch> fetch(const State& state, data::Loader& loader, const DataS
   return spec.device_transforms(std::move(batch), state.device);
 }
 
+bool finishes_unless_stopped(const std::stop_token& stop, const std::function<void()>& fetching) {
+  const std::stop_token before = std::exchange(data::worker_stop, stop);
+  try {
+    fetching();
+  } catch (...) {
+    data::worker_stop = before;
+    if (!stop.stop_requested()) throw;
+    return false;
+  }
+  data::worker_stop = before;
+  return true;
+}
+
 Batch fetch_stand_in(const State& state, const data::Loader& loader, const DataSpec& spec,
                      const BatchPlace& place) {
   data::LoaderOptions options = loader.options();
@@ -90,7 +118,7 @@ bool counts_tokens(const data::LoaderPtr& loader, const DataSpec& spec) {
   return loader->dataset()->get(0, random).extras.contains(attention_mask_key);
 }
 
-std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataSpec& spec) {
+std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataSpec& spec, int64_t most) {
   const int64_t samples = samples_in(batch, spec);
   if (size >= samples) return {batch};
   std::vector<Batch> pieces;
@@ -100,9 +128,10 @@ std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataS
     require<UsageError>(
         !batch.custom.has_value() && batch.size() == samples,
         "a batch of your own type can be cut into microbatches only by a data spec's split_batch");
-    for (int64_t first = 0; first < samples; first += size) {
-      pieces.push_back(
-          batch.map([&](const Tensor& part) { return slice(part, 0, first, first + size); }));
+    int64_t first = 0;
+    for (const int64_t length : microbatch_sizes(samples, size, most)) {
+      pieces.push_back(batch.map([&](const Tensor& part) { return slice(part, 0, first, first + length); }));
+      first += length;
     }
   }
   int64_t total = 0;

@@ -1,32 +1,47 @@
-#include <utility>
-
 #include "metric_set.h"
 #include "stretto/autograd/ops.h"
 #include "support/check.h"
+#include "support/token_batch.h"
 
-// The metrics that are worked out from the confusion matrix.
+// The metrics that are worked out from counts of targets and guesses.
 namespace stretto {
 namespace {
 
-class FromConfusion : public Metric {
+/// A batch's scored samples, each as its label and its guess.
+struct Outcomes {
+  explicit Outcomes(const Classified& batch)
+      : classes(batch.logits.size(1)),
+        is_scored(flatten(batch.labels) != unscored_label),
+        labels(where(is_scored, to(flatten(batch.labels), DType::int64), 0)),
+        guesses(flatten(argmax(batch.logits, 1))) {}
+
+  /// float64 [size]: how many of the samples that `count` have each index.
+  static Tensor histogram(const Tensor& indices, const Tensor& count, int64_t size) {
+    return scatter_add(zeros({size}, {DType::float64, indices.device()}), 0, indices, to(count, DType::float64));
+  }
+
+  int64_t classes;
+  Tensor is_scored;
+  Tensor labels;
+  Tensor guesses;
+};
+
+class Counting : public Metric {
  public:
-  /// `summary` gets the float64 counts.
-  FromConfusion(std::string name, Tensor (*summary)(const Tensor&))
-      : name_(std::move(name)), summary_(summary) {}
+  using Count = Tensor (*)(const Classified&);
+  using Summary = Tensor (*)(const Tensor& counts);
+
+  Counting(std::string name, Count count, Summary summary) : name_(std::move(name)), count_(count), summary_(summary) {}
 
   std::string name() const override { return name_; }
+  Comparison direction() const override { return Comparison::greater; }
   void reset() override { counts_ = {}; }
   std::vector<Tensor> totals() const override { return {counts_}; }
   bool allows_capture() const override { return true; }
 
   void update(const Tensor& outputs, const Batch& batch) override {
-    const int64_t classes = outputs.size(1);
-    const auto rows = [&](const Tensor& labels) {
-      return one_hot(flatten(labels), classes, DType::float64);
-    };
-    const Tensor counts =
-        matmul(transpose(rows(labels_of(outputs, batch)), 0, 1), rows(argmax(outputs, 1)));
-    counts_ = counts_.defined() ? counts_ + counts : counts;
+    const Tensor counts = count_({outputs, batch});
+    counts_.defined() ? counts_ += counts : counts_ = counts;
   }
 
   Tensor compute() const override {
@@ -36,16 +51,31 @@ class FromConfusion : public Metric {
 
  private:
   std::string name_;
-  Tensor (*summary_)(const Tensor&);
+  Count count_;
+  Summary summary_;
   Tensor counts_;
 };
 
-/// For each class.
+/// [K, K]
+Tensor count_pairs(const Classified& batch) {
+  constexpr int64_t most_classes = 4096;
+  const Outcomes of(batch);
+  require<UsageError>(of.classes <= most_classes, "ConfusionMatrix takes up to {} classes, not {}", most_classes, of.classes);
+  return reshape(Outcomes::histogram(of.labels * of.classes + of.guesses, of.is_scored, of.classes * of.classes), {of.classes, of.classes});
+}
+
+/// [3, K]: the targets, the guesses and the right guesses of each class.
+Tensor count_by_class(const Classified& batch) {
+  const Outcomes of(batch);
+  const Tensor is_right = where(of.is_scored, of.labels == of.guesses, of.is_scored);
+  return stack({Outcomes::histogram(of.labels, of.is_scored, of.classes),
+                Outcomes::histogram(of.guesses, of.is_scored, of.classes),
+                Outcomes::histogram(of.labels, is_right, of.classes) + batch.taint()});
+}
+
 struct ClassCounts {
-  explicit ClassCounts(const Tensor& counts) : targets(sum(counts, 1)), guesses(sum(counts, 0)) {
-    const Tensor classes = arange(counts.size(0), {DType::int64, counts.device()});
-    right = flatten(gather(counts, 1, unsqueeze(classes, 1)));
-  }
+  explicit ClassCounts(const Tensor& counts)
+      : targets(select(counts, 0, 0)), guesses(select(counts, 0, 1)), right(select(counts, 0, 2)) {}
 
   Tensor f1() const { return 2 * right / maximum(targets + guesses, 1); }
 
@@ -55,8 +85,7 @@ struct ClassCounts {
 };
 
 Tensor f1_of_second_class(const Tensor& counts) {
-  require<UsageError>(counts.size(0) == 2, "BinaryF1Score needs 2 classes, not {}; f1 takes more",
-                      counts.size(0));
+  require<UsageError>(counts.size(1) == 2, "BinaryF1Score needs 2 classes, not {}; f1 takes more", counts.size(1));
   return select(ClassCounts(counts).f1(), 0, 1);
 }
 
@@ -67,27 +96,21 @@ Tensor mean_f1(const Tensor& counts) {
 
 Tensor correlation(const Tensor& counts) {
   const ClassCounts of(counts);
-  const Tensor total = sum(counts);
-  const Tensor spread =
-      (square(total) - sum(square(of.targets))) * (square(total) - sum(square(of.guesses)));
+  const Tensor total = sum(of.targets);
+  const Tensor spread = (square(total) - sum(square(of.targets))) * (square(total) - sum(square(of.guesses)));
   return (sum(of.right) * total - sum(of.targets * of.guesses)) / sqrt(maximum(spread, 1));
 }
 
 }  // namespace
 
 MetricPtr metrics::confusion_matrix() {
-  return std::make_shared<FromConfusion>(
-      "ConfusionMatrix", [](const Tensor& counts) { return to(counts, DType::int64); });
+  return std::make_shared<Counting>("ConfusionMatrix", count_pairs, [](const Tensor& counts) { return to(counts, DType::int64); });
 }
 
-MetricPtr metrics::binary_f1() {
-  return std::make_shared<FromConfusion>("BinaryF1Score", f1_of_second_class);
-}
+MetricPtr metrics::binary_f1() { return std::make_shared<Counting>("BinaryF1Score", count_by_class, f1_of_second_class); }
 
-MetricPtr metrics::f1() { return std::make_shared<FromConfusion>("F1Score", mean_f1); }
+MetricPtr metrics::f1() { return std::make_shared<Counting>("F1Score", count_by_class, mean_f1); }
 
-MetricPtr metrics::matthews_correlation() {
-  return std::make_shared<FromConfusion>("MatthewsCorrCoef", correlation);
-}
+MetricPtr metrics::matthews_correlation() { return std::make_shared<Counting>("MatthewsCorrCoef", count_by_class, correlation); }
 
 }  // namespace stretto

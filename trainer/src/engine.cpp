@@ -7,6 +7,7 @@
 #include "profiler/profiler.h"
 #include "support/check.h"
 #include "support/collectives.h"
+#include "ranks/same_data.h"
 
 namespace stretto {
 namespace {
@@ -193,6 +194,7 @@ void Engine::follow_surgery(const Work& work) {
 data::Loader& Engine::training_loader() {
   const data::LoaderPtr& given = state_.train_dataloader;
   if (given == given_loader_) return *adapted_loader_;
+  check_same_data(state_, given);
   data::DatasetPtr dataset = given->dataset();
   for (const AlgorithmPtr& algorithm : algorithms_) dataset = algorithm->adapt(dataset);
   adapted_loader_ =

@@ -24,22 +24,16 @@ constexpr int64_t largest_logged_table = 1024;
 /// frozen. Random numbers come from a fork, so that when evaluations happen cannot change training.
 class EvalMode {
  public:
-  explicit EvalMode(const nn::ModelPtr& model) : modes_{{model, model->is_training()}} {
+  explicit EvalMode(const nn::ModelPtr& model) : modes_(*model) {
     default_generator() = generator_.fork(generator_.position());
-    for (const auto& [name, module] : model->named_modules()) {
-      modes_.emplace_back(module, module->is_training());
-    }
     model->eval();
   }
   EvalMode(const EvalMode&) = delete;
   EvalMode& operator=(const EvalMode&) = delete;
-  ~EvalMode() {
-    for (const auto& [module, training] : modes_) module->train(training);  // Parents come first.
-    default_generator() = generator_;
-  }
+  ~EvalMode() { default_generator() = generator_; }
 
  private:
-  std::vector<std::pair<nn::ModulePtr, bool>> modes_;
+  nn::ModeScope modes_;
   Generator generator_ = default_generator();
   NoGrad no_grad_;
 };
@@ -125,7 +119,7 @@ void log_metric_values(Logger& logger, const std::string& label,
   for (const auto& [name, value] : values) logger.log_metrics({{prefix + name, value}}, level);
 }
 
-void evaluate(Engine& engine, Evaluator evaluator, const std::function<void()>& before_batch) {
+void evaluate(Engine& engine, Evaluator evaluator, const std::stop_token& stop, const std::function<void()>& before_batch) {
   State& state = engine.state();
   const ProfileRange range(state.device, "evaluation");
   const EvalMode eval_mode(state.model);
@@ -143,11 +137,14 @@ void evaluate(Engine& engine, Evaluator evaluator, const std::function<void()>& 
   int64_t microbatch_size =
       evaluator.device_eval_microbatch_size.value_or("auto").value_or(INT64_MAX);
   const int64_t longest = reduced(ranks, state.eval_batches, ReduceBy::max);
+  bool has_given_up = false;
   for (int64_t index = 0; index < longest; ++index) {
     if (before_batch) before_batch();
     if (index >= state.eval_batches) continue;
-    const std::optional<Batch> batch =
-        fetch(state, *evaluator.dataloader, evaluator.data_spec, {0, index, state.eval_batches});
+    std::optional<Batch> batch;
+    has_given_up = !finishes_unless_stopped(stop, [&] {
+      batch = fetch(state, *evaluator.dataloader, evaluator.data_spec, {0, index, state.eval_batches});
+    });
     if (!batch) continue;
     state.batch = *batch;
     const int64_t samples = samples_in(state.batch, evaluator.data_spec);
@@ -157,6 +154,7 @@ void evaluate(Engine& engine, Evaluator evaluator, const std::function<void()>& 
     state.eval_timestamp.finish_batch(samples, tokens, stopwatch.lap());
     engine.run(Event::eval_batch_end);
   }
+  if (on_any_rank(ranks, has_given_up)) before_batch();
   if (ranks.world_size() > 1) pool_results(engine, evaluator, microbatch_size);
 
   const std::map<std::string, LateScalar> values = gather_results(state, evaluator);

@@ -12,8 +12,17 @@ namespace stretto {
 
 using Metrics = std::vector<MetricPtr>;
 
-/// The label for each of the outputs' rows of logits, which may be -100.
-Tensor labels_of(const Tensor& outputs, const Batch& batch);
+/// What a classification metric compares.
+struct Classified {
+  Classified(const Tensor& outputs, const Batch& batch);
+
+  Tensor logits;   ///< [N, K, ...], with K at least 2.
+  Tensor labels;   ///< [N, ...]; -100 for what is not scored.
+  Tensor targets;  ///< The labels, or dense ones.
+
+  /// float64: NaN if a logit is, and else 0. Adding it keeps a count from hiding that.
+  Tensor taint() const;
+};
 
 void check_metrics(const Metrics& metrics, const Communicator& ranks);
 void reset_metrics(const Metrics& metrics);

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <utility>
+#include <cmath>
 
 #include "metric_set.h"
 #include "stretto/autograd/ops.h"
@@ -22,10 +23,11 @@ class MeanMetric : public Metric {
  public:
   using Measure = std::function<Contribution(const Tensor& outputs, const Batch& batch)>;
 
-  MeanMetric(std::string name, Measure measure, bool allows_capture = true)
-      : name_(std::move(name)), measure_(std::move(measure)), allows_capture_(allows_capture) {}
+  MeanMetric(std::string name, Comparison direction, Measure measure, bool allows_capture = true)
+      : name_(std::move(name)), direction_(direction), measure_(std::move(measure)), allows_capture_(allows_capture) {}
 
   std::string name() const override { return name_; }
+  Comparison direction() const override { return direction_; }
   void reset() override { total_ = {}; }
   std::vector<Tensor> totals() const override { return {total_, count_}; }
   bool allows_capture() const override { return allows_capture_; }
@@ -48,6 +50,7 @@ class MeanMetric : public Metric {
 
  private:
   std::string name_;
+  Comparison direction_;
   Measure measure_;
   bool allows_capture_;
   Tensor total_;
@@ -71,57 +74,89 @@ Tensor count_labelled(const Tensor& labels) {
 }
 
 Contribution right_guesses(const Tensor& outputs, const Batch& batch) {
-  const Tensor labels = labels_of(outputs, batch);
-  return {sum(argmax(outputs, 1) == labels), count_labelled(labels)};
+  const Classified of(outputs, batch);
+  return {sum(argmax(of.logits, 1) == of.labels) + of.taint(), count_labelled(of.labels)};
 }
 
 Contribution entropy(const Tensor& outputs, const Batch& batch) {
-  const Tensor labels = labels_of(outputs, batch);
-  const Tensor targets = are_of_scored_tokens(outputs, batch) ? labels : batch.targets;
-  return {cross_entropy(outputs, targets, {.reduction = Reduction::sum}), count_labelled(labels)};
+  const Classified of(outputs, batch);
+  return {cross_entropy(of.logits, of.targets, {.reduction = Reduction::sum}), count_labelled(of.labels)};
 }
 
 class Perplexity : public MeanMetric {
  public:
-  Perplexity() : MeanMetric("LanguagePerplexity", entropy) {}
+  Perplexity() : MeanMetric("LanguagePerplexity", Comparison::less, entropy) {}
   Tensor compute() const override { return exp(MeanMetric::compute()); }
 };
 
 MetricPtr mean_loss(const nn::ModelPtr& model) {
-  return std::make_shared<MeanMetric>("Loss", [model](const Tensor& outputs, const Batch& batch) {
-    return Contribution{mean(model->loss(outputs, batch)) * batch.size(), batch.size()};
+  return std::make_shared<MeanMetric>("Loss", Comparison::less, [model](const Tensor& outputs, const Batch& batch) {
+    const Tensor loss = mean(model->loss(outputs, batch));
+    const Tensor weight = model->loss_weight(batch);
+    if (!weight.defined()) return Contribution{loss * batch.size(), batch.size()};
+    return Contribution{where(weight > 0, loss, 0) * weight, weight};
   });
+}
+
+/// Shapes cannot tell logits from other outputs, but a loss that is their cross-entropy does.
+bool gives_logits(nn::Model& model, const Tensor& outputs, const Batch& batch) {
+  if (!are_labels_for(outputs, batch.targets) && !are_of_scored_tokens(outputs, batch)) return false;
+  if (model.classifier_head()) return true;
+  const Tensor labels = are_labels_for(outputs, batch.targets) ? batch.targets : to(tensor(ScoredTokens(batch.targets).labels), outputs.device());
+  if (labels.size(0) != outputs.size(0) || outputs.size(1) < 2) return false;
+  const Tensor fit = (labels >= 0) * (labels < outputs.size(1)) + (labels == unscored_label);
+  if (!all(fit).item<bool>()) return false;
+  if (count_labelled(labels).item() == 0) return true;
+  const double loss = mean(model.loss(outputs, batch)).item();
+  const double expected = cross_entropy(outputs, labels).item();
+  return std::isnan(loss) ? std::isnan(expected) : std::abs(loss - expected) <= 1e-3 * expected + 1e-7;
 }
 
 }  // namespace
 
-Tensor labels_of(const Tensor& outputs, const Batch& batch) {
-  require(batch.targets.defined(), "a classification metric needs targets, and the batch has none");
-  if (are_labels_for(outputs, batch.targets)) return batch.targets;
-  if (are_of_scored_tokens(outputs, batch)) {
-    const ScoredTokens scored(batch.targets);
+Classified::Classified(const Tensor& outputs, const Batch& batch)
+    : logits(outputs), labels(batch.targets), targets(batch.targets) {
+  require(targets.defined(), "a classification metric needs targets, and the batch has none");
+  const bool has_one_logit = outputs.dim() == 1 || (outputs.dim() > 1 && outputs.size(1) == 1);
+  if (has_one_logit && targets.numel() == outputs.numel()) {
+    const Tensor odds = reshape(outputs, {-1, 1});
+    const Tensor given = flatten(targets);
+    logits = concatenate({zeros_like(odds), odds}, 1);
+    const bool is_soft = is_floating(given.dtype());
+    labels = to(is_soft ? given > 0.5 : given, DType::int64);
+    targets = is_soft ? stack({1 - given, given}, 1) : labels;
+  } else if (are_labels_for(outputs, targets)) {
+    return;
+  } else if (are_of_scored_tokens(outputs, batch)) {
+    const ScoredTokens scored(targets);
     require(std::ssize(scored.labels) == outputs.size(0),
-            "a metric cannot compare outputs of shape {} with {} scored tokens", outputs.shape(),
-            scored.labels.size());
-    return to(tensor(scored.labels), outputs.device());
+            "a metric cannot compare outputs of shape {} with {} scored tokens", outputs.shape(), scored.labels.size());
+    targets = labels = to(tensor(scored.labels), outputs.device());
+  } else {
+    require(outputs.dim() >= 2 && targets.shape() == outputs.shape(),
+            "a classification metric cannot compare outputs of shape {} with {} targets of shape {}",
+            outputs.shape(), targets.dtype(), targets.shape());
+    labels = where(any(targets != 0, 1), argmax(targets, 1), unscored_label);
   }
-  require(outputs.dim() >= 2 && batch.targets.shape() == outputs.shape(),
-          "a classification metric cannot compare outputs of shape {} with {} targets of shape {}",
-          outputs.shape(), batch.targets.dtype(), batch.targets.shape());
-  return argmax(batch.targets, 1);
+}
+
+Tensor Classified::taint() const {
+  // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
+  const Tensor has_nan = any(logits != logits);
+  return where(has_nan, NAN, zeros({}, {DType::float64, logits.device()}));
 }
 
 std::vector<std::string> enum_names(Comparison /*any*/) { return {"auto", "less", "greater"}; }
 
 MetricPtr metrics::mean_of(std::string name,
-                           std::function<Tensor(const Tensor&, const Batch&)> measure) {
+                           std::function<Tensor(const Tensor&, const Batch&)> measure, Comparison direction) {
   require<UsageError>(!name.empty() && measure, "mean_of: a metric needs a name and a measure");
   const auto contribution = [measure = std::move(measure)](const Tensor& outputs,
                                                            const Batch& batch) {
     const Tensor values = measure(outputs, batch);
     return Contribution{sum(to(values, DType::float64)), values.numel()};
   };
-  return std::make_shared<MeanMetric>(std::move(name), contribution, /*allows_capture=*/false);
+  return std::make_shared<MeanMetric>(std::move(name), direction, contribution, /*allows_capture=*/false);
 }
 
 std::vector<Option> metrics::AccuracyOptions::describe() {
@@ -134,23 +169,23 @@ std::vector<Option> metrics::AccuracyOptions::describe() {
 MetricPtr metrics::accuracy(const AccuracyOptions& options) {
   if (const int64_t k = checked("accuracy", options).top_k; k > 1) {
     return std::make_shared<MeanMetric>(
-        fmt::format("Top{}Accuracy", k), [k](const Tensor& outputs, const Batch& batch) {
-          const Tensor labels = labels_of(outputs, batch);
-          const Tensor guesses = topk(outputs, std::min(k, outputs.size(1)), 1).indices;
-          return Contribution{sum(guesses == unsqueeze(labels, 1)), count_labelled(labels)};
+        fmt::format("Top{}Accuracy", k), Comparison::greater, [k](const Tensor& outputs, const Batch& batch) {
+          const Classified of(outputs, batch);
+          const Tensor guesses = topk(of.logits, std::min(k, of.logits.size(1)), 1).indices;
+          return Contribution{sum(guesses == unsqueeze(of.labels, 1)) + of.taint(), count_labelled(of.labels)};
         });
   }
-  return std::make_shared<MeanMetric>("Accuracy", right_guesses);
+  return std::make_shared<MeanMetric>("Accuracy", Comparison::greater, right_guesses);
 }
 
-MetricPtr metrics::cross_entropy() { return std::make_shared<MeanMetric>("CrossEntropy", entropy); }
+MetricPtr metrics::cross_entropy() { return std::make_shared<MeanMetric>("CrossEntropy", Comparison::less, entropy); }
 
 MetricPtr metrics::masked_accuracy() {
-  return std::make_shared<MeanMetric>("MaskedAccuracy", right_guesses);
+  return std::make_shared<MeanMetric>("MaskedAccuracy", Comparison::greater, right_guesses);
 }
 
 MetricPtr metrics::language_cross_entropy() {
-  return std::make_shared<MeanMetric>("LanguageCrossEntropy", entropy);
+  return std::make_shared<MeanMetric>("LanguageCrossEntropy", Comparison::less, entropy);
 }
 
 MetricPtr metrics::language_perplexity() { return std::make_shared<Perplexity>(); }
@@ -182,15 +217,14 @@ void reset_metrics(const Metrics& metrics) {
 
 void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const Tensor& outputs,
                     const Batch& batch) {
-  if (metrics.empty() && are_of_scored_tokens(outputs, batch)) {
-    metrics = {metrics::masked_accuracy(), metrics::language_cross_entropy(),
-               metrics::language_perplexity()};
-  } else if (metrics.empty()) {
-    metrics = are_labels_for(outputs, batch.targets)
-                  ? std::vector{metrics::accuracy(), metrics::cross_entropy()}
-                  : std::vector{mean_loss(model)};
-  }
   const NoGrad no_grad;
+  if (metrics.empty() && !gives_logits(*model, outputs, batch)) {
+    metrics = {mean_loss(model)};
+  } else if (metrics.empty() && are_of_scored_tokens(outputs, batch)) {
+    metrics = {metrics::masked_accuracy(), metrics::language_cross_entropy(), metrics::language_perplexity()};
+  } else if (metrics.empty()) {
+    metrics = {metrics::accuracy(), metrics::cross_entropy()};
+  }
   for (const MetricPtr& metric : metrics) metric->update(outputs.detach(), batch);
 }
 

@@ -9,10 +9,22 @@
 namespace stretto {
 namespace {
 
-bool sounds_like_a_loss(const std::string& name) {
-  return std::ranges::any_of(
-      std::array{"loss", "error", "entropy", "perplexity"},
-      [&](const char* word) { return lowercase(name).find(word) != std::string::npos; });
+/// For a metric that declares none, or that the first batch has yet to choose.
+Comparison direction_by_name(const std::string& name) {
+  const auto ends_with = [text = lowercase(name)](const char* word) { return text.ends_with(word); };
+  if (std::ranges::any_of(std::array{"loss", "error", "entropy", "perplexity"}, ends_with)) return Comparison::less;
+  return ends_with("accuracy") ? Comparison::greater : Comparison::automatic;
+}
+
+bool is_lower_better(std::string_view owner, const std::string& name, const std::vector<MetricPtr>& metrics, Comparison given) {
+  const auto metric = std::ranges::find(metrics, name, &Metric::name);
+  if (given == Comparison::automatic && metric != metrics.end()) given = (*metric)->direction();
+  if (given == Comparison::automatic) given = direction_by_name(name);
+  require<UsageError>(given != Comparison::automatic,
+                      "{}: the metric {} does not declare which way it improves; give it a "
+                      "direction, or set {} to less or greater",
+                      owner, in_quotes(name), owner == "save_best_metric" ? "save_best_comp" : "comp");
+  return given == Comparison::less;
 }
 
 }  // namespace
@@ -36,9 +48,10 @@ MonitoredMetric::MonitoredMetric(std::string_view owner, const State& state, std
     }
   }
   if (name_ == "MulticlassAccuracy") name_.erase(0, name_.find('A'));
-  lower_is_better_ = comparison == Comparison::automatic ? sounds_like_a_loss(name_)
-                                                         : comparison == Comparison::less;
-  if (is_of_training()) return;
+  if (is_of_training()) {
+    lower_is_better_ = is_lower_better(owner, name_, state.metrics, comparison);
+    return;
+  }
 
   require<UsageError>(!state.evaluators.empty(), "{} watches {}, but nothing is evaluated", owner,
                       in_quotes(name_));
@@ -58,6 +71,9 @@ MonitoredMetric::MonitoredMetric(std::string_view owner, const State& state, std
     fail<UsageError>("{}: the evaluator {} has no metric {}; {}", owner, in_quotes(label_),
                      in_quotes(name_), suggestion(name_, names));
   }
+  require<UsageError>(evaluator->when || evaluator->eval_interval.value_or("1ep").value() > 0,
+                      "{} watches {}, but with an eval_interval of 0 that is never evaluated", owner, in_quotes(key()));
+  lower_is_better_ = is_lower_better(owner, name_, evaluator->metrics, comparison);
 }
 
 double MonitoredMetric::value(const State& state) const {

@@ -30,7 +30,7 @@ class MonitoredMetric {
  private:
   std::string name_;
   std::string label_;
-  bool lower_is_better_;
+  bool lower_is_better_ = false;
 };
 
 }  // namespace stretto

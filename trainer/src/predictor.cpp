@@ -65,7 +65,11 @@ Tensor Predictor::operator()(const Batch& batch) const {
   std::unique_lock turn(impl_->turnstile);
   const std::shared_lock reading(impl_->weights_mutex);
   turn.unlock();
-  Tensor outputs = in_precision(state, [&] { return state.model->forward_batch(moved); });
+  Tensor outputs = in_precision(state, [&] {
+    Tensor result = state.model->forward_batch(moved);
+    for (const AlgorithmPtr& algorithm : impl_->algorithms) result = algorithm->refine_outputs(*state.model, moved, result);
+    return result;
+  });
   if (outputs.dtype() == narrow_type(state.precision)) outputs = to(outputs, DType::float32);
   return to(outputs, batch.inputs.defined() ? batch.inputs.device() : Device::cpu());
 }

@@ -43,7 +43,7 @@ std::map<std::string, std::string> Run::settings() {
     for (const Option& option : list) {
       const std::string& name = option.name();
       const bool is_housekeeping = name.starts_with("save_") || name.starts_with("load_") ||
-                                   name == "autoresume" || name == "dist_timeout" ||
+                                   name == "autoresume" || name == "resume_with_changes" || name == "dist_timeout" ||
                                    name == "run_name";
       if (!prefix.empty() || !is_housekeeping) all[prefix + name] = join(option.get());
     }
@@ -60,6 +60,7 @@ std::map<std::string, std::string> Run::settings() {
   if (const data::LoaderPtr& loader = state.train_dataloader) {
     all["train_batch_size"] = std::to_string(global_batch_size(state));
     all["train_samples"] = std::to_string(loader->dataset()->epoch_size());
+    all["train_labels"] = label_digest;
     all["train_shuffle"] = fmt::to_string(loader->options().shuffle);
     all["train_drop_last"] = fmt::to_string(loader->options().drop_last);
   }

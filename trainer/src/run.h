@@ -29,6 +29,7 @@ struct Resumption {
   std::vector<double> scheduled_rates{};  ///< They differ if a callback has set the rates.
   int64_t fit_number = 0;
   std::vector<std::string> class_names{};  ///< Of that fit's data.
+  std::map<std::string, std::string> settings{};
 };
 
 /// All that a checkpoint is made from, and loaded into.
@@ -50,6 +51,8 @@ struct Run {
   Progress progress;
   std::optional<Generator> own_generator;
   std::optional<Resumption> resumption;
+  std::string label_digest;  ///< Of the training data, if it lists its labels.
+  std::optional<Safetensors> best_weights;  ///< With their results, if no save_folder has them.
   bool has_autoresumed = false;
   int64_t fits_begun = 0;  ///< By this trainer, with those that it found finished.
 };

@@ -24,6 +24,12 @@
 #include "support/text.h"
 #include "trainer_options.h"
 #include "training_loop.h"
+#include "best_weights.h"
+#include "checkpoint/surgery.h"
+#include "stretto/nn/weights.h"
+#include "support/digests.h"
+#include "support/out_of_memory.h"
+#include "ranks/same_data.h"
 
 namespace stretto {
 namespace {
@@ -85,9 +91,15 @@ std::vector<Evaluator> chosen_evaluators(const EvalOptions& wanted, const State&
     if (wanted.subset_num_batches) evaluator.subset_num_batches = wanted.subset_num_batches;
     if (!wanted.metrics.empty()) evaluator.metrics = wanted.metrics;
     evaluator = completed(evaluator, options);
-    check_classes(state, evaluator);
+    match_classes(state, evaluator);
   }
   return chosen;
+}
+
+std::string digest_of_labels(const data::Dataset& dataset) {
+  const std::vector<int64_t> labels = dataset.labels();
+  if (labels.empty()) return "";
+  return data::hex_digest("xxh64", {reinterpret_cast<const char*>(labels.data()), std::span(labels).size_bytes()});
 }
 
 /// Outlasts the loggers, which may write until they are closed.
@@ -120,9 +132,14 @@ struct Trainer::Impl : Locks, Run {
     engine.run_with_surgery(Event::init);
     engine.run_with_surgery(Event::before_load);
     std::optional<LoadedFile> file;
-    if (is_first_rank()) file = file_to_start_from(*this, saver ? &saver->folder() : nullptr);
-    share_loaded_file(*state.communicator, file);
-    if (file) load_model(*this, *file);
+    state.class_names = nn::recorded_classes(state.model->metadata());
+    while_doing("loading the weights", [&] {
+      if (is_first_rank()) file = file_to_start_from(*this, saver ? &saver->folder() : nullptr);
+      share_loaded_file(*state.communicator, file);
+      if (file) load_model(*this, *file);
+    });
+    nn::record_classes(state.class_names, state.model->metadata());
+    record_surgery(engine);
     state.model->to(state.device);
     prepare_to_train();
     take_generator();
@@ -133,6 +150,8 @@ struct Trainer::Impl : Locks, Run {
     engine.run_with_surgery(Event::after_load);
     state.model->to(state.device);
     share_model(*this);
+    for (const Evaluator& evaluator : options.evaluators) check_same_data(state, evaluator.dataloader);
+    check_same_data(state, options.eval_dataloader);
   }
 
   void open_directories() {
@@ -171,7 +190,9 @@ struct Trainer::Impl : Locks, Run {
     if (!state.train_dataloader) return;
     check_times(state, options);
 
+    best_metric(state);
     take_training_classes(state);
+    label_digest = digest_of_labels(*state.train_dataloader->dataset());
     state.batches_per_epoch = engine.training_batches(options.train_subset_num_batches);
     if (!state.optimizer) state.optimizer = optim::decoupled_sgdw(state.model->parameters());
     check_optimizer_fits(*state.optimizer, *state.model);
@@ -262,11 +283,14 @@ struct Trainer::Impl : Locks, Run {
     if (!begin_fit(*this, fit)) {
       if (saver) telling_ranks([&] { saver->tidy(); });
       state.status = FitStatus::finished;
+      if (state.has_caught_up) run([&] { restore_best(*this, saver.get()); });
       return false;
     }
+    state.best.reset();
+    const Resumption* saved = resumption && resumption->fit_number == progress.fit_number ? &*resumption : nullptr;
+    if (saved != nullptr && !saved->class_names.empty()) state.class_names = saved->class_names;
     prepare_to_train();
-    if (resumption && resumption->fit_number == progress.fit_number)
-      check_resumed_classes(state, resumption->class_names);
+    if (saved != nullptr) check_resumed_fit(*this, *saved);
     run([&] { loop = std::make_unique<TrainingLoop>(*this, saver.get()); });
     return true;
   }
@@ -274,7 +298,8 @@ struct Trainer::Impl : Locks, Run {
   bool run_loop(TrainingLoop::Stint stint, const std::stop_token& stop) {
     run([&] {
       std::unique_ptr<TrainingLoop> running = std::move(loop);
-      if (running->run(stint, stop)) loop = std::move(running);
+      if (while_doing("training", [&] { return running->run(stint, stop); })) loop = std::move(running);
+      if (state.status == FitStatus::finished) restore_best(*this, saver.get());
     });
     if (!loop) flush();  // Between steps, that would wait for the device.
     return loop != nullptr;
@@ -377,6 +402,7 @@ void Trainer::close() {
                       "close: the trainer is in a fit; use should_pause");
   impl_->leave_loop();
   impl_->engine.close();
+  if (impl_->saver) impl_->saver->release();
   impl_->save_folder.reset();
   impl_->run_directory.reset();
 }

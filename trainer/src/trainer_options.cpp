@@ -13,6 +13,7 @@
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
 #include "support/text.h"
+#include "stores/names.h"
 
 namespace stretto {
 namespace {
@@ -52,7 +53,7 @@ std::vector<Option> describe_training(TrainerOptions& o) {
       {"grad_accum", o.grad_accum, "Or cut it into this many microbatches; auto is as above",
        microbatch_rules()},
       {"accumulate_train_batch_on_tokens", o.accumulate_train_batch_on_tokens,
-       "Weigh microbatches by the tokens that they score, not their samples"},
+       "Weigh microbatches by their tokens if true, or their samples if false; by default by the labels that the loss counts"},
       {"grad_clip_norm",
        o.grad_clip_norm,
        "Scale the gradients down to at most this joint L2 norm; -1 for no limit",
@@ -84,6 +85,7 @@ std::vector<Option> describe_training(TrainerOptions& o) {
        "On a GPU, use only kernels that give the same bits every time"},
       {"autotune", o.autotune,
        "On a GPU, time the kernels for each new convolution; ignored in deterministic_mode"},
+      {"direct_convolution", o.direct_convolution, "Avoid Winograd's convolution, whose rounding follows the largest input nearby"},
       {"workspace_mib",
        o.workspace_mib,
        "On a GPU, the most scratch memory for one convolution",
@@ -164,8 +166,8 @@ std::vector<Option> describe_checkpoints(TrainerOptions& o) {
        "Delete all but the last few; -1 keeps all",
        {.range = Range::at_least(-1)}},
       {"save_best_metric", o.save_best_metric,
-       "Also save whenever this metric, or label/metric, is at its best"},
-      {"save_best_comp", o.save_best_comp, "Which way it improves; auto goes by its name",
+       "Save whenever this metric, or label/metric, is at its best, and end with those weights"},
+      {"save_best_comp", o.save_best_comp, "Which way it improves; auto is as the metric declares",
        comparison_rules()},
       {"save_best_filename", o.save_best_filename,
        "A second name for that checkpoint, which is never deleted"},
@@ -190,6 +192,7 @@ std::vector<Option> describe_checkpoints(TrainerOptions& o) {
       {"autoresume", o.autoresume,
        "Go on from the last sound checkpoint in save_folder; without one, start from load_path or "
        "afresh"},
+      {"resume_with_changes", o.resume_with_changes, "Resume even if the training data have other labels, or a plug-in is missing"},
   };
 }
 
@@ -324,13 +327,16 @@ TrainerOptions validated(TrainerOptions options) {
   check_subset("train_subset_num_batches", options.train_subset_num_batches);
   check_subset("eval_subset_num_batches", options.eval_subset_num_batches);
   check_saving(options);
+  require<UsageError>(!data::is_uri(options.run_directory.string()),
+                      "the run directory must be on the disk, not {}; save_folder takes a URI for the checkpoints",
+                      data::without_secrets(options.run_directory.string()));
 
   require<UsageError>(!options.device_train_microbatch_size || options.grad_accum.value_or(0) == 1,
                       "give device_train_microbatch_size or grad_accum, not both");
   if (options.grad_accum.is_auto())
     options.device_train_microbatch_size = std::exchange(options.grad_accum, 1);
   require<UsageError>(
-      !options.accumulate_train_batch_on_tokens ||
+      !options.accumulate_train_batch_on_tokens.value_or(false) ||
           counts_tokens(options.train_dataloader, options.train_data_spec),
       "accumulate_train_batch_on_tokens needs text, or a train_data_spec that counts tokens");
   if (options.grad_clip_norm == -1) options.grad_clip_norm.reset();
@@ -358,6 +364,8 @@ Evaluator completed(Evaluator evaluator, const TrainerOptions& options) {
   evaluator.subset_num_batches =
       evaluator.subset_num_batches.value_or(options.eval_subset_num_batches);
   check_subset(name + ": subset_num_batches", evaluator.subset_num_batches.value_or(-1));
+  if (!evaluator.eval_interval && options.eval_interval.value() <= 0 && options.validate_every_n_batches.value_or(0) <= 0)
+    evaluator.eval_interval = Time(0, TimeUnit::batch);
   if (!evaluator.device_eval_microbatch_size)
     evaluator.device_eval_microbatch_size = options.device_eval_microbatch_size;
   return evaluator;
@@ -388,11 +396,14 @@ State initial_state(const TrainerOptions& options) {
       .train_dataloader = options.train_dataloader,
       .train_data_spec = options.train_data_spec,
       .evaluators = evaluators_of(options),
+      .metrics = options.metrics,
       .device_train_microbatch_size =
           microbatch.is_auto() ? std::nullopt : std::optional(microbatch.value_or(1)),
       .compute_training_metrics = options.compute_training_metrics,
       .max_duration = scaled_duration(options),
       .iteration_length = options.iteration_length,
+      .best_metric = options.save_best_metric,
+      .best_comparison = options.save_best_comp,
   };
 }
 

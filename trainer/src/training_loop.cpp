@@ -11,11 +11,26 @@
 #include "stretto/runtime/streams.h"
 #include "support/check.h"
 #include "support/collectives.h"
+#include "best_weights.h"
 
 namespace stretto {
 namespace {
 
 struct Paused : std::exception {};
+
+/// In a model that is already training, a part in evaluation mode has been frozen on purpose.
+void enter_training_mode(nn::Module& model) {
+  std::vector<nn::ModulePtr> frozen;
+  std::vector<nn::ModulePtr> live;
+  for (const auto& [name, module] : model.named_modules())
+    (model.is_training() && !module->is_training() ? frozen : live).push_back(module);
+  model.train();
+  std::erase_if(live, [](const nn::ModulePtr& module) { return !module->is_training(); });
+  for (const nn::ModulePtr& module : frozen) module->eval();
+  for (const nn::ModulePtr& module : live) {  // It may lie within a frozen part.
+    if (!module->is_training()) module->train();
+  }
+}
 
 }  // namespace
 
@@ -106,7 +121,7 @@ void TrainingLoop::start() {
   if (saver_ != nullptr) saver_->start();
   state_.status = FitStatus::running;
   progress_.is_complete = false;
-  state_.model->train();
+  enter_training_mode(*state_.model);
   set_first_rates();
   engine_.logger().reopen_loaded_record();
   engine_.run_with_surgery(Event::fit_start);
@@ -123,18 +138,14 @@ void TrainingLoop::start() {
 void TrainingLoop::put_down() {
   if (progress_.save_is_due) save(false);
   if (profiler_) profiler_->suspend();
-  modes_ = {{state_.model, state_.model->is_training()}};
-  for (const auto& [name, module] : state_.model->named_modules())
-    modes_.emplace_back(module, module->is_training());
+  modes_.emplace(*state_.model);
   state_.timestamp.total_wct += lap();
   state_.status = FitStatus::paused;
 }
 
 void TrainingLoop::pick_up() {
   state_.status = FitStatus::running;
-  for (const auto& [module, was_training] : modes_) {
-    if (module->is_training() != was_training) module->train(was_training);
-  }
+  modes_.reset();
   if (profiler_) profiler_->resume();
   batch_clock_.lap();
 }
@@ -170,7 +181,9 @@ bool TrainingLoop::fetch_batch() {
   if (now.batch_in_epoch >= state_.batches_per_epoch) return false;
   const DataSpec& spec = state_.train_data_spec;
   const BatchPlace place{now.epoch, now.batch_in_epoch, state_.batches_per_epoch};
-  const std::optional<Batch> own = fetch(state_, loader, spec, place);
+  std::optional<Batch> own;
+  const bool has_given_up = !finishes_unless_stopped(stop_, [&] { own = fetch(state_, loader, spec, place); });
+  if (on_any_rank(ranks_, has_given_up)) throw Paused();
   state_.batch = own ? *own : fetch_stand_in(state_, loader, spec, place);
   step_.set_standing_in(!own);
   fetched_samples_ = own ? samples_in(*own, spec) : 0;
@@ -298,7 +311,7 @@ void TrainingLoop::evaluate_those_due() {
   for (const Evaluator& evaluator : std::vector(state_.evaluators)) {  // Callbacks may change them.
     if (!is_owed(evaluator)) continue;
     try {
-      evaluate(engine_, evaluator, [this] { pause_if_asked(); });
+      evaluate(engine_, evaluator, stop_, [this] { pause_if_asked(); });
     } catch (const Paused&) {
       batch_clock_.lap();
       throw;
@@ -306,6 +319,7 @@ void TrainingLoop::evaluate_those_due() {
     progress_.evaluation_is_due[evaluator.label] = false;
     progress_.last_evaluated[evaluator.label] = state_.timestamp.batch;
     if (saver_ != nullptr) saver_->judge(evaluator.label);
+    if (options_.save_folder.empty() && ranks_.rank() == 0) remember_if_best(run_, evaluator.label);
   }
   engine_.run(Event::eval_after_all);
   batch_clock_.lap();

@@ -89,7 +89,7 @@ class TrainingLoop {
 
   std::stop_token stop_;
   bool has_started_ = false;
-  std::vector<std::pair<nn::ModulePtr, bool>> modes_;  // As it was put down; parents come first.
+  std::optional<nn::ModeScope> modes_;  // As it was put down.
   Timestamp last_end_;  // At the last batch_end, epoch_end or iteration_end.
   Stopwatch batch_clock_;
   int64_t fetched_samples_ = 0;

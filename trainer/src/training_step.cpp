@@ -1,6 +1,7 @@
 #include "training_step.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "batches.h"
 #include "ranks/agreement.h"
@@ -62,7 +63,7 @@ StepResult TrainingStep::run_pass() {
 
 /// Every rank gets as many as the one with the most, so that their collectives pair up.
 std::vector<TrainingStep::Microbatch> TrainingStep::plan_microbatches(int64_t size) const {
-  const std::vector<Batch> pieces = microbatches_of(state_.batch, size, state_.train_data_spec);
+  const std::vector<Batch> pieces = microbatches_of(state_.batch, size, state_.train_data_spec, most_in_microbatch(size));
   const std::vector<int64_t> all = gathered(
       *state_.communicator, {stands_in_ ? 0 : weight_of(state_.batch), std::ssize(pieces)});
   int64_t weight = 0;
@@ -76,14 +77,42 @@ std::vector<TrainingStep::Microbatch> TrainingStep::plan_microbatches(int64_t si
           state_.timestamp.batch);
   const double mean_weight =
       static_cast<double>(std::max<int64_t>(weight, 1)) / state_.communicator->world_size();
-  std::vector<Microbatch> microbatches(count, {pieces.front(), 0, false});
+  std::vector<Microbatch> microbatches(count, {pieces.front(), 0, {}, false});
   for (size_t i = 0; !stands_in_ && i < pieces.size(); ++i)
-    microbatches[i] = {pieces[i], static_cast<double>(weight_of(pieces[i])) / mean_weight, true};
+    microbatches[i] = {pieces[i], static_cast<double>(weight_of(pieces[i])) / mean_weight, {}, true};
+  if (!options_.accumulate_train_batch_on_tokens.has_value()) weigh_by_model(microbatches);
   return microbatches;
 }
 
+/// The counts stay on the device, so that the step neither waits for it nor depends on them.
+void TrainingStep::weigh_by_model(std::vector<Microbatch>& microbatches) const {
+  const NoGrad no_grad;
+  Tensor total;
+  for (Microbatch& microbatch : microbatches) {
+    const Tensor count = state_.model->loss_weight(microbatch.batch);
+    if (!count.defined()) return;
+    Tensor& weight = microbatch.share_on_device = to(count, DType::float64);
+    if (!microbatch.counts) weight = zeros_like(weight);
+    total = total.defined() ? total + weight : weight;
+  }
+  if (const int ranks = state_.communicator->world_size(); ranks > 1) {
+    total = clone(total);
+    state_.communicator->all_reduce(total);
+    total = total / ranks;
+  }
+  total = maximum(total, std::numeric_limits<double>::min());
+  for (Microbatch& microbatch : microbatches) microbatch.share_on_device = microbatch.share_on_device / total;
+}
+
+/// A size that was asked for is a limit. With grad_accum, a whole batch's microbatches set it.
+int64_t TrainingStep::most_in_microbatch(int64_t size) const {
+  if (state_.device_train_microbatch_size) return size;
+  const int64_t usual = ceil_div(state_.train_dataloader->options().batch_size, options_.grad_accum.value_or(1));
+  return usual > 1 ? std::max<int64_t>({size, usual, 3}) : size;
+}
+
 int64_t TrainingStep::weight_of(const Batch& batch) const {
-  const auto count = options_.accumulate_train_batch_on_tokens ? scored_tokens_in : samples_in;
+  const auto count = options_.accumulate_train_batch_on_tokens.value_or(false) ? scored_tokens_in : samples_in;
   return count(batch, state_.train_data_spec);
 }
 
@@ -113,8 +142,12 @@ void TrainingStep::train_microbatch(const Microbatch& microbatch, bool is_last,
   engine_.run(Event::after_loss);
   engine_.run(Event::before_backward);
   losses["total"] = state_.loss;
-  for (auto& [name, loss] : losses)
-    loss = mean(name == "total" ? loss : loss.detach()) * microbatch.share;
+  for (auto& [name, loss] : losses) {
+    loss = mean(name == "total" ? loss : loss.detach());
+    const Tensor& share = microbatch.share_on_device;
+    // The mean over no labels is NaN, and must count for nothing.
+    loss = share.defined() ? where(share > 0, loss, 0) * to(share, loss.dtype()) : loss * microbatch.share;
+  }
   run_model("backward", [&] {
     const Tensor& total = losses.at("total");
     const Tensor scaled = state_.loss_scaler ? state_.loss_scaler->scale(total) : total;
@@ -170,7 +203,7 @@ std::string TrainingStep::obstacle_to_capture() const {
   if (state_.batch.custom.has_value() || !state_.batch.inputs.defined())
     return "batches of a custom type";
   if (state_.train_data_spec.split_batch || state_.train_data_spec.count_samples ||
-      options_.accumulate_train_batch_on_tokens) {
+      options_.accumulate_train_batch_on_tokens.value_or(false)) {
     return "the data spec, which may cut or weigh batches of one shape differently";
   }
   if (!state_.model->allows_capture() && has_token_inputs(state_.batch))

@@ -37,12 +37,15 @@ class TrainingStep {
  private:
   struct Microbatch {
     Batch batch;
-    double share;  ///< Of the mean rank's batch.
+    double share;  ///< Of the mean rank's batch, unless that is in the next.
+    Tensor share_on_device;
     bool counts;
   };
 
   StepResult run_pass();
   std::vector<Microbatch> plan_microbatches(int64_t size) const;
+  void weigh_by_model(std::vector<Microbatch>& microbatches) const;
+  int64_t most_in_microbatch(int64_t size) const;
   int64_t weight_of(const Batch& batch) const;
   bool averages_with(DdpSyncStrategy strategy) const;
   void train_microbatch(const Microbatch& microbatch, bool is_last, StepResult& result);

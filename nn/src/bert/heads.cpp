@@ -82,6 +82,10 @@ class SequenceClassifier : public Bert {
     return classifier_(dropout_(stretto::tanh(pooler_(encoder().encode(batch, firsts)))));
   }
 
+  std::optional<std::string> classifier_head() const override {
+    return options().num_labels > 1 ? std::optional("classifier.") : std::nullopt;
+  }
+
   Tensor loss(const Tensor& outputs, const Batch& batch) override {
     return options().num_labels == 1 ? mean(sample_losses(outputs, batch))
                                      : soft_cross_entropy(outputs, batch.targets);

@@ -4,6 +4,7 @@
 #include <typeindex>
 
 #include "bert/parts.h"
+#include "config_file.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/weights.h"
@@ -15,9 +16,6 @@
 namespace stretto::nn {
 namespace {
 
-using Config = nlohmann::json;
-
-constexpr int64_t largest_config = int64_t{16} << 20;
 constexpr const char* changed_model_type = "stretto-bert";
 
 void check_architecture(const Config& config) {
@@ -33,23 +31,16 @@ void check_architecture(const Config& config) {
   }
   require<UsageError>(type == "bert" || type == changed_model_type,
                       "the model_type {} is not supported; Stretto has bert", in_quotes(type));
-  const Config needed{{"position_embedding_type", "absolute"},
-                      {"is_decoder", false},
-                      {"add_cross_attention", false},
-                      {"tie_word_embeddings", true}};
-  for (const auto& [key, value] : needed.items()) {
-    const Config given = config.value(key, Config());
-    require<UsageError>(
-        given.is_null() || given == value, "{} is {}, and only {} is supported", key,
-        given.is_primitive() ? on_one_line(given.dump()) : "not a single value", value.dump());
-  }
-  require<UsageError>(config.value("problem_type", Config()) != "multi_label_classification",
-                      "the problem_type multi_label_classification is not supported");
+  require_values(config, {{"position_embedding_type", "absolute"},
+                          {"is_decoder", false},
+                          {"add_cross_attention", false},
+                          {"tie_word_embeddings", true},
+                          {"pruned_heads", Config::object()}});
+  require_single_label(config);
   require<UsageError>(config.contains("hidden_size"), "it is not a BERT's: it has no hidden_size");
 }
 
 BertOptions options_from(const Config& config) {
-  require<UsageError>(config.is_object(), "it is not a JSON object");
   check_architecture(config);
   BertOptions options;
   if (config.contains("id2label")) options.num_labels = std::ssize(config["id2label"]);
@@ -76,6 +67,15 @@ std::string present_name(std::string name) {
     if (name.ends_with(old)) name.replace(name.rfind('.') + 1, std::string::npos, now);
   }
   return name;
+}
+
+bool is_constant(const std::string& name) {
+  return name.ends_with(".position_ids") || name.ends_with(".alibi");
+}
+
+bool is_of_a_head(const std::string& name) {
+  return name.starts_with("cls.") || name.starts_with("bert.pooler.") ||
+         name.starts_with("classifier.");
 }
 
 /// A file may have a tied tensor under either name, or both. A copy that differs stays, unexpected.
@@ -120,17 +120,34 @@ std::vector<Option> BertOptions::describe() {
 }
 
 BertOptions read_bert_config(const std::filesystem::path& folder) {
-  const std::filesystem::path path = expand_home(folder) / "config.json";
-  const std::string text = read_file(path, largest_config);
-  const std::string_view json = without_byte_order_mark(text, path.string());
-  try {
-    return options_from(Config::parse(json));
-  } catch (const Config::exception& error) {
-    fail<UsageError>("{} is not a model's configuration: {}", path.string(),
-                     on_one_line(error.what()));
-  } catch (const UsageError& error) {
-    fail<UsageError>("{}: {}", path.string(), error.what());
+  return read_config(folder / config_name, options_from);
+}
+
+void BertEncoder::check_config(const std::filesystem::path& folder) const {
+  BertOptions own = options_;
+  BertOptions saved = read_bert_config(folder);
+  const std::vector<Option> ours = own.describe();
+  const std::vector<Option> theirs = saved.describe();
+  for (size_t i = 0; i < ours.size(); ++i) {
+    const std::string& key = ours[i].name();
+    // The other keys show in the shapes of the weights, or matter only to training.
+    if (key != "hidden_act" && key != "layer_norm_eps" && key != "num_attention_heads") continue;
+    require<UsageError>(
+        ours[i].get() == theirs[i].get(),
+        "{} is {} in its config.json, but {} in the model; make the model from read_bert_config",
+        key, join(theirs[i].get()), join(ours[i].get()));
   }
+}
+
+StateDict BertEncoder::adapt_weights(StateDict weights) const {
+  constexpr std::string_view prefix = "bert.";
+  StateDict adapted;
+  for (auto& [given, value] : weights) {
+    const std::string name = present_name(given);
+    if (is_constant(name) || is_of_a_head(name)) continue;
+    adapted.emplace(name.substr(name.starts_with(prefix) ? prefix.size() : 0), std::move(value));
+  }
+  return adapted;
 }
 
 StateDict Bert::adapt_weights(StateDict weights) const {
@@ -142,12 +159,9 @@ StateDict Bert::adapt_weights(StateDict weights) const {
   const StateDict own = state_dict();
   std::erase_if(adapted, [&](const auto& entry) {
     const std::string& name = entry.first;
-    const bool is_constant = name.ends_with(".position_ids") || name.ends_with(".alibi");
-    const bool is_of_a_head = name.starts_with("cls.") || name.starts_with("bert.pooler.") ||
-                              name.starts_with("classifier.");
     const bool is_untied =
         name == "cls.predictions.decoder.weight" && own.contains("cls.predictions.bias");
-    return !own.contains(name) && !is_untied && (is_constant || is_of_a_head);
+    return !own.contains(name) && !is_untied && (is_constant(name) || is_of_a_head(name));
   });
   const auto positions = adapted.find("bert.embeddings.position_embeddings.weight");
   if (positions != adapted.end() && is_standard() && all(positions->second == 0).item<bool>())
@@ -185,15 +199,16 @@ void Bert::save_config(const std::filesystem::path& folder,
                                           : Config::parse(text);
     }
   }
+  // A trainer may have put the classes in the order of the weights that it started from.
+  std::vector<std::string> names = recorded_classes(metadata());
+  if (!class_names.empty() && !std::ranges::is_permutation(names, class_names)) names = class_names;
   config.erase("num_labels");  // It is the length of id2label.
   for (int64_t i = 0; architecture_.ends_with("Classification") && i < options_.num_labels; ++i) {
-    const std::string name =
-        i < std::ssize(class_names) ? class_names[i] : fmt::format("LABEL_{}", i);
+    const std::string name = i < std::ssize(names) ? names[i] : fmt::format("LABEL_{}", i);
     config["id2label"][std::to_string(i)] = name;
     config["label2id"][name] = i;
   }
-  write_file(expand_home(folder) / "config.json",
-             config.dump(2, ' ', false, Config::error_handler_t::replace) + "\n");
+  write_config(folder, config);
 }
 
 void Bert::save_pretrained(const std::filesystem::path& folder,

@@ -51,9 +51,9 @@ std::vector<Option> describe_classifier(Options& options) {
   };
 }
 
-template <class Options>
+template <class Network = Pipeline, class Options>
 ModelPtr make_classifier(const Named<ModulePtr>& layers, const Options& options) {
-  ModelPtr model = classifier(std::make_shared<Pipeline>(layers), options.loss_name);
+  ModelPtr model = classifier(std::make_shared<Network>(layers), options.loss_name);
   initialize(*model, options.initializers);
   return model;
 }

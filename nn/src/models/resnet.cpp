@@ -3,6 +3,8 @@
 #include <map>
 
 #include "models/parts.h"
+#include "models/resnet.h"
+#include "stretto/nn/model_folder.h"
 #include "stretto/nn/residual.h"
 #include "support/check.h"
 
@@ -11,12 +13,20 @@ namespace {
 
 constexpr int64_t stem_width = 64;
 
-/// For each depth, the blocks in each stage.
-const std::map<int64_t, std::array<int, 4>> stage_lengths{{18, {2, 2, 2, 2}},
-                                                          {34, {3, 4, 6, 3}},
-                                                          {50, {3, 4, 6, 3}},
-                                                          {101, {3, 4, 23, 3}},
-                                                          {152, {3, 8, 36, 3}}};
+class ResNet : public Pipeline {
+ public:
+  explicit ResNet(const Named<ModulePtr>& layers) : Pipeline(layers) { allow_capture(); }
+
+  StateDict adapt_weights(StateDict weights) const override {
+    StateDict adapted;
+    for (auto& [name, value] : weights) adapted.emplace(torchvision_name(name), std::move(value));
+    return adapted;
+  }
+
+  void check_config(const std::filesystem::path& folder) const override {
+    read_resnet_config(folder);
+  }
+};
 
 /// He's initial weights, by the fan of the outputs.
 void initialize_convolutions(const Module& network) {
@@ -30,6 +40,15 @@ void initialize_convolutions(const Module& network) {
 
 }  // namespace
 
+const std::map<int64_t, std::array<int, 4>>& resnet_stages() {
+  static const std::map<int64_t, std::array<int, 4>> stages{{18, {2, 2, 2, 2}},
+                                                            {34, {3, 4, 6, 3}},
+                                                            {50, {3, 4, 6, 3}},
+                                                            {101, {3, 4, 23, 3}},
+                                                            {152, {3, 8, 36, 3}}};
+  return stages;
+}
+
 std::vector<Option> ResNetOptions::describe() {
   std::vector<Option> options = describe_classifier(*this);
   options.emplace_back("groups", groups, "Of each bottleneck's 3x3 convolution, as in ResNeXt",
@@ -42,7 +61,7 @@ std::vector<Option> ResNetOptions::describe() {
 
 ModelPtr resnet(const ResNetOptions& options) {
   checked("resnet", options);
-  require<UsageError>(stage_lengths.contains(options.depth),
+  require<UsageError>(resnet_stages().contains(options.depth),
                       "resnet: depth must be 18, 34, 50, 101 or 152, not {}", options.depth);
   const bool has_bottlenecks = options.depth >= 50;
   require<UsageError>(
@@ -57,7 +76,7 @@ ModelPtr resnet(const ResNetOptions& options) {
     const auto blocks = sequential({});
     const int64_t outputs = (has_bottlenecks ? 4 : 1) * stem_width << stage;
     const int64_t width = options.groups * options.width_per_group << stage;
-    for (int i = 0; i < stage_lengths.at(options.depth)[stage]; ++i) {
+    for (int i = 0; i < resnet_stages().at(options.depth)[stage]; ++i) {
       const int64_t stride = stage > 0 && i == 0 ? 2 : 1;
       if (has_bottlenecks) {
         blocks->append(std::make_shared<Bottleneck>(
@@ -74,7 +93,7 @@ ModelPtr resnet(const ResNetOptions& options) {
   layers.emplace_back("avgpool", adaptive_avg_pool2d(1));
   layers.emplace_back("flatten", flatten());
   layers.emplace_back("fc", linear({.in_features = channels, .out_features = options.num_classes}));
-  return make_classifier(layers, options);
+  return make_classifier<ResNet>(layers, options);
 }
 
 }  // namespace stretto::nn

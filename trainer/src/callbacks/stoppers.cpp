@@ -14,7 +14,7 @@ std::vector<Option> describe_stopper(Options& options, const std::vector<Option>
       {"monitor", options.monitor, "The metric, such as Accuracy", {.required = true}},
       {"dataloader_label", options.dataloader_label,
        "An evaluator's label, or train; by default the first evaluator's"},
-      {"comp", options.comp, "Which way it improves; auto goes by its name", comparison_rules()},
+      {"comp", options.comp, "Which way it improves; auto is as the metric declares", comparison_rules()},
   };
   all.insert(all.end(), own.begin(), own.end());
   return all;
@@ -58,8 +58,13 @@ class Stopper : public Callback {
     const MonitoredMetric& metric =
         metric_.emplace(key_, state, options_.monitor, options_.dataloader_label, options_.comp);
     state.compute_training_metrics |= metric.is_of_training();
-    if constexpr (requires { options_.patience; })
+    if constexpr (requires { options_.patience; }) {
       check_counted("patience", options_.patience, state);
+      if (state.best_metric.empty() && !metric.is_of_training()) {
+        state.best_metric = metric.key();
+        state.best_comparison = options_.comp;
+      }
+    }
     return metric;
   }
 

@@ -45,14 +45,14 @@ std::optional<std::string> target_of_link(const std::string& uri) try {
 
 }  // namespace
 
-LoadedFile download_checkpoint(const TrainerOptions& options) {
+LoadedFile download_checkpoint(const TrainerOptions& options, const std::string& uri) {
   const data::StoreOptions store{.piece_bytes = options.load_chunk_size};
-  data::ObjectStore object(options.load_path, store);
+  data::ObjectStore object(uri, store);
   const ScratchFile scratch;
   try {
     download_to(scratch, object, options);
   } catch (const UsageError&) {
-    const std::optional<std::string> target = target_of_link(options.load_path);
+    const std::optional<std::string> target = target_of_link(uri);
     if (!target) throw;
     object = data::ObjectStore(*target, store);
     download_to(scratch, object, options);

@@ -5,7 +5,7 @@
 
 namespace stretto {
 
-/// Reads `load_path`, a URI, by way of a temporary file that no crash can leave behind.
-LoadedFile download_checkpoint(const TrainerOptions& options);
+/// Reads it by way of a temporary file that no crash can leave behind.
+LoadedFile download_checkpoint(const TrainerOptions& options, const std::string& uri);
 
 }  // namespace stretto

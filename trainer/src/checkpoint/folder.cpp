@@ -12,6 +12,7 @@
 #include "support/check.h"
 #include "support/compression.h"
 #include "support/text.h"
+#include "stores/names.h"
 
 namespace stretto {
 namespace fs = std::filesystem;
@@ -56,6 +57,7 @@ CheckpointFolder::CheckpointFolder(Shelf& shelf, const TrainerOptions& options, 
       best_name_(without_compression(fill_placeholders(options.save_best_filename, state))) {
   if (filename_.find("{run_name}") != std::string::npos) only_run_name_ = state.run_name;
   for (const fs::path& file : shelf.files(std::ranges::count(filename_, '/'))) {
+    has_damaged_ = has_damaged_ || file.extension() == damaged_suffix;
     if (file.extension() != damaged_suffix) examine(file, glob_for(filename_, state));
   }
   std::ranges::sort(entries_, {}, [&](const Entry& entry) {
@@ -66,6 +68,10 @@ CheckpointFolder::CheckpointFolder(Shelf& shelf, const TrainerOptions& options, 
 
 void CheckpointFolder::examine(const fs::path& file, const std::string& glob) try {
   Checkpoint header = shelf_.read(file, SafetensorsPart::metadata);
+  if (const auto part = header.metadata.find(part_key); part != header.metadata.end()) {
+    found_parts_[file.lexically_relative(path_).string()] = part->second;
+    return;
+  }
   CheckpointLabel label;
   label.persist({header, StateArchive::Direction::load});
   require(!label.run_id.empty() && label.serial < INT64_MAX / 2, "{} is not a checkpoint",
@@ -73,6 +79,8 @@ void CheckpointFolder::examine(const fs::path& file, const std::string& glob) tr
   entries_.push_back({file, label});
   parts_.insert(label.parts.begin(), label.parts.end());
 } catch (const data::StoreError&) {
+  throw;
+} catch (const IoError&) {
   throw;
 } catch (const Error& error) {
   if (matches_glob(glob, name_of(file)))
@@ -101,12 +109,6 @@ std::string CheckpointFolder::filename_for_parts(const CheckpointLabel& label) c
   const bool is_taken = std::ranges::any_of(
       entries_, [&](const Entry& entry) { return entry.label.name == label.name; });
   return is_taken ? fmt::format("{}.{}{}", filename_, label.serial, suffix_) : filename_ + suffix_;
-}
-
-bool CheckpointFolder::has_checkpoints_of(const std::string& run_id) const {
-  return std::ranges::any_of(entries_, [&](const Entry& entry) {
-    return entry.label.run_id == run_id && is_original(entry);
-  });
 }
 
 bool CheckpointFolder::is_to_resume_from(const Entry& entry) const {
@@ -157,6 +159,7 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
     return std::nullopt;
   }
   for (const Unreadable& file : std::exchange(unreadable_, {})) {
+    has_damaged_ = true;
     warn_of_failure([&] { shelf_.rename(file.path, file.path.string() + damaged_suffix); });
     warn("{}\nautoresume has renamed it to *{}, and falls back to {}", file.reason, damaged_suffix,
          found->path.filename().string());
@@ -252,12 +255,32 @@ void CheckpointFolder::tidy(const Policy& policy) {
     return entry.label.run_id != policy.run_id || !is_original(entry);
   });
   if (!own.empty() && policy.most_kept != 0) link_latest(own.back().path, policy.latest_name);
-  for (int64_t i = 0; policy.most_kept >= 0 && i < std::ssize(own) - policy.most_kept; ++i) {
-    if (own[i].label.is_permanent) continue;
-    warn_of_failure([&] { shelf_.remove(own[i].path); });
-    std::erase_if(entries_, [&](const Entry& entry) { return entry.path == own[i].path; });
+  // Those that have diverged are counted apart, so that they never push out the sound ones.
+  std::map<bool, int64_t> newer;
+  for (const Entry& old : own | std::views::reverse) {
+    const bool is_spare = policy.most_kept >= 0 && newer[old.label.has_diverged]++ >= policy.most_kept;
+    if (!is_spare || old.label.is_permanent) continue;
+    warn_of_failure([&] { shelf_.remove(old.path); });
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.path == old.path; });
   }
   remove_spare_parts();
+}
+
+void CheckpointFolder::clear_leftovers(const std::string& run_id) {
+  // In a store, which has no lock, runs that share a folder by their names may be writing.
+  if (!only_run_name_ || !data::is_uri(path_.string())) warn_of_failure([&] { shelf_.remove_partial_files(); });
+  // The parts of a damaged checkpoint may be what mends it.
+  for (const auto& [name, label] : std::exchange(found_parts_, {})) {
+    if (!has_damaged_ && !parts_.contains(name) && label.ends_with(run_id))
+      warn_of_failure([&] { shelf_.remove(path_ / name); });
+  }
+}
+
+const CheckpointLabel* CheckpointFolder::last_of(const std::string& run_id) const {
+  for (const Entry& entry : entries_ | std::views::reverse) {
+    if (entry.label.run_id == run_id && is_original(entry)) return &entry.label;
+  }
+  return nullptr;
 }
 
 // The best's second name keeps its parts, too.

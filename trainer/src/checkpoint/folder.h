@@ -43,7 +43,8 @@ class CheckpointFolder {
   std::string filename_for_parts(const CheckpointLabel& label) const;
   /// For the name of a file that each run in the folder has one of. Empty, unless runs share it.
   std::string owner_suffix() const;
-  bool has_checkpoints_of(const std::string& run_id) const;
+  /// Null if the run has saved none.
+  const CheckpointLabel* last_of(const std::string& run_id) const;
   const Entry* best(const Policy& policy) const;
 
   /// The last checkpoint that is sound. Damaged ones are set aside, unless none is sound: that is
@@ -53,6 +54,8 @@ class CheckpointFolder {
   void check_nothing_is_ahead(const State& state) const;
   void check_best_name_is_free(const Policy& policy) const;
 
+  /// Deletes the half-written files, and the parts of no checkpoint, that a kill has left.
+  void clear_leftovers(const std::string& run_id);
   void add(const Entry& entry, const Checkpoint& checkpoint);
   /// Gives the best its second name, unless it has that.
   void link_best(const Policy& policy);
@@ -83,6 +86,8 @@ class CheckpointFolder {
   bool can_link_ = true;
   std::vector<Entry> entries_;  // In the order of their saving.
   std::vector<Unreadable> unreadable_;
+  bool has_damaged_ = false;
+  std::map<std::string, std::string> found_parts_;  // By name, whose each is.
   std::set<std::string> parts_;  // Of every entry that there has been.
 };
 

@@ -1,6 +1,7 @@
 #include "checkpoint/loading.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "batches.h"
 #include "checkpoint/download.h"
@@ -12,6 +13,9 @@
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "checkpoint/model_source.h"
+#include "stretto/data/vision.h"
+#include "stretto/nn/model_folder.h"
 
 namespace stretto {
 namespace {
@@ -28,27 +32,32 @@ void naming(const LoadedFile& file, const Action& action) {
   }
 }
 
-/// A Hugging Face model folder, or a run directory, stands for its weights.
-std::string local_file(const std::string& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_directory(expand_home(path), ignored)) return path;
-  for (const char* name : {"weights.safetensors", "model.safetensors"}) {
-    if (std::filesystem::exists(expand_home(path) / name, ignored))
-      return (expand_home(path) / name).string();
-  }
-  fail<UsageError>(
-      "{} is a directory without model.safetensors or weights.safetensors; as the weights, name a "
-      "checkpoint, such as its checkpoints/latest-rank0.safetensors",
-      path);
+LoadedFile read_one_file(const TrainerOptions& options, const std::string& path) {
+  return data::is_uri(path) ? download_checkpoint(options, path) : LoadedFile{path, read_checkpoint(path, path)};
 }
 
-LoadedFile read_given(const TrainerOptions& options) {
-  const std::string& path = options.load_path;
+/// Weights that Stretto did not save have their classes in config.json.
+void add_classes_of_folder(ModelSource& source, Checkpoint& checkpoint) {
+  if (!checkpoint.metadata.empty() || source.folder().empty()) return;
+  nn::record_classes(nn::is_imagenet_model(source.folder()) ? data::imagenet_classes() : nn::read_class_names(source.folder()),
+                     checkpoint.metadata);
+}
+
+LoadedFile read_given(const Run& run) {
+  const TrainerOptions& options = run.options;
   if (options.load_buffer)
     return {buffer_name, read_checkpoint(source_of(*options.load_buffer), buffer_name)};
-  if (data::is_uri(path)) return download_checkpoint(options);
-  const std::string name = local_file(path);
-  return {name, read_checkpoint(name, name)};
+  ModelSource source(options.load_path);
+  const std::vector<std::string> files = source.files();
+  LoadedFile whole = read_one_file(options, files[0]);
+  for (const std::string& shard : files | std::views::drop(1)) {
+    whole.checkpoint.tensors.merge(read_one_file(options, shard).checkpoint.tensors);
+    whole.name = data::without_secrets(options.load_path);
+  }
+  if (whole.checkpoint.metadata.empty() && nn::describes_model(source.folder()))
+    naming(whole, [&] { run.state.model->check_config(source.folder()); });
+  add_classes_of_folder(source, whole.checkpoint);
+  return whole;
 }
 
 /// Parts are named from the save folder, in which a link or a second name lies itself.
@@ -74,10 +83,8 @@ void read_given_parts(const TrainerOptions& options, const CheckpointLabel& labe
                       "the buffer is one of {} files of a sharded checkpoint; name it in load_path",
                       label.parts.size() + 1);
   merge_parts(file.checkpoint, file.name, [&](const std::string& part) {
-    TrainerOptions of_part = options;
-    of_part.load_path = place_of_part(options.load_path, label.name, part);
     try {
-      return read_given(of_part).checkpoint;
+      return read_one_file(options, place_of_part(options.load_path, label.name, part)).checkpoint;
     } catch (const UsageError& error) {
       fail<UsageError>("{} is incomplete: {}", file.name, error.what());
     }
@@ -122,7 +129,7 @@ std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* f
   }
   if (options.load_path.empty() && !options.load_buffer) return std::nullopt;
 
-  LoadedFile file = read_given(options);
+  LoadedFile file = read_given(run);
   file.resumes = !options.load_weights_only;
   CheckpointLabel label;
   naming(file, [&] { label.persist({file.checkpoint, StateArchive::Direction::load}); });
@@ -146,16 +153,19 @@ void load_model(Run& run, LoadedFile& file) {
   repeat_surgery(run.engine, archive, file.is_from_folder ? none : options.load_exclude_algorithms,
                  file.name);
 
-  persist_classes(run.state.class_names, archive);
+  run.state.class_names = nn::recorded_classes(file.checkpoint.metadata);
   StateDict weights;
   archive.keep("model", weights);
   std::erase_if(weights, [](const auto& entry) { return !entry.second.defined(); });
   weights = nn::unwrapped(weights, *run.state.model);
+  if (!file.resumes && run.state.train_dataloader) fit_head(run.state, weights);
   // What is ignored keeps its values, and so is not missing.
   for (const auto& [name, value] : run.state.model->state_dict()) {
     for (const std::string& pattern : ignored) {
       if (!matches_key(pattern, "model/" + percent_encoded(name, "/"))) continue;
       weights[name] = value;
+      if (const auto head = run.state.model->classifier_head(); head && name == *head + "weight")
+        run.state.class_names.clear();
       std::erase(idle, pattern);
     }
   }
@@ -187,6 +197,25 @@ void load_model(Run& run, LoadedFile& file) {
          on_one_line(first_few(report.unexpected)));
 }
 
+void check_resumed_fit(Run& run, const Resumption& resumption) {
+  check_resumed_classes(run.state, resumption.class_names);
+  if (run.options.resume_with_changes) return;
+  std::map<std::string, std::string> saved = resumption.settings;
+  std::map<std::string, std::string> now = run.settings();
+  // The first release kept no digest of the labels.
+  const char* key = saved["train_labels"].empty() ? "train_samples" : "train_labels";
+  require<UsageError>(run.label_digest.empty() || saved[key].empty() || saved[key] == now[key],
+                      "the training data have other labels than when {} was saved ({} samples then, "
+                      "and {} now); to go on with these, set resume_with_changes",
+                      run.state.resumed_from, saved["train_samples"], now["train_samples"]);
+  for (const std::string& kernel : split(saved["custom_kernels"], ',')) {
+    require<UsageError>(now["custom_kernels"].find(trimmed(kernel)) != std::string::npos,
+                        "the run was trained with the kernel {}; load its plug-in, or set "
+                        "resume_with_changes to go on without it",
+                        on_one_line(trimmed(kernel)));
+  }
+}
+
 void resume(Run& run, LoadedFile& file) {
   State& state = run.state;
   const StateArchive archive(file.checkpoint, StateArchive::Direction::load);
@@ -200,6 +229,7 @@ void resume(Run& run, LoadedFile& file) {
   find_place_in_epoch(state, saved);
   state.resumed_from = file.name;
   saved.erase("seed");
+  saved.erase("train_labels");  // The fit looks at those.
   if (run.options.seed && static_cast<uint64_t>(*run.options.seed) != run.generator().seed()) {
     inform("random numbers go on from the checkpoint's seed, {}, unless load_ignore_keys has rng",
            run.generator().seed());

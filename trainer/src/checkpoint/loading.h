@@ -22,4 +22,7 @@ void load_model(Run& run, LoadedFile& file);
 /// Loads all the rest, and says how this run differs from the saved one.
 void resume(Run& run, LoadedFile& file);
 
+/// As the fit that a checkpoint was saved in goes on: refuses other classes, labels or kernels.
+void check_resumed_fit(Run& run, const Resumption& resumption);
+
 }  // namespace stretto

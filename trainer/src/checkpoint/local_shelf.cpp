@@ -2,6 +2,7 @@
 #include "stores/names.h"
 #include "support/check.h"
 #include "support/files.h"
+#include "support/directory_lock.h"
 
 namespace stretto {
 namespace fs = std::filesystem;
@@ -19,9 +20,20 @@ class LocalShelf : public Shelf {
     return found;
   }
 
-  bool has(const Path& file) override {
+  void remove_partial_files() override {
     std::error_code ignored;
-    return fs::exists(file, ignored);
+    for (fs::recursive_directory_iterator item(directory_, ignored), end; item != end; item.increment(ignored)) {
+      // A folder with a lock of its own is another run's.
+      if (fs::exists(item->path() / DirectoryLock::file_name, ignored)) item.disable_recursion_pending();
+      if (is_partial(item->path())) fs::remove(item->path(), ignored);
+    }
+  }
+
+  bool has(const Path& file) override {
+    std::error_code error;
+    const bool is_there = fs::exists(file, error);
+    require<IoError>(!error, "cannot look for {}: {}", file.string(), error.message());
+    return is_there;
   }
 
   Checkpoint read(const Path& file, SafetensorsPart part) override {
@@ -61,17 +73,17 @@ class LocalShelf : public Shelf {
   }
 
  private:
-  /// Also deletes what a run was writing when it was killed.
-  static void scan(const Path& directory, int64_t depth, std::vector<Path>& found) {
-    std::error_code ignored;
-    for (const fs::directory_entry& item : fs::directory_iterator(directory, ignored)) {
+  /// A listing that fails must not pass for an empty one, from which a run would start again.
+  static void scan(const Path& directory, int64_t depth, std::vector<Path>& found) try {
+    if (!fs::exists(directory)) return;
+    for (const fs::directory_entry& item : fs::directory_iterator(directory)) {
       const Path& file = item.path();
-      if (is_partial(file)) fs::remove(file, ignored);
-      if (is_partial(file) || item.is_symlink(ignored) || file.filename().string().starts_with('.'))
-        continue;
-      if (depth > 0 && item.is_directory(ignored)) scan(file, depth - 1, found);
-      if (item.is_regular_file(ignored)) found.push_back(file);
+      if (is_partial(file) || file.filename().string().starts_with('.') || item.is_symlink()) continue;
+      if (depth > 0 && item.is_directory()) scan(file, depth - 1, found);
+      if (item.is_regular_file()) found.push_back(file);
     }
+  } catch (const fs::filesystem_error& error) {
+    fail<IoError>("cannot list {}: {}", directory.string(), error.code().message());
   }
 
   Path directory_;

@@ -4,6 +4,7 @@
 #include "checkpoint/shelf.h"
 #include "stretto/data/object_store.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace stretto {
 namespace {
@@ -21,13 +22,24 @@ class RemoteShelf : public Shelf {
     std::vector<Path> found;
     for (const auto& [name, bytes] : store_.list()) {
       const bool is_hidden = name.starts_with('.') || name.find("/.") != std::string::npos;
-      if (!is_hidden && !name.ends_with(link_suffix) && std::ranges::count(name, '/') <= depth)
+      if (!is_hidden && !is_partial(name) && !name.ends_with(link_suffix) && std::ranges::count(name, '/') <= depth)
         found.push_back(path() / name);
     }
     return found;
   }
 
+  void remove_partial_files() override {
+    for (const auto& [name, bytes] : store_.list()) {
+      if (is_partial(name)) store_.remove(name);
+    }
+  }
+
   bool has(const Path& file) override { return store_.size(name_of(file)).has_value(); }
+
+  Path follow(const Path& name) override {
+    if (has(name) || !has(name.string() + link_suffix)) return name;
+    return path() / trimmed(store_.read(name_of(name) + link_suffix, 4096));
+  }
 
   Checkpoint read(const Path& file, SafetensorsPart part) override {
     const ScratchFile scratch;

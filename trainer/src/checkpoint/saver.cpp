@@ -11,38 +11,37 @@
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "best_weights.h"
 
 namespace stretto {
 namespace {
 
-/// A run that has just diverged must not replace the checkpoints from before. A buffer, such as a
-/// mask, may be infinite on purpose.
-void check_not_diverged(const Checkpoint& checkpoint,
-                        const std::set<std::string>& parameter_paths) {
+/// The root mean square of the parameters. Weights that are not finite must not replace the
+/// checkpoints from before; but a buffer, such as a mask, may be infinite on purpose.
+double checked_magnitude(const Checkpoint& checkpoint, const std::set<std::string>& parameter_paths) {
+  double squares = 0;
+  int64_t count = 0;
   for (const auto& [path, tensor] : checkpoint.tensors) {
     if (!path.starts_with("model/") || !is_floating(tensor.dtype())) continue;
     const bool is_parameter = parameter_paths.contains(path);
-    const auto is_bad = [&](double value) {
-      return is_parameter ? !std::isfinite(value) : std::isnan(value);
-    };
-    require(std::ranges::none_of(tensor.to_vector<double>(), is_bad),
-            "{} is not finite; try a lower learning rate", path);
+    for (const double value : tensor.to_vector<double>()) {
+      require(is_parameter ? std::isfinite(value) : !std::isnan(value),
+              "{} is not finite; try a lower learning rate", path);
+      if (is_parameter) squares += value * value;
+    }
+    count += is_parameter ? tensor.numel() : 0;
   }
+  return std::sqrt(squares / static_cast<double>(std::max<int64_t>(count, 1)));
 }
 
 }  // namespace
 
 CheckpointSaver::CheckpointSaver(Run& run, std::unique_ptr<Shelf> shelf)
-    : run_(run), shelf_(std::move(shelf)), folder_(*shelf_, run.options, run.state) {
-  if (run.options.save_best_metric.empty()) return;
-  const MonitoredMetric& metric = metric_.emplace(
-      "save_best_metric", run.state, run.options.save_best_metric, "", run.options.save_best_comp);
-  require<UsageError>(!metric.is_of_training(), "save_best_metric must be an evaluator's");
-}
+    : run_(run), shelf_(std::move(shelf)), folder_(*shelf_, run.options, run.state) {}
 
 CheckpointFolder::Policy CheckpointSaver::policy() const {
   const TrainerOptions& options = run_.options;
-  return {run_.state.run_id, metric_, fill_placeholders(options.save_latest_filename, run_.state),
+  return {run_.state.run_id, best_metric(run_.state), fill_placeholders(options.save_latest_filename, run_.state),
           fill_placeholders(options.save_best_filename, run_.state),
           options.save_num_checkpoints_to_keep};
 }
@@ -65,15 +64,37 @@ void CheckpointSaver::start() {
     if (!run_.options.autoresume) folder_.check_nothing_is_ahead(run_.state);
     folder_.check_best_name_is_free(policy());
   }
+  if (data::is_uri(folder_.path().string()) && !claim_) {
+    claim_.emplace(*shelf_, folder_.path() / (".owner" + folder_.owner_suffix()), run_.state.run_id,
+                   run_.options.save_overwrite);
+  }
+  folder_.clear_leftovers(run_.state.run_id);
   folder_.link_best(policy());  // A kill may have come before that.
   const CheckpointFolder::Entry* best = folder_.best(policy());
   best_score_ = best != nullptr ? best->label.score : std::nullopt;
-  has_saved_ = folder_.has_checkpoints_of(run_.state.run_id);
+  const CheckpointLabel* last = folder_.last_of(run_.state.run_id);
+  has_saved_ = last != nullptr;
+  if (last != nullptr && !sound_magnitude_) {
+    sound_magnitude_ = last->sound_magnitude;
+    note_parameters();
+    if (!sound_magnitude_) sound_magnitude_ = checked_magnitude(snapshot_of_weights(run_), parameter_paths_);
+  }
   if (has_saved_) return;
   Checkpoint origin;
   persist_origin(run_, {origin, StateArchive::Direction::save});
   shelf_->write(origin_path(), origin);
   may_have_origin_ = true;
+}
+
+void CheckpointSaver::note_parameters() {
+  for (const auto& [name, parameter] : run_.state.model->named_parameters())
+    parameter_paths_.insert("model/" + percent_encoded(name, "/"));
+}
+
+std::optional<Checkpoint> CheckpointSaver::read_best() {
+  const CheckpointFolder::Entry* best = folder_.best(policy());
+  if (best == nullptr) return std::nullopt;
+  return shelf_->read(best->path, SafetensorsPart::all);
 }
 
 void CheckpointSaver::tidy() { folder_.tidy(policy()); }
@@ -88,11 +109,12 @@ bool CheckpointSaver::is_due(Event event, const Timestamp& before) const {
 }
 
 void CheckpointSaver::judge(const std::string& label) {
-  if (!metric_ || metric_->label() != label) return;
-  const double score = metric_->value(run_.state);
+  const std::optional<MonitoredMetric> metric = best_metric(run_.state);
+  if (!metric || metric->label() != label) return;
+  const double score = metric->value(run_.state);
   if (std::isnan(score)) return;
   run_.progress.score = score;
-  if (best_score_ && !metric_->is_better(score, *best_score_)) return;
+  if (best_score_ && !metric->is_better(score, *best_score_)) return;
   best_score_ = score;
   run_.progress.save_is_due = true;
 }
@@ -105,9 +127,11 @@ void CheckpointSaver::save(bool is_for_pause) {
   CheckpointLabel& label = entry.label;
   label.resumes = is_for_pause || !run_.options.save_weights_only;
   label.is_permanent = keeping.most_kept < 0;
-  label.score_name = metric_ ? metric_->key() : "";
+  label.score_name = keeping.metric ? keeping.metric->key() : "";
   label.score = run_.progress.score;
   Checkpoint checkpoint = label.resumes ? snapshot_of_run(run_) : snapshot_of_weights(run_);
+  if (label.score && !label.resumes)
+    StateArchive(checkpoint, StateArchive::Direction::save).within("metrics").keep("eval", run_.state.eval_metrics);
   if (label.resumes) {
     const std::filesystem::path folder = run_.state.output_path(run_.options.save_folder);
     const bool is_remote = data::is_uri(folder.string());
@@ -116,9 +140,7 @@ void CheckpointSaver::save(bool is_for_pause) {
                                    folder_.filename_for_parts(label), label.serial});
   }
   run_.state.communicator->barrier();  // It fails if the device's results cannot be trusted.
-  label.persist({checkpoint, StateArchive::Direction::save});
-  for (const auto& [name, parameter] : run_.state.model->named_parameters())
-    parameter_paths_.insert("model/" + percent_encoded(name, "/"));
+  note_parameters();
 
   const std::vector<std::string> idle = drop_keys(checkpoint, run_.options.save_ignore_keys);
   if (!std::exchange(has_saved_, true) && !idle.empty())
@@ -134,10 +156,17 @@ void CheckpointSaver::assist(Run& run, bool is_for_pause) {
   run.state.communicator->barrier();
 }
 
-void CheckpointSaver::write(const CheckpointFolder::Entry& entry, Checkpoint checkpoint,
+void CheckpointSaver::write(CheckpointFolder::Entry entry, Checkpoint checkpoint,
                             const CheckpointFolder::Policy& policy) {
   try {
-    check_not_diverged(checkpoint, parameter_paths_);
+    constexpr double divergent_growth = 10;
+    const double magnitude = checked_magnitude(checkpoint, parameter_paths_);
+    const double before = sound_magnitude_.value_or(0);
+    entry.label.has_diverged = before > 0 && magnitude > divergent_growth * before;
+    if (!entry.label.has_diverged) sound_magnitude_ = magnitude;
+    entry.label.sound_magnitude = sound_magnitude_;
+    entry.label.persist({checkpoint, StateArchive::Direction::save});
+    if (claim_) claim_->confirm();
     for (const LoggerDestinationPtr& logger : run_.options.loggers) logger->sync();
     folder_.add(entry, std::exchange(checkpoint, {}));
   } catch (const Error& error) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "checkpoint/folder.h"
+#include "checkpoint/claim.h"
 
 namespace stretto {
 
@@ -22,6 +23,10 @@ class CheckpointSaver {
   /// Before a fit logs anything.
   void start();
   void tidy();
+  /// The checkpoint with the best score, if there is one. Not while one is being written.
+  std::optional<Checkpoint> read_best();
+  /// Lets another run have a folder in a store.
+  void release() { claim_.reset(); }
 
   bool is_due(Event event, const Timestamp& before) const;
   /// After an evaluation: notes the score, and makes a save due if it is the best yet.
@@ -41,7 +46,8 @@ class CheckpointSaver {
 
  private:
   CheckpointFolder::Policy policy() const;
-  void write(const CheckpointFolder::Entry& entry, Checkpoint checkpoint,
+  void note_parameters();
+  void write(CheckpointFolder::Entry entry, Checkpoint checkpoint,
              const CheckpointFolder::Policy& policy);
   std::filesystem::path origin_path() const {
     return folder_.path() / (".origin" + folder_.owner_suffix());
@@ -50,7 +56,8 @@ class CheckpointSaver {
   Run& run_;
   std::unique_ptr<Shelf> shelf_;
   CheckpointFolder folder_;
-  std::optional<MonitoredMetric> metric_;
+  std::optional<FolderClaim> claim_;
+  std::optional<double> sound_magnitude_;
   std::optional<double> best_score_;
   bool has_saved_ = false;
   bool may_have_origin_ = true;

@@ -22,7 +22,11 @@ class Shelf {
   virtual Path path() const = 0;
   /// At most `depth` folders down, and without links and hidden files.
   virtual std::vector<Path> files(int64_t depth) = 0;
+  /// Deletes what a run was writing when it was killed. Only the folder's owner may call it.
+  virtual void remove_partial_files() = 0;
   virtual bool has(const Path& file) = 0;
+  /// What a link of that name points to; or else the name itself.
+  virtual Path follow(const Path& name) { return name; }
   virtual Checkpoint read(const Path& file, SafetensorsPart part) = 0;
 
   // Each of these is atomic.

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "checkpoint/surgery.h"
-#include "class_names.h"
 #include "ranks/agreement.h"
 #include "stores/names.h"
 #include "stretto/autograd/in_place.h"
@@ -13,6 +11,7 @@
 #include "support/host_copy.h"
 #include "support/text.h"
 #include "support/views.h"
+#include "stretto/nn/weights.h"
 
 namespace stretto {
 namespace {
@@ -37,11 +36,11 @@ void copy_to_host(StateDict& tensors) {
     *x = {download->wait(), x->dtype(), x->shape(), x->strides()};
 }
 
-void save_model(Run& run, const StateArchive& archive) {
+void save_model(Run& run, Checkpoint& checkpoint) {
   StateDict weights = exported_weights(run);
-  archive.keep("model", weights);
-  persist_classes(run.state.class_names, archive);
-  record_surgery(run.engine, archive);
+  StateArchive(checkpoint, Direction::save).keep("model", weights);
+  checkpoint.metadata = run.state.model->metadata();
+  nn::record_classes(run.state.class_names, checkpoint.metadata);
 }
 
 void persist_generator(Generator& generator, const StateArchive& archive) {
@@ -206,6 +205,8 @@ void CheckpointLabel::persist(const StateArchive& archive) {
   file.keep("batch", batch);
   file.keep("score_name", score_name);
   file.keep("score", score);
+  file.keep("sound_magnitude", sound_magnitude);
+  file.keep("has_diverged", has_diverged);
   std::string lines = join(parts, "\n");
   if (archive.is_loading() || !parts.empty()) file.keep("parts", lines);
   if (!lines.empty()) parts = split(lines, '\n');
@@ -232,7 +233,7 @@ StateDict exported_weights(const Run& run) {
 
 Checkpoint snapshot_of_weights(Run& run) {
   Checkpoint checkpoint;
-  save_model(run, {checkpoint, Direction::save});
+  save_model(run, checkpoint);
   copy_to_host(checkpoint.tensors);
   return checkpoint;
 }
@@ -252,7 +253,7 @@ void save_other_generators(std::vector<Generator> all, Checkpoint& checkpoint) {
 Checkpoint snapshot_of_run(Run& run) {
   Checkpoint checkpoint;
   const StateArchive archive(checkpoint, Direction::save);
-  save_model(run, archive);
+  save_model(run, checkpoint);
   if (run.state.optimizer) save_optimizer(run, archive.within("optimizers"));
   persist_run(run, archive);
   archive.within("progress").keep("max_duration", run.state.max_duration);
@@ -271,7 +272,8 @@ void restore_run(Run& run, Checkpoint& checkpoint) {
   persist_run(run, archive);
   load_own_generator(run, archive);
   archive.within("progress").keep("max_duration", resumption.max_duration);
-  persist_classes(resumption.class_names, archive);
+  resumption.class_names = nn::recorded_classes(checkpoint.metadata);
+  archive.keep("settings", resumption.settings);
   resumption.fit_number = run.progress.fit_number;
 }
 

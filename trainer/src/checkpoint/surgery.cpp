@@ -5,6 +5,7 @@
 
 #include "support/check.h"
 #include "support/text.h"
+#include "stretto/nn/weights.h"
 
 namespace stretto {
 namespace {
@@ -68,6 +69,38 @@ void warn_of_other_order(const std::vector<AlgorithmPtr>& saved,
        join(names, ", then "));
 }
 
+std::vector<Surgery> surgeries_in(const StateArchive& archive) {
+  const StateArchive list = archive.within("surgery");
+  std::vector<Surgery> all;
+  while (list.contains(std::to_string(all.size()))) {
+    const StateArchive entry = list.within(std::to_string(all.size()));
+    all.emplace_back().persist(entry);
+  }
+  return all;
+}
+
+std::vector<Surgery> surgeries_of(const nn::Module& model) {
+  Safetensors content{.metadata = model.metadata()};
+  return surgeries_in({content, StateArchive::Direction::load});
+}
+
+/// For nn::load_weights, which has no trainer.
+void operate_on(nn::Module& module, const nn::Metadata& saved) {
+  const nn::ModulePtr borrowed(nn::ModulePtr(), &module);
+  nn::ModelPtr model = std::dynamic_pointer_cast<nn::Model>(borrowed);
+  if (!model) {
+    model = nn::classifier(borrowed);
+    model->metadata() = module.metadata();
+  }
+  const std::vector<Tensor> parameters = module.parameters();
+  State state{.device = parameters.empty() ? Device() : parameters[0].device(), .model = model};
+  Engine engine(state, {});
+  Safetensors content{.metadata = saved};
+  repeat_surgery(engine, {content, StateArchive::Direction::load}, {}, "load_weights");
+  record_surgery(engine);
+  module.metadata() = model->metadata();
+}
+
 AlgorithmPtr remake(const Surgery& surgery, const std::string& source) {
   SurgeryTable& table = SurgeryTable::instance();
   std::unique_lock lock(table.mutex);
@@ -86,27 +119,35 @@ void register_surgery(const std::string& name, SurgeryMaker make) {
   SurgeryTable& table = SurgeryTable::instance();
   const std::scoped_lock lock(table.mutex);
   table.makers[name] = std::move(make);
+  nn::set_surgeon(operate_on);
 }
 
-void record_surgery(const Engine& engine, const StateArchive& archive) {
-  int count = 0;
+void record_surgery(Engine& engine) {
+  nn::Model& model = *engine.state().model;
+  std::vector<Surgery> all = surgeries_of(model);  // An earlier trainer may have done some.
+  std::erase_if(all, [&](const Surgery& earlier) {
+    return std::ranges::count(engine.algorithms(), earlier.name, &Algorithm::name) > 0;
+  });
   for (const AlgorithmPtr& algorithm : engine.algorithms()) {
-    if (algorithm->is_required_on_load())
-      surgery_of(*algorithm).persist(archive.within("surgery").within(std::to_string(count++)));
+    if (algorithm->is_required_on_load()) all.push_back(surgery_of(*algorithm));
   }
+  Safetensors content{.metadata = model.metadata()};
+  std::erase_if(content.metadata, [](const auto& entry) { return entry.first.starts_with("surgery/"); });
+  const StateArchive list = StateArchive(content, StateArchive::Direction::save).within("surgery");
+  for (size_t i = 0; i < all.size(); ++i) all[i].persist(list.within(std::to_string(i)));
+  model.metadata() = std::move(content.metadata);
 }
 
 void repeat_surgery(Engine& engine, const StateArchive& archive,
                     const std::vector<std::string>& excluded, const std::string& source) {
   std::vector<AlgorithmPtr> unmatched = engine.algorithms();
-  const StateArchive list = archive.within("surgery");
+  const std::vector<Surgery> done = surgeries_of(*engine.state().model);
   std::vector<AlgorithmPtr> in_saved_order;
-  for (int i = 0; list.contains(std::to_string(i)); ++i) {
-    Surgery saved;
-    saved.persist(list.within(std::to_string(i)));
+  for (const Surgery& saved : surgeries_in(archive)) {
     if (std::ranges::count(excluded, plain_name(saved.name), plain_name) > 0) continue;
     const auto own = std::ranges::find(unmatched, saved.name, &Algorithm::name);
     if (own == unmatched.end()) {
+      if (std::ranges::count(done, saved.name, &Surgery::name) > 0) continue;
       engine.add_late(in_saved_order.emplace_back(remake(saved, source)));
       inform("applied {}, which the weights were trained with", saved.name);
       continue;

@@ -7,10 +7,10 @@
 
 namespace stretto {
 
-/// Saves the names and options of the algorithms that the weights depend on.
-void record_surgery(const Engine& engine, const StateArchive& archive);
+/// Notes in the model's metadata the names and options of the algorithms that its weights depend on.
+void record_surgery(Engine& engine);
 
-/// Adds and applies those of them that the engine lacks. `source` is for messages.
+/// Adds and applies those of them that the engine and the model lack. `source` is for messages.
 void repeat_surgery(Engine& engine, const StateArchive& archive,
                     const std::vector<std::string>& excluded, const std::string& source);
 

@@ -87,8 +87,10 @@ class Dataset {
   /// If the targets are labels.
   virtual std::optional<int64_t> num_classes() const { return std::nullopt; }
   /// By label, if the labels depend on what the files hold. A trainer saves them with the weights,
-  /// and refuses to evaluate on others.
+  /// and matches other datasets' classes to them by name.
   virtual std::vector<std::string> class_names() const { return {}; }
+  /// Each sample's, if they are known without reading it. A run resumes only on the same ones.
+  virtual std::vector<int64_t> labels() const { return {}; }
   /// For messages.
   virtual std::string name_of(int64_t index) const {
     return std::string("sample ").append(std::to_string(index));

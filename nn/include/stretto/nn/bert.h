@@ -56,6 +56,10 @@ class BertEncoder : public Module {
   /// [vocab_size, hidden_size]
   const Tensor& word_embeddings() const { return word_weight_; }
 
+  /// Takes the encoder's part of any published BERT.
+  StateDict adapt_weights(StateDict weights) const override;
+  void check_config(const std::filesystem::path& folder) const override;
+
  private:
   struct Tokens;
   Tensor run(const Tokens& tokens, const Tensor& wanted_rows);
@@ -78,6 +82,9 @@ class Bert : public Model {
 
   /// Takes the older names of published files, and leaves out the heads for other tasks.
   StateDict adapt_weights(StateDict weights) const override;
+  void check_config(const std::filesystem::path& folder) const override {
+    encoder().check_config(folder);
+  }
 
   /// Whether `transformers` has its layers, as it has unless surgery has changed them.
   bool is_standard() const;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+#include <optional>
 
 #include "stretto/core/batch.h"
 #include "stretto/nn/module.h"
@@ -24,6 +25,14 @@ class Model : public Module {
   /// The loss of each sample, [N]. By default it calls `loss` for each, so a model that trains with
   /// selective backprop gains by overriding it.
   virtual Tensor sample_losses(const Tensor& outputs, const Batch& batch);
+
+  /// How many terms `loss` is the mean of, by which microbatches and ranks are weighed. By default
+  /// that is the labels other than -100; it is undefined if each sample counts once.
+  virtual Tensor loss_weight(const Batch& batch) const;
+
+  /// For a classifier, how the names of its last layer start, such as "fc.". Its outputs are then
+  /// known to be logits, and loading can fit that layer to other classes.
+  virtual std::optional<std::string> classifier_head() const { return std::nullopt; }
 };
 
 using ModelPtr = std::shared_ptr<Model>;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <typeinfo>
@@ -18,6 +20,9 @@ using ModulePtr = std::shared_ptr<Module>;
 
 template <class T>
 using Named = std::vector<std::pair<std::string, T>>;
+
+/// Texts by their paths, as docs/checkpoints.md lists them.
+using Metadata = std::map<std::string, std::string>;
 
 /// A parent's handle to one of its children. It follows the child when surgery replaces it.
 class Child {
@@ -75,7 +80,15 @@ class Module {
   /// drop what other programs' files have.
   virtual StateDict adapt_weights(StateDict weights) const { return weights; }
 
-  void train(bool training = true);
+  /// Throws a UsageError if the folder's config.json describes a model that takes the same weights,
+  /// but computes something else.
+  virtual void check_config(const std::filesystem::path& /*folder*/) const {}
+  /// What is saved and loaded with the weights: the names of the classes, and the surgery.
+  Metadata& metadata() { return metadata_; }
+  const Metadata& metadata() const { return metadata_; }
+
+  /// Sets the mode of the whole tree. Override it to keep a part in evaluation mode.
+  virtual void train(bool training = true);
   void eval() { train(false); }
   bool is_training() const { return training_; }
 
@@ -114,8 +127,23 @@ class Module {
   Named<Tensor> parameters_;
   Named<Tensor> buffers_;
   Named<Child> children_;
+  Metadata metadata_;
   bool training_ = true;
   const std::type_info* capturable_as_ = nullptr;
+};
+
+/// Notes the mode of each module in a tree, and gives it back at the end of the scope.
+class ModeScope {
+ public:
+  explicit ModeScope(Module& root);
+  ModeScope(const ModeScope&) = delete;
+  ModeScope& operator=(const ModeScope&) = delete;
+  ~ModeScope();
+
+ private:
+  Module& root_;
+  bool root_was_training_;
+  std::vector<std::pair<ModulePtr, bool>> modes_;
 };
 
 }  // namespace stretto::nn

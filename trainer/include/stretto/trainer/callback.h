@@ -104,6 +104,8 @@ class Algorithm : public Participant {
   /// Undoes whatever would outlast a step that has failed, or is to be tried again with less
   /// memory.
   virtual void abandon_step(State& /*state*/) {}
+  /// What a Predictor returns in place of the model's `outputs`. Any number of threads may call it.
+  virtual Tensor refine_outputs(nn::Model& /*model*/, const Batch& /*batch*/, Tensor outputs) const { return outputs; }
   /// May put other tensors in the place of the model's, in a checkpoint or weights about to be
   /// saved.
   virtual void export_weights(StateDict& /*weights*/) const {}

@@ -13,12 +13,18 @@
 
 namespace stretto {
 
+/// Which way a metric improves. For a metric that declares none, `automatic` is `less` if its name
+/// ends in "loss", "error", "entropy" or "perplexity", `greater` for "accuracy", and else an error.
+enum class Comparison : uint8_t { automatic, less, greater };
+std::vector<std::string> enum_names(Comparison);
+
 /// Something that accumulates over batches, on their device.
 class Metric {
  public:
   virtual ~Metric() = default;
 
   virtual std::string name() const = 0;
+  virtual Comparison direction() const { return Comparison::automatic; }
   virtual void reset() = 0;
   virtual void update(const Tensor& outputs, const Batch& batch) = 0;
   /// A tensor with one element; or a table of any shape, which only evaluations compute.
@@ -34,20 +40,15 @@ class Metric {
 
 using MetricPtr = std::shared_ptr<Metric>;
 
-/// Which way a metric improves. `automatic` is `less` if its name has "loss", "error", "entropy" or
-/// "perplexity" in it.
-enum class Comparison : uint8_t { automatic, less, greater };
-
-std::vector<std::string> enum_names(Comparison);
-
 namespace metrics {
 
 /// The mean of all the elements that `measure` gives, usually one for each sample.
 MetricPtr mean_of(std::string name,
-                  std::function<Tensor(const Tensor& outputs, const Batch&)> measure);
+                  std::function<Tensor(const Tensor& outputs, const Batch&)> measure, Comparison direction = Comparison::automatic);
 
 // These take logits [N, K, ...] with labels or dense targets, and skip the label -100. They
-// also take what a masked language model gives: [scored tokens, K], for labels [B, T].
+// also take what a masked language model gives: [scored tokens, K], for labels [B, T]. One logit,
+// [N] or [N, 1], is the log-odds of the label 1. Outputs with a NaN make the result NaN.
 
 struct AccuracyOptions {
   int64_t top_k = 1;
@@ -60,7 +61,8 @@ struct AccuracyOptions {
 MetricPtr accuracy(const AccuracyOptions& options = {});
 /// "CrossEntropy": its mean over the samples.
 MetricPtr cross_entropy();
-/// "ConfusionMatrix": int64 [K, K], with a row for each target and a column for each prediction.
+/// "ConfusionMatrix": int64 [K, K], with a row for each target and a column for each prediction,
+/// for up to 4,096 classes.
 MetricPtr confusion_matrix();
 /// "F1Score": the mean F1 of the classes that occur, among the targets or the predictions.
 MetricPtr f1();

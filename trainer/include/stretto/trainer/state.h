@@ -50,6 +50,15 @@ struct Evaluator {
 /// Of the last fit. One that is stepped through is `paused` between its steps.
 enum class FitStatus : uint8_t { not_started, running, paused, finished, failed };
 
+/// The evaluation whose weights a fit has ended with.
+struct BestResult {
+  std::string metric{};  ///< As "<label>/<name>".
+  double score = 0;
+  int64_t batch = 0;
+  std::map<std::string, MetricValues> eval_metrics{};
+  std::map<std::string, StateDict> eval_tables{};
+};
+
 /// Everything about a run. Algorithms and callbacks may change it, and the trainer uses what it
 /// then finds: a new `batch` goes to the model, and a new `loss` is back-propagated.
 struct State {
@@ -76,9 +85,11 @@ struct State {
   double scale_schedule_ratio = 1;
   data::LoaderPtr train_dataloader{};
   DataSpec train_data_spec{};
-  /// Those of the training data, or else those that the loaded weights record; often none.
+  /// By output: those of the training data or the loaded weights, in the order of the weights if
+  /// both have the same. Often there are none.
   std::vector<std::string> class_names{};
   std::vector<Evaluator> evaluators{};
+  std::vector<MetricPtr> metrics{};  ///< The trainer's, if it was given any.
   /// The most samples in a microbatch, if there is a limit. With "auto" it falls as memory runs
   /// out.
   std::optional<int64_t> device_train_microbatch_size{};
@@ -112,6 +123,11 @@ struct State {
   std::map<std::string, MetricValues> eval_metrics{};  ///< Of the last evaluation with each label.
   std::map<std::string, StateDict>
       eval_tables{};  ///< Its metrics that are not numbers, on the host.
+
+  /// A fit ends with the weights for which this was best: `save_best_metric`, or an early stopper's.
+  std::string best_metric{};
+  Comparison best_comparison = Comparison::automatic;
+  std::optional<BestResult> best{};  ///< Once it has.
 
   /// These throw an Error that lists what there is, if `name` is not.
   double train_metric(const std::string& name) const;

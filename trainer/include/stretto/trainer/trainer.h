@@ -49,8 +49,8 @@ struct TrainerOptions {
   std::vector<AlgorithmPtr> algorithms{};
   std::vector<CallbackPtr> callbacks{};
   std::vector<LoggerDestinationPtr> loggers{};
-  /// By default "Accuracy" and "CrossEntropy" if the targets are labels, and else the model's
-  /// "Loss".
+  /// By default "Accuracy" and "CrossEntropy" for a classifier, or for any model whose loss is the
+  /// cross-entropy of its outputs; and else the model's "Loss".
   std::vector<MetricPtr> metrics{};
   std::optional<Device> device{};  ///< By default the best one.
   /// The ranks that train together: by default `launched_ranks()`. Each makes the same trainer and
@@ -76,7 +76,7 @@ struct TrainerOptions {
   bool step_schedulers_every_batch = true;
   std::optional<CountOrAuto> device_train_microbatch_size{};
   CountOrAuto grad_accum = 1;
-  bool accumulate_train_batch_on_tokens = false;
+  std::optional<bool> accumulate_train_batch_on_tokens{};
   std::optional<double> grad_clip_norm{};
   int64_t train_subset_num_batches = -1;
   bool compute_training_metrics = false;
@@ -91,6 +91,7 @@ struct TrainerOptions {
   bool capture_graphs = false;
   bool deterministic_mode = false;
   bool autotune = false;
+  bool direct_convolution = false;
   int64_t workspace_mib = 1024;
 
   std::optional<DdpSyncStrategy> ddp_sync_strategy{};
@@ -124,6 +125,7 @@ struct TrainerOptions {
   int64_t load_chunk_size = 1 << 20;
   bool load_progress_bar = false;
   bool autoresume = false;
+  bool resume_with_changes = false;
 
   std::vector<Option> describe();
 };
@@ -134,7 +136,8 @@ struct FitOptions {
   bool reset_time = false;         ///< Start the counters, and so the schedule, from zero again.
   optim::Scheduler scheduler{};
   data::LoaderPtr train_dataloader{};
-  /// For this call alone. A stop that any thread requests acts as `should_pause` does.
+  /// For this call alone. A stop that any thread requests acts as `should_pause` does, and also
+  /// ends a wait for a batch.
   std::stop_token stop_token{};
 };
 
@@ -182,7 +185,7 @@ class Trainer {
   // For use between fits. A name that ends in .gz, .bz2, .xz or .zst compresses the file.
   // The first rank writes it, but for a checkpoint all must call.
   void save_checkpoint(const std::filesystem::path& path);
-  /// As nn::save_weights does, but with checksums and a record of the surgery that they need.
+  /// As nn::save_weights does, but with checksums.
   void save_weights(const std::filesystem::path& path);
   /// What that would save, which under EMA is the average. Training goes on changing the tensors.
   StateDict weights() const;
