@@ -225,8 +225,20 @@ DatasetPtr imagenet(const std::filesystem::path& path, Split split) {
   return image_folder(path, split, imagenet_defaults(split));
 }
 
-std::vector<std::string> image_folder_classes(const std::filesystem::path& path, Split split) {
+std::vector<std::string> image_folder_classes(const std::filesystem::path& path, Split split,
+                                              const ImageFolderOptions& /*options*/) {
   return subfolders(root_of_split(path, split));
+}
+
+std::vector<std::filesystem::path> images_in(const std::filesystem::path& folder) {
+  const std::filesystem::path root = expand_home(folder);
+  const FolderIndex index = scan_folder(root);
+  std::vector<std::filesystem::path> files;
+  for (const auto* names : {&index.images, &index.left_out}) {
+    for (const std::string& name : *names) files.push_back(root / name);
+  }
+  std::ranges::sort(files);
+  return files;
 }
 
 DatasetPtr image_files(const std::vector<std::filesystem::path>& files,

@@ -24,6 +24,7 @@ std::vector<Option> ImageFolderOptions::describe() {
   return {
       {"augment", augment, "Flip at random, and make crop_size a random resized crop"},
       {"resize_size", resize_size, "First resize the shorter side to this; -1 to leave it", side},
+      {"squash", squash, "Resize both sides to resize_size, whatever the aspect ratio"},
       {"crop_size", crop_size,
        "Then cut out a square of this size, from the middle unless augment; -1 for none", side},
       {"crop_scale", crop_scale, "The least and the most of the area in a random crop", share},
@@ -41,9 +42,16 @@ std::vector<Option> ImageFolderOptions::describe() {
        "Refuse a larger image before decoding it",
        {.range = Range::between(1, 4e9)}},
       {"reduced_decoding", reduced_decoding,
-       "Decode a JPEG at a fraction of its size, if twice the pixels needed on each side remain"},
+       "With augment, decode a large JPEG at a fraction of its size"},
       {"index_cache", index_cache,
-       "The directory that keeps the list of files, or none; by default ~/.cache/stretto"},
+       "The directory that keeps the images' digests, or none; by default ~/.cache/stretto"},
+      {"val_fraction",
+       val_fraction,
+       "The share of each class to hold out if there is no val folder; with 0, each split gets all",
+       {.range = Range::below_one()}},
+      {"split_names", split_names, "Whether a word of a name makes it a split, as in test_set"},
+      {"class_names", class_names, "In the order of their labels; by default the folders, sorted"},
+      {"extensions", extensions, "Read only files with these, such as jpg; by default every image"},
   };
 }
 
@@ -57,6 +65,7 @@ Preparation::Preparation(const ImageFolderOptions& options)
                         options.grayscale ? " with grayscale" : ", or three", count,
                         count == 3 ? "; the defaults are for colour, so give both" : "");
   }
+  require<UsageError>(!options.squash || options.resize_size > 0, "squash needs a resize_size");
   if (crops_at_random()) check_crop_options(random_crop_options());
   // Where it can, `view_of` crops as the image is decoded.
   if (crops_at_random() && options.resize_size > 0)
@@ -72,8 +81,9 @@ RandomResizedCropOptions Preparation::random_crop_options() const {
 }
 
 View Preparation::view_of(Size2d image, SampleRandom& random) const {
-  const Size2d resized =
-      options_.resize_size > 0 ? with_shorter_side(image, options_.resize_size) : image;
+  Size2d resized = image;
+  if (const int64_t side = options_.resize_size; side > 0)
+    resized = options_.squash ? Size2d(side, side) : with_shorter_side(image, side);
   if (crops_at_random() && options_.resize_size > 0)
     return crop_then_resize({.size = image}, resized);
   const int64_t side = options_.crop_size > 0 ? options_.crop_size : INT64_MAX;

@@ -175,6 +175,12 @@ std::vector<Option> TextFileOptions::describe() {
       "val_fraction", val_fraction,
       "The share to hold out if both splits read the same files; with 0, each gets all",
       OptionRules{.range = Range::below_one()});
+  if (columns.has_labels)
+    all.emplace_back("stratify", stratify, "Hold out that share of each class");
+  all.emplace_back("split_names", split_names,
+                   "Whether a word of a name makes it a split, as in reviews_test.csv");
+  all.emplace_back("encoding", encoding,
+                   "Of files without a byte-order mark, such as windows-1252 or shift_jis");
   return all;
 }
 

@@ -124,11 +124,20 @@ WordPiece WordPiece::load(const std::filesystem::path& path, const WordPieceOpti
   }
 }
 
-void WordPiece::save(const std::filesystem::path& folder) const {
-  const nlohmann::json settings{{"tokenizer_class", "BertTokenizer"},
-                                {"do_lower_case", impl_->splitter.lowers},
-                                {"strip_accents", impl_->splitter.strips_accents},
-                                {"tokenize_chinese_chars", impl_->splitter.separates_chinese}};
+bool WordPiece::is_in(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  return std::filesystem::exists(expand_home(folder) / vocabulary_name, ignored);
+}
+
+std::optional<int64_t> WordPiece::model_max_length() const { return std::nullopt; }
+
+void WordPiece::save(const std::filesystem::path& folder,
+                     std::optional<int64_t> model_max_length) const {
+  nlohmann::json settings{{"tokenizer_class", "BertTokenizer"},
+                          {"do_lower_case", impl_->splitter.lowers},
+                          {"strip_accents", impl_->splitter.strips_accents},
+                          {"tokenize_chinese_chars", impl_->splitter.separates_chinese}};
+  if (model_max_length) settings["model_max_length"] = *model_max_length;
   write_file(expand_home(folder) / settings_name, settings.dump(2) + "\n");
   write_file(expand_home(folder) / vocabulary_name, join(tokens(), "\n") + "\n");
 }

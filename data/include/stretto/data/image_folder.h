@@ -6,13 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "stretto/data/splits.h"
 #include "stretto/data/transforms.h"
 #include "stretto/data/vision.h"
 
 #pragma GCC visibility push(default)
 
-// JPEG and PNG files, told apart by their content. Each becomes 8-bit RGB, upright by its EXIF data
-// and with white behind what is transparent. Colour profiles are ignored.
+// JPEG, PNG, WebP, BMP, TIFF and GIF files, told apart by their content. Each becomes 8-bit RGB,
+// upright by its EXIF or XMP data and with white behind what is transparent. Of several frames or
+// pages, the first is read. Colour profiles are ignored, as in Pillow.
 namespace stretto::data {
 
 inline constexpr int64_t default_max_pixels = 150'000'000;
@@ -33,13 +35,19 @@ struct ImageFolderOptions {
   int64_t max_pixels = default_max_pixels;
   bool reduced_decoding = true;
   std::string index_cache{};
+  bool squash = false;
+  double val_fraction = 0.1;
+  SplitNames split_names = SplitNames::words;
+  std::vector<std::string> class_names{};
+  std::vector<std::string> extensions{};
 
   std::vector<Option> describe();
 };
 
 /// Normalized float32 images [C, H, W] from a folder with a subfolder for each class. Labels follow
-/// the order of their names. If `path` holds "train" and "val" (or "test", or the like), `split`
-/// chooses between them.
+/// the order of their names, or of their values if all are numbers. If `path` holds "train" and
+/// "val" (or "test", or the like), `split` chooses between them. Otherwise `val_fraction` of each
+/// class is held out for Split::test.
 DatasetPtr image_folder(const std::filesystem::path& path, Split split,
                         const ImageFolderOptions& options = {});
 
@@ -47,8 +55,12 @@ DatasetPtr image_folder(const std::filesystem::path& path, Split split,
 ImageFolderOptions imagenet_defaults(Split split);
 DatasetPtr imagenet(const std::filesystem::path& path, Split split);
 
-/// The classes that `image_folder` would have, without listing any image.
-std::vector<std::string> image_folder_classes(const std::filesystem::path& path, Split split);
+/// The classes that `image_folder` would have, without reading any image.
+std::vector<std::string> image_folder_classes(const std::filesystem::path& path, Split split,
+                                              const ImageFolderOptions& options = {});
+
+/// Every image below a folder, sorted. Those in formats that cannot be read are among them.
+std::vector<std::filesystem::path> images_in(const std::filesystem::path& folder);
 
 /// These files in this order, without targets. One that cannot be read is always an error.
 DatasetPtr image_files(const std::vector<std::filesystem::path>& files,

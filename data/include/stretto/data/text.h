@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "stretto/data/splits.h"
 #include "stretto/data/streaming.h"
 #include "stretto/data/tokenizer.h"
 
@@ -30,7 +31,7 @@ struct TextColumns {
   std::string text_column{};
   std::string pair_column{};
   std::string label_column{};
-  bool has_labels = false;  ///< Each text then needs one; otherwise they are not read.
+  bool has_labels = false;  ///< Rows without one are then left out; else none is read.
 
   std::vector<Option> describe();
 };
@@ -42,12 +43,19 @@ struct TextFileOptions {
   TextColumns columns{};
   TextFormat format = TextFormat::automatic;
   double val_fraction = 0.1;
+  bool stratify = true;
+  SplitNames split_names = SplitNames::words;
+  std::string encoding = "utf-8";
+  /// Labels that are classes, however they look. With any, no label is refused as doubtful. Recipes
+  /// fill it from `LabelledTextOptions::class_names`, so `describe` leaves it out.
+  std::vector<std::string> class_names{};
 
   std::vector<Option> describe();
 };
 
-/// Reads a file of up to 1 GiB, or a folder of them, into memory. Files or folders named "train"
-/// and "val" are the splits. Without a "val", `val_fraction` of the texts are held out for it.
+/// Reads a file of up to 1 GiB, or a folder of them, into memory. Files or folders with "train"
+/// and "val" (or else "test") in their names are the splits. Without one for evaluation,
+/// `val_fraction` of each class is held out. A text's `name_of` is its file and line.
 DatasetPtr text_files(const std::filesystem::path& path, Split split,
                       const TextFileOptions& options = {});
 

@@ -43,13 +43,18 @@ class WordPiece {
   /// A token's id is its place. One that goes on from another within a word starts with "##".
   explicit WordPiece(std::vector<std::string> tokens, const WordPieceOptions& options = {});
 
-  /// From a vocab.txt, or a folder that has one.
+  /// Whether a folder has a tokenizer.json or a vocab.txt.
+  static bool is_in(const std::filesystem::path& folder);
+  /// From such a folder or file, with the settings and added tokens in the files beside it. A
+  /// tokenizer that would give other ids in `transformers` is a UsageError that names the cause.
   static WordPiece load(const std::filesystem::path& path, const WordPieceOptions& options = {});
   /// At most `size` tokens, made by merging the commonest neighbours in the first 64 MB of `texts`,
   /// which is a dataset of `Text`. It is uncased by default, and the same every time.
   static WordPiece learn(const Dataset& texts, int64_t size, const WordPieceOptions& options = {});
-  /// Writes vocab.txt and tokenizer_config.json.
-  void save(const std::filesystem::path& folder) const;
+  /// Writes vocab.txt and tokenizer_config.json, and removes a tokenizer.json, which would be read
+  /// instead. `model_max_length` is by default the one that was loaded.
+  void save(const std::filesystem::path& folder,
+            std::optional<int64_t> model_max_length = {}) const;
 
   /// Adds no [CLS] or [SEP]. Special tokens in the text get their ids. Invalid UTF-8 is an Error.
   std::vector<int64_t> encode(std::string_view text) const;
@@ -59,6 +64,8 @@ class WordPiece {
   const std::vector<std::string>& tokens() const;
   int64_t size() const { return std::ssize(tokens()); }
   const SpecialTokens& special() const;
+  /// The most tokens that its model takes, if the files that it was loaded from say.
+  std::optional<int64_t> model_max_length() const;
 
  private:
   struct Impl;
