@@ -16,7 +16,8 @@ stretto_module(recipes
     nlohmann_json::nlohmann_json CLI11::CLI11
   SOURCES
     assembly.cpp builtin_components.cpp builtin_datasets.cpp bundled.cpp command_line.cpp
-    document.cpp language.cpp language_components.cpp mds_dataset.cpp old_spellings.cpp
+    completion.cpp document.cpp held_out_data.cpp inheritance.cpp inputs.cpp language.cpp
+    language_components.cpp mds_dataset.cpp model_folder.cpp old_spellings.cpp
     overrides.cpp recipe.cpp registry.cpp settings.cpp settings_reader.cpp settings_writer.cpp
     commands/bench_cases.cpp commands/bench_costs.cpp commands/bench_custom.cpp
     commands/bench_inputs.cpp commands/bench_ops.cpp commands/bench_step.cpp
@@ -24,6 +25,7 @@ stretto_module(recipes
     commands/json_lines.cpp commands/list.cpp commands/predict.cpp commands/run_directory.cpp
     commands/same_recipe.cpp commands/signals.cpp commands/train.cpp report/chart.cpp
     report/page.cpp report/run_history.cpp)
-# `bench ops`, `data` and deepspeed_config are built on the insides of other modules.
+# `bench ops`, `data`, deepspeed_config and resuming are built on the insides of other modules.
 target_include_directories(stretto_recipes PRIVATE
-  ${CMAKE_CURRENT_BINARY_DIR}/generated ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/data/src)
+  ${CMAKE_CURRENT_BINARY_DIR}/generated ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/data/src
+  ${PROJECT_SOURCE_DIR}/trainer/src)

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "config_file.h"
+#include "support/safetensors_io.h"
 
 namespace stretto::nn {
 namespace {
@@ -21,6 +22,15 @@ std::vector<fs::path> shards_of(const fs::path& index) {
     require<UsageError>(!shards.empty(), "it lists no tensor");
     return std::vector(shards.begin(), shards.end());
   });
+}
+
+bool was_saved_by_a_trainer(const fs::path& weights) {
+  File file(weights, "rb");
+  const ByteSource source{
+      [&](void* destination, int64_t bytes) { return file.read_some(destination, bytes); },
+      file.size()};
+  return read_safetensors(source, weights.string(), SafetensorsPart::metadata)
+      .metadata.contains("stretto.format_version");
 }
 
 std::vector<std::string> class_names_in(const Config& config) {
@@ -89,6 +99,10 @@ std::vector<fs::path> weights_files(const fs::path& path) {
   std::error_code ignored;
   if (!fs::is_directory(given, ignored))
     return given.string().ends_with(".index.json") ? shards_of(given) : std::vector{given};
+  // A run gives its weights both names. Whichever has been replaced since is the newer.
+  const fs::path ours = given / weights_file_names.back();
+  const fs::path theirs = given / weights_file_names.front();
+  if (is_file(ours) && is_file(theirs) && was_saved_by_a_trainer(theirs)) return {ours};
   for (const char* name : weights_file_names) {
     if (is_file(given / name)) return weights_files(given / name);
   }
@@ -100,8 +114,10 @@ std::vector<fs::path> weights_files(const fs::path& path) {
 }
 
 bool describes_model(const fs::path& folder) {
-  return !folder.empty() && is_file(folder / config_name) && read_config(folder / config_name, [](const Config& config) {
-           return config.contains("model_type") || config.contains("architecture") || config.contains("hidden_size");
+  return !folder.empty() && is_file(folder / config_name) &&
+         read_config(folder / config_name, [](const Config& config) {
+           return config.contains("model_type") || config.contains("architecture") ||
+                  config.contains("hidden_size");
          });
 }
 

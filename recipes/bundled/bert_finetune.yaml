@@ -5,7 +5,6 @@ model:
   bert_classification: {}
 load_path: bert-base-uncased
 load_weights_only: true
-load_ignore_keys: [model/classifier.*]
 train_dataset:
   labelled_text: {max_seq_len: 128, drop_last: false}
 val_dataset:

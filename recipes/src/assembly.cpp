@@ -3,14 +3,18 @@
 #include <algorithm>
 #include <array>
 
+#include "held_out_data.h"
 #include "language.h"
 #include "settings.h"
+#include "stores/names.h"
 #include "stretto/algorithms/seq_length_warmup.h"
 #include "stretto/algorithms/surgeries.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/tape.h"
+#include "stretto/nn/bert.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
+#include "support/out_of_memory.h"
 #include "support/text.h"
 #include "support/token_batch.h"
 
@@ -61,10 +65,10 @@ optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& m
 }
 
 /// Runs one sample through the model, so that a mismatch is found before anything is trained.
-/// Without `sets_classes`, the trainer will compare its classes with those of the training data.
 void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
-               const data::Dataset& dataset, bool sets_classes) {
+               const data::Dataset& dataset) {
   const NoGrad no_grad;
+  const nn::ModeScope modes(model);
   model.eval();
   Tensor outputs;
   try {
@@ -73,27 +77,22 @@ void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
     fail<UsageError>("{} has inputs of shape {}, which the model cannot take: {}", what,
                      select(batch.inputs, 0, 0).shape(), error.what());
   }
-  model.train();
   empty_cache(Device::cpu());  // Inference on one sample keeps the weights packed, for the next.
   const int64_t classes = dataset.num_classes().value_or(0);
   if (outputs.dim() == 2 && classes > outputs.size(1)) {
     fail<UsageError>("{} has {} classes, but the model has {} outputs; set its num_classes", what,
                      classes, outputs.size(1));
   }
-  if (sets_classes && outputs.dim() == 2 && classes < outputs.size(1) &&
-      !dataset.class_names().empty())
-    warn(
-        "{} has {} classes, but the model has {} outputs. Its labels, which follow the sorted "
-        "folders, will not be those of published weights; to train on them, set the model's "
-        "num_classes",
-        what, classes, outputs.size(1));
 }
 
 data::DatasetPtr open_dataset(const Settings& settings, const std::string& key,
                               const DatasetSettings& dataset, const Context& context) {
   if (!dataset.component) fail<UsageError>("{}: the recipe has no {}", settings.origin, key);
   try {
-    return make<data::DatasetPtr>(*dataset.component, dataset.in(context));
+    return while_doing(fmt::format("reading {} from {}", key, dataset.datadir),
+                       [&, &component = *dataset.component] {
+                         return make<data::DatasetPtr>(component, dataset.in(context));
+                       });
   } catch (const UsageError& error) {
     fail<UsageError>("{}: {}: {}", settings.origin, key, error.what());
   }
@@ -108,7 +107,7 @@ struct LoaderMaker {
   /// It opens the dataset, unless that is `opened`.
   data::LoaderPtr operator()(const std::string& key, const DatasetSettings& dataset,
                              std::optional<int64_t> batch_size, const DataSpec& spec,
-                             bool sets_classes, data::DatasetPtr opened = nullptr) const {
+                             data::DatasetPtr opened = nullptr) const {
     if (!batch_size) fail<UsageError>("{}: the recipe has no train_batch_size", settings.origin);
     if (!opened) opened = open_dataset(settings, key, dataset, context);
     data::LoaderOptions options = settings.dataloader;
@@ -123,8 +122,7 @@ struct LoaderMaker {
       fail<UsageError>("{}: {}: {}", settings.origin, key, error.what());
     }
     if (!spec.device_transforms)  // Otherwise the model gets other batches than the dataset gives.
-      check_fit(fmt::format("{}: {}", settings.origin, key), model, first_batch(*opened), *opened,
-                sets_classes);
+      check_fit(fmt::format("{}: {}", settings.origin, key), model, first_batch(*opened), *opened);
     return loader;
   }
 
@@ -136,7 +134,7 @@ struct LoaderMaker {
         [](const Tensor& part) { return unsqueeze(part, 0); });
     const auto is_alibi = [](const Component& method) { return method.info.name == "alibi"; };
     const bool may_get_alibi = std::ranges::any_of(settings.algorithms, is_alibi) ||
-                               holds_changed_model(context.model_folder);
+                               nn::holds_changed_bert(context.model_folder);
     return may_get_alibi && has_token_inputs(batch)
                ? algorithms::set_batch_sequence_length(batch, 1)
                : batch;
@@ -171,9 +169,8 @@ void make_evaluators(const Settings& settings, const Context& context, bool need
   if (settings.val_dataset.component || (needs_one && settings.evaluators.empty())) {
     check_same_samples(settings, settings.eval_batch_size, settings.val_dataset,
                        options.eval_subset_num_batches);
-    options.eval_dataloader =
-        make_loader("val_dataset", settings.val_dataset, settings.eval_batch_size,
-                    options.eval_data_spec, needs_one);
+    options.eval_dataloader = make_loader("val_dataset", settings.val_dataset,
+                                          settings.eval_batch_size, options.eval_data_spec);
   }
   for (const EvaluatorSettings& own : settings.evaluators) {
     Evaluator& evaluator = options.evaluators.emplace_back(own.evaluator);
@@ -183,7 +180,7 @@ void make_evaluators(const Settings& settings, const Context& context, bool need
     check_same_samples(settings, batch_size, own.dataset,
                        evaluator.subset_num_batches.value_or(options.eval_subset_num_batches));
     evaluator.dataloader = make_loader("the evaluator " + in_quotes(evaluator.label), own.dataset,
-                                       batch_size, evaluator.data_spec, needs_one);
+                                       batch_size, evaluator.data_spec);
   }
 }
 
@@ -211,11 +208,12 @@ std::map<std::string, std::string> hyperparameters_of(const Settings& settings) 
     for (const Option& option : component.options) {
       if (std::ranges::count(options_of_transport, option.name()) > 0) continue;
       all[fmt::format("{}.{}.{}", section, component.info.name, option.name())] =
-          join(option.get());
+          data::without_secrets(join(option.get()));
     }
   };
   add("model", settings.model);
   if (settings.train_dataset.component) add("train_dataset", *settings.train_dataset.component);
+  if (settings.val_dataset.component) add("val_dataset", *settings.val_dataset.component);
   if (settings.train_data_spec) add("train_data_spec", *settings.train_data_spec);
   for (const Component& scheduler : settings.schedulers) add("schedulers", scheduler);
   return all;
@@ -229,7 +227,8 @@ TrainerOptions assemble_model(const Settings& settings, const Context& context, 
   options.precision =
       resolve_precision(options.precision, *options.device);  // Before any data is read.
   seed_all(options.seed.value_or(0));
-  options.model = make<nn::ModelPtr>(settings.model, context);
+  options.model =
+      while_doing("making the model", [&] { return make<nn::ModelPtr>(settings.model, context); });
   options.algorithms = make_all<AlgorithmPtr>(settings.algorithms);
   options.callbacks = make_all<CallbackPtr>(settings.callbacks);
   make_loggers(settings, for_training, options);
@@ -237,7 +236,8 @@ TrainerOptions assemble_model(const Settings& settings, const Context& context, 
   options.save_folder.clear();
   options.save_interval = TrainerOptions().save_interval;
   options.save_best_metric.clear();
-  options.autoresume = options.accumulate_train_batch_on_tokens = false;
+  options.autoresume = false;
+  options.accumulate_train_batch_on_tokens.reset();
   return options;
 }
 
@@ -245,15 +245,14 @@ TrainerOptions assemble_model(const Settings& settings, const Context& context, 
 Context context_of_weights(const Settings& settings) {
   Context context = language_context(settings, false);
   if (context.tokenizer && !context.model_folder.empty())
-    context.class_names = classes_in_folder(context.model_folder);
+    context.class_names = classes_of_bert(context.model_folder);
   return context;
 }
 
 data::DatasetPtr dataset_of_inputs(const Settings& settings, Context context,
                                    const std::vector<std::string>& inputs) {
   require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
-  const DatasetSettings& dataset =
-      settings.val_dataset.component ? settings.val_dataset : settings.train_dataset;
+  const DatasetSettings& dataset = settings.inference_dataset();
   if (!dataset.component || !dataset.component->info.reads_inputs)
     fail<UsageError>(
         "{}: the recipe needs a val_dataset that says how to prepare an input, such as "
@@ -261,17 +260,6 @@ data::DatasetPtr dataset_of_inputs(const Settings& settings, Context context,
         settings.origin);
   context.inputs = inputs;
   return make<data::DatasetPtr>(*dataset.component, dataset.in(context));
-}
-
-/// A folder without "train" and "val" in it serves both splits.
-void warn_of_shared_images(const TrainerOptions& options) {
-  if (!options.eval_dataloader) return;
-  const data::Dataset& training = *options.train_dataloader->dataset();
-  if (!training.class_names().empty() &&
-      training.name_of(0) == options.eval_dataloader->dataset()->name_of(0))
-    warn(
-        "val_dataset has the training images, so its scores will flatter; put train and val "
-        "folders in datadir");
 }
 
 }  // namespace
@@ -294,18 +282,19 @@ TrainerOptions assemble_training(const Settings& settings) {
     context.class_names = text->class_names();
   }
   TrainerOptions options = assemble_model(settings, context, true);
-  if (context.tokenizer) options.callbacks.push_back(model_folder_writer(*context.tokenizer));
+  if (context.tokenizer)
+    options.callbacks.push_back(model_folder_writer(settings, *context.tokenizer));
   options.hyperparameters = hyperparameters_of(settings);
   options.optimizer = make_optimizer(settings, *options.model);
   options.scheduler = make_scheduler(settings.schedulers);
   options.train_data_spec = make_data_spec(settings.train_data_spec);
   options.train_dataloader = LoaderMaker{settings, context, *options.model}(
       "train_dataset", settings.train_dataset, settings.train_batch_size, options.train_data_spec,
-      true, text);
+      text);
   if (options.profiler)
     options.profiler->trace_handlers = make_all<TraceHandlerPtr>(settings.trace_handlers);
   make_evaluators(settings, context, false, options);
-  if (!text) warn_of_shared_images(options);
+  record_held_out_data(settings, options.model->metadata());
   return options;
 }
 

@@ -38,6 +38,7 @@ struct PublishedDataset {
 void add_published(Catalog<data::DatasetPtr>& datasets, ComponentInfo info,
                    const PublishedDataset& published) {
   info.reads_inputs = true;
+  info.shared_options = {"mean", "std"};
   const auto make = [published](const data::ImageOptions& options,
                                 const Context& context) -> data::DatasetPtr {
     if (context.inputs.empty()) return published.open(context.datadir, context.split, options);
@@ -52,31 +53,54 @@ void add_published(Catalog<data::DatasetPtr>& datasets, ComponentInfo info,
   datasets.add<data::ImageOptions>(info, make, published.defaults);
 }
 
-data::ImageFolderOptions without_augmentation(data::ImageFolderOptions options) {
-  // Random crops leave open how large the things in an image are; this is ImageNet's choice.
-  if (std::exchange(options.augment, false) && options.crop_size > 0)
-    options.resize_size = options.crop_size * 8 / 7;
-  return options;
-}
-
 data::DatasetPtr open_mds(const MDSSettings& settings, const Context& context) {
   if (context.inputs.empty()) return data::mds_images(settings.streams.source(), settings.images);
-  return std::make_shared<NamedInputs>(context, without_augmentation(settings.images.images),
-                                       std::vector<std::string>());
+  return std::make_shared<NamedInputs>(
+      context, without_augmentation(settings.images.images, context.crop_pct),
+      std::vector<std::string>());
 }
 
-data::DatasetPtr open_folder(const data::ImageFolderOptions& options, const Context& context) {
-  if (context.inputs.empty()) return data::image_folder(context.datadir, context.split, options);
-  std::vector<std::string> classes;
-  try {
-    classes = data::image_folder_classes(context.datadir, context.split);
-  } catch (const UsageError&) {
-    classes.clear();  // Weights are often used far from their data.
-  }
-  return std::make_shared<NamedInputs>(context, without_augmentation(options), classes);
+/// `usual_classes` are for predictions, if the data are not at hand.
+auto folder_opener(std::vector<std::string> (*usual_classes)()) {
+  return [usual_classes](data::ImageFolderOptions options,
+                         const Context& context) -> data::DatasetPtr {
+    if (!context.shares_datadir) options.val_fraction = 0;
+    if (context.inputs.empty()) return data::image_folder(context.datadir, context.split, options);
+    std::vector<std::string> classes;
+    try {
+      classes = data::image_folder_classes(context.datadir, context.split, options);
+    } catch (const UsageError&) {
+      classes.clear();  // Weights are often used far from their data.
+    }
+    if (classes.empty() && usual_classes != nullptr) classes = usual_classes();
+    return std::make_shared<NamedInputs>(context, without_augmentation(options, context.crop_pct),
+                                         classes);
+  };
+}
+
+/// An evaluation of these takes from training all that decides the pixels, and which files count.
+ComponentInfo of_images(ComponentInfo info) {
+  info.reads_inputs = true;
+  info.shared_options = {"mean",        "std",          "grayscale",    "interpolation",
+                         "squash",      "crop_size",    "skip_corrupt", "max_pixels",
+                         "index_cache", "val_fraction", "split_names",  "extensions",
+                         "image_column"};
+  return info;
 }
 
 }  // namespace
+
+int64_t size_before_crop(int64_t crop_size, std::optional<double> crop_pct) {
+  return static_cast<int64_t>(static_cast<double>(crop_size) / crop_pct.value_or(0.875));
+}
+
+data::ImageFolderOptions without_augmentation(data::ImageFolderOptions options,
+                                              std::optional<double> crop_pct) {
+  // Random crops leave open how large the things in an image are.
+  if (std::exchange(options.augment, false) && options.crop_size > 0)
+    options.resize_size = size_before_crop(options.crop_size, crop_pct);
+  return options;
+}
 
 void add_datasets(Catalog<data::DatasetPtr>& datasets) {
   const std::map<std::string, std::string> augments{{"augment", "true"}};
@@ -93,20 +117,20 @@ void add_datasets(Catalog<data::DatasetPtr>& datasets) {
   add_published(datasets, {"fashion_mnist", "70,000 grey images of clothes"},
                 {data::fashion_mnist, data::mnist_defaults(), data::fashion_mnist_classes, 28});
   datasets.add<data::ImageFolderOptions>(
-      {"image_folder", "JPEG and PNG files, in a folder for each class", {}, augments, true},
-      open_folder);
-  datasets.add<data::ImageFolderOptions>({"imagenet",
-                                          "The same, with ImageNet's usual sizes",
-                                          {},
-                                          {{"augment", "true"}, {"resize_size", "-1"}},
-                                          true},
-                                         open_folder, data::imagenet_defaults(Split::test));
-  datasets.add<MDSSettings>({"mds",
-                             "Labelled images in MDS shards, on the disk or streamed from a store",
-                             {"streaming"},
-                             augments,
-                             true},
-                            open_mds);
+      of_images({"image_folder", "Image files, in a folder for each class", {}, augments}),
+      folder_opener(nullptr));
+  datasets.add<data::ImageFolderOptions>(
+      of_images({"imagenet",
+                 "The same, with ImageNet's usual sizes and classes",
+                 {},
+                 {{"augment", "true"}, {"resize_size", "-1"}}}),
+      folder_opener(data::imagenet_classes), data::imagenet_defaults(Split::test));
+  datasets.add<MDSSettings>(
+      of_images({"mds",
+                 "Labelled images in MDS shards, on the disk or streamed from a store",
+                 {"streaming"},
+                 augments}),
+      open_mds);
   datasets.add<data::SyntheticOptions>(
       {"synthetic", "Noise with random labels, for trying and timing a run"}, data::synthetic);
 }

@@ -1,5 +1,7 @@
 #include "stretto/recipes/command_line.h"
 
+#include <fcntl.h>
+#include <unistd.h>
 #include <CLI/CLI.hpp>
 #include <atomic>
 #include <cstdio>
@@ -14,6 +16,7 @@
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/ranks.h"
 #include "support/check.h"
+#include "support/out_of_memory.h"
 #include "support/text.h"
 
 namespace stretto::recipes {
@@ -97,7 +100,7 @@ class Program {
 
   std::string run(int argc, const char* const* argv) {
     try {
-      parse_verbatim(app_, argc, argv);
+      parse_verbatim(app_, take_literal_inputs(argc, argv), argv);
     } catch (const CLI::CallForVersion&) {
       return version() + "\n";
     } catch (const CLI::CallForHelp&) {
@@ -116,6 +119,15 @@ class Program {
   }
 
  private:
+  /// For predict, what follows "--" is never KEY=VALUE. Returns how many arguments come before it.
+  int take_literal_inputs(int argc, const char* const* argv) {
+    if (argc < 2 || std::string_view(argv[1]) != "predict") return argc;
+    const char* const* end = argv + argc;
+    const char* const* mark = std::find(argv, end, std::string_view("--"));
+    if (mark != end) predict_.literal_inputs.assign(mark + 1, end);
+    return static_cast<int>(mark - argv);
+  }
+
   [[noreturn]] void reject_command(const std::string& word) {
     std::vector<std::string> names;
     for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
@@ -187,9 +199,9 @@ class Program {
     add_weights(*command, predict_.weights);
     command
         ->add_option("inputs", predict_.inputs,
-                     "JPEG or PNG files, or the texts themselves; and any KEY=VALUE for the recipe")
-        ->type_name("INPUT")
-        ->required();
+                     "Images, folders of them, texts or tables of texts; and before any --, "
+                     "KEY=VALUE for the recipe")
+        ->type_name("INPUT");
     command->add_option("--top", predict_.top, "How many classes or tokens to list")
         ->check(CLI::Range(1, 1'000'000))
         ->capture_default_str();
@@ -308,6 +320,14 @@ class Program {
   std::string output_;
 };
 
+/// Otherwise a file of the run would get the number of one that is closed, and the messages for it.
+void occupy_standard_descriptors() {
+  int descriptor = 0;
+  while ((descriptor = open("/dev/null", O_RDWR)) >= 0 && descriptor <= STDERR_FILENO) {
+  }
+  if (descriptor >= 0) close(descriptor);
+}
+
 /// The other commands run on their own, under a launcher too.
 bool runs_on_all_ranks(int argc, const char* const* argv) {
   const std::string_view command = argc > 1 ? argv[1] : "";
@@ -329,13 +349,15 @@ int report_failure(Communicator& ranks, const std::exception& error) {
 }  // namespace
 
 int run_command_line(int argc, const char* const* argv, const Registry& registry) {
+  occupy_standard_descriptors();
   std::atomic<int> rank = 0;
   const MessagePrinter printer(rank);
   CommunicatorPtr ranks = single_rank();
   try {
     if (runs_on_all_ranks(argc, argv)) ranks = launched_ranks();
     rank = ranks->rank();
-    const std::string result = Program(registry).run(argc, argv);
+    const std::string result = while_doing(fmt::format("running {}", argc > 1 ? argv[1] : ""),
+                                           [&] { return Program(registry).run(argc, argv); });
     ranks->barrier();
     if (rank == 0) print_result(result);
     return 0;

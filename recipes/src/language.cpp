@@ -1,14 +1,15 @@
 #include "language.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "stores/names.h"
 #include "stretto/nn/bert.h"
+#include "stretto/nn/model_folder.h"
 #include "support/check.h"
 #include "support/digests.h"
 #include "support/files.h"
+#include "support/out_of_memory.h"
 #include "support/text.h"
 
 namespace stretto::recipes {
@@ -17,24 +18,6 @@ namespace {
 bool has_file(const std::filesystem::path& folder, const char* name) {
   std::error_code ignored;
   return !folder.empty() && std::filesystem::is_regular_file(folder / name, ignored);
-}
-
-/// The weights' own folder, or the run directory that a checkpoint lies in.
-std::filesystem::path model_folder_of(const std::filesystem::path& weights) {
-  std::error_code ignored;
-  if (weights.empty() || !std::filesystem::exists(weights, ignored)) return {};
-  std::filesystem::path own =
-      std::filesystem::is_directory(weights, ignored) ? weights : weights.parent_path();
-  if (has_file(own, "config.json") || has_file(own, "vocab.txt")) return own;
-  return own != weights && has_file(own.parent_path(), "config.yaml") ? own.parent_path() : "";
-}
-
-/// Empty if there is none to be read.
-nlohmann::json config_in(const std::filesystem::path& folder) try {
-  const auto config = nlohmann::json::parse(read_file(folder / "config.json", int64_t{64} << 20));
-  return config.is_object() ? config : nlohmann::json::object();
-} catch (const std::exception&) {
-  return nlohmann::json::object();
 }
 
 bool reads_text(const DatasetSettings& dataset) {
@@ -52,9 +35,8 @@ bool is_streamed(const DatasetSettings& dataset) {
 data::WordPiece tokenizer_for(const Settings& settings, const std::filesystem::path& model_folder,
                               bool may_learn) {
   const auto& [vocab, vocab_size, options] = settings.tokenizer;
-  if (has_file(model_folder, "vocab.txt")) {
-    if (!vocab.empty())
-      inform("the vocabulary is that of the weights, in {}", model_folder.string());
+  if (!model_folder.empty() && data::WordPiece::is_in(model_folder)) {
+    if (!vocab.empty()) inform("the vocabulary is that of the weights");
     return data::WordPiece::load(model_folder, options);
   }
   if (!vocab.empty()) return data::WordPiece::load(vocab, options);
@@ -67,8 +49,9 @@ data::WordPiece tokenizer_for(const Settings& settings, const std::filesystem::p
       "{}: there are no weights at {}; load_path names a model's folder on the disk",
       settings.origin, weights);
   // A vocabulary learned from other text would fit the weights in size, and in nothing else.
-  require<UsageError>(weights.empty(), "{}: there is no vocab.txt beside {}; set tokenizer.vocab",
-                      settings.origin, weights);
+  require<UsageError>(weights.empty(),
+                      "{}: there is no tokenizer.json or vocab.txt beside {}; set tokenizer.vocab",
+                      settings.origin, data::without_secrets(weights));
   const DatasetSettings& training = settings.train_dataset;
   if (!may_learn || !vocab_size || !training.component || !reads_text(training)) {
     fail<UsageError>(
@@ -76,15 +59,20 @@ data::WordPiece tokenizer_for(const Settings& settings, const std::filesystem::p
         "to learn one",
         settings.origin);
   }
-  const auto texts = std::any_cast<data::DatasetPtr>(training.component->make(training.in({})));
-  data::WordPiece learned = data::WordPiece::learn(*texts, *vocab_size, options);
+  data::WordPiece learned = while_doing(
+      "learning a vocabulary from " + training.datadir,
+      [&, make = training.component->make, size = *vocab_size] {
+        return data::WordPiece::learn(*std::any_cast<data::DatasetPtr>(make(training.in({}))), size,
+                                      settings.tokenizer.options);
+      });
   inform("learned a vocabulary of {} tokens from the training text", learned.size());
   return learned;
 }
 
 class ModelFolderWriter : public Callback {
  public:
-  explicit ModelFolderWriter(data::WordPiece tokenizer) : tokenizer_(std::move(tokenizer)) {}
+  ModelFolderWriter(data::WordPiece tokenizer, std::optional<int64_t> length)
+      : tokenizer_(std::move(tokenizer)), length_(length) {}
 
   bool uses(Event event) const override {
     return event == Event::init || event == Event::fit_start;
@@ -103,7 +91,7 @@ class ModelFolderWriter : public Callback {
   void run_event(Event event, State& state, Logger& /*logger*/) override {
     if (state.run_directory.empty() || state.communicator->rank() != 0) return;
     if (event == Event::init) return warn_of_other_vocabulary(state.run_directory);
-    tokenizer_.save(state.run_directory);
+    tokenizer_.save(state.run_directory, length_);
     if (const auto* bert = dynamic_cast<const nn::Bert*>(state.model.get()))
       bert->save_config(state.run_directory, state.class_names);
   }
@@ -118,16 +106,16 @@ class ModelFolderWriter : public Callback {
   }
 
   data::WordPiece tokenizer_;
+  std::optional<int64_t> length_;
 };
 
 }  // namespace
 
 Context language_context(const Settings& settings, bool may_learn) {
-  Context context{.model_folder = model_folder_of(settings.trainer.load_path)};
-  if (reads_text(settings.train_dataset) || reads_text(settings.val_dataset) ||
-      std::ranges::any_of(settings.evaluators, reads_text, &EvaluatorSettings::dataset)) {
+  Context context{.crop_pct = settings.inheritance.crop_pct,
+                  .model_folder = settings.weights ? settings.weights->folder() : ""};
+  if (settings.reads_text())
     context.tokenizer = tokenizer_for(settings, context.model_folder, may_learn);
-  }
   return context;
 }
 
@@ -152,46 +140,21 @@ void check_text_recipe(const Settings& settings) {
                       settings.origin);
 }
 
-bool may_be_copy_of(const std::filesystem::path& original, const std::filesystem::path& path) {
-  const auto name_of = [](const std::filesystem::path& one) {
-    return (one / "").parent_path().filename();
-  };
-  std::error_code ignored;
-  if (name_of(original) != name_of(path)) return false;
-  if (std::filesystem::is_directory(original, ignored))
-    return std::filesystem::equivalent(original, path, ignored);
-  return !std::filesystem::exists(original, ignored) ||
-         std::filesystem::file_size(original, ignored) == std::filesystem::file_size(path, ignored);
-}
-
-bool holds_changed_model(const std::filesystem::path& folder) {
-  return !folder.empty() && config_in(folder).value("model_type", nlohmann::json("bert")) != "bert";
-}
-
-std::vector<std::string> classes_in_folder(const std::filesystem::path& folder) try {
-  const auto config = config_in(folder);
-  if (config.contains("label_names")) return config["label_names"].get<std::vector<std::string>>();
-  std::vector<std::string> names(config.at("id2label").size());
-  for (size_t i = 0; i < names.size(); ++i)
-    names[i] = config["id2label"].at(std::to_string(i)).get<std::string>();
+std::vector<std::string> classes_of_bert(const std::filesystem::path& folder) {
+  std::vector<std::string> names = nn::read_class_names(folder);
+  if (!names.empty() || !nn::describes_model(folder)) return names;
+  names.resize(nn::read_bert_config(folder).num_labels);
+  for (size_t i = 0; i < names.size(); ++i) names[i] = fmt::format("LABEL_{}", i);
   return names;
-} catch (const std::exception&) {
-  return {};
 }
 
-CallbackPtr model_folder_writer(const data::WordPiece& tokenizer) {
-  return std::make_shared<ModelFolderWriter>(tokenizer);
-}
-
-void finish_model_folder(const State& state, const std::filesystem::path& weights) {
-  const auto* bert = dynamic_cast<const nn::Bert*>(state.model.get());
-  if (bert == nullptr || !bert->is_standard()) return;
-  replace_atomically(weights.parent_path() / "model.safetensors",
-                     [&](const std::filesystem::path& link) {
-                       std::error_code error;
-                       std::filesystem::create_hard_link(weights, link, error);
-                       if (error) std::filesystem::copy_file(weights, link);
-                     });
+CallbackPtr model_folder_writer(const Settings& settings, const data::WordPiece& tokenizer) {
+  std::optional<int64_t> length;
+  if (const auto& dataset = settings.inference_dataset().component) {
+    if (OptionValues values = values_of(dataset->options); values.contains("max_seq_len"))
+      length = std::stoll(values["max_seq_len"].at(0));
+  }
+  return std::make_shared<ModelFolderWriter>(tokenizer, length);
 }
 
 }  // namespace stretto::recipes

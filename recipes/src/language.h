@@ -19,17 +19,10 @@ Context language_context(const Settings& settings, bool may_learn);
 /// Refuses, before training on text, what would fail or mislead only later.
 void check_text_recipe(const Settings& settings);
 
-/// Whether `path` has the name of `original`, and its size if that is still there.
-bool may_be_copy_of(const std::filesystem::path& original, const std::filesystem::path& path);
-
-/// Whether its config.json is that of a BERT which surgery has changed.
-bool holds_changed_model(const std::filesystem::path& folder);
-/// Those in the config.json of a Hugging Face model folder, as timm or transformers writes them.
-std::vector<std::string> classes_in_folder(const std::filesystem::path& folder);
+/// By output, as the config.json of a BERT's folder has them.
+std::vector<std::string> classes_of_bert(const std::filesystem::path& folder);
 
 /// Puts the vocabulary, and a BERT's config.json, in the run directory as a fit starts.
-CallbackPtr model_folder_writer(const data::WordPiece& tokenizer);
-/// Gives a BERT's weights the name under which `transformers` looks for them, if it can load them.
-void finish_model_folder(const State& state, const std::filesystem::path& weights);
+CallbackPtr model_folder_writer(const Settings& settings, const data::WordPiece& tokenizer);
 
 }  // namespace stretto::recipes

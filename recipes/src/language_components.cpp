@@ -91,12 +91,19 @@ struct TextSettings {
 
   /// Without a stream's options, `datadir` may still hold shards.
   data::DatasetPtr open(const Context& context) const {
+    if (context.is_unlabelled) {
+      data::TextFileOptions all = files;
+      all.columns.has_labels = false;
+      all.val_fraction = 0;
+      return data::text_files(context.datadir, Split::test, all);
+    }
     if (!streams.remote.empty() || !streams.local.empty())
       return data::mds_texts(streams.source(), files.columns);
     const std::filesystem::path root = expand_home(context.datadir);
     if (!is_present(root / "index.json") && !is_present(root / "train" / "index.json")) {
       data::TextFileOptions own = files;
       if (!context.shares_datadir) own.val_fraction = 0;
+      if constexpr (requires { task.class_names; }) own.class_names = task.class_names;
       return data::text_files(root, context.split, own);
     }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "document.h"
+#include "stores/names.h"
 #include "support/check.h"
 #include "support/text.h"
 
@@ -105,8 +106,11 @@ Node value_at(Node root, const std::string& dotted_key) {
 }
 
 void apply_override(Node& root, const std::string& assignment) {
-  const Node blank{.origin = "argument " + in_quotes(assignment)};
   const size_t equals = assignment.find('=');
+  // A URI in the value may hold a secret.
+  const size_t shown =
+      data::is_uri(assignment) ? std::min(equals, assignment.find("://")) : std::string::npos;
+  const Node blank{.origin = "argument " + in_quotes(assignment.substr(0, shown))};
   if (equals == std::string::npos) blank.reject("expected KEY=VALUE, as in max_duration=1ep");
   assign(root, assignment.substr(0, equals),
          parse_document(assignment.substr(equals + 1), blank.origin, false));

@@ -4,7 +4,9 @@
 #include <random>
 
 #include "bundled.h"
+#include "completion.h"
 #include "language.h"
+#include "model_folder.h"
 #include "old_spellings.h"
 #include "settings.h"
 #include "stores/names.h"
@@ -25,6 +27,7 @@ void resolve(Settings& settings) {
     path = fs::absolute(expand_home(path.empty() ? "." : path)).string();
   };
   const auto resolve_dataset = [&](DatasetSettings& dataset) {
+    data::require_path("datadir", dataset.datadir);
     make_absolute(dataset.datadir);
     if (!dataset.component) return;
     if (const ComponentInfo& info = dataset.component->info; info.name != "mds" && !info.reads_text)
@@ -41,6 +44,7 @@ void resolve(Settings& settings) {
   resolve_dataset(settings.train_dataset);
   resolve_dataset(settings.val_dataset);
   for (EvaluatorSettings& evaluator : settings.evaluators) resolve_dataset(evaluator.dataset);
+  data::require_path("tokenizer.vocab", settings.tokenizer.vocab);
   if (!settings.tokenizer.vocab.empty()) make_absolute(settings.tokenizer.vocab);
   std::string& load_path = settings.trainer.load_path;
   if (!load_path.empty() && !data::is_uri(load_path)) make_absolute(load_path);
@@ -59,18 +63,6 @@ void resolve(Settings& settings) {
   const Device device = chosen_device(settings.device, settings.options.communicator);
   settings.device = device.is_cpu() ? DeviceChoice::cpu : DeviceChoice::gpu;
   if (!settings.trainer.precision) settings.trainer.precision = default_precision(device);
-}
-
-std::shared_ptr<Settings> settings_from(const Node& root, const std::string& origin,
-                                        const RecipeOptions& options, int64_t default_seed) {
-  auto settings = std::make_shared<Settings>();
-  settings->source = root;
-  settings->origin = origin;
-  settings->options = options;
-  settings->default_seed = default_seed;
-  read_settings(with_present_spellings(root), *settings);
-  resolve(*settings);
-  return settings;
 }
 
 /// `text` starts with a dotted key. If its second step is another name for a component that the
@@ -101,20 +93,44 @@ std::shared_ptr<Settings> edited(const Settings& settings, const std::string& ke
                                  const Node& value) {
   Node root = settings.source;
   assign(root, spelled_as_in(root, key, settings.options.registry), value);
-  return settings_from(root, settings.origin, settings.options, settings.default_seed);
+  return read_again(settings, root);
+}
+
+void remove_secrets(Node& node) {
+  node.text = data::without_secrets(node.text);
+  for (Node& child : node.children) remove_secrets(child);
 }
 
 std::string origin_of_edit(const std::string& key) { return "setting " + in_quotes(key); }
 
 }  // namespace
 
+std::shared_ptr<Settings> read_again(const Settings& earlier, const Node& root) {
+  auto settings = std::make_shared<Settings>();
+  settings->source = root;
+  settings->origin = earlier.origin;
+  settings->options = earlier.options;
+  settings->default_seed = earlier.default_seed;
+  settings->is_bundled = earlier.is_bundled;
+  settings->is_of_first_release = earlier.is_of_first_release;
+  settings->completed_for = earlier.completed_for;
+  settings->inheritance = earlier.inheritance;
+  settings->weights = earlier.weights;
+  read_settings(with_present_spellings(root), *settings);
+  resolve(*settings);
+  return settings;
+}
+
 Recipe Recipe::load(const std::string& source, const RecipeOptions& options) {
+  data::require_path("the recipe", source);
   std::error_code ignored;
   const fs::path path = expand_home(source);
   // A directory may share a bundled recipe's name, as that of an earlier run might.
   const bool is_file = fs::exists(path, ignored) && !fs::is_directory(path, ignored);
   if (!is_file && bundled_texts().contains(source)) {
-    return parse(std::string(bundled_texts().at(source)), source, options);
+    Recipe recipe = parse(std::string(bundled_texts().at(source)), source, options);
+    recipe.settings_->is_bundled = true;
+    return recipe;
   }
   if (!fs::exists(path, ignored) && !path.has_parent_path() && !path.has_extension()) {
     fail<UsageError>("{} is neither a file nor a bundled recipe; {}", in_quotes(source),
@@ -129,11 +145,19 @@ Recipe Recipe::parse(const std::string& yaml, const std::string& origin,
   if (root.kind != Node::Kind::map) {
     root.reject("a recipe is a mapping of keys such as model and train_dataset");
   }
+  Settings blank;
+  blank.origin = origin;
+  blank.options = options;
+  blank.default_seed = std::random_device()();
+  // A run's record lists every key, so one that has come since shows its age.
+  blank.is_of_first_release =
+      fs::path(origin).filename() == "config.yaml" && root.find("loss_scaler") != nullptr &&
+      root.find("load_chunk_size") != nullptr && root.find("resume_with_changes") == nullptr;
   rename_old_sections(root);
   for (const std::string& assignment : options.overrides)
     apply_override(root, spelled_as_in(root, assignment, options.registry));
 
-  return Recipe(settings_from(root, origin, options, std::random_device()()));
+  return Recipe(read_again(blank, root));
 }
 
 Recipe Recipe::of_run(const fs::path& run_directory, const RecipeOptions& options) {
@@ -148,14 +172,6 @@ Recipe Recipe::of_run(const fs::path& run_directory, const RecipeOptions& option
                          "load_strict=true", "load_ignore_keys=[]", "load_exclude_algorithms=[]"});
   Recipe recipe = load(config.string(), here);
   if (recipe.get("load_path").empty()) recipe.set("load_path", config.parent_path().string());
-  if (const auto& dataset = recipe.settings_->train_dataset.component;
-      dataset && dataset->info.reads_text && options.datadir) {
-    // Text that is not the run's own, moved, has no training part to be left out.
-    const std::string key = fmt::format("train_dataset.{}.datadir", dataset->info.name);
-    here.datadir.reset();
-    const std::string trained_on = load(config.string(), here).get(key);
-    if (!may_be_copy_of(trained_on, recipe.get(key))) recipe.set(key, trained_on);
-  }
   return recipe;
 }
 
@@ -178,7 +194,14 @@ Recipe& Recipe::add_algorithm(const std::string& name, const std::string& yaml_o
 }
 
 Recipe& Recipe::set_default_seed(int64_t seed) {
-  settings_ = settings_from(settings_->source, settings_->origin, settings_->options, seed);
+  Settings seeded = *settings_;
+  seeded.default_seed = seed;
+  settings_ = read_again(seeded, seeded.source);
+  return *this;
+}
+
+Recipe& Recipe::complete(const fs::path& run_directory) {
+  settings_ = completed(settings_, Use::training, run_directory);
   return *this;
 }
 
@@ -201,24 +224,43 @@ std::string Recipe::get(const std::string& key) const {
                                                                          : value.text;
 }
 
-std::string Recipe::to_yaml() const { return recipes::to_yaml(write_settings(*settings_)); }
+std::string Recipe::to_yaml() const {
+  Node root = write_settings(*settings_);
+  remove_secrets(root);
+  return recipes::to_yaml(root);
+}
 
-TrainerOptions Recipe::for_training() const { return assemble_training(*settings_); }
-TrainerOptions Recipe::for_evaluation() const { return assemble_evaluation(*settings_); }
+TrainerOptions Recipe::for_training() const {
+  return assemble_training(*completed(settings_, Use::training));
+}
+TrainerOptions Recipe::for_evaluation() const {
+  return assemble_evaluation(*completed(settings_, Use::evaluation));
+}
 
-Predictor Recipe::predictor() const { return Predictor(assemble_predictor(*settings_)); }
+Predictor Recipe::predictor() const {
+  return Predictor(assemble_predictor(*completed(settings_, Use::prediction)));
+}
 
 Batch Recipe::prepare(const std::vector<std::string>& inputs) const {
   const data::LoaderOptions all_at_once{.batch_size = std::ssize(inputs), .num_workers = 0};
-  return data::loader(assemble_inputs(*settings_, inputs), all_at_once)->batch(0, 0);
+  return data::loader(assemble_inputs(*completed(settings_, Use::prediction), inputs), all_at_once)
+      ->batch(0, 0);
+}
+
+std::vector<Input> Recipe::inputs_in(const std::string& argument) const {
+  return expand_input(*settings_, argument);
+}
+
+void Recipe::save_model(Trainer& trainer, const fs::path& folder) const {
+  save_model_folder(*completed(settings_, Use::training), trainer, folder);
 }
 
 std::optional<data::WordPiece> Recipe::tokenizer() const {
-  return language_context(*settings_, true).tokenizer;
+  return language_context(*completed(settings_, Use::prediction), true).tokenizer;
 }
 
 TrainerOptions Recipe::for_prediction(const std::vector<std::string>& inputs) const {
-  return assemble_prediction(*settings_, inputs);
+  return assemble_prediction(*completed(settings_, Use::prediction), inputs);
 }
 
 }  // namespace stretto::recipes

@@ -36,7 +36,8 @@ Context DatasetSettings::in(Context shared) const {
 
 std::vector<Option> TokenizerSettings::describe() {
   return joined(
-      {{"vocab", vocab, "A vocab.txt, or its folder. One that lies with the weights comes first"},
+      {{"vocab", vocab,
+        "A vocab.txt or tokenizer.json, or its folder. One that lies with the weights comes first"},
        {"vocab_size",
         vocab_size,
         "Without either, learn a vocabulary of this many tokens from the training text",
@@ -61,6 +62,14 @@ std::vector<Option> EvaluatorSettings::describe() {
 
 CommunicatorPtr Settings::ranks() const {
   return options.communicator ? options.communicator : launched_ranks();
+}
+
+bool Settings::reads_text() const {
+  const auto is_of_text = [](const DatasetSettings& dataset) {
+    return dataset.component && dataset.component->info.reads_text;
+  };
+  return is_of_text(train_dataset) || is_of_text(val_dataset) ||
+         std::ranges::any_of(evaluators, is_of_text, &EvaluatorSettings::dataset);
 }
 
 std::vector<Option> Settings::describe() {

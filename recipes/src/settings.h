@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "document.h"
+#include "inheritance.h"
 #include "stretto/recipes/recipe.h"
+#include "trainer/src/checkpoint/model_source.h"
 
 namespace stretto::recipes {
 
@@ -65,12 +67,21 @@ struct EvaluatorSettings {
   std::vector<Option> describe();
 };
 
+enum class Use : uint8_t { training, evaluation, prediction };
+
 /// A recipe, checked and with its defaults filled in.
 struct Recipe::Settings {
   Node source;  ///< As it was written, with its overrides, for edits to start from.
   std::string origin;
   RecipeOptions options;
   int64_t default_seed = 0;
+  bool is_bundled = false;
+  bool is_of_first_release = false;  ///< It is the config.yaml of a run of that release.
+
+  // See completion.h.
+  std::optional<std::pair<Use, std::string>> completed_for;  ///< And for which load_path.
+  Inheritance inheritance;
+  std::shared_ptr<ModelSource> weights;
 
   Component model;
   TokenizerSettings tokenizer;
@@ -95,6 +106,11 @@ struct Recipe::Settings {
   DeviceChoice device = DeviceChoice::automatic;
 
   CommunicatorPtr ranks() const;
+  bool reads_text() const;
+  /// The one that says how to prepare an input.
+  const DatasetSettings& inference_dataset() const {
+    return val_dataset.component ? val_dataset : train_dataset;
+  }
 
   /// The top-level keys that hold plain values.
   std::vector<Option> describe();
@@ -104,6 +120,8 @@ struct Recipe::Settings {
 using Settings = Recipe::Settings;
 
 void read_settings(const Node& root, Settings& settings);
+/// New settings from `root`, with the origin, options and inheritance of `earlier`.
+std::shared_ptr<Settings> read_again(const Settings& earlier, const Node& root);
 Node write_settings(Settings& settings);
 
 TrainerOptions assemble_training(const Settings& settings);
@@ -111,6 +129,8 @@ TrainerOptions assemble_evaluation(const Settings& settings);
 TrainerOptions assemble_prediction(const Settings& settings,
                                    const std::vector<std::string>& inputs);
 PredictorOptions assemble_predictor(const Settings& settings);
+/// Those in a folder of images or a file of texts; or else `argument` itself.
+std::vector<Input> expand_input(const Settings& settings, const std::string& argument);
 /// A dataset of `inputs`, prepared as for evaluation.
 data::DatasetPtr assemble_inputs(const Settings& settings, const std::vector<std::string>& inputs);
 

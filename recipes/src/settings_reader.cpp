@@ -158,26 +158,26 @@ struct Section {
 };
 
 /// `training` is null when it is itself being read.
-void read_dataset(const Node& root, const Section& section, const DatasetSettings* training,
+void read_dataset(const Node& root, const Section& section, const Settings& settings,
+                  const DatasetSettings* training,
                   const std::optional<std::filesystem::path>& datadir, DatasetSettings& dataset) {
-  const std::optional<Node> entry = section.single_entry(root);
-  if (!entry) return;
-  const Component& component = dataset.component.emplace(section.find(*entry));
+  const std::optional<Node> given = section.single_entry(root);
+  if (!given) return;
+  const Component& component = dataset.component.emplace(section.find(*given));
   for (const Option& option : component.options) {
     const auto& defaults = component.info.train_defaults;
     if (training == nullptr && defaults.contains(option.name()))
       option.set({defaults.at(option.name())});
   }
-  if (training != nullptr && training->component &&
-      training->component->info.name == component.info.name) {
-    if (component.info.reads_text) dataset.datadir = training->datadir;
-    for (size_t i = 0; i < component.options.size(); ++i) {
-      if (std::ranges::count(component.info.shared_options, component.options[i].name()) > 0)
-        component.options[i].set(training->component->options[i].get());
-    }
-  }
-  read_options(*entry, section.path_of(*entry), dataset.describe(component));
-  const Node* own = entry->find("datadir");
+  const Component* followed =
+      training != nullptr && training->component ? &*training->component : nullptr;
+  if (followed != nullptr && component.info.reads_text &&
+      followed->info.name == component.info.name)
+    dataset.datadir = training->datadir;
+  const Node entry =
+      inherited_dataset(*given, section.key, component, followed, settings.inheritance);
+  read_options(entry, section.path_of(entry), dataset.describe(component));
+  const Node* own = entry.find("datadir");
   if (datadir && (own == nullptr || !own->is_override)) dataset.datadir = datadir->string();
 }
 
@@ -209,14 +209,19 @@ void read_data(const Node& root, const Registry& registry, Settings& settings) {
     at(*node, "datadir", [&] { read_value(*node, {"datadir", text, ""}); });
     if (!text.empty()) datadir = text;
   }
-  read_dataset(root, {"train_dataset", "dataset", registry.datasets}, nullptr, datadir,
+  read_dataset(root, {"train_dataset", "dataset", registry.datasets}, settings, nullptr, datadir,
                settings.train_dataset);
-  read_dataset(root, {"val_dataset", "dataset", registry.datasets}, &settings.train_dataset,
-               datadir, settings.val_dataset);
+  read_dataset(root, {"val_dataset", "dataset", registry.datasets}, settings,
+               &settings.train_dataset, datadir, settings.val_dataset);
   settings.train_data_spec =
       Section{"train_data_spec", "data spec", registry.data_specs}.read_single(root);
   settings.eval_data_spec =
       Section{"eval_data_spec", "data spec", registry.data_specs}.read_single(root);
+  // Others may augment, which an evaluation must not.
+  if (!settings.eval_data_spec && settings.train_data_spec &&
+      settings.train_data_spec->info.name == "normalize")
+    settings.eval_data_spec = settings.train_data_spec;
+
   const Section metrics{"metrics", "metric", registry.metrics};
   settings.metrics = metrics.read_all(root, true);
 
@@ -228,8 +233,8 @@ void read_data(const Node& root, const Registry& registry, Settings& settings) {
     EvaluatorSettings& evaluator = settings.evaluators.emplace_back();
     read_options(item, "evaluators", evaluator.describe(),
                  {"eval_dataset", "metrics", "data_spec"});
-    read_dataset(item, {"eval_dataset", "dataset", registry.datasets}, &settings.train_dataset,
-                 datadir, evaluator.dataset);
+    read_dataset(item, {"eval_dataset", "dataset", registry.datasets}, settings,
+                 &settings.train_dataset, datadir, evaluator.dataset);
     if (!evaluator.dataset.component) item.reject("an evaluator needs 'eval_dataset'");
     evaluator.metrics = metrics.read_all(item, true);
     evaluator.data_spec = Section{"data_spec", "data spec", registry.data_specs}.read_single(item);
@@ -281,7 +286,13 @@ void read_settings(const Node& root, Settings& settings) {
                      {"dataloader." + option.name()});
   }
   const Registry& registry = settings.options.registry;
+  const Inheritance& inheritance = settings.inheritance;
   read_options(root, "", settings.describe(), sections);
+  const auto weighting = inheritance.recorded.find("accumulate_train_batch_on_tokens");
+  std::optional<bool>& by_tokens = settings.trainer.accumulate_train_batch_on_tokens;
+  if (!by_tokens.has_value() && weighting != inheritance.recorded.end() &&
+      !weighting->second.empty())
+    by_tokens = weighting->second == "true";
   if (const Node* node = root.find("dataloader")) {
     read_options(*node, "dataloader", settings.describe_dataloader());
   }
@@ -292,8 +303,13 @@ void read_settings(const Node& root, Settings& settings) {
     read_options(*node, "loss_scaler", settings.trainer.loss_scaler.describe());
 
   const Section models{"model", "model", registry.models};
-  const std::optional<Node> model = models.single_entry(root);
+  std::optional<Node> model = models.single_entry(root);
   if (!model) fail<UsageError>("{}: the recipe has no model", settings.origin);
+  const Component blank = models.find(*model);
+  for (const OptionValues& values :
+       {inheritance.model,
+        inheritance.recorded_for("model." + blank.info.name + ".", blank.options)})
+    inherit(*model, blank.options, values, inheritance.origin, inheritance.outranks_file);
   settings.model = models.read(*model, false);
   read_data(root, registry, settings);
   note_shared_datadirs(settings);

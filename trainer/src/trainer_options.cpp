@@ -10,10 +10,10 @@
 #include "monitored_metric.h"
 #include "ranks/agreement.h"
 #include "ranks/deepspeed.h"
+#include "stores/names.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
 #include "support/text.h"
-#include "stores/names.h"
 
 namespace stretto {
 namespace {
@@ -53,7 +53,8 @@ std::vector<Option> describe_training(TrainerOptions& o) {
       {"grad_accum", o.grad_accum, "Or cut it into this many microbatches; auto is as above",
        microbatch_rules()},
       {"accumulate_train_batch_on_tokens", o.accumulate_train_batch_on_tokens,
-       "Weigh microbatches by their tokens if true, or their samples if false; by default by the labels that the loss counts"},
+       "Weigh microbatches by their tokens if true, or their samples if false; by default by the "
+       "labels that the loss counts"},
       {"grad_clip_norm",
        o.grad_clip_norm,
        "Scale the gradients down to at most this joint L2 norm; -1 for no limit",
@@ -85,7 +86,8 @@ std::vector<Option> describe_training(TrainerOptions& o) {
        "On a GPU, use only kernels that give the same bits every time"},
       {"autotune", o.autotune,
        "On a GPU, time the kernels for each new convolution; ignored in deterministic_mode"},
-      {"direct_convolution", o.direct_convolution, "Avoid Winograd's convolution, whose rounding follows the largest input nearby"},
+      {"direct_convolution", o.direct_convolution,
+       "Avoid Winograd's convolution, whose rounding follows the largest input nearby"},
       {"workspace_mib",
        o.workspace_mib,
        "On a GPU, the most scratch memory for one convolution",
@@ -123,10 +125,7 @@ void suit_to_ranks(TrainerOptions& o) {
   std::optional<int64_t> batch_size;
   if (o.train_dataloader) batch_size = o.train_dataloader->options().batch_size * world_size;
   apply_deepspeed_config(o, batch_size, world_size);
-  for (const std::string_view rank : {"{rank}", "{RANK}"}) {
-    for (size_t at = 0; (at = o.load_path.find(rank)) != std::string::npos;)
-      o.load_path.replace(at, rank.size(), 1, '0');
-  }
+  o.load_path = with_first_rank(o.load_path);
   if (o.communicator->rank() == 0) return;
   o.loggers.clear();
   o.profiler.reset();
@@ -192,7 +191,8 @@ std::vector<Option> describe_checkpoints(TrainerOptions& o) {
       {"autoresume", o.autoresume,
        "Go on from the last sound checkpoint in save_folder; without one, start from load_path or "
        "afresh"},
-      {"resume_with_changes", o.resume_with_changes, "Resume even if the training data have other labels, or a plug-in is missing"},
+      {"resume_with_changes", o.resume_with_changes,
+       "Resume even if the training data have other labels, or a plug-in is missing"},
   };
 }
 
@@ -290,6 +290,14 @@ std::vector<Option> Evaluator::describe() {
   };
 }
 
+std::string with_first_rank(std::string path) {
+  for (const std::string_view rank : {"{rank}", "{RANK}"}) {
+    for (size_t at = 0; (at = path.find(rank)) != std::string::npos;)
+      path.replace(at, rank.size(), 1, '0');
+  }
+  return path;
+}
+
 void check_fit_options(FitOptions options) {
   check_options("fit", {{"duration", options.duration, "", duration_rules()}});
 }
@@ -327,9 +335,10 @@ TrainerOptions validated(TrainerOptions options) {
   check_subset("train_subset_num_batches", options.train_subset_num_batches);
   check_subset("eval_subset_num_batches", options.eval_subset_num_batches);
   check_saving(options);
-  require<UsageError>(!data::is_uri(options.run_directory.string()),
-                      "the run directory must be on the disk, not {}; save_folder takes a URI for the checkpoints",
-                      data::without_secrets(options.run_directory.string()));
+  require<UsageError>(
+      !data::is_uri(options.run_directory.string()),
+      "the run directory must be on the disk, not {}; save_folder takes a URI for the checkpoints",
+      data::without_secrets(options.run_directory.string()));
 
   require<UsageError>(!options.device_train_microbatch_size || options.grad_accum.value_or(0) == 1,
                       "give device_train_microbatch_size or grad_accum, not both");
@@ -364,7 +373,8 @@ Evaluator completed(Evaluator evaluator, const TrainerOptions& options) {
   evaluator.subset_num_batches =
       evaluator.subset_num_batches.value_or(options.eval_subset_num_batches);
   check_subset(name + ": subset_num_batches", evaluator.subset_num_batches.value_or(-1));
-  if (!evaluator.eval_interval && options.eval_interval.value() <= 0 && options.validate_every_n_batches.value_or(0) <= 0)
+  if (!evaluator.eval_interval && options.eval_interval.value() <= 0 &&
+      options.validate_every_n_batches.value_or(0) <= 0)
     evaluator.eval_interval = Time(0, TimeUnit::batch);
   if (!evaluator.device_eval_microbatch_size)
     evaluator.device_eval_microbatch_size = options.device_eval_microbatch_size;

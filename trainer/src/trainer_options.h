@@ -7,6 +7,9 @@ namespace stretto {
 /// `options`, once nothing is missing, out of range or at odds with another.
 TrainerOptions validated(TrainerOptions options);
 
+/// With 0 for {rank}.
+std::string with_first_rank(std::string path);
+
 void check_fit_options(FitOptions options);
 void check_subset(std::string_view name, int64_t batches);
 

@@ -123,6 +123,13 @@ BertOptions read_bert_config(const std::filesystem::path& folder) {
   return read_config(folder / config_name, options_from);
 }
 
+bool holds_changed_bert(const std::filesystem::path& folder) {
+  return !folder.empty() && is_file(folder / config_name) &&
+         read_config(folder / config_name, [](const Config& config) {
+           return config.value("model_type", Config()) == changed_model_type;
+         });
+}
+
 void BertEncoder::check_config(const std::filesystem::path& folder) const {
   BertOptions own = options_;
   BertOptions saved = read_bert_config(folder);

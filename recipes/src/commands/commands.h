@@ -24,7 +24,8 @@ void use_weights(TrainerOptions& options, const std::string& weights);
 
 struct PredictArguments {
   std::string weights{};
-  std::vector<std::string> inputs{};  ///< With any KEY=VALUE among them.
+  std::vector<std::string> inputs{};          ///< With any KEY=VALUE among them.
+  std::vector<std::string> literal_inputs{};  ///< Those after "--".
   std::string classes{};
   int64_t top = 5;
 };

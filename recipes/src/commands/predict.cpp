@@ -1,8 +1,8 @@
 #include <algorithm>
+#include <cmath>
 
 #include "commands/commands.h"
 #include "commands/json_line.h"
-#include "language.h"
 #include "stretto/autograd/ops.h"
 #include "support/check.h"
 #include "support/files.h"
@@ -39,26 +39,14 @@ ClassNames names_for(size_t outputs, const PredictArguments& arguments, const St
     return given;
   }
   ClassNames names = state.class_names;
-  const auto fall_back_on = [&](ClassNames others, std::string_view source) {
-    if (!names.empty() || others.size() != outputs) return;
-    names = std::move(others);
-    inform("the weights name no classes, so they are taken to be those of {}", source);
-  };
-  const std::filesystem::path weights = expand_home(arguments.weights);
-  std::error_code ignored;
-  fall_back_on(
-      classes_in_folder(std::filesystem::is_directory(weights, ignored) ? weights
-                                                                        : weights.parent_path()),
-      "config.json");
-  fall_back_on(state.evaluators.at(0).dataloader->dataset()->class_names(), "the recipe's dataset");
-  if (ClassNames imagenet = data::imagenet_classes(); outputs == imagenet.size()) {
-    if (names.empty())
-      inform(
-          "nothing names the {} classes, so they are taken to be ImageNet's; --classes gives "
-          "others",
-          outputs);
-    if (names.empty() || (names.size() == outputs && names[0] == "n01440764")) return imagenet;
+  if (ClassNames of_data = state.evaluators.at(0).dataloader->dataset()->class_names();
+      names.empty() && of_data.size() == outputs) {
+    names = std::move(of_data);
+    inform("the weights name no classes, so they are taken to be those of the recipe's dataset");
   }
+  if (ClassNames words = data::imagenet_classes();
+      names.size() == words.size() && names[0] == "n01440764")
+    return words;
   if (names.empty())
     warn("nothing names the {} classes, so they are numbered; --classes gives names", outputs);
   while (names.size() < outputs) names.push_back(std::to_string(names.size()));
@@ -131,16 +119,21 @@ data::LoaderPtr loader_of_input(const data::Dataset& inputs, int64_t index) try 
 
 void predict(const std::string& source, RecipeOptions options, PredictArguments arguments,
              const Print& print) {
-  std::vector<std::string> inputs;
+  std::vector<std::string> given;
   for (const std::string& argument : arguments.inputs)
-    (is_override(argument) ? options.overrides : inputs).push_back(argument);
+    (is_override(argument) ? options.overrides : given).push_back(argument);
+  given.insert(given.end(), arguments.literal_inputs.begin(), arguments.literal_inputs.end());
   const Recipe recipe = trained_recipe(source, options, arguments.weights);
+  std::vector<std::string> inputs;
+  std::vector<std::string> sources;
+  for (const std::string& argument : given) {
+    for (Input& input : recipe.inputs_in(argument)) {
+      inputs.push_back(std::move(input.value));
+      sources.push_back(std::move(input.source));
+    }
+  }
   TrainerOptions trainer_options = recipe.for_prediction(inputs);
   const std::optional<data::WordPiece> tokenizer = recipe.tokenizer();
-  for (std::error_code ignored; const std::string& input : inputs) {
-    if (tokenizer && std::filesystem::is_regular_file(input, ignored))
-      warn("{} is taken as the text itself, and its file is not read", in_quotes(input));
-  }
   use_weights(trainer_options, arguments.weights);
   trainer_options.loggers.clear();
   Trainer trainer(trainer_options);
@@ -156,10 +149,13 @@ void predict(const std::string& source, RecipeOptions options, PredictArguments 
         trainer.predict({.dataloader = loader, .data_spec = trainer_options.eval_data_spec}).at(0);
     const Tensor logits = select(outputs, 0, 0);
     Json line{{"input", inputs[i]}};
+    if (!sources[i].empty()) line["source"] = sources[i];
     if (tokenizer && logits.dim() == 2) {
       line.update(
           fillings_for(inputs[i], trainer.state().batch.inputs, logits, *tokenizer, arguments.top));
     } else if (logits.numel() == 1) {  // A regression, of which a softmax would say nothing.
+      require(std::isfinite(logits.item()), "the model's output for {} is not finite",
+              on_one_line(inputs[i]));
       line["score"] = logits.item();
     } else {
       require<UsageError>(outputs.dim() == 2,

@@ -55,28 +55,57 @@ fs::path directory_for(const std::string& run_name) {
   return fs::path("runs") / as_file_name(run_name);
 }
 
-}  // namespace
-
-std::string RunDirectory::new_run_name(const std::string& source) {
+std::string name_by_time(const std::string& source) {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   localtime_r(&now, &local);
-  const std::string name =
-      fmt::format("{}-{:%Y%m%d-%H%M%S}", fs::path(source).stem().string(), local);
-  std::error_code ignored;
-  return fs::exists(directory_for(name), ignored) ? fmt::format("{}-{}", name, getpid()) : name;
+  return fmt::format("{}-{:%Y%m%d-%H%M%S}", fs::path(source).stem().string(), local);
 }
 
-RunDirectory::RunDirectory(const std::string& given, const std::string& run_name, bool autoresume) {
+/// Making the directory is what keeps runs that start together from taking the same name.
+std::string claim_name(const std::string& first_choice) {
+  for (int number = 1;; ++number) {
+    std::string name = number == 1 ? first_choice : fmt::format("{}-{}", first_choice, number);
+    make_directories(directory_for(name).parent_path());
+    std::error_code error;
+    if (fs::create_directory(directory_for(name), error)) return name;
+    require<UsageError>(
+        !error || error == std::errc::file_exists || error == std::errc::no_such_file_or_directory,
+        "cannot create {}: {}", directory_for(name).string(), error.message());
+  }
+}
+
+}  // namespace
+
+RunDirectory::RunDirectory(const std::string& given, std::string run_name,
+                           const std::string& source, bool autoresume)
+    : run_name_(std::move(run_name)), autoresume_(autoresume) {
   const std::string named = given.empty() ? environment("STRETTO_RUN_DIRECTORY") : given;
-  require<UsageError>(!named.empty() || !run_name.empty(),
+  require<UsageError>(
+      !data::is_uri(named),
+      "the run directory must be on the disk, not {}; save_folder takes a URI for the checkpoints",
+      data::without_secrets(named));
+  require<UsageError>(!named.empty() || !run_name_.empty() || !autoresume,
                       "autoresume needs to find the run again: give it a run_name, or --run-dir");
-  path_ = named.empty() ? directory_for(run_name) : expand_home(named);
+  if (run_name_.empty() && !autoresume) {
+    is_claimed_ = named.empty();
+    run_name_ = is_claimed_ ? claim_name(name_by_time(source)) : name_by_time(source);
+  }
+  path_ = named.empty() ? directory_for(run_name_) : expand_home(named);
+  check_is_free();
+}
+
+RunDirectory::~RunDirectory() {
+  // These succeed only if they are still empty.
+  if (is_claimed_ && rmdir(path_.c_str()) == 0) rmdir(path_.parent_path().c_str());
+}
+
+void RunDirectory::check_is_free() {
   was_unused_ = is_unused(path_);
-  require<UsageError>(was_unused_ || autoresume,
+  require<UsageError>(was_unused_ || autoresume_,
                       "the run directory {} exists and is not empty; add autoresume=true to go on "
-                      "with its run, or name another with --run-dir{}",
-                      path_.string(), named.empty() ? " or run_name" : "");
+                      "with its run, or name another with --run-dir or run_name",
+                      path_.string());
 }
 
 bool RunDirectory::has(const char* name) const {
@@ -96,7 +125,10 @@ LoggerDestinationPtr RunDirectory::config_writer(const Recipe& recipe) const {
   return std::make_shared<ConfigWriter>(path_ / config_name, recipe);
 }
 
-bool RunDirectory::prepare(const State& state, const Recipe& recipe) const {
+bool RunDirectory::prepare(const State& state, const Recipe& recipe) {
+  check_is_free();  // Another run may have come and gone before the trainer had the lock.
+  // The log is what marks a run directory, so it comes before any other file.
+  if (was_unused_) File(path_ / log_name, "ab").sync();
   const std::string place = state.output_path(recipe.get("save_folder")).string();
   const fs::path folder = data::is_uri(place) ? data::ObjectStore(place).uri() : place;
   if (was_unused_ || state.resumed_from.starts_with(folder.string())) return true;
@@ -108,9 +140,11 @@ bool RunDirectory::prepare(const State& state, const Recipe& recipe) const {
       "{} has files that a run would replace, but is not a run directory: it has no {}",
       path_.string(), log_name);
   const std::string earlier_folder = recorded("save_folder");
-  require<UsageError>(earlier_folder.empty() || earlier_folder == recipe.get("save_folder"),
-                      "{} has no checkpoint; the run in {} was given save_folder={}",
-                      folder.string(), path_.string(), earlier_folder);
+  require<UsageError>(
+      earlier_folder.empty() ||
+          data::without_secrets(earlier_folder) == data::without_secrets(recipe.get("save_folder")),
+      "{} has no checkpoint; the run in {} was given save_folder={}", folder.string(),
+      path_.string(), data::without_secrets(earlier_folder));
   if (has(weights_name)) {
     require<UsageError>(recorded("max_duration") == recipe.get("max_duration"),
                         "the run in {} is finished, and has no checkpoint to train on from; start "

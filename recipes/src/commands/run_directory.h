@@ -14,19 +14,23 @@ class RunDirectory {
   static constexpr const char* log_name = "metrics.jsonl";
   static constexpr const char* weights_name = "weights.safetensors";
 
-  /// From the recipe's name and the time.
-  static std::string new_run_name(const std::string& source);
-
   /// `given`, else STRETTO_RUN_DIRECTORY, else runs/<run_name>. Only `autoresume` may reuse one.
-  RunDirectory(const std::string& given, const std::string& run_name, bool autoresume);
+  /// Without that or a `run_name`, the name comes from the recipe's `source` and the time.
+  RunDirectory(const std::string& given, std::string run_name, const std::string& source,
+               bool autoresume);
+  RunDirectory(const RunDirectory&) = delete;
+  RunDirectory& operator=(const RunDirectory&) = delete;
+  ~RunDirectory();
 
+  const std::string& run_name() const { return run_name_; }
   const std::filesystem::path& path() const { return path_; }
   /// A top-level value in the config.yaml of the run that is here already; else empty.
   std::string recorded(const std::string& key) const;
 
   /// Once a trainer holds the directory: makes it ready for that trainer's fit. Returns false if it
   /// has this very run finished, and no checkpoint.
-  bool prepare(const State& state, const Recipe& recipe) const;
+  bool prepare(const State& state, const Recipe& recipe);
+
   /// Writes config.yaml if and when a fit starts, so that it always describes what was trained.
   LoggerDestinationPtr config_writer(const Recipe& recipe) const;
   /// A run that fails in its first batch has nothing to keep, and should not block the next
@@ -36,8 +40,13 @@ class RunDirectory {
  private:
   bool has(const char* name) const;
 
+  void check_is_free();
+
+  std::string run_name_;
+  bool autoresume_;
   std::filesystem::path path_;
-  bool was_unused_;
+  bool was_unused_ = false;
+  bool is_claimed_ = false;
 };
 
 }  // namespace stretto::recipes::commands

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <condition_variable>
 #include <ctime>
+#include <mutex>
 
 namespace stretto::recipes::commands {
 namespace {
@@ -30,11 +32,23 @@ void note_signal(int signal) {
 SignalWatch::SignalWatch() {
   first_signal = 0;
   for (size_t i = 0; i < signals.size(); ++i) {
+    const int signal = signals.at(i);
+    sigaction(signal, nullptr, &previous_.at(i));
+    if (signal == SIGHUP && previous_.at(i).sa_handler == SIG_IGN) continue;  // As nohup asks.
     struct sigaction action{};
-    action.sa_handler = signals.at(i) == SIGXFSZ ? SIG_IGN : note_signal;
+    action.sa_handler = signal == SIGXFSZ || signal == SIGPIPE ? SIG_IGN : note_signal;
     action.sa_flags = SA_RESTART;
-    sigaction(signals.at(i), &action, &previous_.at(i));
+    sigaction(signal, &action, nullptr);
   }
+  // A handler cannot safely request a stop itself.
+  timer_ = std::jthread([this](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any never;
+    for (int ticks = 0; ticks < 4 && !stop.stop_requested(); ticks += first_signal != 0 ? 1 : 0)
+      never.wait_for(lock, stop, std::chrono::milliseconds(250), [] { return false; });
+    impatience_.request_stop();
+  });
 }
 
 SignalWatch::~SignalWatch() {

@@ -3,6 +3,8 @@
 #include <array>
 #include <csignal>
 #include <exception>
+#include <stop_token>
+#include <thread>
 
 namespace stretto::recipes::commands {
 
@@ -13,9 +15,9 @@ struct Interrupted : std::exception {
   int signal;
 };
 
-/// Notes SIGTERM and SIGINT while it lives. A second SIGINT, a second or more after the first
-/// signal, ends the process at once. It also makes a limit on file sizes an error to report, as a
-/// full disk is.
+/// Notes SIGTERM, SIGINT and SIGHUP while it lives. A second SIGINT, a second or more after the
+/// first signal, ends the process at once. A limit on file sizes becomes an error to report, as a
+/// full disk is, and a reader of the messages that has gone does not end the run.
 class SignalWatch {
  public:
   SignalWatch();
@@ -25,11 +27,15 @@ class SignalWatch {
 
   /// The first that came, or 0.
   static int received();
+  /// Stops a second after that, for a run that has not come to the end of its batch.
+  std::stop_token impatience() const { return impatience_.get_token(); }
 
  private:
-  static constexpr std::array signals{SIGTERM, SIGINT, SIGXFSZ};
+  static constexpr std::array signals{SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGXFSZ};
 
   std::array<struct sigaction, signals.size()> previous_{};
+  std::stop_source impatience_;
+  std::jthread timer_;
 };
 
 }  // namespace stretto::recipes::commands

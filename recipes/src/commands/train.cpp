@@ -1,12 +1,13 @@
 #include "commands/commands.h"
 
 #include <algorithm>
+#include <cmath>
 #include "commands/json_line.h"
 #include "commands/kernel_usage.h"
 #include "commands/run_directory.h"
 #include "commands/same_recipe.h"
 #include "commands/signals.h"
-#include "language.h"
+#include "stores/names.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/recipes/report.h"
 #include "stretto/runtime/devices.h"
@@ -28,12 +29,19 @@ Json nested_lists(const Tensor& table) {
   return rows;
 }
 
+/// Those of the weights that the state ends with.
 std::string with_results(Json result, const State& state) {
-  for (const auto& [label, values] : state.eval_metrics) {
-    for (const auto& [name, value] : values)
+  if (state.best)
+    result["best"] = {
+        {"metric", state.best->metric}, {"score", state.best->score}, {"batch", state.best->batch}};
+  for (const auto& [label, values] : state.best ? state.best->eval_metrics : state.eval_metrics) {
+    for (const auto& [name, value] : values) {
+      require(std::isfinite(value), "the final {}/{} is {}; the model may have diverged", label,
+              name, value);
       result[fmt::format("metrics/{}/{}", label, name)] = value;
+    }
   }
-  for (const auto& [label, tables] : state.eval_tables) {
+  for (const auto& [label, tables] : state.best ? state.best->eval_tables : state.eval_tables) {
     for (const auto& [name, table] : tables)
       result[fmt::format("metrics/{}/{}", label, name)] = nested_lists(table);
   }
@@ -63,19 +71,19 @@ std::string train(const std::string& source, const RecipeOptions& options,
   Communicator& ranks = *launched_ranks();
   Recipe recipe = Recipe::load(source, options);
   const bool autoresume = recipe.get("autoresume") == "true";
-  std::string run_name = recipe.get("run_name");
   std::optional<RunDirectory> directory;  // The first rank keeps it.
   if (ranks.rank() == 0) {
-    if (run_name.empty() && !autoresume) run_name = RunDirectory::new_run_name(source);
-    set_default_seed(recipe,
-                     directory.emplace(run_directory, run_name, autoresume).recorded("seed"));
+    directory.emplace(run_directory, recipe.get("run_name"), source, autoresume);
+    set_default_seed(recipe, directory->recorded("seed"));
   }
   require_same_recipe(ranks, recipe);
   save_by_default(recipe);
 
+  const std::string path = of_rank(ranks, 0, directory ? directory->path().string() : "");
+  require_same_recipe(ranks, recipe.complete(path));
   TrainerOptions trainer_options = recipe.for_training();
-  trainer_options.run_name = of_rank(ranks, 0, run_name);
-  trainer_options.run_directory = of_rank(ranks, 0, directory ? directory->path().string() : "");
+  trainer_options.run_name = of_rank(ranks, 0, directory ? directory->run_name() : "");
+  trainer_options.run_directory = path;
   if (directory) {
     trainer_options.loggers.insert(
         trainer_options.loggers.begin(),
@@ -98,7 +106,7 @@ std::string train(const std::string& source, const RecipeOptions& options,
          ranks.world_size() > 1 ? fmt::format("{} ranks, the first with ", ranks.world_size()) : "",
          describe(state.device));
   try {
-    trainer.fit();
+    trainer.fit({.stop_token = signals->impatience()});
   } catch (...) {
     if (directory) directory->clear_if_nothing_logged();
     throw;
@@ -108,12 +116,8 @@ std::string train(const std::string& source, const RecipeOptions& options,
            state.last_checkpoint.string(), how_to_go_on(recipe, state));
     throw Interrupted(static_cast<int>(reduced(ranks, SignalWatch::received(), ReduceBy::max)));
   }
-  trainer.save_weights(RunDirectory::weights_name);
-  if (directory) {
-    finish_model_folder(state, directory->path() / RunDirectory::weights_name);
-    write_report({directory->path()}, directory->path() / "report.html");
-  }
-
+  recipe.save_model(trainer, path);
+  if (directory) write_report({directory->path()}, directory->path() / "report.html");
   result["time/batch"] = state.timestamp.batch;
   result["time/total"] = state.timestamp.total_wct + state.eval_seconds;
   report_kernel_usage(state.device, result);

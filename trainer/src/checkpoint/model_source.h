@@ -2,10 +2,11 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "checkpoint/file.h"
+#include "stretto/core/safetensors.h"
 
 namespace stretto {
 
@@ -35,6 +36,6 @@ class ModelSource {
 };
 
 /// The metadata alone of a file on the disk or at a URI.
-Checkpoint read_header(const std::string& file);
+Safetensors read_header(const std::string& file);
 
 }  // namespace stretto

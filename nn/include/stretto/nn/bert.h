@@ -42,6 +42,9 @@ struct BertOptions {
 /// From the config.json of a Hugging Face model folder. Another architecture is a UsageError.
 BertOptions read_bert_config(const std::filesystem::path& folder);
 
+/// Whether its config.json is that of a BERT which surgery has changed.
+bool holds_changed_bert(const std::filesystem::path& folder);
+
 /// The embeddings and the layers, for a head of your own.
 class BertEncoder : public Module {
  public:

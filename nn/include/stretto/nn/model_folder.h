@@ -14,7 +14,8 @@
 // and that Stretto cannot follow, is a UsageError that names it.
 namespace stretto::nn {
 
-/// The first of these that a folder has holds its weights.
+/// The first of these that a folder has holds its weights, unless it is only a run's second name
+/// for the last.
 inline constexpr std::array weights_file_names{"model.safetensors", "model.safetensors.index.json",
                                                "weights.safetensors"};
 

@@ -23,6 +23,12 @@ struct RecipeOptions {
   CommunicatorPtr communicator{};
 };
 
+/// Something to predict for.
+struct Input {
+  std::string value{};   ///< An image's path, or a text.
+  std::string source{};  ///< For a text from a file: its name and the line.
+};
+
 /// A run, as YAML describes it. Loading checks all of it, and throws a UsageError with the file and
 /// the line of the first fault. So does each edit, and one that is refused changes nothing.
 ///
@@ -59,13 +65,19 @@ class Recipe {
   Recipe& add_algorithm(const std::string& name, const std::string& yaml_options = "{}");
   /// For a recipe that gives no seed, in place of the one that was drawn.
   Recipe& set_default_seed(int64_t seed);
+  /// Fills in what training takes from the folder at `load_path`, or from the checkpoint that it
+  /// will resume. `for_training` does that too, but knows no run directory. Every rank must call
+  /// it.
+  Recipe& complete(const std::filesystem::path& run_directory = {});
+
   /// Whether it sets a top-level key, under any of its names, and does not leave that to its
   /// default.
   bool gives(const std::string& key) const;
   /// From the resolved recipe: a plain value's text, empty if it is unset; or else YAML.
   std::string get(const std::string& key) const;
 
-  /// With every default filled in, the seed among them, so that it repeats the run.
+  /// With every default filled in, the seed among them, so that it repeats the run. URLs lose their
+  /// passwords and queries.
   std::string to_yaml() const;
 
   /// Seeds the calling thread, makes the components and opens the datasets.
@@ -81,6 +93,10 @@ class Recipe {
   Predictor predictor() const;
   /// One batch of `inputs`, such as image files or texts, prepared as the validation data would be.
   Batch prepare(const std::vector<std::string>& inputs) const;
+  /// The images in a folder, or the texts in a table or a text file; or else `argument` itself.
+  std::vector<Input> inputs_in(const std::string& argument) const;
+  /// Saves the weights in `folder`, which timm or transformers can then load, if it has the model.
+  void save_model(Trainer& trainer, const std::filesystem::path& folder) const;
   /// That of the weights at `load_path`, or else the recipe's. Nothing, if it has no text.
   std::optional<data::WordPiece> tokenizer() const;
 

@@ -33,6 +33,11 @@ struct Context {
   std::optional<data::WordPiece> tokenizer{};
   /// With text: those of the training data, or else of the weights.
   std::vector<std::string> class_names{};
+  /// For a dataset that `reads_text`, with no tokenizer: it is to give every text, and needs no
+  /// labels.
+  bool is_unlabelled = false;
+  /// For images: the share of the resized image that the weights' own preprocessing keeps.
+  std::optional<double> crop_pct{};
   /// For models: the folder that holds the weights and their config.json, if there is one.
   std::filesystem::path model_folder{};
 };
@@ -45,8 +50,8 @@ struct ComponentInfo {
   std::map<std::string, std::string> train_defaults{};
   bool reads_inputs = false;  ///< For datasets; see Context.
   bool reads_text = false;    ///< The same.
-  /// For datasets: the options that an evaluation's takes from `train_dataset`, unless it has its
-  /// own.
+  /// For datasets: the options that an evaluation's takes from `train_dataset`, if that has
+  /// them and it gives none of its own.
   std::vector<std::string> shared_options{};
 };
 

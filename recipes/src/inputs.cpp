@@ -1,0 +1,69 @@
+#include <regex>
+
+#include "settings.h"
+#include "stretto/data/image_folder.h"
+#include "stretto/data/text.h"
+#include "support/check.h"
+#include "support/files.h"
+#include "support/text.h"
+#include "text/records.h"
+
+// What an argument of `predict` stands for.
+namespace stretto::recipes {
+namespace {
+
+/// A word such as "data" is a text, even where a folder has that name.
+bool looks_like_path(const std::string& argument) {
+  return argument.find_first_of("./") != std::string::npos;
+}
+
+bool names_a_table(const std::string& argument) {
+  static const std::regex ending(R"(\.(csv|tsv|jsonl|ndjson|json|txt)(\.(gz|xz|bz2|zst))?$)");
+  constexpr size_t longest_ending = 16;
+  return argument.find_first_of(" \t\n") == std::string::npos &&
+         std::regex_search(lowercase(argument.substr(argument.size() -
+                                                     std::min(argument.size(), longest_ending))),
+                           ending);
+}
+
+std::vector<Input> texts_in(const Component& dataset, const std::filesystem::path& file) {
+  const auto texts = std::any_cast<data::DatasetPtr>(dataset.make(
+      {.datadir = file, .split = Split::test, .shares_datadir = false, .is_unlabelled = true}));
+  std::vector<Input> inputs;
+  inputs.reserve(texts->size());
+  for (int64_t i = 0; i < texts->size(); ++i) {
+    const data::Text text = data::text_at(*texts, i);
+    inputs.push_back(
+        {text.pair.empty() ? text.text : text.text + " [SEP] " + text.pair, texts->name_of(i)});
+  }
+  return inputs;
+}
+
+}  // namespace
+
+std::vector<Input> expand_input(const Settings& settings, const std::string& argument) {
+  const std::optional<Component>& dataset = settings.inference_dataset().component;
+  const std::filesystem::path path = expand_home(argument);
+  std::error_code ignored;
+  const bool is_folder = std::filesystem::is_directory(path, ignored);
+  if (dataset && dataset->info.reads_text) {
+    if (is_folder) {
+      require<UsageError>(!argument.ends_with('/'), "{} is a folder; name the files in it",
+                          on_one_line(argument));
+    } else if (looks_like_path(argument) && std::filesystem::exists(path, ignored)) {
+      return texts_in(*dataset, path);
+    }
+    require<UsageError>(!names_a_table(argument),
+                        "there is no file {}; to take that as a text, put a space after it",
+                        on_one_line(argument));
+    return {{argument}};
+  }
+  if (!is_folder) return {{argument}};
+  std::vector<Input> inputs;
+  for (const std::filesystem::path& image : data::images_in(path))
+    inputs.push_back({image.string()});
+  require<UsageError>(!inputs.empty(), "there is no image in {}", on_one_line(argument));
+  return inputs;
+}
+
+}  // namespace stretto::recipes
