@@ -61,8 +61,10 @@ set(CPACK_DEBIAN_PACKAGE_SUGGESTS "g++ (>= 4:12), cmake (>= 3.25), pkgconf, libb
 # For a small standalone folder.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
   "libacl1-dev, libarchive-dev, libbz2-dev, liblz4-dev, liblzma-dev, libzstd-dev, nettle-dev")
+# These are loaded at run time.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libtiff6, libwebpdemux2")
 if(STRETTO_HAS_CURL)
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4 (>= 7.85)")  # It is loaded at run time.
+  string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libcurl4 (>= 7.85)")
 endif()
 if(PROJECT_IS_TOP_LEVEL)
   include(CPack)

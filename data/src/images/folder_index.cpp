@@ -3,12 +3,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <utility>
 
 #include "support/check.h"
-#include "support/files.h"
 #include "support/text.h"
 
 namespace stretto::data {
@@ -16,10 +14,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const std::set<std::string> read_extensions{".jpg", ".jpeg", ".jpe", ".jfif", ".png"};
+const std::set<std::string> read_extensions{".jpg",   ".jpeg", ".jpe", ".jfif", ".jif",
+                                            ".pjpeg", ".mpo",  ".png", ".apng", ".webp",
+                                            ".bmp",   ".gif",  ".tif", ".tiff"};
 const std::set<std::string> other_image_extensions{
-    ".arw", ".avif", ".cr2",  ".cr3", ".dcm", ".dng", ".jp2", ".nef",  ".psd", ".bmp",
-    ".gif", ".heic", ".heif", ".jxl", ".pgm", ".ppm", ".tif", ".tiff", ".webp"};
+    ".arw",  ".avif", ".cr2",  ".cr3",  ".dcm", ".dds", ".dib", ".dicom", ".dng", ".exr",
+    ".fits", ".hdr",  ".heic", ".heif", ".hif", ".ico", ".j2k", ".jp2",   ".jpf", ".jpx",
+    ".jxl",  ".jxr",  ".nef",  ".nii",  ".orf", ".pam", ".pbm", ".pcx",   ".pfm", ".pgm",
+    ".pnm",  ".ppm",  ".psd",  ".qoi",  ".raf", ".rw2", ".svg", ".tga",   ".xcf"};
+
+std::string extension_of(const fs::path& file) { return lowercase(file.extension().string()); }
 
 bool is_litter(const std::string& name) {
   static const std::set<std::string> names{"__MACOSX",     "__pycache__",
@@ -45,42 +49,17 @@ bool is_folder(const fs::directory_entry& entry) {
   return entry.is_directory(ignored);
 }
 
-bool has_subfolder(const fs::path& directory) {
-  bool is_found = false;
-  for_each_entry(directory, [&](const fs::directory_entry& entry) {
-    is_found = is_folder(entry);
-    return !is_found;
-  });
-  return is_found;
-}
-
-bool holds_only_folders(const fs::path& directory) {
-  bool has_image = false;
-  for_each_entry(directory, [&](const fs::directory_entry& entry) {
-    has_image = read_extensions.contains(lowercase(entry.path().extension().string()));
-    return !has_image;
-  });
-  return !has_image && has_subfolder(directory);
-}
-
-/// Archivers and copiers restore the time of modification, but cannot set that of the last change.
-std::string stamp_of(const struct stat& status) {
-  return fmt::format("{}.{}/{}.{}", status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-}
-
-bool has_just_changed(const struct stat& status) {
-  using namespace std::chrono;
-  const auto age = system_clock::now().time_since_epoch() - seconds(status.st_ctim.tv_sec) -
-                   nanoseconds(status.st_ctim.tv_nsec);
-  return abs(age) < milliseconds(status.st_ctim.tv_nsec == 0
-                                     ? 2000
-                                     : 20);  // A tick of the file system's clock.
-}
-
 class FolderScan {
  public:
-  explicit FolderScan(fs::path root) : root_(std::move(root)) {}
+  FolderScan(fs::path root, const std::set<std::string>& excluded,
+             const std::vector<std::string>& extensions)
+      : root_(std::move(root)), excluded_(excluded) {
+    for (const std::string& extension : extensions)
+      extensions_.insert((extension.starts_with('.') ? "" : ".") + lowercase(extension));
+    if (!extensions.empty()) return;
+    extensions_ = read_extensions;
+    extensions_.insert(other_image_extensions.begin(), other_image_extensions.end());
+  }
 
   void visit(const std::string& directory) {
     const fs::path path = root_ / directory;
@@ -88,12 +67,11 @@ class FolderScan {
     if (stat(path.c_str(), &status) != 0)
       fail<UsageError>("cannot list {}: {}", on_one_line(path.string()), std::strerror(errno));
     const std::pair identity(status.st_dev, status.st_ino);
-    if (!ancestors_.insert(identity).second) return;  // A link back up.
-    index.directories[directory] = stamp_of(status);
-    index.is_settled &= !has_just_changed(status);
+    if (excluded_.contains(directory) || !ancestors_.insert(identity).second) return;  // A link up.
+    if (ancestors_.size() == 2) index.folders.push_back(directory);
     for_each_entry(path, [&](const fs::directory_entry& entry) {
       const std::string name = (directory / entry.path().filename()).string();
-      is_folder(entry) ? visit(name) : note_file(entry, name, !directory.empty());
+      is_folder(entry) ? visit(name) : note_file(entry, name);
       return true;
     });
     ancestors_.erase(identity);
@@ -102,33 +80,25 @@ class FolderScan {
   FolderIndex index;
 
  private:
-  void note_file(const fs::directory_entry& entry, const std::string& name, bool has_class) {
-    const std::string extension = lowercase(entry.path().extension().string());
+  void note_file(const fs::directory_entry& entry, const std::string& name) {
+    const std::string extension = extension_of(entry.path());
     std::error_code ignored;
     if (entry.is_other(ignored)) return;  // Reading a pipe would hang.
-    if (has_class && read_extensions.contains(extension)) {
+    if (extensions_.contains(extension)) {
       index.images.push_back(name);
-    } else if (read_extensions.contains(extension) || other_image_extensions.contains(extension)) {
-      index.left_out.push_back(name);
-    } else if (entry.is_symlink(ignored) && !entry.exists(ignored)) {
-      index.left_out.push_back(name);
-      index.is_settled = false;  // It may lead to a folder once a disk is mounted.
+    } else if ((extension.empty() && ancestors_.size() > 1) ||
+               (entry.is_symlink(ignored) && !entry.exists(ignored))) {
+      index.unknown.push_back(name);
     }
   }
 
   fs::path root_;
+  const std::set<std::string>& excluded_;
+  std::set<std::string> extensions_;
   std::set<std::pair<dev_t, ino_t>> ancestors_;
 };
 
 }  // namespace
-
-std::vector<std::string> FolderIndex::classes() const {
-  std::vector<std::string> names;
-  for (const auto& [name, stamp] : directories) {
-    if (!name.empty() && name.find('/') == std::string::npos) names.push_back(name);
-  }
-  return names;
-}
 
 std::vector<std::string> subfolders(const fs::path& directory) {
   std::vector<std::string> names;
@@ -140,46 +110,26 @@ std::vector<std::string> subfolders(const fs::path& directory) {
   return names;
 }
 
-fs::path root_of_split(const fs::path& path, Split split) {
-  fs::path directory = fs::absolute(expand_home(path));
-  const std::vector<std::string> present = subfolders(directory);
-  const auto found_among = [&](const std::vector<std::string>& names) {
-    std::vector<fs::path> found;
-    for (const std::string& name : names) {
-      if (const auto own = std::ranges::find(present, name, lowercase); own != present.end())
-        found.push_back(directory / *own);
-    }
-    return found;
-  };
-  const std::vector<fs::path> training = found_among({"train", "training"});
-  const std::vector<fs::path> others =
-      found_among({"val", "valid", "validation", "dev", "eval", "test", "testing"});
-  // One of these names among other folders may be a class, as "train" is among vehicles.
-  const bool has_splits = training.size() + others.size() >= std::min<size_t>(2, present.size())
-                              ? std::ranges::any_of(training, has_subfolder) ||
-                                    std::ranges::any_of(others, has_subfolder)
-                              : std::ranges::any_of(training, holds_only_folders);
-  if (!has_splits) return directory;
-  const std::vector<fs::path>& wanted = split == Split::train ? training : others;
-  require<UsageError>(
-      !wanted.empty(), "{} has no folder named {}, only {}", on_one_line(directory.string()),
-      split == Split::train ? "train" : "val, test or the like", on_one_line(first_few(present)));
-  return wanted.front();
-}
-
-FolderIndex scan_folder(const fs::path& root) {
-  FolderScan scan(root);
-  scan.visit("");
-  std::ranges::sort(scan.index.images);
-  std::ranges::sort(scan.index.left_out);
-  return std::move(scan.index);
-}
-
-bool is_current(const FolderIndex& index, const fs::path& root) {
-  return std::ranges::all_of(index.directories, [&](const auto& entry) {
-    struct stat status{};
-    return stat((root / entry.first).c_str(), &status) == 0 && stamp_of(status) == entry.second;
+bool has_images(const fs::path& directory) {
+  bool is_found = false;
+  for_each_entry(directory, [&](const fs::directory_entry& entry) {
+    is_found = names_readable_image(entry.path().string());
+    return !is_found;
   });
+  return is_found;
+}
+
+bool names_readable_image(const std::string& file) {
+  return read_extensions.contains(extension_of(file));
+}
+
+FolderIndex scan_folder(const fs::path& root, const std::set<std::string>& excluded,
+                        const std::vector<std::string>& extensions) {
+  FolderScan scan(root, excluded, extensions);
+  scan.visit("");
+  for (auto* names : {&scan.index.folders, &scan.index.images, &scan.index.unknown})
+    std::ranges::sort(*names);
+  return std::move(scan.index);
 }
 
 }  // namespace stretto::data

@@ -16,23 +16,27 @@ namespace {
 
 constexpr int64_t largest_image_file = int64_t{1} << 30;
 
-/// EXIF's tag 274, from 1 to 8. Damaged metadata leave the image as it is stored, as viewers do.
-int orientation_in(std::string_view tiff) {
-  const auto number = [&](size_t at, size_t bytes) {
-    size_t value = 0;
-    for (size_t i = 0; i < bytes && at + bytes <= tiff.size(); ++i)
-      value =
-          value * 256 + static_cast<unsigned char>(tiff[at + (tiff[0] == 'I' ? bytes - 1 - i : i)]);
-    return value;
-  };
-  const size_t directory = number(4, 4);
-  for (size_t entry = 0; entry < number(directory, 2); ++entry) {
-    const size_t at = directory + 2 + 12 * entry;
-    if (number(at, 2) != 274) continue;
-    const size_t value = number(at + 8, number(at + 2, 2) == 4 ? 4 : 2);  // Type 4 has four bytes.
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+using MakeDecoder = std::unique_ptr<Decoder> (*)(std::string_view);
+
+MakeDecoder maker_for(std::string_view bytes) {
+  using namespace std::string_view_literals;
+  require(!bytes.empty(), "the file is empty");
+  const std::string_view start = bytes.substr(0, 12);
+  if (start.starts_with("\xFF\xD8")) return jpeg_decoder;
+  if (start.starts_with("\x89PNG")) return png_decoder;
+  if (start.starts_with("RIFF") && start.ends_with("WEBP")) return webp_decoder;
+  if (start.starts_with("GIF8")) return gif_decoder;
+  if (start.starts_with("BM")) return bmp_decoder;
+  for (const std::string_view signature : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (start.starts_with(signature)) return tiff_decoder;
   }
-  return 1;
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> others{
+      {{"ftyphei", "HEIC"}, {"ftypavif", "AVIF"}, {"<!DOCTYPE", "HTML"}}};
+  for (const auto& [signature, format] : others) {
+    require(start.find(signature) == std::string_view::npos, "it holds {}, and only {} are read",
+            format, image_formats);
+  }
+  fail("it is in none of the formats {}", image_formats);
 }
 
 /// The library's reduction averages blocks, which blurs unless a filter of twice their width
@@ -50,38 +54,20 @@ int64_t reduction_for(const View& view, int64_t largest) {
 
 }  // namespace
 
-void check_image_signature(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xD8") || bytes.starts_with("\x89PNG")) return;
-  require(!bytes.empty(), "the file is empty");
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> signatures{
-      {{"WEBP", "WebP"},
-       {"GIF8", "GIF"},
-       {"ftyphei", "HEIC"},
-       {"ftypavif", "AVIF"},
-       {"II*", "TIFF"},
-       {"<!DOCTYPE", "HTML"},
-       {"BM", "BMP"}}};
-  for (const auto& [signature, format] : signatures) {
-    require(bytes.substr(0, 12).find(signature) == std::string_view::npos,
-            "it holds {}, and only JPEG and PNG are read", format);
-  }
-  fail("it is neither a JPEG nor a PNG");
-}
+void check_image_signature(std::string_view bytes) { maker_for(bytes); }
 
-std::unique_ptr<Decoder> decoder_for(std::string_view bytes) {
-  check_image_signature(bytes);
-  return bytes.starts_with("\x89PNG") ? png_decoder(bytes) : jpeg_decoder(bytes);
-}
+std::unique_ptr<Decoder> decoder_for(std::string_view bytes) { return maker_for(bytes)(bytes); }
 
 Tensor decode_view(Decoder& decoder, const DecodingOptions& options,
                    const std::function<View(Size2d)>& choose) {
   const Size2d stored = decoder.size();
-  require(stored.height * stored.width <= options.max_pixels,
+  require(stored.height > 0 && stored.width > 0, "it has no pixels");
+  require(stored.height <= options.max_pixels / stored.width,
           "its {} by {} pixels are more than the limit of {} (max_pixels)", stored.width,
           stored.height, options.max_pixels);
 
   // The view is turned to fit the stored image, so that no pixel need be moved.
-  const int orientation = orientation_in(decoder.exif());
+  const int orientation = decoder.orientation();
   const bool is_transposed = orientation >= 5;
   View view = choose(is_transposed ? Size2d(stored.width, stored.height) : stored);
   require(view.rows.outputs <= options.max_pixels / view.columns.outputs,
@@ -116,6 +102,8 @@ Tensor read_view(const std::filesystem::path& path, const DecodingOptions& optio
     return decode_view(*decoder_for(bytes), options, choose);
   } catch (const OutOfMemory&) {
     throw;
+  } catch (const UsageError& error) {  // A library is missing, and the file is not to blame.
+    fail<UsageError>("{}: {}", on_one_line(path.string()), error.what());
   } catch (const Error& error) {
     fail("{}: {}", on_one_line(path.string()), error.what());
   }

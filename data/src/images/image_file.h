@@ -14,7 +14,9 @@ struct DecodingOptions {
   bool may_reduce = false;  ///< Decode a JPEG at a half, a quarter or an eighth of its size.
 };
 
-/// Throws unless the bytes start as a JPEG or a PNG does, and says what they are instead.
+inline constexpr std::string_view image_formats = "JPEG, PNG, WebP, BMP, TIFF and GIF";
+
+/// Throws unless the bytes start as one of those does, and says what they are instead.
 void check_image_signature(std::string_view bytes);
 /// The content decides, as names often lie.
 std::unique_ptr<Decoder> decoder_for(std::string_view bytes);

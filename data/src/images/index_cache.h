@@ -1,23 +1,33 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
-#include <optional>
+#include <map>
 #include <string>
-
-#include "images/folder_index.h"
 
 namespace stretto::data {
 
-/// Keeps one folder's index between runs. It only saves time, so no fault in it is an error.
+/// What it took reading a file to learn.
+struct FileFacts {
+  std::string stamp{};         ///< Its size and times then.
+  uint64_t digest = 0;         ///< Zero if it is not known.
+  int64_t decoded_within = 0;  ///< The `max_pixels` with which it was found sound, or zero.
+
+  bool operator==(const FileFacts&) const = default;
+};
+
+/// Keeps the facts of one folder's files between runs. It only saves time, so no fault in it is an
+/// error.
 class IndexCache {
  public:
+  using Facts = std::map<std::string, FileFacts>;
+
   /// `directory` is the option `index_cache`.
   IndexCache(std::filesystem::path root, const std::string& directory);
 
-  /// Nothing, if it is missing, damaged or out of date.
-  std::optional<FolderIndex> load() const;
-  void save(const FolderIndex& index) const;
-  void forget() const;
+  /// Empty, if it is missing or damaged.
+  Facts load() const;
+  void save(const Facts& facts) const;
 
  private:
   std::string header() const;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "images/decoder.h"
+#include "images/orientation.h"
 #include "jerror.h"
 #include "support/check.h"
 
@@ -32,27 +33,18 @@ class JpegDecoder : public Decoder {
       jpeg_save_markers(&info, JPEG_APP0 + 1, 0xFFFF);
       jpeg_read_header(&info, TRUE);
     });
-    // Decoding a window might never reach the end.
-    is_whole_ = bytes.substr(bytes.size() - info.src->bytes_in_buffer).rfind("\xFF\xD9") !=
-                std::string_view::npos;
+    has_end_marker_ = bytes.substr(bytes.size() - info.src->bytes_in_buffer).rfind("\xFF\xD9") !=
+                      std::string_view::npos;
   }
 
   Size2d size() const override { return {session_.info.image_height, session_.info.image_width}; }
   int64_t largest_reduction() const override { return 8; }
 
-  std::string_view exif() const override {
-    constexpr std::string_view signature("Exif\0\0", 6);
-    for (const jpeg_marker_struct* marker = session_.info.marker_list; marker != nullptr;
-         marker = marker->next) {
-      const std::string_view content(reinterpret_cast<const char*>(marker->data),
-                                     marker->data_length);
-      if (content.starts_with(signature)) return content.substr(signature.size());
-    }
-    return {};
+  int orientation() const override {
+    return orientation_in(metadata("Exif"), metadata("http://ns.adobe.com/xap/1.0/"));
   }
 
   PixelBlock decode(const Window& wanted, int64_t reduction) override {
-    require(is_whole_, "the JPEG is truncated");
     jpeg_decompress_struct& info = session_.info;
     const bool has_inks = info.jpeg_color_space == JCS_CMYK || info.jpeg_color_space == JCS_YCCK;
     info.out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
@@ -79,6 +71,14 @@ class JpegDecoder : public Decoder {
         jpeg_read_scanlines(&info, &row, 1);
       }
     });
+    // It may be cut short below the window, or only have padding in the marker's place.
+    if (!has_end_marker_) {
+      std::vector<uint8_t> spare(row_bytes);
+      JSAMPROW row = spare.data();
+      call([&] {
+        while (info.output_scanline < info.output_height) jpeg_read_scanlines(&info, &row, 1);
+      });
+    }
     if (has_inks) print_inks();
     return {pixels_.data(), 3, {wanted.top, left, {wanted.size.height, width}}};
   }
@@ -89,6 +89,17 @@ class JpegDecoder : public Decoder {
     ~Session() { jpeg_destroy_decompress(&info); }
     jpeg_decompress_struct info{};
   };
+
+  /// The first APP1 segment with this name.
+  std::string_view metadata(std::string_view name) const {
+    for (const jpeg_marker_struct* marker = session_.info.marker_list; marker != nullptr;
+         marker = marker->next) {
+      const std::string_view content(reinterpret_cast<const char*>(marker->data),
+                                     marker->data_length);
+      if (content.starts_with(name)) return content;
+    }
+    return {};
+  }
 
   [[noreturn]] static void give_up(j_common_ptr info) {
     std::longjmp(static_cast<JpegDecoder*>(info->client_data)->exit_, 1);
@@ -111,6 +122,7 @@ class JpegDecoder : public Decoder {
     if (ends_without_jump(exit_, calls)) return;
     require(session_.info.input_scan_number <= most_scans,
             "the JPEG has more than the limit of {} scans", most_scans);
+    require(errors_.msg_code != JWRN_JPEG_EOF, "the JPEG is truncated");
     std::array<char, JMSG_LENGTH_MAX> reason{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&session_.info), reason.data());
     fail("the JPEG cannot be decoded: {}", reason.data());
@@ -129,7 +141,7 @@ class JpegDecoder : public Decoder {
   jpeg_progress_mgr progress_{};
   std::jmp_buf exit_{};
   Session session_;
-  bool is_whole_ = false;
+  bool has_end_marker_ = false;
   std::vector<uint8_t> pixels_;
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -12,17 +11,17 @@ namespace stretto::data {
 struct ImageListing {
   std::filesystem::path root{};
   std::vector<std::string> files{};
-  /// Sorted. Each file lies in the folder of one, if there are any.
   std::vector<std::string> classes{};
+  std::vector<int32_t> labels{};  ///< Of each file, if there are classes.
 
-  int64_t label_of(int64_t index) const {
-    const std::string& file = files[index];
-    return std::ranges::lower_bound(classes, file.substr(0, file.find('/'))) - classes.begin();
-  }
+  int64_t label_of(int64_t index) const { return labels[index]; }
 };
 
-/// The files that `image_folder` would have.
+/// The files that `image_folder` has.
+ImageListing list_split(const std::filesystem::path& path, Split split,
+                        const ImageFolderOptions& options);
+/// The same with nothing held out, for copying them. A split that is not there is a UsageError.
 ImageListing list_images(const std::filesystem::path& path, Split split,
-                         const ImageFolderOptions& options);
+                         ImageFolderOptions options);
 
 }  // namespace stretto::data

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "images/decoder.h"
+#include "images/orientation.h"
 #include "support/check.h"
 
 namespace stretto::data {
@@ -12,7 +13,7 @@ namespace {
 
 class PngDecoder : public Decoder {
  public:
-  explicit PngDecoder(std::string_view bytes) : unread_(bytes) {
+  explicit PngDecoder(std::string_view bytes) : bytes_(bytes), unread_(bytes) {
     png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, give_up,
                                   [](png_structp, png_const_charp) {});
     info_ = png_create_info_struct(png_);
@@ -24,8 +25,6 @@ class PngDecoder : public Decoder {
     call([&] {
       png_set_read_fn(png_, this, feed);
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);  // Texts can be huge.
-      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
-                                  reinterpret_cast<png_const_bytep>("eXIf"), 1);
       png_read_info(png_, info_);
     });
   }
@@ -34,12 +33,7 @@ class PngDecoder : public Decoder {
     return {png_get_image_height(png_, info_), png_get_image_width(png_, info_)};
   }
 
-  std::string_view exif() const override {
-    png_uint_32 length = 0;
-    png_bytep bytes = nullptr;
-    png_get_eXIf_1(png_, info_, &length, &bytes);
-    return {reinterpret_cast<const char*>(bytes), length};
-  }
+  int orientation() const override { return orientation_of_png(bytes_); }
 
   PixelBlock decode(const Window& /*wanted*/, int64_t /*reduction*/) override {
     int passes = 1;
@@ -57,7 +51,7 @@ class PngDecoder : public Decoder {
       for (int64_t row = 0; row < passes * height; ++row)
         png_read_row(png_, &pixels_[row % height * row_bytes], nullptr);
     });
-    if (png_get_channels(png_, info_) == 4) lay_on_white();
+    if (png_get_channels(png_, info_) == 4) lay_on_white(pixels_);
     return {pixels_.data(), 3, {.size = size()}};
   }
 
@@ -80,15 +74,7 @@ class PngDecoder : public Decoder {
     if (!ends_without_jump(exit_, calls)) fail("the PNG cannot be decoded: {}", reason_);
   }
 
-  /// RGBA to RGB, in place. The colour of a transparent pixel is one that nobody has seen.
-  void lay_on_white() {
-    for (size_t pixel = 0; pixel < pixels_.size() / 4; ++pixel) {
-      const int alpha = pixels_[4 * pixel + 3];
-      for (size_t c = 0; c < 3; ++c)
-        pixels_[3 * pixel + c] = (pixels_[4 * pixel + c] * alpha + 255 * (255 - alpha) + 127) / 255;
-    }
-  }
-
+  std::string_view bytes_;
   std::string_view unread_;
   png_structp png_ = nullptr;
   png_infop info_ = nullptr;

@@ -97,7 +97,9 @@ View Preparation::view_of(Size2d image, SampleRandom& random) const {
 }
 
 Tensor Preparation::read(const Decode& decode, SampleRandom& random) const {
-  return decode({options_.max_pixels, options_.interpolation, options_.reduced_decoding},
+  // A reduced JPEG is not quite Pillow's, which would show in scores and predictions.
+  const bool may_reduce = options_.reduced_decoding && options_.augment;
+  return decode({options_.max_pixels, options_.interpolation, may_reduce},
                 [&](Size2d image) { return view_of(image, random); });
 }
 

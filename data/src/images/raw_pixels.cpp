@@ -40,7 +40,6 @@ class RawDecoder : public Decoder {
   explicit RawDecoder(const RawPixels& pixels) : pixels_(pixels) {}
 
   Size2d size() const override { return pixels_.size(); }
-  std::string_view exif() const override { return {}; }
   PixelBlock decode(const Window& /*wanted*/, int64_t /*reduction*/) override {
     return {reinterpret_cast<const uint8_t*>(pixels_.rgb(buffer_).data()), 3, {.size = size()}};
   }

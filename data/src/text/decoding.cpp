@@ -4,68 +4,31 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <iterator>
+#include <utility>
 
 #include "support/check.h"
 #include "support/compression.h"
+#include "support/text.h"
 
 namespace stretto::data {
 namespace {
 
 using namespace std::string_view_literals;
 
-constexpr int64_t largest_text_file = int64_t{1} << 30;
+constexpr int64_t text_piece_bytes = 1 << 16;
+constexpr std::array<std::pair<std::string_view, const char*>, 5> byte_order_marks{
+    {{"\xEF\xBB\xBF", "UTF-8"},
+     {"\xFF\xFE\0\0"sv, "UTF-32LE"},
+     {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+     {"\xFF\xFE", "UTF-16LE"},
+     {"\xFE\xFF", "UTF-16BE"}}};
 
-struct WideEncoding {
-  size_t unit_bytes;
-  bool is_big_endian;
-};
-
-/// Without a byte-order mark, UTF-16 shows by the zeros in every other byte of Latin text.
-std::optional<WideEncoding> wide_encoding_of(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE\0\0"sv)) return WideEncoding{4, false};
-  if (bytes.starts_with("\0\0\xFE\xFF"sv)) return WideEncoding{4, true};
-  if (bytes.starts_with("\xFF\xFE")) return WideEncoding{2, false};
-  if (bytes.starts_with("\xFE\xFF")) return WideEncoding{2, true};
-  const size_t length = std::min<size_t>(bytes.size(), 64);
-  std::array<size_t, 2> zeros{};
-  for (size_t i = 0; i < length; ++i) zeros.at(i % 2) += bytes[i] == 0 ? 1 : 0;
-  if (std::min(zeros[0], zeros[1]) > 0 || zeros[0] + zeros[1] <= length / 4) return std::nullopt;
-  return WideEncoding{2, zeros[0] > 0};
-}
-
-int64_t line_at(std::string_view text, size_t offset) {
-  int64_t line = 1;
-  for (size_t i = 0; i < offset; ++i)
-    line += text[i] == '\r' || (text[i] == '\n' && (i == 0 || text[i - 1] != '\r')) ? 1 : 0;
-  return line;
-}
-
-std::string narrowed(std::string_view bytes, WideEncoding encoding, const std::string& origin) {
-  size_t at = 0;
-  const auto next_unit = [&]() -> char32_t {
-    if (at + encoding.unit_bytes > bytes.size()) return UINT32_MAX;
-    char32_t unit = 0;
-    for (size_t i = 0; i < encoding.unit_bytes; ++i, ++at) {
-      const size_t place = encoding.is_big_endian ? encoding.unit_bytes - 1 - i : i;
-      unit |= char32_t{static_cast<uint8_t>(bytes[at])} << (8 * place);
-    }
-    return unit;
-  };
-  std::string text;
-  while (at < bytes.size()) {
-    char32_t letter = next_unit();
-    if (letter >> 10U == 0xD800 >> 10U) {
-      const char32_t low = next_unit();
-      if (low >> 10U == 0xDC00 >> 10U)
-        letter = 0x10000 + ((letter & 0x3FFU) << 10U) + (low & 0x3FFU);
-    }
-    if (!utf8proc_codepoint_valid(static_cast<int32_t>(letter))) {
-      fail<UsageError>("{}:{}: the file is in UTF-{}, but is cut short or damaged here", origin,
-                       line_at(text, text.size()), 8 * encoding.unit_bytes);
-    }
-    append_utf8(letter, text);
-  }
-  return text;
+void refuse_large_text(int64_t bytes, const std::string& origin) {
+  require<UsageError>(bytes <= int64_t{1} << 30,
+                      "{} has more than 1 GiB of text; split it, or stream it as MDS shards",
+                      origin);
 }
 
 void refuse_other_formats(std::string_view bytes, const std::string& origin) {
@@ -75,16 +38,120 @@ void refuse_other_formats(std::string_view bytes, const std::string& origin) {
   require<NotText>(!bytes.starts_with("PAR1"), "{} is Parquet; export it as JSON Lines", origin);
 }
 
-void unify_line_breaks(std::string& text) {
-  size_t length = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '\r' && text[i + 1] == '\n') continue;
-    text[length++] = text[i] == '\r' ? '\n' : text[i];
+}  // namespace
+
+TextReader::TextReader(const std::filesystem::path& path, TextEncoding encoding)
+    : origin_(path.string()), encoding_(std::move(encoding)), source_(open_unpacked(path)) {
+  refuse_large_text(source_.size.value_or(0), origin_);
+  read_bytes();
+  refuse_other_formats(bytes_, origin_);
+  for (const auto& [mark, name] : byte_order_marks) {
+    if (has_mark_ || !bytes_.starts_with(mark)) continue;
+    has_mark_ = true;
+    encoding_.name = name;
   }
-  text.resize(length);
+  iconv_t converter = iconv_open("UTF-8", encoding_.name.c_str());
+  require<UsageError>(
+      reinterpret_cast<intptr_t>(converter) != -1,
+      "{}: this system cannot decode {}; `iconv -l` lists the encodings that it has", origin_,
+      in_quotes(encoding_.name));
+  converter_.reset(converter);
 }
 
-}  // namespace
+void TextReader::read_bytes() {
+  const size_t before = bytes_.size();
+  bytes_.resize(before + text_piece_bytes);
+  const int64_t count = source_.read_some(&bytes_[before], text_piece_bytes);
+  bytes_.resize(before + count);
+  has_ended_ = count < text_piece_bytes;
+  refuse_large_text(bytes_read_ += count, origin_);
+}
+
+void TextReader::decode_piece() {
+  if (!has_ended_) read_bytes();
+  std::string text(4 * bytes_.size() + 16, '\0');
+  char* from = bytes_.data();
+  char* to = text.data();
+  size_t unread = bytes_.size();
+  size_t room = text.size();
+  const bool has_stopped = iconv(converter_.get(), &from, &unread, &to, &room) == SIZE_MAX;
+  const bool is_invalid = has_stopped && (errno == EILSEQ || (errno == EINVAL && has_ended_));
+  bytes_.erase(0, bytes_.size() - unread);
+  // Some encodings hold a letter back, in case an accent follows.
+  if (has_ended_ && bytes_.empty()) iconv(converter_.get(), nullptr, nullptr, &to, &room);
+
+  std::string_view rest(text.data(), text.size() - room);
+  while (!has_begun_ && rest.starts_with("\uFEFF")) rest.remove_prefix(3);
+  has_begun_ = true;
+  // iconv lets numbers beyond Unicode's through.
+  const size_t end = std::min(first_invalid_byte(rest).value_or(rest.size()), rest.find('\0'));
+  for (const char letter : rest.substr(0, end)) {
+    if (letter != '\n' || !follows_return_) piece_ += letter == '\r' ? '\n' : letter;
+    follows_return_ = letter == '\r';
+  }
+  if (end < rest.size()) refuse_byte(rest[end]);
+  if (is_invalid) refuse_byte(bytes_[0]);
+}
+
+void TextReader::refuse_byte(char byte) const {
+  const std::string place = fmt::format("{}:{}", origin_, line_ + std::ranges::count(piece_, '\n'));
+  require<UsageError>(!has_mark_ || encoding_.name == "UTF-8",
+                      "{}: the file is in {}, but is cut short or damaged here", place,
+                      encoding_.name);
+  const auto advice = [&](const char* likely) {
+    return encoding_.option.empty() || has_mark_
+               ? "save the file as UTF-8"
+               : fmt::format("save the file as UTF-8, or name its encoding, as in {}={}",
+                             encoding_.option, likely);
+  };
+  require<NotText>(byte != 0, "{}: the file has a zero byte; if it is text, {}", place,
+                   advice("utf-16le"));
+  fail<UsageError>("{}: the byte 0x{:02X} is not valid {}; {}", place, static_cast<uint8_t>(byte),
+                   lowercase(encoding_.name) == "utf-8" ? "UTF-8" : encoding_.name,
+                   advice("windows-1252"));
+}
+
+TextReader::int_type TextReader::underflow() {
+  line();
+  piece_.clear();
+  counted_ = 0;
+  while (piece_.empty() && !(has_ended_ && bytes_.empty())) decode_piece();
+  setg(piece_.data(), piece_.data(), piece_.data() + piece_.size());
+  return piece_.empty() ? traits_type::eof() : traits_type::to_int_type(piece_[0]);
+}
+
+int64_t TextReader::line() {
+  line_ += std::count(eback() + counted_, gptr(), '\n');
+  counted_ = gptr() - eback();
+  return line_;
+}
+
+bool TextReader::next_line(std::string& line) {
+  line.clear();
+  while (sgetc() != traits_type::eof()) {
+    const std::string_view rest(gptr(), egptr());
+    const size_t end = rest.find('\n');
+    line += rest.substr(0, end);
+    gbump(static_cast<int>(end == std::string_view::npos ? rest.size() : end + 1));
+    if (end != std::string_view::npos) return true;
+  }
+  return !line.empty();
+}
+
+void check_text_size(const std::filesystem::path& path) {
+  const ByteSource source = open_unpacked(path);
+  if (source.size) return refuse_large_text(*source.size, path.string());
+  std::string piece(text_piece_bytes, '\0');
+  for (int64_t total = 0, count = text_piece_bytes; count == text_piece_bytes;) {
+    count = source.read_some(piece.data(), text_piece_bytes);
+    refuse_large_text(total += count, path.string());
+  }
+}
+
+std::string read_text(const std::filesystem::path& path) {
+  TextReader reader(path);
+  return {std::istreambuf_iterator<char>(&reader), std::istreambuf_iterator<char>()};
+}
 
 std::optional<size_t> first_invalid_byte(std::string_view text) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
@@ -102,40 +169,6 @@ void append_utf8(char32_t letter, std::string& text) {
   std::array<uint8_t, 4> bytes{};
   const auto length = utf8proc_encode_char(static_cast<int32_t>(letter), bytes.data());
   text.append(reinterpret_cast<const char*>(bytes.data()), length);
-}
-
-std::string decode_text(std::string bytes, const std::string& origin) {
-  refuse_other_formats(bytes, origin);
-  const std::optional<WideEncoding> wide = wide_encoding_of(bytes);
-  std::string text = wide ? narrowed(bytes, *wide, origin) : std::move(bytes);
-  if (const size_t zero = text.find('\0'); zero != std::string::npos)
-    fail<NotText>("{}:{}: the file is not text: it has a zero byte", origin, line_at(text, zero));
-  if (const std::optional<size_t> at = first_invalid_byte(text)) {
-    fail<UsageError>(
-        "{}:{}: the byte 0x{:02X} is not valid UTF-8; save the file as UTF-8 (in a spreadsheet, "
-        "as \"CSV UTF-8\")",
-        origin, line_at(text, *at), static_cast<uint8_t>(text[*at]));
-  }
-  while (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  unify_line_breaks(text);
-  return text;
-}
-
-std::string read_text(const std::filesystem::path& path) {
-  const ByteSource source = open_unpacked(path);
-  const auto check_size = [&](int64_t size) {
-    require<UsageError>(size <= largest_text_file,
-                        "{} has more than 1 GiB of text; split it, or stream it as MDS shards",
-                        path.string());
-  };
-  check_size(source.size.value_or(0));
-  std::string bytes;
-  for (std::string piece(1U << 20U, '\0');;) {
-    const int64_t count = source.read_some(piece.data(), std::ssize(piece));
-    check_size(std::ssize(bytes) + count);
-    bytes.append(piece, 0, count);
-    if (count < std::ssize(piece)) return decode_text(std::move(bytes), path.string());
-  }
 }
 
 }  // namespace stretto::data

@@ -1,166 +1,273 @@
 #include <algorithm>
-#include <cmath>
+#include <deque>
 #include <map>
+#include <new>
 #include <set>
+#include <unordered_map>
 
+#include "held_out.h"
+#include "labels.h"
 #include "support/check.h"
-#include "support/compression.h"
 #include "support/digests.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "text/decoding.h"
+#include "text/held_texts.h"
 #include "text/records.h"
+#include "text/split_files.h"
 
-// Which files hold a split's texts, and which texts are held out.
+// A split's texts from its files. They are gone through twice, so that only those kept are held.
 namespace stretto::data {
 namespace {
 
-using Paths = std::vector<std::filesystem::path>;
-
-TextFormat format_by_name(const std::filesystem::path& file) {
-  const std::string suffix =
-      lowercase((names_compressed_file(file) ? file.stem() : file).extension().string());
-  if (suffix == ".jsonl" || suffix == ".ndjson" || suffix == ".json") return TextFormat::jsonl;
-  if (suffix == ".tsv" || suffix == ".tab") return TextFormat::tsv;
-  return suffix == ".csv" ? TextFormat::csv : TextFormat::plain;
-}
-
-TextRecords records_in_file(const std::filesystem::path& file, const TextFileOptions& options) {
-  const std::string content = read_text(file);
+RecordSource records_in_file(const std::filesystem::path& file, const TextEncoding& encoding,
+                             const TextFileOptions& options) {
+  check_text_size(file);
   TextFormat format = options.format;
   if (format == TextFormat::automatic) format = format_by_name(file);
-  if (format == TextFormat::plain && options.columns.has_labels)  // A spreadsheet's "Unicode text".
-    format = trimmed(content).starts_with('{') ? TextFormat::jsonl : TextFormat::tsv;
-  if (format == TextFormat::plain) return plain_records(content, file.string());
-  if (format == TextFormat::jsonl) return json_records(content, file.string(), options.columns);
-  return table_records(content, file.string(), options.columns,
-                       format == TextFormat::csv ? ',' : '\t');
-}
-
-/// Hidden files, editors' leftovers and a tokenizer's own.
-bool is_passed_over(const std::filesystem::path& path) {
-  const std::string name = path.filename().string();
-  return name.starts_with('.') || name.starts_with("~$") || name.ends_with('~') ||
-         name == "__MACOSX" || name == "vocab.txt" || name == "tokenizer_config.json";
-}
-
-Paths entries_in(const std::filesystem::path& folder) {
-  std::error_code error;
-  Paths entries;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    if (!is_passed_over(entry.path())) entries.push_back(entry.path());
+  // A spreadsheet's "Unicode text" is TSV.
+  if (format == TextFormat::plain && options.columns.has_labels) {
+    TextReader reader(file, encoding);
+    while (reader.sgetc() == ' ' || reader.sgetc() == '\n') reader.sbumpc();
+    format = reader.sgetc() == '{' ? TextFormat::jsonl : TextFormat::tsv;
   }
-  require<UsageError>(!error, "cannot list {}: {}", folder.string(), error.message());
-  std::ranges::sort(entries);
-  return entries;
+  if (format == TextFormat::plain) return plain_records(file, encoding);
+  if (format == TextFormat::jsonl) return json_records(file, encoding, options.columns);
+  return table_records(file, encoding, options.columns, format == TextFormat::csv ? ',' : '\t');
 }
 
-/// Reads all below some paths, and what links lead to only once.
-class TextGatherer {
- public:
-  explicit TextGatherer(const TextFileOptions& options) : options_(options) {}
+uint32_t short_digest(std::string_view bytes) {
+  return std::stoul(hex_digest("xxh32", bytes), nullptr, 16);
+}
 
-  TextRecords gather(const Paths& paths) {
-    for (const std::filesystem::path& path : paths) add(path, false);
-    if (!skipped_.empty()) warn("these are passed over: {}", on_one_line(first_few(skipped_)));
-    drop_blanks();
-    require<UsageError>(!records_.empty(), "there is no text in {}", paths.front().string());
-    return std::move(records_);
+bool is_blank_row(const Text& text) { return text.text.empty() && text.pair.empty(); }
+
+bool says_total(const std::string& cell) {
+  static const std::set<std::string> words{"total", "totals", "grand total", "subtotal",
+                                           "sum",   "gesamt", "summe",       "average"};
+  return cell.size() < 16 &&
+         words.contains(lowercase(cell.substr(0, cell.find_last_not_of(": ") + 1)));
+}
+
+/// Rows that are left out for one reason.
+class LeftOut {
+ public:
+  void add(const std::string& file, int64_t line) {
+    if (count_++ < 5) places_.push_back(fmt::format("{}:{}", file, line));
+  }
+
+  void report(std::string_view lack) const {
+    if (count_ == 0) return;
+    warn("rows without {} are left out, {} in all: {}{}", lack, count_, join(places_),
+         count_ > std::ssize(places_) ? " and others" : "");
   }
 
  private:
-  void add(const std::filesystem::path& path, bool is_in_folder) {
-    std::error_code error;
-    if (!seen_.insert(std::filesystem::weakly_canonical(path, error)).second) return;
-    if (std::filesystem::is_directory(path, error)) {
-      for (const std::filesystem::path& entry : entries_in(path)) add(entry, true);
-      return;
-    }
-    const bool lacks_labels = options_.columns.has_labels &&
-                              options_.format == TextFormat::automatic &&
-                              format_by_name(path) == TextFormat::plain;
-    if (is_in_folder && (lacks_labels || !std::filesystem::is_regular_file(path, error)))
-      return skipped_.push_back(path.string() +
-                                (lacks_labels ? " (labels need CSV, TSV or JSON Lines)" : ""));
-    try {
-      std::ranges::move(records_in_file(path, options_), std::back_inserter(records_));
-    } catch (const NotText&) {
-      if (!is_in_folder) throw;
-      skipped_.push_back(path.string() + " (not text)");
-    }
-  }
-
-  void drop_blanks() {
-    std::vector<std::string> blanks;
-    std::erase_if(records_, [&](const TextRecord& record) {
-      const bool is_blank = record.text.text.empty() && record.text.pair.empty();
-      if (is_blank) blanks.push_back(fmt::format("{}:{}", *record.file, record.line));
-      require<UsageError>(is_blank || !options_.columns.has_labels || !record.text.label.empty(),
-                          "{}:{}: the text {} has no label", *record.file, record.line,
-                          in_quotes(record.text.text));
-      return is_blank;
-    });
-    if (!blanks.empty())
-      warn("rows without a text are left out, {} in all: {}", blanks.size(), first_few(blanks));
-  }
-
-  const TextFileOptions& options_;
-  std::set<std::filesystem::path> seen_;
-  std::vector<std::string> skipped_;
-  TextRecords records_;
+  int64_t count_ = 0;
+  std::vector<std::string> places_;
 };
 
-/// The entries of `folder` with the first of `names` that any has, as in "train.csv",
-/// "train-00001.jsonl.gz" or "wiki.train.txt".
-Paths entries_named(const std::filesystem::path& folder, std::initializer_list<const char*> names) {
-  std::error_code ignored;
-  if (!std::filesystem::is_directory(folder, ignored)) return {};
-  for (const std::string name : names) {
-    Paths entries = entries_in(folder);
-    std::erase_if(entries, [&](const std::filesystem::path& entry) {
-      const std::string dotted = "." + lowercase(entry.filename().string()) + ".";
-      return dotted.find("." + name + ".") == std::string::npos &&
-             dotted.find("." + name + "-0") == std::string::npos;
-    });
-    if (!entries.empty()) return entries;
+class TextGatherer {
+ public:
+  TextGatherer(std::filesystem::path root, Split split, const TextFileOptions& options)
+      : root_(std::move(root)), split_(split), options_(options), place_(root_.string()) {
+    encoding_ = {options.encoding,
+                 fmt::format("{}_dataset.{}_text.encoding", split == Split::train ? "train" : "val",
+                             options.columns.has_labels ? "labelled" : "masked")};
   }
-  return {};
-}
 
-/// A text goes by its own hash, so that copies of it stay on one side, however the file is sorted.
-/// Running text goes in blocks of lines, so that little of what is held out has neighbours to train
-/// on.
-void keep_side(TextRecords& records, Split split, double fraction) {
-  const size_t block = std::clamp<size_t>(records.size() / 200, 1, 256);
-  std::vector<std::string> keys;
-  keys.reserve(records.size());
-  for (const TextRecord& record : records) {
-    keys.push_back(hex_digest("xxh32", record.text.is_running
-                                           ? std::to_string(keys.size() / block)
-                                           : record.text.text + '\n' + record.text.pair));
+  DatasetPtr gather() {
+    found_ = files_of_split(root_, split_, options_);
+    for (const TextFile& file : found_.files) survey(file);
+    if (!found_.skipped.empty())
+      warn("these are passed over: {}", on_one_line(first_few(found_.skipped)));
+    blank_.report("a text");
+    require<UsageError>(!rows_.empty(), "there is no text in {}", root_.string());
+    place_ = root_.string();
+    find_classes();
+    choose_rows();
+    DatasetPtr texts = read_chosen();
+    summarize(texts->size());
+    return texts;
   }
-  std::vector<std::string> sorted = keys;
-  const auto count = std::llround(fraction * static_cast<double>(keys.size()));
-  const auto last_held = sorted.begin() + std::max<int64_t>(count, 1) - 1;
-  std::ranges::nth_element(sorted, last_held);
-  TextRecords kept;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if ((keys[i] <= *last_held) == (split == Split::test)) kept.push_back(std::move(records[i]));
-  }
-  records = std::move(kept);
-}
 
-void warn_of_lookalikes(const std::vector<std::string>& classes) {
-  std::map<std::string, std::string> seen;
-  for (const std::string& name : classes) {
-    const std::optional<double> number = parse_number(name);
-    const auto [other, is_new] =
-        seen.emplace(number ? fmt::format("{}", *number) : lowercase(name), name);
-    if (!is_new)
-      return warn("the labels {} and {} are taken as two classes", in_quotes(other->second),
-                  in_quotes(name));
+  /// What is being read.
+  const std::string& place() const { return place_; }
+
+ private:
+  struct RowFacts {
+    uint32_t digest;
+    int32_t label;  // Among `uses_`.
+    uint32_t bytes : 31;
+    uint32_t is_running : 1;
+  };
+
+  void survey(const TextFile& file) {
+    place_ = file.path.string();
+    const size_t before = rows_.size();
+    try {
+      RecordSource source = records_in_file(file.path, encoding_, options_);
+      std::string total_row;
+      source.read([&](const Text& text, int64_t line) {
+        if (is_blank_row(text)) return blank_.add(place_, line);
+        note(text, line);
+        total_row =
+            says_total(text.text) && !text.label.empty() ? fmt::format("{}:{}", place_, line) : "";
+      });
+      if (!total_row.empty() && options_.class_names.empty()) refuse_total(total_row);
+      sources_.push_back(std::move(source));
+      files_.push_back(place_);
+    } catch (const NotText&) {
+      if (file.is_named || format_by_name(file.path) != TextFormat::plain) throw;
+      rows_.resize(before);
+      found_.skipped.push_back(place_ + " (not text)");
+    }
   }
-}
+
+  static uint32_t digest_of(const Text& text) { return short_digest(text.text + '\n' + text.pair); }
+
+  void note(const Text& text, int64_t line) {
+    const auto [entry, is_new] = labels_.try_emplace(text.label, uses_.size());
+    if (is_new) uses_.push_back({text.label, 0, fmt::format("{}:{}", place_, line)});
+    ++uses_[entry->second].count;
+    rows_.push_back({digest_of(text), entry->second,
+                     static_cast<uint32_t>(text.text.size() + text.pair.size()),
+                     text.is_running ? 1U : 0U});
+  }
+
+  [[noreturn]] static void refuse_total(const std::string& origin) {
+    fail<UsageError>(
+        "{}: this row looks like a total, not a text with its label; remove it, or list the "
+        "classes in class_names",
+        origin);
+  }
+
+  void find_classes() {
+    meanings_.resize(uses_.size());
+    if (!options_.columns.has_labels) return;
+    if (options_.class_names.empty()) {
+      for (const LabelUse& use : uses_) {
+        if (use.count == 1 && says_total(use.label) && lowercase(use.label) != "average")
+          refuse_total(use.origin);
+      }
+      refuse_scores(uses_);
+    }
+    meanings_ = classes_meant_by(uses_, options_.class_names);
+    classes_ = sorted_classes(meanings_);
+    require<UsageError>(!classes_.empty(), "{}: no text has a label; this one has {}",
+                        uses_[0].origin, in_quotes(uses_[0].label));
+  }
+
+  bool is_usable(const RowFacts& row) const {
+    return !options_.columns.has_labels || !meanings_[row.label].empty();
+  }
+
+  /// For each usable row. Running text goes in blocks of lines, so that little of what is held out
+  /// has neighbours to train on.
+  std::vector<bool> rows_held_out() const {
+    const size_t block = std::clamp<size_t>(usable_ / 200, 1, 256);
+    std::map<std::string, int32_t> places;
+    for (const std::string& name : classes_) places.emplace(name, places.size());
+    const bool is_by_class = options_.columns.has_labels && options_.stratify;
+    std::vector<uint64_t> digests;
+    std::vector<int32_t> classes;
+    digests.reserve(usable_);
+    for (const RowFacts& row : rows_) {
+      if (!is_usable(row)) continue;
+      digests.push_back(row.is_running == 1 ? short_digest(std::to_string(digests.size() / block))
+                                            : row.digest);
+      if (is_by_class) classes.push_back(places.at(meanings_[row.label]));
+    }
+    return is_by_class ? held_out_by_class(digests, classes, options_.val_fraction)
+                       : held_out(digests, options_.val_fraction);
+  }
+
+  void choose_rows() {
+    usable_ = std::ranges::count_if(rows_, [&](const RowFacts& row) { return is_usable(row); });
+    holds_out_ = found_.is_shared && options_.val_fraction > 0;
+    const std::vector<bool> is_held = holds_out_ ? rows_held_out() : std::vector<bool>();
+    is_chosen_.resize(rows_.size());
+    for (size_t i = 0, place = 0; i < rows_.size(); ++i) {
+      is_chosen_[i] =
+          is_usable(rows_[i]) && (!holds_out_ || is_held[place++] == (split_ == Split::test));
+    }
+    require<UsageError>(std::find(is_chosen_.begin(), is_chosen_.end(), true) != is_chosen_.end(),
+                        "{} has too little text to hold some out; set val_fraction to 0",
+                        root_.string());
+  }
+
+  DatasetPtr read_chosen() {
+    size_t count = 0;
+    size_t bytes = 0;
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      count += is_chosen_[i] ? 1 : 0;
+      bytes += is_chosen_[i] ? rows_[i].bytes : 0;
+    }
+    const auto texts = std::make_shared<HeldTexts>(
+        meanings_, options_.class_names.empty() ? classes_ : options_.class_names, files_);
+    texts->reserve(count, bytes);
+    chosen_counts_.resize(uses_.size());
+    LeftOut unlabelled;
+    size_t index = 0;
+    for (size_t file = 0; file < sources_.size(); ++file) {
+      place_ = files_[file];
+      sources_[file].read([&](const Text& text, int64_t line) {
+        if (is_blank_row(text)) return;
+        require(index < rows_.size() && rows_[index].digest == digest_of(text),
+                "{} changed while it was being read", place_);
+        const RowFacts& row = rows_[index];
+        if (!is_usable(row)) unlabelled.add(place_, line);
+        if (!is_chosen_[index++]) return;
+        texts->add(text, row.label, file, line);
+        ++chosen_counts_[row.label];
+      });
+    }
+    require(index == rows_.size(), "{} changed while it was being read", root_.string());
+    if (!holds_out_ || split_ == Split::train) unlabelled.report("a label");
+    return texts;
+  }
+
+  void summarize(int64_t count) const {
+    const bool is_training = split_ == Split::train;
+    const std::string share = !holds_out_ ? fmt::format("{} texts", count)
+                              : is_training
+                                  ? fmt::format("{} of {} texts", count, usable_)
+                                  : fmt::format("{} of {} texts are held out", count, usable_);
+    std::vector<std::string> lines{fmt::format("{}: {} for {}", on_one_line(first_few(files_)),
+                                               share, is_training ? "training" : "evaluation")};
+    for (const RecordSource& source : sources_) {
+      if (!source.columns.empty() && (is_training || !holds_out_) && lines.size() < 5 &&
+          std::ranges::count(lines, source.columns) == 0)
+        lines.push_back(source.columns);
+    }
+    if (options_.columns.has_labels) {
+      std::map<std::string, int64_t> counts;
+      for (size_t i = 0; i < uses_.size(); ++i) counts[meanings_[i]] += chosen_counts_[i];
+      lines.push_back(describe_classes(classes_, counts));
+    }
+    if (!found_.unused.empty() && is_training)
+      lines.push_back("in neither split: " + on_one_line(first_few(found_.unused)));
+    inform("{}", join(lines, "\n  "));
+  }
+
+  std::filesystem::path root_;
+  Split split_;
+  const TextFileOptions& options_;
+  std::string place_;
+  TextEncoding encoding_;
+  SplitFiles found_;
+  std::vector<RecordSource> sources_;
+  std::vector<std::string> files_;
+  std::deque<RowFacts> rows_;
+  LeftOut blank_;
+  std::unordered_map<std::string, int32_t> labels_;
+  std::vector<LabelUse> uses_;
+  std::vector<std::string> meanings_;  // The class of each of those, or nothing.
+  std::vector<int64_t> chosen_counts_;
+  std::vector<std::string> classes_;
+  std::vector<bool> is_chosen_;
+  size_t usable_ = 0;
+  bool holds_out_ = false;
+};
 
 }  // namespace
 
@@ -187,26 +294,15 @@ std::vector<Option> TextFileOptions::describe() {
 DatasetPtr text_files(const std::filesystem::path& path, Split split,
                       const TextFileOptions& options) {
   checked("text", options);
-  const std::filesystem::path root = expand_home(path);
-  const Paths training = entries_named(root, {"train"});
-  const Paths validation = entries_named(root, {"val", "valid", "validation", "dev", "test"});
-  const bool has_splits = !training.empty() && !validation.empty();
-  TextRecords records = TextGatherer(options).gather(has_splits && split == Split::test ? validation
-                                                     : training.empty() ? Paths{root}
-                                                                        : training);
-  std::vector<std::string> classes = classes_among(records);
-  if (split == Split::train) warn_of_lookalikes(classes);
-  if (!has_splits && options.val_fraction > 0) {
-    const size_t total = records.size();
-    keep_side(records, split, options.val_fraction);
-    require<UsageError>(!records.empty(),
-                        "{} has too little text to hold some out; set val_fraction to 0",
-                        root.string());
-    if (split == Split::test)
-      inform("{} of the {} texts in {} are held out for evaluation; val_fraction sets the share",
-             records.size(), total, root.string());
+  auto gatherer = std::make_unique<TextGatherer>(expand_home(path), split, options);
+  try {
+    return gatherer->gather();
+  } catch (const std::bad_alloc&) {
+    const std::string place = gatherer->place();
+    gatherer.reset();
+    fail<OutOfMemory>("out of memory while reading the texts in {}; stream them as MDS shards",
+                      place);
   }
-  return dataset_of(std::move(records), std::move(classes));
 }
 
 }  // namespace stretto::data

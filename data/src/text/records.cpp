@@ -1,7 +1,6 @@
 #include "text/records.h"
 
 #include <algorithm>
-#include <set>
 
 #include "support/check.h"
 #include "support/text.h"
@@ -15,28 +14,6 @@ const std::vector<std::string> usual_text_names{"text",    "sentence", "sentence
 const std::vector<std::string> usual_pair_names{"text_pair", "sentence2", "hypothesis"};
 const std::vector<std::string> usual_label_names{"label",    "labels",    "class",
                                                  "category", "sentiment", "target"};
-
-class HeldTexts : public Dataset {
- public:
-  HeldTexts(TextRecords records, std::vector<std::string> classes)
-      : records_(std::move(records)), classes_(std::move(classes)) {}
-
-  int64_t size() const override { return std::ssize(records_); }
-  Sample get(int64_t index, SampleRandom& /*random*/) const override {
-    require(index >= 0 && index < size(), "dataset: there is no text {} among {}", index, size());
-    return {.custom = records_[index].text};
-  }
-  std::vector<std::string> class_names() const override { return classes_; }
-  std::string name_of(int64_t index) const override {
-    const TextRecord& record = records_.at(index);
-    return record.file ? fmt::format("{}:{}", *record.file, record.line)
-                       : fmt::format("text {}", index + 1);
-  }
-
- private:
-  TextRecords records_;
-  std::vector<std::string> classes_;
-};
 
 /// "Review Text" and "review_text" are one.
 std::string column_key(std::string_view name) {
@@ -96,28 +73,22 @@ ColumnPlaces::ColumnPlaces(const std::vector<std::string>& names, const TextColu
   if (wanted.pair_column != "none")
     pair = find("pair_column", wanted.pair_column, usual_pair_names, !wanted.pair_column.empty());
   if (pair == text) pair.reset();
-  if (wanted.has_labels) label = find("label_column", wanted.label_column, usual_label_names, true);
+  if (!wanted.has_labels) return;
+  const int found_before = fault.empty() ? found : -1;
+  label = find("label_column", wanted.label_column, usual_label_names, true);
+  lacks_only_label = found == found_before;
 }
 
-std::vector<std::string> classes_among(const TextRecords& records) {
-  std::set<std::string> labels;
-  for (const TextRecord& record : records) labels.insert(record.text.label);
-  labels.erase("");
-  std::vector<std::string> classes(labels.begin(), labels.end());
-  if (std::ranges::all_of(classes, [](const auto& name) { return parse_number(name).has_value(); }))
-    std::ranges::stable_sort(classes, {}, parse_number);
-  return classes;
-}
-
-DatasetPtr dataset_of(TextRecords records, std::vector<std::string> classes) {
-  return std::make_shared<HeldTexts>(std::move(records), std::move(classes));
-}
-
-DatasetPtr texts(std::vector<Text> texts) {
-  TextRecords records(texts.size());
-  for (size_t i = 0; i < texts.size(); ++i) records[i].text = std::move(texts[i]);
-  std::vector<std::string> classes = classes_among(records);
-  return dataset_of(std::move(records), std::move(classes));
+std::string ColumnPlaces::describe(const std::vector<std::string>& names) const {
+  std::string used = "text from " + in_quotes(names.at(text));
+  if (pair) used += ", pair from " + in_quotes(names.at(*pair));
+  if (label) used += ", label from " + in_quotes(names.at(*label));
+  std::vector<std::string> unused;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (i != text && i != pair && i != label && !names[i].empty())
+      unused.push_back(in_quotes(names[i]));
+  }
+  return unused.empty() ? used : fmt::format("{}; unused columns: {}", used, first_few(unused));
 }
 
 Text text_at(const Dataset& texts, int64_t index) {

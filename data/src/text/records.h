@@ -1,27 +1,18 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "stretto/data/text.h"
+#include "text/decoding.h"
 
 namespace stretto::data {
 
-struct TextRecord {
-  Text text{};
-  std::shared_ptr<const std::string> file{};  ///< Null if it is from none.
-  int64_t line = 0;
-};
-
-using TextRecords = std::vector<TextRecord>;
-
-/// The labels that occur, sorted by value if all are numbers.
-std::vector<std::string> classes_among(const TextRecords& records);
-DatasetPtr dataset_of(TextRecords records, std::vector<std::string> classes);
 /// From a dataset of `Text`.
 Text text_at(const Dataset& texts, int64_t index);
 
@@ -29,8 +20,12 @@ Text text_at(const Dataset& texts, int64_t index);
 struct ColumnPlaces {
   ColumnPlaces(const std::vector<std::string>& names, const TextColumns& wanted);
 
+  /// "text from 'review', label from 'stars'; unused: 'id'"
+  std::string describe(const std::vector<std::string>& names) const;
+
   /// Says which column is lacking or comes twice, and what there is; empty if all is well.
   std::string fault;
+  bool lacks_only_label = false;
   int found = 0;  ///< Of those that are needed.
   size_t text = 0;
   std::optional<size_t> pair;
@@ -40,12 +35,21 @@ struct ColumnPlaces {
 /// Without the spaces around it, the non-breaking and zero-width ones of spreadsheets among them.
 std::string cell_trimmed(std::string_view cell);
 
-// These read text that `decode_text` gave. Errors start with `file` and the line.
-TextRecords plain_records(std::string_view content, const std::string& file);
-TextRecords json_records(std::string_view content, const std::string& file,
-                         const TextColumns& columns);
+/// The texts in one file, which can be gone through again and again, and are never all held.
+struct RecordSource {
+  using Visit = std::function<void(const Text& text, int64_t line)>;
+
+  std::function<void(const Visit&)> read;
+  std::string columns{};  ///< Those that are used and those that are not, in words.
+};
+
+// Errors start with the file and the line.
+RecordSource plain_records(const std::filesystem::path& file, const TextEncoding& encoding);
+/// JSON Lines, or one list of objects.
+RecordSource json_records(const std::filesystem::path& file, const TextEncoding& encoding,
+                          const TextColumns& columns);
 /// `delimiter` is only the first that is tried.
-TextRecords table_records(std::string_view content, const std::string& file,
-                          const TextColumns& columns, char delimiter);
+RecordSource table_records(const std::filesystem::path& file, const TextEncoding& encoding,
+                           const TextColumns& columns, char delimiter);
 
 }  // namespace stretto::data

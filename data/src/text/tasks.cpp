@@ -1,9 +1,11 @@
 #include <cmath>
 #include <map>
 
+#include "labels.h"
 #include "support/check.h"
 #include "support/text.h"
 #include "support/token_batch.h"
+#include "text/records.h"
 #include "text/token_rows.h"
 
 // What a model is to learn from rows of tokens.
@@ -66,14 +68,16 @@ class LabelledText : public TokenRows {
       require<UsageError>(labels_.emplace(name, labels_.size()).second, "class_names has {} twice",
                           in_quotes(name));
     }
+    for (const std::string& name : classes_)
+      labels_.emplace(canonical_label(name), labels_.at(name));
     for (int64_t index = 0; !is_streamed() && index < TokenRows::size(); ++index)
-      label_of(row(index), index);
+      label_of(text_at(source(), index).label, index);
   }
 
   Sample get(int64_t index, SampleRandom& /*random*/) const override {
     const TokenRow tokens = row(index);
     Sample sample = sample_of(tokens);
-    sample.target = tensor<int64_t>({label_of(tokens, index)}, {});
+    sample.target = tensor<int64_t>({label_of(tokens.label, index)}, {});
     return sample;
   }
 
@@ -84,19 +88,21 @@ class LabelledText : public TokenRows {
 
  private:
   /// A number that is no class's name is a place among them.
-  int64_t label_of(const TokenRow& tokens, int64_t index) const {
-    if (const auto found = labels_.find(tokens.label); found != labels_.end()) return found->second;
-    const double number = parse_number(tokens.label).value_or(-1);
+  int64_t label_of(const std::string& label, int64_t index) const {
+    if (const auto found = labels_.find(label); found != labels_.end()) return found->second;
+    if (const auto found = labels_.find(canonical_label(label)); found != labels_.end())
+      return found->second;
+    const double number = parse_number(label).value_or(-1);
     const bool names_are_numbers = !classes_.empty() && parse_number(classes_[0]).has_value();
     const double limit = classes_.empty() ? 1e9 : static_cast<double>(classes_.size());
     if (!names_are_numbers && number >= 0 && number < limit && number == std::floor(number))
       return static_cast<int64_t>(number);
     const std::string name = TokenRows::name_of(index);
-    require<UsageError>(!tokens.label.empty(), "{} has no label", name);
+    require<UsageError>(!label.empty(), "{} has no label", name);
     require<UsageError>(!classes_.empty(),
                         "{}: the label {} is not 0, 1, 2 or so; give class_names", name,
-                        in_quotes(tokens.label));
-    fail<UsageError>("{}: the label {} is not among the classes: {}", name, in_quotes(tokens.label),
+                        in_quotes(label));
+    fail<UsageError>("{}: the label {} is not among the classes: {}", name, in_quotes(label),
                      on_one_line(first_few(classes_)));
   }
 
@@ -128,7 +134,8 @@ std::vector<Option> MaskedTextOptions::describe() {
 
 std::vector<Option> LabelledTextOptions::describe() {
   return {length_option(max_seq_len),
-          {"class_names", class_names, "By default the labels of the training texts, sorted"}};
+          {"class_names", class_names,
+           "In the order of their labels; by default those of the training texts, sorted"}};
 }
 
 DatasetPtr masked_text(const DatasetPtr& texts, const WordPiece& tokenizer,

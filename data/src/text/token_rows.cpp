@@ -1,6 +1,7 @@
 #include "text/token_rows.h"
 
 #include <algorithm>
+#include <new>
 
 #include "support/check.h"
 #include "support/token_batch.h"
@@ -50,53 +51,68 @@ TokenRow TokenRows::row_of(const Text& text, int64_t index) const {
   const size_t room = length_ - (text.pair.empty() ? 2 : 3);
   TokenRow row{.ids = {static_cast<int32_t>(tokenizer_.special().cls)},
                .label = text.label,
-               .text_index = index,
                .is_truncated = first.size() + second.size() > room};
   if (row.is_truncated) truncate_pair(first, second, room);
   first.push_back(tokenizer_.special().sep);
   row.ids.insert(row.ids.end(), first.begin(), first.end());
   if (text.pair.empty()) return row;
-  row.pair_start = row.ids.size();
+  if (tokenizer_.marks_pairs()) row.pair_start = row.ids.size();
   second.push_back(tokenizer_.special().sep);
   row.ids.insert(row.ids.end(), second.begin(), second.end());
   return row;
 }
 
-void TokenRows::make_rows(std::optional<bool> concatenate) {
+void TokenRows::make_rows(std::optional<bool> concatenate) try {
+  require<UsageError>(texts_->size() <= INT32_MAX, "there are too many texts to hold; stream them");
   const auto cls = static_cast<int32_t>(tokenizer_.special().cls);
   const auto sep = static_cast<int32_t>(tokenizer_.special().sep);
-  TokenRow open;
+  std::vector<int32_t> open;
+  uint32_t opening_text = 0;
   const auto close = [&] {
-    if (open.ids.empty()) return;
-    if (open.ids.back() != sep) open.ids.push_back(sep);
-    rows_.push_back(std::exchange(open, {}));
+    if (open.empty()) return;
+    if (open.back() != sep) open.push_back(sep);
+    rows_.push_back({opening_text, static_cast<int32_t>(joined_.size())});
+    joined_.push_back(open);
+    open.clear();
   };
-  const auto append = [&](int64_t id, int64_t index) {
-    if (open.ids.empty()) open = {.ids = {cls}, .text_index = index};
-    open.ids.push_back(static_cast<int32_t>(id));
-    if (std::ssize(open.ids) == length_ - 1) close();
+  const auto append = [&](int64_t id, uint32_t index) {
+    if (open.empty()) {
+      open.push_back(cls);
+      opening_text = index;
+    }
+    open.push_back(static_cast<int32_t>(id));
+    if (std::ssize(open) == length_ - 1) close();
   };
-  for (int64_t index = 0; index < texts_->size(); ++index) {
+  int64_t truncated = 0;
+  int64_t first_truncated = 0;
+  for (uint32_t index = 0; index < texts_->size(); ++index) {
     const Text text = text_at(*texts_, index);
     if (!concatenate.value_or(text.is_running)) {
-      rows_.push_back(row_of(text, index));
+      rows_.push_back({index, -1});
+      if (row_of(text, index).is_truncated && truncated++ == 0) first_truncated = index;
       continue;
     }
     for (const int64_t id : encode(text.text + ' ' + text.pair, index)) append(id, index);
-    if (!text.is_running && !open.ids.empty()) append(sep, index);
+    if (!text.is_running && !open.empty()) append(sep, index);
   }
   close();
 
-  const auto first = std::ranges::find(rows_, true, &TokenRow::is_truncated);
-  if (first == rows_.end()) return;
+  if (truncated == 0) return;
   warn("{} of {} texts have more than max_seq_len = {} tokens, and are truncated; the first is {}",
-       std::ranges::count(rows_, true, &TokenRow::is_truncated), texts_->size(), length_,
-       texts_->name_of(first->text_index));
+       truncated, texts_->size(), length_, texts_->name_of(first_truncated));
+} catch (const std::bad_alloc&) {
+  joined_ = {};
+  fail<OutOfMemory>(
+      "out of memory while tokenizing the texts from {} on; stream them as MDS shards",
+      texts_->name_of(0));
 }
 
 TokenRow TokenRows::row(int64_t index) const {
   require(index >= 0 && index < size(), "dataset: there is no sample {} among {}", index, size());
-  if (!is_streamed_) return rows_[index];
+  if (!is_streamed_) {
+    const auto [text, joined] = rows_[index];
+    return joined < 0 ? row_of(text_at(*texts_, text), text) : TokenRow{.ids = joined_[joined]};
+  }
   TokenRow row = row_of(text_at(*texts_, index), index);
   const int64_t read = ++streamed_;
   if (const int64_t count = row.is_truncated ? ++truncated_ : 0;

@@ -14,12 +14,11 @@ struct TokenRow {
   std::vector<int32_t> ids{};
   size_t pair_start = SIZE_MAX;
   std::string label{};
-  int64_t text_index = 0;  ///< Of the text that it starts in.
   bool is_truncated = false;
 };
 
-/// A dataset of texts as rows of tokens. A streamed one is tokenized as it is read, and any other
-/// at once.
+/// A dataset of texts as rows of tokens. A text with a row of its own is tokenized when it is
+/// read, as its ids would take more memory than it does.
 class TokenRows : public Dataset {
  public:
   int64_t size() const override { return is_streamed_ ? texts_->size() : std::ssize(rows_); }
@@ -36,6 +35,7 @@ class TokenRows : public Dataset {
   TokenRows(DatasetPtr texts, WordPiece tokenizer, int64_t length, std::optional<bool> concatenate);
 
   bool is_streamed() const { return is_streamed_; }
+  const Dataset& source() const { return *texts_; }
   const WordPiece& tokenizer() const { return tokenizer_; }
   int64_t length() const { return length_; }
   TokenRow row(int64_t index) const;
@@ -43,6 +43,11 @@ class TokenRows : public Dataset {
   Sample sample_of(const TokenRow& row) const;
 
  private:
+  struct RowPlace {
+    uint32_t text_index;  ///< Of the text that it starts in.
+    int32_t joined;       ///< Among the rows that texts were run into, or -1.
+  };
+
   std::vector<int64_t> encode(const std::string& text, int64_t index) const;
   TokenRow row_of(const Text& text, int64_t index) const;
   void make_rows(std::optional<bool> concatenate);
@@ -51,7 +56,8 @@ class TokenRows : public Dataset {
   WordPiece tokenizer_;
   int64_t length_;
   bool is_streamed_;
-  std::vector<TokenRow> rows_;
+  std::vector<RowPlace> rows_;
+  std::vector<std::vector<int32_t>> joined_;
   mutable std::atomic<int64_t> streamed_ = 0;
   mutable std::atomic<int64_t> truncated_ = 0;
 };

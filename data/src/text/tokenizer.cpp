@@ -1,100 +1,78 @@
 #include "stretto/data/tokenizer.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
-#include <unordered_map>
+#include <utility>
 
 #include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
 #include "text/decoding.h"
-#include "text/words.h"
+#include "text/word_piece.h"
 
 namespace stretto::data {
 namespace {
-
-constexpr const char* vocabulary_name = "vocab.txt";
-constexpr const char* settings_name = "tokenizer_config.json";
 
 bool has_capitals(const std::string& token) {
   return !token.starts_with('[') && !token.starts_with('<') &&
          std::ranges::any_of(token, [](char letter) { return letter >= 'A' && letter <= 'Z'; });
 }
 
-/// Fills in what `options` leaves open.
-void read_settings(const std::filesystem::path& path, WordPieceOptions& options) try {
-  const auto settings = nlohmann::json::parse(read_text(path));
-  for (const Option& option : options.describe()) {
-    const auto value = settings.find(option.name());
-    if (option.get().empty() && value != settings.end() && !value->is_null())
-      option.set({value->get<bool>() ? "true" : "false"});
-  }
-  const std::string kind = settings.value("tokenizer_class", "BertTokenizer");
-  require<UsageError>(!kind.starts_with("BertJapanese"), "{}: the {} is not supported",
-                      path.string(), in_quotes(kind));
-  for (const nlohmann::json& added : settings.value("added_tokens_decoder", nlohmann::json())) {
-    if (const std::string token = added.value("content", "["); !token.starts_with('['))
-      warn("{}: the added token {} is not used", path.string(), in_quotes(token));
-  }
-} catch (const nlohmann::json::exception& error) {
-  fail<UsageError>("{} is not a tokenizer's configuration: {}", path.string(),
-                   on_one_line(error.what()));
-}
-
 }  // namespace
 
-struct WordPiece::Impl {
-  Impl(std::vector<std::string> all, const WordPieceOptions& options)
-      : tokens(std::move(all)), splitter(options, std::ranges::none_of(tokens, has_capitals)) {
-    for (int64_t id = 0; id < std::ssize(tokens); ++id) {
-      const std::string_view token = tokens[id];
-      require<UsageError>(token.find_first_of("\r\n") == std::string::npos,
-                          "token {} of the vocabulary has a line break", id);
-      starting[token] = id;
-      if (token.starts_with(continuation_prefix))
-        continuing[token.substr(continuation_prefix.size())] = id;
-      longest = std::max(longest, token.size());
-    }
-    const auto id_of = [&](const char* token) {
-      require<UsageError>(starting.contains(token),
-                          "the vocabulary has no {}; it must have a token on each line", token);
-      return starting.at(token);
-    };
-    special = {id_of("[PAD]"), id_of("[UNK]"), id_of("[CLS]"), id_of("[SEP]"), id_of("[MASK]")};
+WordPiece::Impl::Impl(WordPieceParts parts)
+    : tokens(std::move(parts.vocabulary)),
+      vocabulary_size(tokens.size()),
+      normalizer(parts.options, std::ranges::none_of(tokens, has_capitals)),
+      model_max_length(parts.model_max_length),
+      marks_pairs(parts.marks_pairs) {
+  tokens.reserve(tokens.size() + parts.added.size());  // The tables point into it.
+  for (int64_t id = 0; id < std::ssize(tokens); ++id) {
+    const std::string_view token = tokens[id];
+    require<UsageError>(token.find_first_of("\r\n") == std::string::npos,
+                        "token {} of the vocabulary has a line break", id);
+    starting[token] = id;
+    if (token.starts_with(continuation_prefix))
+      continuing[token.substr(continuation_prefix.size())] = id;
+    longest = std::max(longest, token.size());
   }
 
-  /// The longest token that fits, again and again; or one [UNK] for the whole word.
-  void add_word(std::string_view word, std::vector<int64_t>& ids) const {
-    const size_t before = ids.size();
-    bool is_known = std::ranges::count_if(word, starts_a_letter) <= longest_word;
-    for (const Table* table = &starting; is_known && !word.empty(); table = &continuing) {
-      size_t length = std::min(word.size(), longest);
-      while (length > 0 && !table->contains(word.substr(0, length))) --length;
-      is_known = length > 0;
-      if (is_known) ids.push_back(table->at(word.substr(0, length)));
-      word.remove_prefix(length);
+  const auto keep_whole = [&](const AddedToken& token) {
+    if (!starting.contains(token.content)) tokens.push_back(token.content);
+    const int64_t id =
+        starting.contains(token.content) ? starting.at(token.content) : std::ssize(tokens) - 1;
+    added.emplace(id, token);
+    if (token.is_normalized) {
+      normalized_finder.add(normalizer.normalized(token.content), id, token.is_single_word);
+    } else {
+      raw_finder.add(token.content, id, token.is_single_word);
     }
-    if (is_known) return;
-    ids.resize(before);
-    ids.push_back(special.unknown);
-  }
-
-  std::optional<int64_t> special_at_start(std::string_view text) const {
-    for (const int64_t id :
-         {special.pad, special.unknown, special.cls, special.sep, special.mask}) {
-      if (text.starts_with(tokens[id])) return id;
+    return id;
+  };
+  std::ranges::for_each(parts.added, keep_whole);
+  const auto id_of = [&](const std::string& token) {
+    for (const auto& [id, one] : added) {
+      if (one.content == token) return id;
     }
-    return std::nullopt;
-  }
+    require<UsageError>(starting.contains(token),
+                        "the vocabulary has no {}; it must have a token on each line", token);
+    return keep_whole({token});
+  };
+  const auto& [pad, unknown, cls, sep, mask] = parts.specials;
+  special = {id_of(pad), id_of(unknown), id_of(cls), id_of(sep), id_of(mask)};
+}
 
-  using Table = std::unordered_map<std::string_view, int64_t>;
-  std::vector<std::string> tokens;
-  WordSplitter splitter;
-  Table starting;
-  Table continuing;
-  size_t longest = 0;
-  SpecialTokens special;
-};
+void WordPiece::Impl::add_word(std::string_view word, std::vector<int64_t>& ids) const {
+  const size_t before = ids.size();
+  bool is_known = std::ranges::count_if(word, starts_a_letter) <= longest_word;
+  for (const Table* table = &starting; is_known && !word.empty(); table = &continuing) {
+    size_t length = std::min(word.size(), longest);
+    while (length > 0 && !table->contains(word.substr(0, length))) --length;
+    is_known = length > 0;
+    if (is_known) ids.push_back(table->at(word.substr(0, length)));
+    word.remove_prefix(length);
+  }
+  if (is_known) return;
+  ids.resize(before);
+  ids.push_back(special.unknown);
+}
 
 std::vector<Option> WordPieceOptions::describe() {
   return {{"do_lower_case", do_lower_case, "By default as the vocabulary was made"},
@@ -104,61 +82,20 @@ std::vector<Option> WordPieceOptions::describe() {
 }
 
 WordPiece::WordPiece(std::vector<std::string> tokens, const WordPieceOptions& options)
-    : impl_(std::make_shared<Impl>(std::move(tokens), options)) {}
+    : impl_(std::make_shared<Impl>(WordPieceParts{std::move(tokens), options})) {}
 
-WordPiece WordPiece::load(const std::filesystem::path& path, const WordPieceOptions& options) {
-  std::error_code ignored;
-  std::filesystem::path file = expand_home(path);
-  if (std::filesystem::is_directory(file, ignored)) file /= vocabulary_name;
-  std::vector<std::string> tokens = split(read_text(file), '\n');
-  for (std::string& token : tokens) token = trimmed(token);
-  while (!tokens.empty() && tokens.back().empty()) tokens.pop_back();
-
-  WordPieceOptions all = options;
-  const std::filesystem::path settings = file.parent_path() / settings_name;
-  if (std::filesystem::exists(settings, ignored)) read_settings(settings, all);
-  try {
-    return WordPiece(std::move(tokens), all);
-  } catch (const UsageError& error) {
-    fail<UsageError>("{}: {}", file.string(), error.what());
-  }
-}
-
-bool WordPiece::is_in(const std::filesystem::path& folder) {
-  std::error_code ignored;
-  return std::filesystem::exists(expand_home(folder) / vocabulary_name, ignored);
-}
-
-std::optional<int64_t> WordPiece::model_max_length() const { return std::nullopt; }
-
-void WordPiece::save(const std::filesystem::path& folder,
-                     std::optional<int64_t> model_max_length) const {
-  nlohmann::json settings{{"tokenizer_class", "BertTokenizer"},
-                          {"do_lower_case", impl_->splitter.lowers},
-                          {"strip_accents", impl_->splitter.strips_accents},
-                          {"tokenize_chinese_chars", impl_->splitter.separates_chinese}};
-  if (model_max_length) settings["model_max_length"] = *model_max_length;
-  write_file(expand_home(folder) / settings_name, settings.dump(2) + "\n");
-  write_file(expand_home(folder) / vocabulary_name, join(tokens(), "\n") + "\n");
-}
+WordPiece::WordPiece(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 std::vector<int64_t> WordPiece::encode(std::string_view text) const {
   if (const std::optional<size_t> at = first_invalid_byte(text))
     fail("the text is not valid UTF-8, at byte {}", *at);
   std::vector<int64_t> ids;
-  size_t done = 0;
-  const auto add_words_before = [&](size_t end) {
-    impl_->splitter.for_each_word(text.substr(done, end - done),
-                                  [&](std::string_view word) { impl_->add_word(word, ids); });
+  const auto add_words = [&](std::string_view normalized) {
+    for_each_word(normalized, [&](std::string_view word) { impl_->add_word(word, ids); });
   };
-  for (size_t at = text.find('['); at != std::string::npos; at = text.find('[', at + 1)) {
-    const std::optional<int64_t> id = impl_->special_at_start(text.substr(at));
-    if (!id) continue;
-    add_words_before(at);
-    ids.push_back(*id);
-    done = at + tokens()[*id].size();
-  }
-  add_words_before(text.size());
+  impl_->raw_finder.split(text, ids, [&](std::string_view raw) {
+    impl_->normalized_finder.split(impl_->normalizer.normalized(raw), ids, add_words);
+  });
   return ids;
 }
 
@@ -180,5 +117,7 @@ std::string WordPiece::decode(const std::vector<int64_t>& ids) const {
 
 const std::vector<std::string>& WordPiece::tokens() const { return impl_->tokens; }
 const SpecialTokens& WordPiece::special() const { return impl_->special; }
+std::optional<int64_t> WordPiece::model_max_length() const { return impl_->model_max_length; }
+bool WordPiece::marks_pairs() const { return impl_->marks_pairs; }
 
 }  // namespace stretto::data

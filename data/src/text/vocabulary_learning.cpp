@@ -15,7 +15,7 @@ constexpr size_t most_learning_bytes = 64'000'000;
 
 using WordCounts = std::map<std::string, int64_t, std::less<>>;
 
-WordCounts count_words(const Dataset& texts, const WordSplitter& splitter) {
+WordCounts count_words(const Dataset& texts, const BertNormalizer& normalizer) {
   WordCounts counts;
   size_t bytes = 0;
   for (int64_t index = 0; index < texts.size() && bytes < most_learning_bytes; ++index) {
@@ -23,7 +23,7 @@ WordCounts count_words(const Dataset& texts, const WordSplitter& splitter) {
     for (const std::string* text : {&sample.text, &sample.pair}) {
       require(!first_invalid_byte(*text), "{} is not valid UTF-8", texts.name_of(index));
       bytes += text->size();
-      splitter.for_each_word(*text, [&](std::string_view word) {
+      for_each_word(normalizer.normalized(*text), [&](std::string_view word) {
         if (std::ranges::count_if(word, starts_a_letter) <= longest_word)
           ++counts[std::string(word)];
       });
@@ -146,11 +146,11 @@ class VocabularyLearner {
 
 WordPiece WordPiece::learn(const Dataset& texts, int64_t size, const WordPieceOptions& options) {
   require<UsageError>(size >= 16, "a vocabulary needs at least 16 tokens, not {}", size);
-  const WordSplitter splitter(options, true);
-  const WordCounts counts = count_words(texts, splitter);
+  const BertNormalizer normalizer(options, true);
+  const WordCounts counts = count_words(texts, normalizer);
   require<UsageError>(!counts.empty(), "there are no words to learn a vocabulary from");
   return WordPiece(VocabularyLearner(counts, size).learn(),
-                   {splitter.lowers, splitter.strips_accents, splitter.separates_chinese});
+                   {normalizer.lowers, normalizer.strips_accents, normalizer.separates_chinese});
 }
 
 }  // namespace stretto::data

@@ -70,29 +70,22 @@ Letters without_accents(const Letters& word) {
 
 }  // namespace
 
-WordSplitter::WordSplitter(const WordPieceOptions& options, bool lowers_by_default)
+BertNormalizer::BertNormalizer(const WordPieceOptions& options, bool lowers_by_default)
     : lowers(options.do_lower_case.value_or(lowers_by_default)),
       strips_accents(options.strip_accents.value_or(lowers)),
       separates_chinese(options.tokenize_chinese_chars.value_or(true)) {}
 
-void WordSplitter::for_each_word(std::string_view text,
-                                 const std::function<void(std::string_view)>& visit) const {
+std::string BertNormalizer::normalized(std::string_view text) const {
   Letters run;  // Since the last blank.
-  std::string word;
-  const auto end_word = [&] {
-    if (!word.empty()) visit(word);
-    word.clear();
-  };
-  const auto end_run = [&] {
+  std::string result;
+  result.reserve(text.size());
+  const auto end_run = [&](std::string_view gap) {
     if (strips_accents && !run.empty() && std::ranges::max(run) >= 0x80) run = without_accents(run);
     for (const int32_t letter : run) {
-      const bool stands_alone = is_punctuation(letter);
-      if (stands_alone) end_word();
-      append_utf8(lowers ? utf8proc_tolower(letter) : letter, word);
-      if (lowers && letter == U'İ') append_utf8(0x307, word);  // Its lower case keeps the dot.
-      if (stands_alone) end_word();
+      append_utf8(lowers ? utf8proc_tolower(letter) : letter, result);
+      if (lowers && letter == U'İ') append_utf8(0x307, result);  // Its lower case keeps the dot.
     }
-    end_word();
+    result += gap;
     run.clear();
   };
 
@@ -101,16 +94,33 @@ void WordSplitter::for_each_word(std::string_view text,
     int32_t letter = 0;
     at += utf8proc_iterate(bytes + at, std::ssize(text) - at, &letter);
     if (is_blank(letter)) {
-      end_run();
+      end_run(" ");
     } else if (separates_chinese && is_chinese(letter)) {
-      end_run();
+      end_run(" ");
       run.push_back(letter);
-      end_run();
+      end_run(" ");
     } else if (!is_invisible(letter)) {
       run.push_back(letter);
     }
   }
-  end_run();
+  end_run("");
+  return result;
+}
+
+void for_each_word(std::string_view text, const std::function<void(std::string_view)>& visit) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  int64_t start = 0;
+  for (int64_t at = 0; at < std::ssize(text);) {
+    int32_t letter = 0;
+    const int64_t next = at + utf8proc_iterate(bytes + at, std::ssize(text) - at, &letter);
+    if (letter == ' ' || is_punctuation(letter)) {
+      if (at > start) visit(text.substr(start, at - start));
+      if (letter != ' ') visit(text.substr(at, next - at));
+      start = next;
+    }
+    at = next;
+  }
+  if (start < std::ssize(text)) visit(text.substr(start));
 }
 
 }  // namespace stretto::data

@@ -23,7 +23,7 @@ struct WordPieceOptions {
   std::vector<Option> describe();
 };
 
-/// The ids of [PAD], [UNK], [CLS], [SEP] and [MASK], which every vocabulary must have.
+/// The ids of [PAD], [UNK], [CLS], [SEP] and [MASK], or of what a tokenizer has in their places.
 struct SpecialTokens {
   int64_t pad = 0;
   int64_t unknown = 0;
@@ -56,19 +56,24 @@ class WordPiece {
   void save(const std::filesystem::path& folder,
             std::optional<int64_t> model_max_length = {}) const;
 
-  /// Adds no [CLS] or [SEP]. Special tokens in the text get their ids. Invalid UTF-8 is an Error.
+  /// Adds no [CLS] or [SEP]. Special and added tokens get their ids. Invalid UTF-8 is an Error.
   std::vector<int64_t> encode(std::string_view text) const;
   /// Words, with spaces between them.
   std::string decode(const std::vector<int64_t>& ids) const;
 
+  /// By id, with the added ones last.
   const std::vector<std::string>& tokens() const;
   int64_t size() const { return std::ssize(tokens()); }
   const SpecialTokens& special() const;
   /// The most tokens that its model takes, if the files that it was loaded from say.
   std::optional<int64_t> model_max_length() const;
+  /// Whether the second text of a pair has the token type 1. Its files may say that it has not.
+  bool marks_pairs() const;
 
  private:
   struct Impl;
+  explicit WordPiece(std::shared_ptr<const Impl> impl);
+
   std::shared_ptr<const Impl> impl_;
 };
 

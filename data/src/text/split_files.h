@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "stretto/data/text.h"
+
+namespace stretto::data {
+
+struct TextFile {
+  std::filesystem::path path{};
+  bool is_named = false;  ///< By the caller or as a split, so it must be text.
+};
+
+/// Which files hold a split's texts.
+struct SplitFiles {
+  std::vector<TextFile> files{};
+  bool is_shared = false;              ///< The other split has the same.
+  std::vector<std::string> unused{};   ///< Entries that belong to neither split.
+  std::vector<std::string> skipped{};  ///< Those that cannot hold texts, each with the reason.
+};
+
+SplitFiles files_of_split(const std::filesystem::path& root, Split split,
+                          const TextFileOptions& options);
+
+TextFormat format_by_name(const std::filesystem::path& file);
+
+}  // namespace stretto::data
