@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "download.h"
+#include "stores/names.h"
 #include "support/check.h"
 #include "support/directory_lock.h"
 #include "support/files.h"
@@ -102,18 +103,18 @@ std::optional<Contents> read_if_present(const DatasetSource& source, const fs::p
 
 Contents read_dataset_files(const DatasetSource& source, const fs::path& path,
                             const ImageOptions& options) {
+  require_path("the directory of " + source.title, path.native());
   const fs::path root = expand_home(path.empty() ? "." : path);
   std::optional<Contents> contents = read_if_present(source, root);
   if (!contents && options.download) {
-    std::string url = options.mirror.empty() ? source.url : options.mirror;
-    if (!url.ends_with('/')) url += '/';
+    const std::string& url = options.mirror.empty() ? source.url : options.mirror;
     // Ranks that share the folder take turns, and all but the first find the files there.
     constexpr double longest_download_seconds = 86400;
     const fs::path folder = root / source.folders.front();
     const DirectoryLock turn(folder / ".downloading", longest_download_seconds);
     for (const RemoteFile& file : source.downloads) {
       const fs::path destination = folder / file.name;
-      if (!is_file(destination)) download(url + file.name, destination, file.sha256);
+      if (!is_file(destination)) download(uri_below(url, file.name), destination, file.sha256);
     }
     contents = read_if_present(source, root);
   }

@@ -1,4 +1,5 @@
 #include "download.h"
+#include "stores/names.h"
 #include "support/check.h"
 #include "support/http.h"
 
@@ -12,7 +13,7 @@ constexpr const char* no_curl =
 
 void download(const std::string& url, const std::filesystem::path& destination,
               const std::string& /*sha256*/) {
-  fail<UsageError>("cannot download: {}, or save {} as {} yourself", no_curl, url,
+  fail<UsageError>("cannot download: {}, or save {} as {} yourself", no_curl, without_secrets(url),
                    destination.string());
 }
 

@@ -2,10 +2,12 @@
 
 #include <list>
 
+#include "stores/azure_address.h"
 #include "stores/contract.h"
 #include "stores/signature.h"
 #include "support/check.h"
 #include "support/digests.h"
+#include "support/ini.h"
 #include "testing/http_server.h"
 
 namespace stretto::testing {
@@ -19,7 +21,8 @@ struct CleanCloud {
     for (const char* name :
          {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE",
           "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "GCS_KEY",
-          "GCS_SECRET", "AZURE_STORAGE_SAS_TOKEN"})
+          "GCS_SECRET", "AZURE_STORAGE_SAS_TOKEN", "AZURE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT",
+          "AWS_WEB_IDENTITY_TOKEN_FILE"})
       variables.emplace_back(name, "");
     for (const char* name : {"S3_ENDPOINT_URL", "GCS_ENDPOINT_URL", "AZURE_STORAGE_BLOB_ENDPOINT"})
       variables.emplace_back(name, endpoint);
@@ -45,7 +48,8 @@ TEST_CASE("a directory is a store, and a wrong URI is refused without its secret
   CHECK_REFUSED(ObjectStore("s3:///key"), "bucket");
   CHECK_REFUSED(ObjectStore("s3://bucket/../key"), "..");
   for (const char* uri :
-       {"s3://key:hidden/x@bucket", "sftp://me:hidden@host/x", "azure://a/c?sig=hidden"}) {
+       {"s3://key:hidden/x@bucket", "sftp://me:hidden@host/x", "azure://a/c?sig=hidden",
+        "s3://hidden@bucket/x", "gs://bucket/x?token=hidden"}) {
     const std::string message = message_of<UsageError>([&] { ObjectStore{uri}; });
     CHECK_MENTIONS(message, "cannot hold");
     CHECK(message.find("hidden") == std::string::npos);
@@ -210,6 +214,80 @@ TEST_CASE("a server that keeps failing is given up, and so is an object that cha
   CHECK_FAILS(ObjectStore(touched.url).read("x", 9), "has changed");
   const HttpServer astray(Reply{206, "abc", 0, "Content-Range: bytes 5-7/8\r\n"});
   CHECK_FAILS(ObjectStore(astray.url).read("x", 9), "another part");
+}
+
+TEST_CASE("an INI file is read whole, however long its lines and however it is indented") {
+  const TempDir directory;
+  const std::string token = std::string(190, 't') + " " + std::string(1500, 'u') + "==";
+  const std::string name(80, 'n');
+  auto sections = data::read_ini(directory.write(
+      "a", fmt::format("; {0}\n[{1}1]\n  Token = {0}\n  url: http://a/#b\n[{1}2]\ns3 =\n\tx = 1\n"
+                       "y = 2\n[empty]",
+                       token, name)));
+  CHECK((sections[name + "1"] == data::IniSection{{"token", token}, {"url", "http://a/#b"}}));
+  CHECK((sections[name + "2"] == data::IniSection{{"s3", ""}, {"s3.x", "1"}, {"y", "2"}}));
+  CHECK(sections.contains("empty"));
+  CHECK(data::read_ini(directory / "absent").empty());
+  const std::string message = message_of<UsageError>(
+      [&] { data::read_ini(directory.write("b", "[default]\nkey hidden\n")); });
+  CHECK_MENTIONS(message, "b:2");
+  CHECK(message.find("hidden") == std::string::npos);
+}
+
+TEST_CASE("a profile that asks for another identity never signs with the keys beside it") {
+  if (skips_for_want_of_curl()) return;
+  const HttpServer server(Reply{200, "x"});
+  const CleanCloud cloud(server.url);
+  const std::string keys = "aws_access_key_id = BASE\naws_secret_access_key = s\n";
+  for (const std::string key : {"role_arn", "web_identity_token_file", "sso_role_name",
+                                "sso_start_url", "credential_process"}) {
+    cloud.home.write("config", fmt::format("[default]\n{} = x\n{}", key, keys));
+    CHECK_REFUSED(ObjectStore("s3://bucket"), key, "export-credentials");
+  }
+  // Amazon's clients prefer these keys to a process, but not to a role.
+  cloud.home.write("credentials", "[default]\n" + keys);
+  const ObjectStore store("s3://bucket");
+  store.read("key", 1);
+  CHECK_MENTIONS(server.requests().back().authorization, "Credential=BASE/");
+  {
+    const Variable role("AWS_WEB_IDENTITY_TOKEN_FILE", "token");
+    CHECK_REFUSED(ObjectStore("s3://bucket"), "AWS_WEB_IDENTITY_TOKEN_FILE");
+  }
+  cloud.home.write("config", "[default]\nrole_arn = x\nsource_profile = default\n");
+  CHECK_REFUSED(store.read("key", 1), "role_arn");
+  CHECK(server.requests().size() == 1);
+}
+
+TEST_CASE("Azure's token goes only to its account, and Composer's URIs name a container") {
+  const CleanCloud cloud("");
+  const auto request_for = [](const std::string& host, const std::string& path) {
+    const data::AzureAddress address({"azure", host, path});
+    return fmt::format("{}/{}?{}", address.endpoint, address.blobs.path, address.token);
+  };
+  const Variable token("AZURE_STORAGE_SAS_TOKEN", "sig=1");
+  CHECK(request_for("mine", "box/a") == "https://mine.blob.core.windows.net/box/a?sig=1");
+  {
+    const Variable account("AZURE_ACCOUNT_NAME", "mine");
+    CHECK(request_for("box", "a") == "https://mine.blob.core.windows.net/box/a?sig=1");
+    CHECK(request_for("box", "") == "https://mine.blob.core.windows.net/box?sig=1");
+    CHECK(request_for("mine", "box/a") == "https://mine.blob.core.windows.net/box/a?sig=1");
+    CHECK(request_for("other.blob.core.windows.net", "box") ==
+          "https://other.blob.core.windows.net/box?");
+  }
+  {
+    const Variable account("AZURE_STORAGE_ACCOUNT", "mine");
+    CHECK(request_for("other", "box") == "https://other.blob.core.windows.net/box?");
+  }
+  const Variable url("AZURE_STORAGE_SAS_TOKEN", "https://mine.blob.core.windows.net/box?sig=1");
+  CHECK(request_for("mine", "box") == "https://mine.blob.core.windows.net/box?sig=1");
+  CHECK(request_for("other", "box") == "https://other.blob.core.windows.net/box?");
+
+  if (skips_for_want_of_curl()) return;
+  const HttpServer server(Reply{200, "x"});
+  const Variable endpoint("AZURE_STORAGE_BLOB_ENDPOINT", server.url);
+  const Variable account("AZURE_ACCOUNT_NAME", "mine");
+  ObjectStore("azure://box/in").read("x", 1);
+  CHECK(server.requests().at(0).path == "/box/in/x?sig=1");
 }
 
 }  // namespace stretto::testing

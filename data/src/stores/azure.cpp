@@ -1,8 +1,8 @@
 #include <random>
 #include <set>
 
+#include "stores/azure_address.h"
 #include "stores/backend.h"
-#include "stores/credentials.h"
 #include "stores/names.h"
 #include "stores/session.h"
 #include "stores/signature.h"
@@ -13,23 +13,13 @@ namespace {
 
 constexpr int64_t most_blocks = 50'000;
 
-/// azure://ACCOUNT/CONTAINER/PATH, where the account may be its whole host name.
 class AzureStore : public ObjectStore::Backend {
  public:
   AzureStore(const Location& location, const StoreOptions& options)
       : location_(location),
-        container_(location.path.substr(0, location.path.find('/'))),
-        token_(environment("AZURE_STORAGE_SAS_TOKEN")),
-        session_(location.uri(""), options) {
-    require<UsageError>(!container_.empty(),
-                        "{} names no container; write azure://ACCOUNT/CONTAINER/PATH",
-                        location.uri(""));
-    const bool is_host = location.host.find('.') != std::string::npos;
-    endpoint_ = checked_endpoint(environment(
-        "AZURE_STORAGE_BLOB_ENDPOINT",
-        fmt::format("https://{}{}", location.host, is_host ? "" : ".blob.core.windows.net")));
-    token_.erase(0, token_.find('?') + 1);  // The portal gives it alone, with that, or in a URL.
-  }
+        address_(location),
+        container_(address_.blobs.path.substr(0, address_.blobs.path.find('/'))),
+        session_(location.uri(""), options) {}
 
   std::string uri(const std::string& name) const override { return location_.uri(name); }
 
@@ -40,8 +30,12 @@ class AzureStore : public ObjectStore::Backend {
     return reply.length;
   }
 
+  std::optional<int64_t> modified(const std::string& name) override {
+    return modified_in(session_.send(call_for("find", name, "HEAD")));
+  }
+
   std::vector<StoredObject> list(int64_t most) override {
-    const std::string prefix = location_.prefix().substr(container_.size() + 1);
+    const std::string prefix = address_.blobs.prefix().substr(container_.size() + 1);
     Parameters query{{"restype", "container"}, {"comp", "list"}};
     if (!prefix.empty()) query["prefix"] = prefix;
     std::vector<StoredObject> objects;
@@ -97,8 +91,8 @@ class AzureStore : public ObjectStore::Backend {
   HttpRequest request_for(const std::string& path, const std::string& method,
                           const Parameters& query, std::string_view body = {}) const {
     const std::string whole =
-        query_of(query) + (query.empty() || token_.empty() ? "" : "&") + token_;
-    HttpRequest request{.url = fmt::format("{}/{}{}{}", endpoint_, url_encoded(path),
+        query_of(query) + (query.empty() || address_.token.empty() ? "" : "&") + address_.token;
+    HttpRequest request{.url = fmt::format("{}/{}{}{}", address_.endpoint, url_encoded(path),
                                            whole.empty() ? "" : "?", whole),
                         .headers = {"x-ms-version: 2021-08-06"},
                         .method = method,
@@ -110,7 +104,19 @@ class AzureStore : public ObjectStore::Backend {
   Call call_for(const char* verb, const std::string& name, const char* method,
                 const Parameters& query = {}, std::string_view body = {}) const {
     return {fmt::format("{} {}", verb, uri(name)),
-            [=, this] { return request_for(location_.key(name), method, query, body); }};
+            [=, this] { return request_for(address_.blobs.key(name), method, query, body); }};
+  }
+
+  std::string why_denied() const {
+    if (!address_.other_account.empty()) {
+      return fmt::format(
+          "it needs credentials, and AZURE_STORAGE_SAS_TOKEN was not sent, as it is for the "
+          "account {}",
+          in_quotes(address_.other_account));
+    }
+    return address_.token.empty()
+               ? "it needs credentials, and there are none; set AZURE_STORAGE_SAS_TOKEN"
+               : "the token in AZURE_STORAGE_SAS_TOKEN is wrong, has expired or does not allow it";
   }
 
   void check(const HttpReply& reply, const char* verb, const std::string& name) const {
@@ -118,21 +124,18 @@ class AzureStore : public ObjectStore::Backend {
     const std::string code = reply.status == 0 ? "" : error_code_in(reply);
     const bool is_denied = reply.status == 401 || reply.status == 403 ||
                            code == "ResourceNotFound" || code == "PublicAccessNotPermitted";
-    const std::string reason =
-        code == "ContainerNotFound" ? "there is no container " + in_quotes(container_)
-        : code == "BlobNotFound"    ? "there is no such object"
-        : !is_denied                ? reply.failure()
-        : token_.empty()
-            ? "it needs credentials, and there are none; set AZURE_STORAGE_SAS_TOKEN"
-            : "the token in AZURE_STORAGE_SAS_TOKEN is wrong, has expired or does not allow it";
+    const std::string reason = code == "ContainerNotFound"
+                                   ? "there is no container " + in_quotes(container_)
+                               : code == "BlobNotFound" ? "there is no such object"
+                               : !is_denied             ? reply.failure()
+                                                        : why_denied();
     fail<UsageError>("cannot {} {}: {}{}", verb, uri(name), reason,
                      code.empty() ? "" : fmt::format(" ({})", code));
   }
 
   Location location_;
+  AzureAddress address_;
   std::string container_;
-  std::string token_;
-  std::string endpoint_;
   Session session_;
 };
 

@@ -17,6 +17,7 @@ class ObjectStore::Backend {
 
   virtual std::string uri(const std::string& name) const = 0;
   virtual std::optional<int64_t> size(const std::string& name) = 0;
+  virtual std::optional<int64_t> modified(const std::string& name) = 0;
   /// In any order, and perhaps with names that are not safe.
   virtual std::vector<StoredObject> list(int64_t most) = 0;
   virtual void read(const std::string& name, const Receiver& receive) = 0;

@@ -1,10 +1,8 @@
 #include "stores/credentials.h"
 
-#include <filesystem>
-
 #include "support/check.h"
-#include "support/files.h"
 #include "support/http.h"
+#include "support/ini.h"
 #include "support/text.h"
 
 namespace stretto::data {
@@ -12,37 +10,36 @@ namespace {
 
 using Settings = std::map<std::string, std::string>;
 
+constexpr const char* keys_only =
+    R"!(Stretto reads only keys; export them with: eval "$(aws configure export-credentials --format env)")!";
+
 /// "profile  name", with any spaces or quotes, as "profile name".
 std::string section_name(std::string_view header) {
   std::vector<std::string> words;
-  for (std::string& word : split(trimmed(header.substr(1, header.find(']') - 1)), ' ')) {
+  for (std::string& word : split(header, ' ')) {
     std::erase(word, '"');
     if (!word.empty()) words.push_back(word);
   }
   return join(words, " ");
 }
 
-/// Adds a section of an INI file. A setting that is indented below `s3 =` counts as its own.
+/// Adds a section of one of Amazon's files. A setting that is indented below `s3 =` counts as its
+/// own, and prevails.
 void read_section(const std::string& file, const std::string& wanted, Settings& settings) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(expand_home(file), ignored)) return;
-  const std::string text = read_file(expand_home(file), 1 << 20);
-  bool is_inside = false;
-  bool is_of_other_service = false;
-  for (const std::string& whole : split(without_byte_order_mark(text, file), '\n')) {
-    const std::string_view line = trimmed(whole);
-    if (line.starts_with('[')) {
-      is_inside = section_name(line) == wanted;
-      is_of_other_service = false;
-      if (is_inside) settings.try_emplace("");  // The profile exists.
+  for (const auto& [header, section] : read_ini(file)) {
+    if (section_name(header) != wanted) continue;
+    settings.try_emplace("");  // The profile exists.
+    for (const auto& [key, value] : section) {
+      if (!value.empty()) settings[key.starts_with("s3.") ? key.substr(3) : key] = value;
     }
-    const size_t equals = line.find('=');
-    if (!is_inside || equals == std::string_view::npos || line.find_first_of("#;") == 0) continue;
-    const std::string key = lowercase(trimmed(line.substr(0, equals)));
-    const std::string_view value = trimmed(line.substr(equals + 1));
-    const bool is_indented = whole.find_first_of(" \t") == 0;
-    if (!is_indented) is_of_other_service = value.empty() && key != "s3";
-    if (!is_of_other_service && !value.empty()) settings[key] = value;
+  }
+}
+
+/// Any keys beside such a setting are those of another identity.
+void refuse_any_of(std::initializer_list<const char*> keys, const Settings& profile,
+                   const std::string& origin) {
+  for (const char* key : keys) {
+    require<UsageError>(!profile.contains(key), "{} has {}, and {}", origin, key, keys_only);
   }
 }
 
@@ -77,6 +74,9 @@ BucketSettings BucketSettings::of_s3() {
                      .session_token = first_variable({"AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN"}),
                      .origin = "the environment"};
   check_pair(settings.given_, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY");
+  require<UsageError>(
+      !settings.given_.key_id.empty() || environment("AWS_WEB_IDENTITY_TOKEN_FILE").empty(),
+      "AWS_WEB_IDENTITY_TOKEN_FILE asks for a role, and {}", keys_only);
   settings.profile_ = first_variable({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"}, "default");
   settings.credentials_file_ = environment("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
   settings.config_file_ = environment("AWS_CONFIG_FILE", "~/.aws/config");
@@ -126,11 +126,15 @@ Credentials BucketSettings::credentials() const {
                     .session_token = profile["aws_session_token"],
                     .origin = "the profile " + in_quotes(profile_)};
   check_pair(found, "aws_access_key_id", "aws_secret_access_key");
-  for (const char* key : {"role_arn", "sso_session", "sso_start_url", "credential_process"}) {
-    require<UsageError>(!found.key_id.empty() || !profile.contains(key),
-                        "{} has {}, and Stretto reads only keys; export them with: eval \"$(aws "
-                        "configure export-credentials --format env)\"",
-                        found.origin, key);
+  // In the order of Amazon's own clients: these come before any keys, and the others only after
+  // those in the credentials file.
+  refuse_any_of({"role_arn", "web_identity_token_file", "sso_account_id", "sso_role_name"}, profile,
+                found.origin);
+  Settings shared;
+  read_section(credentials_file_, profile_, shared);
+  if (!shared.contains("aws_access_key_id")) {
+    refuse_any_of({"sso_session", "sso_start_url", "login_session", "credential_process"}, profile,
+                  found.origin);
   }
   return found;
 }

@@ -1,5 +1,7 @@
 #include "stores/backend.h"
+#include "support/cancellation.h"
 #include "support/check.h"
+#include "support/descriptor.h"
 #include "support/files.h"
 
 namespace stretto::data {
@@ -16,6 +18,12 @@ class LocalStore : public ObjectStore::Backend {
     std::error_code error;
     const uintmax_t bytes = fs::file_size(path_of(name), error);
     return error ? std::nullopt : std::optional<int64_t>(bytes);
+  }
+
+  std::optional<int64_t> modified(const std::string& name) override {
+    struct stat status{};
+    if (stat(path_of(name).c_str(), &status) != 0) return std::nullopt;
+    return nanoseconds_of(status.st_mtim);
   }
 
   std::vector<StoredObject> list(int64_t most) override try {
@@ -37,6 +45,7 @@ class LocalStore : public ObjectStore::Backend {
     const int64_t bytes = file.size();
     std::string piece(1 << 18, '\0');
     while (const int64_t count = file.read_some(piece.data(), std::ssize(piece))) {
+      throw_if_cancelled();
       if (!receive(std::string_view(piece).substr(0, count), bytes)) break;
     }
   }

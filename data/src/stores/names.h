@@ -36,6 +36,14 @@ inline std::string url_encoded(std::string_view text, bool is_path = true) {
   return percent_encoded(text, reserved.substr(is_path ? 1 : 0));
 }
 
+/// A URI without what may be secret: its password or token, its query and its fragment. The user
+/// of an sftp URI stays. Any other text comes back as it is.
+std::string without_secrets(std::string_view text);
+
+/// For a path that only the file system can serve, where a URI would become a folder named "s3:".
+/// The UsageError starts with `what`.
+void require_path(std::string_view what, std::string_view path);
+
 /// The URI of a name below a folder's, with any query kept at the end.
 std::string uri_below(const std::string& uri, const std::string& name);
 

@@ -6,6 +6,7 @@
 #include "stores/names.h"
 #include "support/check.h"
 #include "support/descriptor.h"
+#include "support/free_space.h"
 #include "support/http.h"
 
 namespace stretto::data {
@@ -31,6 +32,10 @@ Location location_of(const std::string& uri) {
                       location.scheme);
   require<UsageError>(location.scheme != "azure" || uri.find('?') == std::string::npos,
                       "an azure:// URI cannot hold a token; put it in AZURE_STORAGE_SAS_TOKEN");
+  require<UsageError>(uri == without_secrets(uri),
+                      "a {}:// URI cannot hold a key or a query; credentials come from the "
+                      "environment",
+                      location.scheme);
   require<UsageError>(
       !location.host.empty() && location.host.find_first_of("?#\\ ") == std::string::npos,
       "a {}:// URI needs the name of a bucket or a host next", location.scheme);
@@ -61,15 +66,6 @@ std::string checked_name(const std::string& name) {
 
 }  // namespace
 
-std::string uri_below(const std::string& uri, const std::string& name) {
-  if (name.empty()) return uri;
-  const bool is_url = is_http_url(lowercase(uri));
-  const size_t query = is_url ? std::min(uri.find('?'), uri.size()) : uri.size();
-  const std::string start = uri.substr(0, query);
-  return fmt::format("{}{}{}{}", start, start.ends_with('/') ? "" : "/",
-                     is_url ? url_encoded(name) : name, uri.substr(query));
-}
-
 ObjectStore::ObjectStore(const std::string& uri, const StoreOptions& options)
     : backend_(backend_at(uri, options)) {}
 
@@ -77,6 +73,10 @@ std::string ObjectStore::uri(const std::string& name) const { return backend_->u
 
 std::optional<int64_t> ObjectStore::size(const std::string& name) const {
   return backend_->size(checked_name(name));
+}
+
+std::optional<int64_t> ObjectStore::modified(const std::string& name) const {
+  return backend_->modified(checked_name(name));
 }
 
 std::vector<StoredObject> ObjectStore::list(int64_t most) const {
@@ -105,7 +105,9 @@ std::string ObjectStore::read(const std::string& name, int64_t most_bytes) const
 
 void ObjectStore::download(const std::string& name, const std::filesystem::path& file) const {
   AtomicFile destination(file);
-  read(name, [&](std::string_view piece, int64_t /*size*/) {
+  DownloadRoom room("download " + uri(name), expand_home(file));
+  read(name, [&](std::string_view piece, int64_t size) {
+    room.admit(std::ssize(piece), size);
     destination.write(piece);
     return true;
   });

@@ -44,6 +44,10 @@ class S3Store : public ObjectStore::Backend {
     return checked(reply, "find", name).length;
   }
 
+  std::optional<int64_t> modified(const std::string& name) override {
+    return modified_in(exchange("find", {"HEAD", name}));
+  }
+
   std::vector<StoredObject> list(int64_t most) override {
     const std::string prefix = location_.prefix();
     Parameters query{{"list-type", "2"}, {"prefix", prefix}};

@@ -22,6 +22,14 @@ struct Call {
   double slowness = 1;  ///< Multiplies the timeout.
 };
 
+/// As ObjectStore::modified gives it.
+inline std::optional<int64_t> modified_in(const HttpReply& reply) {
+  constexpr int64_t second = 1'000'000'000;
+  if (!reply.succeeded() || reply.modified < 0 || reply.modified > INT64_MAX / second)
+    return std::nullopt;
+  return reply.modified * second;
+}
+
 /// The requests to one server, from any threads, with their retries.
 class Session {
  public:

@@ -96,6 +96,10 @@ class SftpStore : public ObjectStore::Backend {
     return std::max<int64_t>(reply.length, 0);
   }
 
+  std::optional<int64_t> modified(const std::string& name) override {
+    return modified_in(session_.send(call_for("find", name, request_for(name, "HEAD"))));
+  }
+
   std::vector<StoredObject> list(int64_t most) override {
     std::vector<StoredObject> objects;
     list_folder("", most, objects);

@@ -10,10 +10,10 @@ namespace {
 class WebStore : public ObjectStore::Backend {
  public:
   WebStore(const std::string& url, const StoreOptions& options)
-      : url_(url), session_("reading " + shown_url(url), options) {}
+      : url_(url), session_("reading " + without_secrets(url), options) {}
 
   std::string uri(const std::string& name) const override {
-    return shown_url(uri_below(url_, name));
+    return without_secrets(uri_below(url_, name));
   }
 
   std::optional<int64_t> size(const std::string& name) override {
@@ -27,6 +27,10 @@ class WebStore : public ObjectStore::Backend {
       return true;
     });
     return bytes;
+  }
+
+  std::optional<int64_t> modified(const std::string& name) override {
+    return modified_in(session_.send(call_for(name, "HEAD")));
   }
 
   void read(const std::string& name, const ObjectStore::Receiver& receive) override {

@@ -78,6 +78,18 @@ SharedBytes Descriptor::map() const {
 
 void Descriptor::resize(int64_t bytes) const { check(ftruncate(number_, bytes) == 0, "write"); }
 
+void Descriptor::allocate(int64_t bytes) const {
+  if (fallocate(number_, 0, 0, bytes) != 0) resize(bytes);
+}
+
+std::string Descriptor::read_at(int64_t offset, int64_t bytes) const {
+  std::string content(bytes, '\0');
+  const ssize_t count = pread(number_, content.data(), content.size(), offset);
+  check(count >= 0, "read");
+  content.resize(count);
+  return content;
+}
+
 void Descriptor::write_at(int64_t offset, std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = pwrite(number_, bytes.data(), bytes.size(), offset);

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace stretto::data {
@@ -14,6 +15,10 @@ struct SharedBytes {
   std::string_view bytes{};
   std::shared_ptr<const void> owner{};
 };
+
+inline int64_t nanoseconds_of(const timespec& time) {
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
 
 /// An open file, for what File cannot do: locking and mapping. Failures name it.
 class Descriptor {
@@ -37,6 +42,10 @@ class Descriptor {
   SharedBytes map() const;
 
   void resize(int64_t bytes) const;
+  /// As `resize`, and it takes the space on the disk now, where the file system can.
+  void allocate(int64_t bytes) const;
+  /// Fewer bytes, where the file ends.
+  std::string read_at(int64_t offset, int64_t bytes) const;
   void write_at(int64_t offset, std::string_view bytes) const;
   void sync() const;
   void rename(const std::filesystem::path& path);

@@ -46,7 +46,7 @@ class Transfer {
     require(handle_ != nullptr, "cannot start libcurl");
     set(CURLOPT_URL, request.url.c_str());
     set(CURLOPT_NOSIGNAL, 1L);
-    if (request.start) set(CURLOPT_FILETIME, 1L);
+    if (request.start || request.method == "HEAD") set(CURLOPT_FILETIME, 1L);
 #if LIBCURL_VERSION_NUM >= 0x075700
     set(CURLOPT_QUICK_EXIT, 1L);  // Giving up must not wait for a name server.
 #endif
@@ -85,6 +85,9 @@ class Transfer {
     if (result != CURLE_OK)
       return reply_for(result, reason_[0] != '\0' ? reason_.data() : curl().easy_strerror(result));
     read_head();
+    const char* redirect = nullptr;
+    curl().easy_getinfo(handle_.get(), CURLINFO_REDIRECT_URL, &redirect);
+    if (redirect != nullptr) reply_.redirect = redirect;
     return std::move(reply_);
   }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -18,8 +17,9 @@ struct HttpReply {
   std::map<std::string, std::string> headers{};  ///< By their names in lower case.
   int64_t length = -1;                           ///< Of the body, as it was announced.
   int64_t modified = -1;                         ///< In seconds since 1970.
-  bool is_untrusted = false;                     ///< The server's certificate or key is not known.
-  bool is_hopeless = false;                      ///< The request itself cannot be made.
+  std::string redirect{};     ///< The whole URL that it points to, if that was not followed.
+  bool is_untrusted = false;  ///< The server's certificate or key is not known.
+  bool is_hopeless = false;   ///< The request itself cannot be made.
 
   bool succeeded() const { return status >= 200 && status < 300; }
   bool is_worth_retrying() const {
@@ -82,23 +82,6 @@ class HttpClient {
 
 inline bool is_http_url(std::string_view text) {
   return text.starts_with("http://") || text.starts_with("https://");
-}
-
-/// `url` without its password and its query, either of which may be a secret.
-inline std::string shown_url(std::string url) {
-  const size_t host = url.find("//") + 2;
-  const std::string authority =
-      url.substr(std::min(host, url.size()), url.find_first_of("/?#", host) - host);
-  const size_t colon = authority.rfind(':');
-  // What follows a colon is a port, or else a password with a character in it that should be
-  // escaped.
-  const bool has_no_port =
-      colon != std::string::npos &&
-      authority.find_first_not_of("0123456789", colon + 1) != std::string::npos &&
-      !authority.ends_with(']');
-  const size_t at = url.rfind('@', has_no_port ? std::string::npos : host + authority.size());
-  if (at != std::string::npos && at >= host) url.erase(host, at + 1 - host);
-  return url.substr(0, url.find_first_of("?#"));
 }
 
 }  // namespace stretto::data

@@ -53,6 +53,8 @@ class ObjectStore {
 
   /// Nothing, if there is no such object, or no such bucket.
   std::optional<int64_t> size(const std::string& name) const;
+  /// When it was last written, in nanoseconds since 1970. Nothing, if the store does not say.
+  std::optional<int64_t> modified(const std::string& name) const;
   /// Those at any depth, sorted. With `most`, it may stop after that many.
   std::vector<StoredObject> list(int64_t most = INT64_MAX) const;
 
@@ -60,6 +62,7 @@ class ObjectStore {
   void read(const std::string& name, const Receiver& receive) const;
   /// A longer object is refused as soon as that shows.
   std::string read(const std::string& name, int64_t most_bytes) const;
+  /// An object that the disk has no room for is refused as soon as that shows.
   void download(const std::string& name, const std::filesystem::path& file) const;
 
   /// The object appears whole or not at all, in place of any other.
