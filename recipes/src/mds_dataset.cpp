@@ -65,8 +65,8 @@ data::StreamingOptions StreamSettings::source() const {
         value_for(i, count, "proportion", proportion), value_for(i, count, "repeat", repeat),
         value_for(i, count, "choose", choose)});
     if (remote.size() > 1 && local.size() == 1 && !stream.local.empty()) {
-      // The query may be a token, which is renewed.
-      const std::string place = stream.remote.substr(0, stream.remote.find('?'));
+      // A password or a token may be renewed.
+      const std::string place = data::without_secrets(stream.remote);
       stream.local = data::uri_below(stream.local, data::hex_digest("xxh32", place));
     }
   }

@@ -1,6 +1,7 @@
+#include <array>
 #include <future>
 
-#include "streaming/source.h"
+#include "streaming/shard_files.h"
 #include "support/files.h"
 #include "testing/http_server.h"
 #include "testing/shards.h"
@@ -12,7 +13,7 @@ using data::StreamingDataset;
 
 /// 24 shards of ten samples in "remote", and the options that cache them in "cache".
 struct Cached {
-  explicit Cached(data::MDSWriterOptions writing = {.hashes = {"xxh64"}}) {
+  explicit Cached(data::MDSWriterOptions writing = {}) {
     writing.out = options.remote;
     write_numbered(writing, 24);
   }
@@ -42,10 +43,13 @@ void cut_short(std::string& bytes) { bytes.resize(bytes.size() / 2); }
 
 }  // namespace
 
-TEST_CASE("the cache keeps its limit, changes no result, and serves the next run") {
+TEST_CASE(
+    "the cache keeps its limit, changes no result of a given block, and serves the next run") {
   Cached cached({.compression = "zstd", .hashes = {"sha1"}});
-  const Doubles expected =
-      losses_from({.remote = cached.options.remote, .local = cached.directory / "whole"});
+  cached.options.shuffle_block_size = 40;
+  data::StreamingOptions whole = cached.options;
+  whole.local = cached.directory / "whole";
+  const Doubles expected = losses_from(whole);
   for (const int64_t shards : {5, 9}) {
     cached.options.cache_limit = cached.room_for(shards);
     CHECK(losses_from(cached.options, [&](int64_t) {
@@ -56,9 +60,9 @@ TEST_CASE("the cache keeps its limit, changes no result, and serves the next run
   for (const auto& [name, bytes] : data::ObjectStore(cached.options.remote).list()) {
     if (name != "index.json") fs::remove(cached.options.remote + "/" + name);
   }
-  CHECK(losses_from({.remote = cached.options.remote, .local = cached.directory / "whole"}) ==
-        expected);
-  CHECK(losses_from({.local = cached.directory / "whole"}) == expected);
+  CHECK(losses_from(whole) == expected);
+  whole.remote.clear();
+  CHECK(losses_from(whole) == expected);
 }
 
 TEST_CASE("only what is needed is fetched, and the next shards are read ahead") {
@@ -111,7 +115,8 @@ TEST_CASE(
   cached.options.cache_limit = cached.room_for(5);
   cached.options.download_timeout = 5;
   data::LoaderOptions options{.batch_size = 120, .shuffle = true, .num_workers = 2, .seed = 1};
-  const Integers expected = epoch_of(ids_of({.local = cached.options.remote}), options);
+  const Integers expected =
+      epoch_of(ids_of({.local = cached.options.remote, .shuffle_block_size = 40}), options);
   options.collate = [](const std::vector<data::Sample>& samples) {
     Integers ids;
     for (const data::Sample& sample : samples)
@@ -147,7 +152,7 @@ TEST_CASE("a run whose cache is filled by another says that it fetches again and
 
 TEST_CASE("a folder that Stretto did not fill is a cache only if it is surely a copy") {
   const Cached plain({.hashes = {}});
-  write_numbered({.out = plain.options.local}, 24, 10, 5000);
+  write_numbered({.out = plain.options.local, .hashes = {}}, 24, 10, 5000);
   CHECK_REFUSED(ids_of(plain.options), "did not fetch", "leave out remote");
   const Cached hashed;
   fs::copy(hashed.options.remote, hashed.options.local);
@@ -222,7 +227,7 @@ TEST_CASE("a damaged shard in the cache is fetched again, and one at the source 
 TEST_CASE("another dataset's cache is detected, and left as it is") {
   const Cached cached({.hashes = {}});
   StreamingDataset(cached.options).record(0);
-  write_numbered({.out = cached.directory / "same shape"}, 24, 10, 5000);
+  write_numbered({.out = cached.directory / "same shape", .hashes = {}}, 24, 10, 5000);
   write_numbered({.out = cached.directory / "shorter"}, 3);
   const auto with_remote = [&](const char* name) {
     return ids_of({.remote = cached.directory / name, .local = cached.options.local});
@@ -235,6 +240,70 @@ TEST_CASE("another dataset's cache is detected, and left as it is") {
   CHECK_REFUSED(with_remote("nowhere"), "nowhere/index.json", "split");
   CHECK_REFUSED(ids_of({.local = cached.options.remote, .split = "../cache"}), "split");
   CHECK_REFUSED(ids_of({.local = "s3://bucket"}), "goes in remote");
+}
+
+TEST_CASE("a fetch does not count the cache's files, and the oldest shard still goes first") {
+  const TempDir directory;
+  constexpr int64_t shards = 240;
+  constexpr int64_t held = 60;
+  write_numbered({.out = directory / "remote"}, shards, 1);
+  data::StreamingOptions options{.remote = directory / "remote", .local = directory / "cache"};
+  const data::Catalog unlimited(options);
+  options.cache_limit = unlimited.index_bytes + held * unlimited.largest_cached;
+  const data::Catalog catalog(options);
+  // Two, as of two processes, which must keep one limit between them.
+  std::array spaces{data::CacheSpace(catalog), data::CacheSpace(catalog)};
+  for (int64_t shard = 0; shard < shards; ++shard) {
+    data::CacheSpace& space = spaces.at(shard % 2);
+    data::Descriptor partial =
+        data::Descriptor::create(space.path_of(shard).native() + partial_suffix);
+    REQUIRE(space.reserve(shard, partial, {}, true).is_reserved);
+    partial.touch();
+    partial.rename(space.path_of(shard));
+    REQUIRE(bytes_below(options.local) ==
+            catalog.index_bytes + std::min(shard + 1, held) * catalog.largest_cached);
+  }
+  CHECK(spaces[0].censuses() + spaces[1].censuses() <= 10);
+  for (int64_t shard = shards - held + 2; shard < shards; ++shard)
+    CHECK(fs::exists(spaces[0].path_of(shard)));
+}
+
+TEST_CASE("without a limit, the cache leaves a margin of its disk free, and says if it is full") {
+  Cached cached;
+  cached.options.download_timeout = 0.01;
+  const data::Catalog catalog(cached.options);
+  const int64_t shard_bytes = catalog.largest_cached;
+  // Others have left it room for six shards, of which two are its margin.
+  data::ShardFiles files(catalog, [&](const fs::path& path) {
+    return data::DiskSpace{40 * shard_bytes, cached.room_for(6) - bytes_below(path)};
+  });
+  for (int64_t shard = 0; shard < 12; ++shard) files.obtain(shard, true, {});
+  CHECK(bytes_below(cached.options.local) == cached.room_for(4));
+  CHECK((cached.has(8) && cached.has(11)));
+
+  std::vector<data::ShardPtr> in_use;
+  for (int64_t shard = 12; shard < 18; ++shard) in_use.push_back(files.obtain(shard, true, {}));
+  CHECK_FAILS(files.obtain(18, true, {}), "cannot fetch", "shard.00018.mds",
+              fmt::format("lacks {} bytes", shard_bytes));
+}
+
+TEST_CASE("a dataset without hashes that is written anew is fetched anew") {
+  const Cached cached({.hashes = {}});
+  CHECK(StreamingDataset(cached.options).record(0)["id"].integer() == 0);
+  const std::string index = cached.directory / "remote/index.json";
+  const fs::file_time_type first_written = fs::last_write_time(index);
+  ids_of(cached.options);
+  CHECK(cached.has(0));
+  fs::remove_all(cached.options.remote);
+  write_numbered({.out = cached.options.remote, .hashes = {}}, 24, 10, 5000);
+  fs::last_write_time(index, first_written + std::chrono::seconds(1));
+  CHECK(StreamingDataset(cached.options).record(0)["id"].integer() == 5000);
+}
+
+TEST_CASE("shards that are written from C++ have a hash, which shows a changed byte") {
+  const Cached cached(data::MDSWriterOptions{});
+  cached.spoil("remote/shard.00000.mds", flip_last);
+  CHECK_FAILS(StreamingDataset({.local = cached.options.remote}).record(0), "damaged", "xxh64");
 }
 
 }  // namespace stretto::testing

@@ -172,4 +172,26 @@ eval_batch_size: 7
         json::parse(trained.out)["metrics/eval/CrossEntropy"]);
 }
 
+TEST_CASE("a row of very many keys converts, and nested keys and long integers stay as they were") {
+  const Shell shell;
+  // To search for each key among those before it would take five billion comparisons.
+  std::string nested;
+  for (int key = 100'000; key > 0; --key)
+    nested += fmt::format(R"({}"k{}":{{}})", nested.empty() ? "" : ",", key);
+  shell.directory.write(
+      "a.jsonl",
+      fmt::format(R"({{"n":1,"big":123456789012345678901234567890,"all":{{{}}},"n":2}})", nested));
+  convert(shell, {"jsonl", "a.jsonl", "out"});
+  const data::MDSSample row = data::StreamingDataset({.local = "out"}).record(0);
+  CHECK((row["all"].bytes() == "{" + nested + "}"));
+  CHECK(row["n"].integer() == 2);
+  CHECK((row["big"].bytes() == "123456789012345678901234567890"));
+
+  shell.directory.write("b.jsonl", "{\"n\":" + std::string(200, '[') + std::string(200, ']') + "}");
+  CHECK_MENTIONS(shell.run({"data", "convert", "jsonl", "b.jsonl", "deep"}).err, "b.jsonl:1",
+                 "nested too deeply");
+  CHECK_MENTIONS(shell.run({"data", "convert", "jsonl", "http://me:x@host/a?b", "far"}).err,
+                 "http://host/a is a URI");
+}
+
 }  // namespace stretto::testing

@@ -1,6 +1,7 @@
 #include <set>
 #include <span>
 
+#include "streaming/catalog.h"
 #include "testing/shards.h"
 
 namespace stretto::testing {
@@ -26,8 +27,7 @@ int64_t count_of_others(std::span<const int64_t> ids) {
 
 }  // namespace
 
-TEST_CASE(
-    "an epoch has each sample once: in sequence, or shuffled anew among a few shards at a time") {
+TEST_CASE("an epoch has each sample once: in sequence, or shuffled anew a block at a time") {
   const auto ids = ids_of({.local = two_datasets() / "a"});
   CHECK(epoch_of(ids, {.batch_size = 7}) == counting(300));
   const data::LoaderOptions shuffled{.batch_size = 7, .shuffle = true, .seed = 1};
@@ -166,6 +166,30 @@ TEST_CASE("a transform or a method keeps a stream's order and its epoch") {
   for (const auto& other :
        {data::transformed(images, {unchanged}), data::transformed_as_bytes(images, unchanged)})
     CHECK(relative_error(data::loader(other, shuffled)->batch(0, 1).inputs, expected.inputs) == 0);
+}
+
+TEST_CASE("a shuffle mixes as many shards as the cache allows, or with narrow mixing a few") {
+  const std::string path = two_datasets() / "a";
+  const data::Catalog catalog({.local = path});
+  const auto room_for = [&](int64_t shards) {
+    return catalog.sources[0].index_bytes + shards * catalog.shards[0].info->raw.bytes;
+  };
+  const auto start_of = [](const data::StreamingOptions& options, int64_t count) {
+    return ids_of(options)->order({.seed = 1, .shuffle = true})->samples(0, count);
+  };
+  const auto shards_at_start = [&](const data::StreamingOptions& options) {
+    std::set<int64_t> shards;
+    for (const int64_t sample : start_of(options, 30)) shards.insert(sample / 10);
+    return shards.size();
+  };
+  CHECK(shards_at_start({.local = path}) == 30);
+  CHECK(shards_at_start({.local = path, .cache_limit = room_for(30)}) == 30);
+  CHECK(shards_at_start({.local = path, .cache_limit = room_for(20)}) == 10);
+  const TempDir cache;
+  CHECK(start_of({.remote = path, .local = cache.path(), .cache_limit = room_for(20)}, 300) ==
+        start_of({.local = path, .cache_limit = room_for(20)}, 300));
+  CHECK(start_of({.local = path, .mixing = data::Mixing::narrow}, 300) ==
+        start_of({.local = path, .shuffle_block_size = 40}, 300));
 }
 
 }  // namespace stretto::testing

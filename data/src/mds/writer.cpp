@@ -1,9 +1,11 @@
 #include <cmath>
 #include <future>
+#include <ranges>
 
 #include "mds/codecs.h"
 #include "mds/encoding.h"
 #include "mds/index.h"
+#include "support/cancellation.h"
 #include "support/digests.h"
 #include "support/text.h"
 
@@ -69,12 +71,22 @@ struct MDSWriter::Impl {
   ~Impl() {
     if (storing.valid()) storing.wait();
     if (is_finished) return;
+    // A thread that has been told to stop still clears up, if the store answers at once.
+    const std::stop_token stop = std::exchange(worker_stop, {});
     try {
-      if (has_sent_index) store.remove(index_name);  // It may have arrived, though that failed.
-      for (const ShardInfo& shard : shards) store.remove(shard.stored().name);
+      const ObjectStore target = stop.stop_requested()
+                                     ? ObjectStore(options.out, {.attempts = 1, .stall_timeout = 1})
+                                     : store;
+      for (const std::string& name : std::views::reverse(sent)) target.remove(name);
     } catch (const std::exception& error) {
       warn("the shards of an unfinished dataset are left: {}", error.what());
     }
+    worker_stop = stop;
+  }
+
+  void send(const std::string& name, std::string_view bytes) {
+    sent.push_back(name);  // It may arrive, though this fails.
+    store.write(name, bytes);
   }
 
   /// With one more sample.
@@ -102,7 +114,7 @@ struct MDSWriter::Impl {
     for (const size_t end : ends) append_unsigned(head, start + end);
     samples.insert(0, head + description);
     storing = std::async(std::launch::async, &Impl::store_shard, this, std::exchange(samples, {}),
-                         std::ssize(ends));
+                         std::ssize(ends), worker_stop);
     ends.clear();
   }
 
@@ -112,7 +124,8 @@ struct MDSWriter::Impl {
     return file;
   }
 
-  void store_shard(std::string bytes, int64_t count) {
+  void store_shard(std::string bytes, int64_t count, const std::stop_token& stop) {
+    worker_stop = stop;
     ShardInfo shard{columns, count, options.compression,
                     describe(fmt::format("shard.{:05}.mds", shards.size()), bytes)};
     if (codec) {
@@ -120,7 +133,7 @@ struct MDSWriter::Impl {
       shard.zip = describe(fmt::format("{}.{}", shard.raw.name, codec->extension()), bytes);
     }
     if (shards.empty()) check_unused(store);  // Another writer may have come since the start.
-    store.write(shard.stored().name, bytes);
+    send(shard.stored().name, bytes);
     shards.push_back(std::move(shard));
   }
 
@@ -144,9 +157,9 @@ struct MDSWriter::Impl {
   std::string samples;
   std::vector<size_t> ends;
   std::vector<ShardInfo> shards;  ///< Belongs to `storing` while that runs.
+  std::vector<std::string> sent;  ///< And so does this.
   std::future<void> storing;
   bool has_failed = false;
-  bool has_sent_index = false;
   bool is_finished = false;
 };
 
@@ -183,8 +196,7 @@ void MDSWriter::finish() {
   impl_->end_shard();
   impl_->wait();
   if (impl_->shards.empty()) check_unused(impl_->store);
-  impl_->has_sent_index = true;
-  impl_->store.write(index_name, index_text(impl_->shards, impl_->options));
+  impl_->send(index_name, index_text(impl_->shards, impl_->options));
   impl_->is_finished = true;
 }
 

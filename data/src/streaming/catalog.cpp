@@ -10,10 +10,12 @@ namespace stretto::data {
 namespace {
 
 constexpr double largest_epoch = 0x1p52;
-// More would mix better, and delay the first batch.
-constexpr int64_t shards_for_each_lane = 24;
+constexpr int64_t shards_for_each_narrow_lane = 24;
 constexpr int64_t fewest_lanes = 4;
-constexpr int64_t most_lanes = 64;
+constexpr int64_t most_narrow_lanes = 64;
+constexpr int64_t most_lanes = 1024;
+// Free space differs between hosts and days, so the order must not depend on it.
+constexpr int64_t room_without_limit = int64_t{32} << 30;
 
 void check_weights(const StreamingOptions& options) {
   const bool is_relative = options.streams.front().proportion.has_value();
@@ -58,9 +60,28 @@ void choose_samples(Catalog& catalog) {
   }
 }
 
+/// It counts every shard, cached or not, so that the order is the same from any store.
+int64_t lanes_that_fit(const Catalog& catalog) {
+  int64_t room = catalog.options.cache_limit > 0 ? catalog.options.cache_limit : room_without_limit;
+  for (const Source& source : catalog.sources) room -= source.index_bytes;
+  int64_t all = 0;
+  int64_t largest = 1;
+  for (const Catalog::Entry& entry : catalog.shards) {
+    all += entry.info->raw.bytes;
+    largest = std::max(largest, entry.info->raw.bytes);
+  }
+  if (all <= room) return most_lanes;
+  // The other half is for reading ahead. Each stream's lanes are rounded up, and one shard more
+  // must fit.
+  const int64_t shards = room / largest;
+  return std::min({shards / 2, shards - std::ssize(catalog.shares) - 1, most_lanes});
+}
+
 void choose_lanes(Catalog& catalog) {
+  const int64_t narrow = std::clamp(std::ssize(catalog.shards) / shards_for_each_narrow_lane,
+                                    fewest_lanes, most_narrow_lanes);
   const int64_t usual =
-      std::clamp(std::ssize(catalog.shards) / shards_for_each_lane, fewest_lanes, most_lanes);
+      catalog.options.mixing == Mixing::wide ? std::max(narrow, lanes_that_fit(catalog)) : narrow;
   const std::optional<int64_t> block = catalog.options.shuffle_block_size;
   for (Catalog::Share& share : catalog.shares) {
     const auto shards = static_cast<double>(share.shards);

@@ -1,3 +1,5 @@
+#include <unordered_set>
+
 #include "streaming/epoch_plan.h"
 #include "streaming/open_shards.h"
 #include "support/text.h"
@@ -38,8 +40,9 @@ class StreamOrder : public SampleOrder {
     std::vector<int64_t> wanted = plan_.shards(first, std::min(end, length) - first);
     // An epoch that is not shuffled is usually an evaluation, and the next is far off.
     if (shuffles_ && end > length) {
+      const std::unordered_set<int64_t> present(wanted.begin(), wanted.end());
       for (const int64_t shard : next_plan_.shards(0, std::min(end - length, length))) {
-        if (std::ranges::count(wanted, shard) == 0) wanted.push_back(shard);
+        if (!present.contains(shard)) wanted.push_back(shard);
       }
     }
     shards_.want(std::move(wanted));
@@ -56,14 +59,18 @@ class StreamOrder : public SampleOrder {
 }  // namespace
 
 std::vector<std::string> enum_names(SamplingMethod /*method*/) { return {"balanced", "fixed"}; }
+std::vector<std::string> enum_names(Mixing /*mixing*/) { return {"wide", "narrow"}; }
 
 std::vector<Option> StreamingOptions::describe() {
   return {
       {"sampling_method", sampling_method,
        "Where an epoch takes only some of the samples: others each time, or the same"},
+      {"mixing", mixing,
+       "Shuffle as many shards together as the cache allows; or a 24th of them, from 4 to 64, "
+       "which starts sooner and suits only shards that are shuffled already"},
       {"shuffle_block_size",
        shuffle_block_size,
-       "Samples that are shuffled together; by default those of a 24th of the shards, from 4 to 64",
+       "Samples that are shuffled together, in place of what mixing chooses",
        {.range = Range::between(1, 1e15)}},
       {"predownload",
        predownload,

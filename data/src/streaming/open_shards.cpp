@@ -31,20 +31,23 @@ ShardPtr OpenShards::get(int64_t shard) {
   open_[shard] = {result};
   if (!keeper_.joinable())
     keeper_ = std::jthread([this](const std::stop_token& stop) { let_go_of_idle(stop); });
-  changed_.notify_all();
+  if (open_.size() == 1) changed_.notify_all();
   return result;
 }
 
 ShardPtr OpenShards::obtain(int64_t shard, bool is_urgent) {
-  return files_.obtain(shard, is_urgent, [=, this](int64_t round) {
-    if (catalog_.options.cache_limit == 0) return std::vector<int64_t>();
-    if (round == 0 && is_urgent) note_fetch(shard);
+  const auto release = [this](int64_t idle) {
     const std::scoped_lock lock(mutex_);
-    // Any of them may have to go for an urgent one.
-    std::erase_if(open_,
-                  [&](const auto& entry) { return is_urgent || !uses_.contains(entry.first); });
+    if (uses_.contains(idle)) return false;
+    open_.erase(idle);
+    return true;
+  };
+  const auto release_all = [this] {
+    const std::scoped_lock lock(mutex_);
+    open_.clear();
     return worth_keeping();
-  });
+  };
+  return files_.obtain(shard, is_urgent, {release, release_all, [&] { note_fetch(shard); }});
 }
 
 std::vector<int64_t> OpenShards::worth_keeping() const {
@@ -65,10 +68,12 @@ void OpenShards::note_fetch(int64_t shard) {
       std::exchange(has_warned_, true))
     return;
   lock.unlock();
+  const int64_t limit = catalog_.options.cache_limit;
   warn(
-      "shards that are still in use keep being evicted and fetched again; raise cache_limit from "
-      "{} bytes, as it must serve all the runs and workers that share the cache",
-      catalog_.options.cache_limit);
+      "shards that are still in use keep being evicted and fetched again; {}, as it must serve all "
+      "the runs and workers that share the cache",
+      limit > 0 ? fmt::format("raise cache_limit from {} bytes", limit)
+                : "free some of the cache's disk");
 }
 
 void OpenShards::want(std::vector<int64_t> shards) {
@@ -97,7 +102,10 @@ void OpenShards::want(std::vector<int64_t> shards) {
   std::erase_if(tried_,
                 [&](int64_t shard) { return !kept.contains(shard) || deferred_.contains(shard); });
   deferred_.clear();
-  if (tried_.size() == wanted_.size()) return;
+  untried_.clear();
+  std::ranges::copy_if(wanted_, std::back_inserter(untried_),
+                       [&](int64_t shard) { return !tried_.contains(shard); });
+  if (untried_.empty()) return;
   while (fetchers_.size() < fetching_threads)
     fetchers_.emplace_back([this](const std::stop_token& stop) { read_ahead(stop); });
   changed_.notify_all();
@@ -106,12 +114,9 @@ void OpenShards::want(std::vector<int64_t> shards) {
 void OpenShards::read_ahead(const std::stop_token& stop) {
   worker_stop = stop;
   std::unique_lock lock(mutex_);
-  const auto next = [&] {
-    return std::ranges::find_if(wanted_, [&](int64_t shard) { return !tried_.contains(shard); });
-  };
-  while (changed_.wait(lock, stop, [&] { return next() != wanted_.end(); }) &&
-         !stop.stop_requested()) {
-    const int64_t shard = *next();
+  while (changed_.wait(lock, stop, [&] { return !untried_.empty(); }) && !stop.stop_requested()) {
+    const int64_t shard = untried_.front();
+    untried_.pop_front();
     tried_.insert(shard);
     lock.unlock();
     bool is_deferred = false;

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <deque>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -53,6 +54,7 @@ class OpenShards {
   std::vector<int64_t> wanted_;  // As many as there is room for.
   std::set<int64_t> tried_;      // Of those, the ones that have been or are being read ahead.
   std::set<int64_t> deferred_;   // And of those, the ones to try again with the next list.
+  std::deque<int64_t> untried_;  // The rest of `wanted_`.
   // Last, so that they are joined first.
   std::jthread keeper_;
   std::vector<std::jthread> fetchers_;

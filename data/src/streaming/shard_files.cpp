@@ -37,14 +37,13 @@ class Unfinished {
 
 }  // namespace
 
-ShardFiles::ShardFiles(const Catalog& catalog)
-    : catalog_(catalog), space_(catalog), checked_(catalog.shards.size()) {}
+ShardFiles::ShardFiles(const Catalog& catalog, CacheSpace::Measure measure)
+    : catalog_(catalog), space_(catalog, std::move(measure)), checked_(catalog.shards.size()) {}
 
 ShardPtr ShardFiles::map_checked(int64_t shard, const Descriptor& file) {
   const ShardInfo& info = *catalog_.shards[shard].info;
   const struct stat status = file.status();
-  const Stamp stamp{status.st_ino, status.st_size,
-                    status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+  const Stamp stamp{status.st_ino, status.st_size, nanoseconds_of(status.st_mtim)};
   const SharedBytes mapped = file.map();
   auto result = std::make_shared<const Shard>(mapped, info);
   std::unique_lock lock(mutex_);
@@ -81,16 +80,24 @@ ShardPtr ShardFiles::from_cache(int64_t shard, std::string& damage) try {
 }
 
 bool ShardFiles::reserve(int64_t shard, const Descriptor& partial, bool is_urgent,
-                         const MakeRoom& make_room) {
+                         const Readers& readers) {
+  if (is_urgent) readers.note_wait();
   const Stopwatch waiting;
   Stopwatch stuck;
+  // With no other shard in the cache, waiting frees nothing.
+  const int64_t alone = catalog_.index_bytes + catalog_.shards[shard].info->raw.bytes;
   for (int64_t round = 0;; ++round) {
-    const CacheSpace::Outcome outcome = space_.reserve(shard, partial, make_room(round), is_urgent);
+    const CacheSpace::Outcome outcome = space_.reserve(shard, partial, readers, is_urgent);
     if (outcome.is_reserved || !is_urgent) return outcome.is_reserved;
     if (outcome.others_are_downloading) stuck.lap();
+    const bool is_patient = stuck.seconds() < catalog_.options.download_timeout + 1 &&
+                            waiting.seconds() < longest_silence(catalog_.options);
+    require(outcome.lacking_bytes <= 0 || (is_patient && outcome.needed_bytes > alone),
+            "cannot fetch {}: its disk lacks {} bytes, and no shard can be evicted; free some "
+            "space, or name another local",
+            space_.path_of(shard).string(), outcome.lacking_bytes);
     require(
-        stuck.seconds() < catalog_.options.download_timeout + 1 &&
-            waiting.seconds() < longest_silence(catalog_.options),
+        is_patient,
         "cache_limit is {} bytes, and needs to be {} to hold {} beside the shards that this and "
         "other processes are using, or that have no remote copy",
         catalog_.options.cache_limit, outcome.needed_bytes, space_.path_of(shard).string());
@@ -106,6 +113,7 @@ ShardPtr ShardFiles::download(int64_t shard, Descriptor& partial) {
       int64_t written = 0;
       fetch_shard(source->store, *info, catalog_.options.validate_hash,
                   [&](std::string_view piece) {
+                    throw_if_cancelled();
                     partial.write_at(written, piece);
                     partial.touch();
                     written += std::ssize(piece);
@@ -124,7 +132,7 @@ ShardPtr ShardFiles::download(int64_t shard, Descriptor& partial) {
   }
 }
 
-ShardPtr ShardFiles::obtain(int64_t shard, bool is_urgent, const MakeRoom& make_room) {
+ShardPtr ShardFiles::obtain(int64_t shard, bool is_urgent, const Readers& readers) {
   if (ShardPtr found = from_home(shard)) return found;
   const fs::path partial_path = space_.path_of(shard).native() + partial_suffix;
   std::string damage;
@@ -136,7 +144,7 @@ ShardPtr ShardFiles::obtain(int64_t shard, bool is_urgent, const MakeRoom& make_
       Unfinished unfinished(partial_path);
       if (ShardPtr found = from_cache(shard, damage)) return found;
       partial.resize(0);
-      if (!reserve(shard, partial, is_urgent, make_room)) return nullptr;
+      if (!reserve(shard, partial, is_urgent, readers)) return nullptr;
       if (!damage.empty())
         warn("{} is damaged, and is fetched again: {}", space_.path_of(shard).string(), damage);
       ShardPtr result = download(shard, partial);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -17,14 +16,10 @@ using ShardPtr = std::shared_ptr<const Shard>;
 /// it returns has been checked, and cannot be evicted while it is held.
 class ShardFiles {
  public:
-  /// Given how often it has been asked, lets go of idle shards and returns those that will be
-  /// needed next.
-  using MakeRoom = std::function<std::vector<int64_t>(int64_t round)>;
-
-  explicit ShardFiles(const Catalog& catalog);
+  explicit ShardFiles(const Catalog& catalog, CacheSpace::Measure measure = disk_space);
 
   /// Unless it `is_urgent`, this gives null where it would wait for room or for another process.
-  ShardPtr obtain(int64_t shard, bool is_urgent, const MakeRoom& make_room);
+  ShardPtr obtain(int64_t shard, bool is_urgent, const Readers& readers);
 
  private:
   using Stamp = std::tuple<uint64_t, int64_t, int64_t>;
@@ -34,7 +29,7 @@ class ShardFiles {
   ShardPtr from_home(int64_t shard);
   /// Null if it is missing, damaged or being evicted.
   ShardPtr from_cache(int64_t shard, std::string& damage);
-  bool reserve(int64_t shard, const Descriptor& partial, bool is_urgent, const MakeRoom& make_room);
+  bool reserve(int64_t shard, const Descriptor& partial, bool is_urgent, const Readers& readers);
   ShardPtr download(int64_t shard, Descriptor& partial);
 
   const Catalog& catalog_;

@@ -17,10 +17,16 @@ namespace {
 
 constexpr const char* lock_name = ".stretto-lock";
 constexpr const char* origin_name = ".stretto-origin";
+constexpr const char* date_name = ".stretto-date";
 
 bool is_there(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
+}
+
+bool is_hashed(const Index& index) {
+  return std::ranges::none_of(index.shards,
+                              [](const ShardInfo& shard) { return shard.raw.hashes.empty(); });
 }
 
 /// Nothing in a shared directory for temporary files can be trusted, unless it is ours alone.
@@ -35,15 +41,21 @@ fs::path default_cache(const std::string& identity) {
   return root / hex_digest("xxh3_128", identity);
 }
 
-std::string fetch_index(const Source& source) try {
-  return source.store.read(index_name, largest_index);
+struct FetchedIndex {
+  std::string text;
+  bool is_from_cache = false;
+};
+
+FetchedIndex fetch_index(const Source& source) try {
+  return {source.store.read(index_name, largest_index)};
 } catch (const StoreError& error) {
+  throw_if_cancelled();
   const fs::path origin = source.cache / origin_name;
   if (source.cache.empty() || !is_there(origin) || !is_there(source.cache / index_name) ||
       read_file(origin, largest_index) != source.store.uri())
     throw;
   warn("{}; going on with the index in {}", error.what(), source.cache.string());
-  return read_file(source.cache / index_name, largest_index);
+  return {read_file(source.cache / index_name, largest_index), true};
 } catch (const UsageError& error) {
   const std::string_view reason = error.what();
   const bool is_missing = lowercase(reason).find("no such") != std::string::npos;
@@ -91,8 +103,7 @@ void claim_cache(const Source& source, const std::string& index, double patience
                         "{} is the very folder that {} serves; leave out remote", cache.string(),
                         origin);
     // Without hashes, two datasets of one shape have one index.
-    const bool has_hashes = std::ranges::none_of(
-        shards, [](const ShardInfo& shard) { return shard.raw.hashes.empty(); });
+    const bool has_hashes = is_hashed(source.index);
     require<UsageError>(has_hashes || earlier_origin.empty(),
                         "{} is the cache of {}, and not of {}; empty it, or name another local",
                         cache.string(), on_one_line(earlier_origin), origin);
@@ -104,6 +115,25 @@ void claim_cache(const Source& source, const std::string& index, double patience
   }
   write_file(cache / origin_name, origin);
   if (earlier_index != index) write_file(cache / index_name, index);
+}
+
+/// Without hashes, a dataset that is written anew may have the same index, and only its date tells.
+void drop_stale_shards(const Source& source, double patience) {
+  const std::optional<int64_t> modified = source.store.modified(index_name);
+  if (!modified) return;
+  const std::string date = std::to_string(*modified);
+  const fs::path record = source.cache / date_name;
+  const Descriptor lock = lock_cache(source.cache, patience);
+  if (is_there(record)) {
+    if (read_file(record, largest_index) == date) return;
+    inform("{} has been written anew, so its shards are fetched again", source.store.uri());
+    for (const ShardInfo& shard : source.index.shards) {
+      std::error_code error;
+      fs::remove(source.cache / shard.raw.name, error);
+      require(!error, "cannot empty the cache {}: {}", source.cache.string(), error.message());
+    }
+  }
+  write_file(record, date);
 }
 
 }  // namespace
@@ -138,7 +168,8 @@ Source open_source(const StreamSource& stream, const StoreOptions& options) {
     source.cache.clear();
   }
 
-  const std::string index = fetch_index(source);
+  const FetchedIndex fetched = fetch_index(source);
+  const std::string& index = fetched.text;
   source.index = parse_index(index, source.store.uri(index_name));
   source.index_bytes = std::ssize(index);
   const auto is_cached = [&](const ShardInfo& shard) { return source.caches(shard); };
@@ -148,6 +179,8 @@ Source open_source(const StreamSource& stream, const StoreOptions& options) {
   }
   if (source.cache.empty()) source.cache = default_cache(source.store.uri() + index);
   claim_cache(source, index, options.stall_timeout);
+  if (!fetched.is_from_cache && !is_hashed(source.index))
+    drop_stale_shards(source, options.stall_timeout);
   return source;
 }
 

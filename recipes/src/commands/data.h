@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "stretto/data/mds.h"
 #include "trainer/src/terminal.h"
 
 namespace stretto::recipes::commands {
@@ -17,7 +18,7 @@ struct ConvertArguments {
   std::string encoding{};
   std::vector<std::string> columns{};
   std::string compression{};
-  std::vector<std::string> hashes{"xxh64"};
+  std::vector<std::string> hashes = data::MDSWriterOptions().hashes;
   std::string size_limit = "64mb";
   bool keep_order = false;
   bool skip_corrupt = false;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <thread>
 
 #include "byte_images.h"
 #include "commands/data.h"
@@ -7,7 +8,9 @@
 #include "commands/signals.h"
 #include "images/listing.h"
 #include "labelled_images.h"
+#include "stores/names.h"
 #include "stretto/data/mds.h"
+#include "support/cancellation.h"
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -36,7 +39,7 @@ Conversion from_folder(const ConvertArguments& arguments) {
       data::list_images(arguments.source, split_of(arguments),
                         {.skip_corrupt = arguments.skip_corrupt, .index_cache = "none"});
   const int64_t count = std::ssize(listing.files);
-  // A stream mixes only a few shards at a time, so none should hold a single class.
+  // A small cache mixes only a few shards at a time, so none should hold a single class.
   std::vector<int64_t> order = Generator(0).permutation(count);
   if (arguments.keep_order) std::iota(order.begin(), order.end(), 0);
   const auto is_png = [](const std::string& name) { return lowercase(name).ends_with(".png"); };
@@ -81,6 +84,8 @@ Conversion conversion_for(const ConvertArguments& arguments) {
   const std::string& kind = arguments.kind;
   const std::string& source = arguments.source;
   const Split split = split_of(arguments);
+  data::require_path("the source", source);
+  data::require_path("--labels", arguments.labels);
   require<UsageError>(arguments.labels.empty() == (kind != "idx"), "{}",
                       kind == "idx" ? "idx needs --labels FILE" : "--labels goes only with idx");
   require<UsageError>(arguments.columns.empty() || kind == "jsonl", "--column goes with jsonl");
@@ -98,6 +103,43 @@ Conversion conversion_for(const ConvertArguments& arguments) {
   return from_memory(data::fashion_mnist(source, split), data::fashion_mnist_classes(), arguments);
 }
 
+/// While it lives, a signal ends this thread's waits for a store.
+class StopOnSignal {
+ public:
+  StopOnSignal() { data::worker_stop = signalled_.get_token(); }
+  StopOnSignal(const StopOnSignal&) = delete;
+  StopOnSignal& operator=(const StopOnSignal&) = delete;
+  ~StopOnSignal() { data::worker_stop = {}; }
+
+ private:
+  std::stop_source signalled_;
+  std::jthread watcher_{[this](const std::stop_token& stop) {
+    while (!stop.stop_requested() && SignalWatch::received() == 0)
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    signalled_.request_stop();
+  }};
+};
+
+void write_shards(const Conversion& conversion, const data::MDSWriterOptions& options,
+                  const std::string& kind) {
+  data::MDSWriter writer(options);
+  Tally tally("converting", "samples", conversion.count);
+  for (int64_t index = 0; index < conversion.count; ++index) {
+    if (SignalWatch::received() != 0) throw Interrupted(SignalWatch::received());
+    std::string origin;
+    const Record record = conversion.next(index, origin);
+    try {
+      writer.write(record);
+    } catch (const UsageError& error) {
+      if (!std::string_view(error.what()).starts_with("the column")) throw;
+      fail("{}: {}{}", origin, error.what(),
+           kind == "image_folder" ? "; --skip-corrupt leaves such files out" : "");
+    }
+    tally.advance();
+  }
+  writer.finish();
+}
+
 }  // namespace
 
 std::string convert_data(const ConvertArguments& arguments) {
@@ -111,22 +153,13 @@ std::string convert_data(const ConvertArguments& arguments) {
   options.class_names = conversion.class_names;
 
   const SignalWatch signals;  // So that the writer can take back its shards.
-  data::MDSWriter writer(options);
-  Tally tally("converting", "samples", conversion.count);
-  for (int64_t index = 0; index < conversion.count; ++index) {
+  const StopOnSignal stopping;
+  try {
+    write_shards(conversion, options, arguments.kind);
+  } catch (const data::StoreError&) {
     if (SignalWatch::received() != 0) throw Interrupted(SignalWatch::received());
-    std::string origin;
-    const Record record = conversion.next(index, origin);
-    try {
-      writer.write(record);
-    } catch (const UsageError& error) {
-      if (!std::string_view(error.what()).starts_with("the column")) throw;
-      fail("{}: {}{}", origin, error.what(),
-           arguments.kind == "image_folder" ? "; --skip-corrupt leaves such files out" : "");
-    }
-    tally.advance();
+    throw;
   }
-  writer.finish();
   return inspect_data(arguments.out);
 }
 

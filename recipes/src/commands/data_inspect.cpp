@@ -1,3 +1,4 @@
+#include <map>
 #include <set>
 
 #include "commands/data.h"
@@ -52,7 +53,7 @@ std::string inspect_data(const std::string& uri) {
   int64_t largest = 0;
   std::set<std::string> compressions;
   std::set<std::string> hashes;
-  Json columns = Json::object();
+  std::map<std::string, std::string> columns;
   for (const data::ShardInfo& shard : index.shards) {
     samples += shard.samples;
     bytes += shard.raw.bytes;

@@ -1,10 +1,11 @@
 #include "commands/json_lines.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
+#include <unordered_map>
 
+#include "commands/json_builder.h"
 #include "mds/column.h"
 #include "support/compression.h"
 #include "support/files.h"
@@ -13,10 +14,9 @@
 namespace stretto::recipes::commands {
 namespace {
 
-using Value = nlohmann::ordered_json;
+using Value = JsonBuilder::Value;
 
 constexpr size_t longest_line = size_t{1} << 28;
-constexpr int deepest_nesting = 100;
 
 std::string encoding_for(const Value& value) {
   if (value.is_string()) return "str";
@@ -111,10 +111,9 @@ class JsonLines::Reader {
   }
 
   Value parse(std::string_view text) const try {
-    Value value = Value::parse(text, [&](int depth, Value::parse_event_t, const Value&) {
-      require(depth <= deepest_nesting, "{} is nested too deeply", origin());
-      return true;
-    });
+    JsonBuilder builder(origin());
+    Value::sax_parse(text, &builder);
+    Value value = builder.result();
     require(value.is_object(), "{} is a JSON {}; each line must be one object", origin(),
             value.type_name());
     return value;
@@ -187,10 +186,12 @@ std::map<std::string, data::MDSValue> JsonLines::next(std::string& origin) {
   std::optional<Value> object = reader_->next();
   origin = reader_->origin();
   if (!object) fail("{}: the file has changed meanwhile", origin);
+  std::unordered_map<std::string_view, Value> values;  // The object would search for each key.
+  for (auto& [key, value] : object->get_ref<Value::object_t&>()) values[key] = std::move(value);
   std::map<std::string, data::MDSValue> record;
   for (const auto& [name, encoding] : columns_) {
     try {
-      record.emplace(name, value_for(data::MDSColumn(name, encoding), (*object)[name]));
+      record.emplace(name, value_for(data::MDSColumn(name, encoding), values[name]));
     } catch (const Error& error) {
       fail("{}: the column {} ({}): {}", origin, in_quotes(name), encoding, error.what());
     }

@@ -29,15 +29,19 @@ struct StreamSource {
 enum class SamplingMethod : uint8_t { balanced, fixed };
 std::vector<std::string> enum_names(SamplingMethod);
 
+enum class Mixing : uint8_t { wide, narrow };
+std::vector<std::string> enum_names(Mixing);
+
 struct StreamingOptions {
   std::string remote{};  ///< A path or a URI.
   std::string local{};   ///< The cache; or without `remote` the dataset, which is only read.
   std::string split{};   ///< A folder in both.
   std::vector<StreamSource> streams{};  ///< In place of those three.
-  int64_t cache_limit = 0;              ///< Bytes on disk, for all the streams; 0 for no limit.
+  int64_t cache_limit = 0;              ///< Bytes on disk, for all the streams; 0 for what is free.
   std::optional<int64_t> epoch_size{};
   // `describe` says what these mean.
   SamplingMethod sampling_method = SamplingMethod::balanced;
+  Mixing mixing = Mixing::wide;
   std::optional<int64_t> shuffle_block_size{};
   std::optional<int64_t> predownload{};
   std::string validate_hash{};
