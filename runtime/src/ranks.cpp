@@ -3,15 +3,42 @@
 #include "stretto/cpu/ranks.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
+#include "support/text.h"
 
 #ifdef STRETTO_HAS_CUDA
 #include "stretto/cuda/backend.h"
 #endif
 
 namespace stretto {
+namespace {
+
+/// The processes of any other launcher would each train alone, and all write the same files.
+void refuse_other_launchers(int world_size) {
+  const auto number_in = [](const char* variable) {
+    return parse_number(environment(variable)).value_or(0);
+  };
+  if (number_in("STRETTO_ALONE") != 0) return;
+  const auto check = [&](const char* variable, const char* launcher) {
+    require<UsageError>(number_in(variable) <= world_size,
+                        "{} is {}, as under {}, whose processes Stretto cannot join; launch with "
+                        "Open MPI's mpirun or srun --mpi=pmix, or set STRETTO_ALONE=1 for runs "
+                        "that are independent",
+                        variable, environment(variable), launcher);
+  };
+  if (!environment("RANK").empty() || !environment("LOCAL_RANK").empty())
+    check("WORLD_SIZE", "torchrun or composer");
+  // An mpirun may itself run under one of these.
+  if (number_in("OMPI_COMM_WORLD_SIZE") > 0) return;
+  check("PMI_SIZE", "the mpiexec of MPICH or Intel MPI");
+  check("MV2_COMM_WORLD_SIZE", "MVAPICH");
+}
+
+}  // namespace
 
 CommunicatorPtr launched_ranks() {
-  return cpu::launch_of_process().world_size > 1 ? cpu::mpi_world() : single_rank();
+  const int world_size = cpu::launch_of_process().world_size;
+  refuse_other_launchers(world_size);
+  return world_size > 1 ? cpu::mpi_world() : single_rank();
 }
 
 CommunicatorPtr mpi_communicator(int handle) { return cpu::mpi_communicator(handle); }

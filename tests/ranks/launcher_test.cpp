@@ -1,3 +1,4 @@
+#include "stretto/runtime/ranks.h"
 #include "support/check.h"
 #include "testing/resuming.h"
 #include "testing/servers.h"
@@ -139,6 +140,24 @@ TEST_CASE("a launcher that MPI cannot use is refused") {
   CHECK_MENTIONS(job.log(), STRETTO_HAS_MPI ? "--mpi=pmix" : "libopenmpi-dev");
   command.insert(command.begin() + 1, "STRETTO_ALONE=1");
   CHECK(Process(command, job.directory / "log").wait() == 0);
+}
+
+TEST_CASE("the processes of another launcher never train alone in silence") {
+  {
+    const Variable size("WORLD_SIZE", "2");
+    CHECK(launched_ranks()->world_size() == 1);  // No launcher sets only that.
+    const Variable rank("RANK", "0");
+    CHECK_REFUSED(launched_ranks(), "WORLD_SIZE is 2", "torchrun", "mpirun", "STRETTO_ALONE=1");
+    CHECK_REFUSED(Trainer(tiny_run("1ba")), "WORLD_SIZE is 2");
+    const Variable alone("STRETTO_ALONE", "1");
+    CHECK(launched_ranks()->world_size() == 1);
+  }
+  const Variable step("SLURM_STEP_NUM_TASKS", "1");
+  const Variable one("WORLD_SIZE", "1");
+  const Variable rank("RANK", "0");
+  CHECK(launched_ranks()->world_size() == 1);
+  const Variable size("PMI_SIZE", "4");
+  CHECK_REFUSED(launched_ranks(), "PMI_SIZE is 4", "MPICH");
 }
 
 }  // namespace stretto::testing
