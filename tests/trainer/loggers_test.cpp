@@ -1,5 +1,7 @@
 #include <cstring>
 
+#include "stretto/recipes/report.h"
+#include "stretto/trainer/profiler.h"
 #include "testing/resuming.h"
 #include "testing/shell.h"
 
@@ -169,6 +171,38 @@ TEST_CASE("event files have each step once, however often a run is resumed") {
   // TensorBoard's own writer gives a record of 26 bytes this length and this checksum.
   CHECK(directory.read("events/" + files_in(directory / "events")[0])
             .starts_with(std::string("\x1a\0\0\0\0\0\0\0\x12\x9b\xd8\x2d", 12)));
+}
+
+TEST_CASE("a resumed run takes back half a row, and a report passes over one that is left") {
+  for (const std::string& torn :
+       {std::string(R"({"time/batch":1,"time/ep)"), std::string(9, '\0')}) {
+    const TempDir directory;
+    Trainer(run_with_everything(directory.path(), "1ep")).fit();
+    const std::string first_row = split(directory.read("metrics.jsonl"), '\n')[0] + "\n";
+    directory.write("metrics.jsonl", first_row + torn);
+    TrainerOptions options = run_with_everything(directory.path(), "2ep");
+    options.autoresume = true;
+    const Messages messages;
+    Trainer(options).fit();
+    const std::string log = directory.read("metrics.jsonl");
+    CHECK(log.starts_with(first_row + R"({"time/batch":3,)"));
+
+    directory.write("metrics.jsonl", std::string(torn).append("\n").append(log));
+    recipes::write_report({directory.path()}, directory / "report.html");
+    CHECK_MENTIONS(messages.text, "metrics.jsonl:1", "cut short");
+    CHECK_MENTIONS(directory.read("report.html"), "Accuracy");
+  }
+}
+
+TEST_CASE("a URI is refused where a logger, the profiler or a report takes a path") {
+  const std::string uri = "s3://bucket/logs";
+  CHECK_REFUSED(jsonl_logger(uri), uri + " is a URI");
+  CHECK_REFUSED(file_logger({.filename = uri}), "filename", uri + " is a URI");
+  CHECK_REFUSED(tensorboard_logger({.log_dir = uri}), "log_dir", uri + " is a URI");
+  CHECK_REFUSED(json_trace_handler({.folder = uri}), "folder", uri + " is a URI");
+  CHECK_REFUSED(json_trace_handler({.merged_trace_filename = uri}), uri + " is a URI");
+  CHECK_REFUSED(trace_table({.filename = uri}), uri + " is a URI");
+  CHECK_REFUSED(recipes::write_report({"run"}, uri), uri + " is a URI");
 }
 
 }  // namespace stretto::testing

@@ -3,6 +3,7 @@
 
 #include "report/chart.h"
 #include "report/run_history.h"
+#include "stores/names.h"
 #include "stretto/recipes/report.h"
 #include "support/check.h"
 #include "support/files.h"
@@ -104,6 +105,7 @@ void tell_names_apart(Runs& runs) {
 void write_report(const std::vector<std::filesystem::path>& run_directories,
                   const std::filesystem::path& output) {
   require<UsageError>(!run_directories.empty(), "report: there are no runs");
+  data::require_path("report: the output", output.native());
   const std::filesystem::path target = expand_home(output);
   const std::string kind = target.extension().string();
   require<UsageError>(!std::filesystem::is_directory(target) && kind != ".jsonl" &&

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "document.h"
+#include "stores/names.h"
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -57,6 +58,11 @@ bool add_row(const json& row, RunHistory& run) {
   return true;
 }
 
+/// The start of a row, or the zeros that a loss of power leaves.
+bool is_cut_short(std::string_view line) {
+  return line.starts_with('\0') || (line.starts_with('{') && !trimmed(line).ends_with('}'));
+}
+
 void read_metrics(const fs::path& path, RunHistory& run) {
   std::ifstream file(path, std::ios::binary);
   require<UsageError>(file && !fs::is_directory(path), "{} is not a run directory: cannot read {}",
@@ -67,10 +73,10 @@ void read_metrics(const fs::path& path, RunHistory& run) {
     const std::string_view line(buffer.data(), file.gcount() - (file.eof() ? 0 : 1));
     if (trimmed(line).empty()) continue;
     const json row = json::parse(line, nullptr, /*allow_exceptions=*/false);
-    if (row.is_discarded() && file.eof() && number > 1) {
-      warn("{}:{}: the last line is cut short, as when a run is killed, and is left out",
-           path.string(), number);
-      return;
+    if (row.is_discarded() && ((file.eof() && number > 1) || is_cut_short(line))) {
+      warn("{}:{}: the line is cut short, as when a run is killed, and is left out", path.string(),
+           number);
+      continue;
     }
     require(!row.is_discarded(),
             "{}:{}: this is not one JSON object in UTF-8 (JSON has no NaN): {}", path.string(),
@@ -85,6 +91,7 @@ void read_metrics(const fs::path& path, RunHistory& run) {
 }  // namespace
 
 RunHistory read_run(const fs::path& directory) {
+  data::require_path("report: a run directory", directory.native());
   RunHistory run{.directory = expand_home(directory)};
   const fs::path whole = fs::absolute(run.directory / "").lexically_normal();
   run.name = whole.parent_path().filename().string();

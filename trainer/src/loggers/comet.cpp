@@ -1,5 +1,8 @@
+#include "loggers/client_settings.h"
 #include "loggers/tracker.h"
+#include "stores/names.h"
 #include "support/check.h"
+#include "support/digests.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 
@@ -11,17 +14,18 @@ constexpr const char* comet_protocol = "3.59.1";
 
 class Comet : public Tracker {
  public:
-  explicit Comet(const CometOptions& options)
-      : Tracker("Comet", server_of(options)),
+  Comet(const CometOptions& options, const ClientSettings& client)
+      : Tracker("Comet", server_of(options, client)),
         options_(options),
-        key_(secret("COMET_API_KEY", true)) {
+        key_(secret("COMET_API_KEY", client.text("COMET_API_KEY"), true)),
+        given_experiment_(client.text("COMET_EXPERIMENT_KEY")) {
     credentials().headers = {"Authorization: " + key_};
-    options_.project_name = setting(options.project_name, "COMET_PROJECT_NAME");
-    options_.workspace = setting(options.workspace, "COMET_WORKSPACE");
+    options_.project_name = either(options.project_name, client.text("COMET_PROJECT_NAME"));
+    options_.workspace = either(options.workspace, client.text("COMET_WORKSPACE"));
   }
 
   void open(const std::string& run_id, const std::string& run_name) override {
-    experiment_ = run_id;
+    experiment_ = either(given_experiment_, run_id);
     run_ = call("/clientlib/logger/add/run", {{"apiKey", key_},
                                               {"local_timestamp", milliseconds(unix_seconds())},
                                               {"experimentKey", experiment_},
@@ -78,12 +82,27 @@ class Comet : public Tracker {
   void show_life() override { report(true); }
   void finish(FitStatus /*status*/) override { report(false); }
 
+ protected:
+  bool is_key_in_requests() const override { return true; }
+
  private:
-  /// Comet's variable usually ends in "/clientlib/".
-  static std::string server_of(const CometOptions& options) {
-    const bool is_self_hosted = environment("COMET_API_KEY").find('*') != std::string::npos;
-    const std::string url = address(options.base_url, "COMET_URL_OVERRIDE",
-                                    is_self_hosted ? "" : "https://www.comet.com");
+  /// After an asterisk, a key names its own server: as JSON, in Base64. Empty if that is
+  /// unreadable.
+  static std::string server_of_key(const std::string& key) {
+    const size_t mark = key.find('*');
+    if (mark == std::string::npos || key.ends_with('*')) return "https://www.comet.com";
+    std::string encoded = key.substr(mark + 1, key.find('=', mark) - mark - 1);
+    encoded.append((4 - encoded.size() % 4) % 4, '=');
+    const Json attributes = Json::parse(data::from_base64(encoded), nullptr, false);
+    const bool is_named = attributes.contains("baseUrl") && attributes["baseUrl"].is_string();
+    return is_named ? attributes["baseUrl"].get<std::string>() : "";
+  }
+
+  /// Comet's setting usually ends in "/clientlib/".
+  static std::string server_of(const CometOptions& options, const ClientSettings& client) {
+    const std::string url =
+        address(options.base_url, "COMET_URL_OVERRIDE",
+                client.text("COMET_URL_OVERRIDE", server_of_key(client.text("COMET_API_KEY"))));
     require<UsageError>(!url.empty(),
                         "COMET_API_KEY is for a server of your own; name that in base_url, or in "
                         "COMET_URL_OVERRIDE");
@@ -93,7 +112,8 @@ class Comet : public Tracker {
   void find_last_steps() {
     last_steps_.clear();
     try {
-      Json summary = call("/api/rest/v2/experiment/metrics/summary?experimentKey=" + experiment_);
+      Json summary = call("/api/rest/v2/experiment/metrics/summary?experimentKey=" +
+                          data::url_encoded(experiment_, false));
       for (Json& metric : summary["values"]) {
         if (metric["stepCurrent"].is_number())
           last_steps_[metric.value("name", "")] = metric["stepCurrent"].get<int64_t>();
@@ -116,6 +136,7 @@ class Comet : public Tracker {
 
   CometOptions options_;
   std::string key_;
+  std::string given_experiment_;
   std::string experiment_;
   Json run_;
   std::map<std::string, int64_t> last_steps_;
@@ -134,7 +155,12 @@ std::vector<Option> CometOptions::describe() {
 }
 
 LoggerDestinationPtr comet_logger(const CometOptions& options) {
-  return remote_logger("CometMLLogger", std::make_unique<Comet>(options), options.delivery);
+  const ClientSettings client = ClientSettings::of_comet();
+  if (!client.flag("COMET_START_ONLINE", true))
+    return turned_off_logger("Comet", client.origin("COMET_START_ONLINE") + " is off");
+  if (client.flag("COMET_AUTO_LOG_DISABLE", false))
+    return turned_off_logger("Comet", client.origin("COMET_AUTO_LOG_DISABLE") + " is set");
+  return remote_logger("CometMLLogger", std::make_unique<Comet>(options, client), options.delivery);
 }
 
 }  // namespace stretto

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "stores/names.h"
 #include "stretto/trainer/callback.h"
 
 namespace stretto {

@@ -20,7 +20,7 @@ class ConsoleLogger : public LoggerDestination {
 
   void log_hyperparameters(const std::map<std::string, std::string>& values) override {
     for (const auto& [key, value] : values)
-      print(fmt::format("[hyperparameter] {}: {}", key, value));
+      print(fmt::format("[hyperparameter] {}: {}", key, data::without_secrets(value)));
   }
 
   void log_metrics(const LogRecord& record) override {

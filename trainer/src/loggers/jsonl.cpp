@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <optional>
 
 #include "json_text.h"
@@ -12,20 +13,35 @@ namespace stretto {
 namespace fs = std::filesystem;
 namespace {
 
-/// A kill may have cut the last line short.
-bool ends_within_a_line(const fs::path& path) {
+/// What follows the last line end. A row is far shorter than what is read.
+std::string unended_line(const fs::path& path) {
   std::error_code ignored;
-  if (!fs::is_regular_file(path, ignored) || fs::is_empty(path, ignored)) return false;
+  if (!fs::is_regular_file(path, ignored)) return "";
   File file(path, "rb");
-  char last = 0;
-  file.seek(file.size() - 1);
-  file.read(&last, 1);
-  return last != '\n';
+  std::string tail(std::min<int64_t>(file.size(), 1 << 22), '\0');
+  file.seek(file.size() - std::ssize(tail));
+  file.read(tail.data(), std::ssize(tail));
+  return tail.substr(tail.rfind('\n') + 1);
+}
+
+/// Takes back the half of a row that a kill or a copy has left, or the zeros of a loss of power.
+/// Returns whether what remains needs a line end.
+bool mend_last_line(const fs::path& path) {
+  const std::string line = unended_line(path);
+  const bool is_torn =
+      line.starts_with('\0') || (line.starts_with('{') && !nlohmann::json::accept(line));
+  if (!is_torn) return !line.empty();
+  std::error_code error;
+  fs::resize_file(path, fs::file_size(path) - line.size(), error);
+  require(!error, "cannot write {}: {}", path.string(), error.message());
+  return false;
 }
 
 class JsonlLogger : public LoggerDestination {
  public:
-  explicit JsonlLogger(const fs::path& path) : given_path_(expand_home(path)), path_(given_path_) {}
+  explicit JsonlLogger(const fs::path& path) : given_path_(expand_home(path)), path_(given_path_) {
+    data::require_path("jsonl_logger: the file", path.native());
+  }
 
   bool uses(Event event) const override { return event == Event::init || starts_work(event); }
 
@@ -40,13 +56,13 @@ class JsonlLogger : public LoggerDestination {
           !fs::is_empty(path_, ignored)) {
         warn(
             "{} is not the log that the checkpoint knows, so it is only added to, and rows may "
-            "repeat",
+            "be missing or repeat",
             path_.string());
       }
       resume_at_.reset();
     }
     make_directories(path_.parent_path());
-    const bool needs_line_end = ends_within_a_line(path_);
+    const bool needs_line_end = mend_last_line(path_);
     file_.emplace(path_, "ab").write(needs_line_end ? "\n" : "");
   }
 

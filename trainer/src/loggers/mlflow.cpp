@@ -1,57 +1,73 @@
+#include <utf8proc.h>
+
 #include <algorithm>
-#include <cctype>
 
 #include "loggers/tracker.h"
+#include "stores/names.h"
 #include "support/check.h"
+#include "support/digests.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 
 namespace stretto {
 namespace {
 
-/// MLflow takes few characters, and nothing that would not do as a relative path.
+constexpr const char* identity_tag = "stretto.run_id";
+
+/// The letters and digits of any script, and a few marks.
+bool is_taken_by_mlflow(utf8proc_int32_t letter) {
+  const utf8proc_category_t category = utf8proc_category(letter);
+  return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO) ||
+         (category >= UTF8PROC_CATEGORY_ND && category <= UTF8PROC_CATEGORY_NO) ||
+         std::u32string_view(U"/_.- :").find(static_cast<char32_t>(letter)) !=
+             std::u32string_view::npos;
+}
+
+/// MLflow takes 250 characters that would do as a normal relative path. A key that must change for
+/// that ends in a hash, so that no two become one.
 std::string mlflow_key(const std::string& key) {
-  constexpr size_t longest = 240;
-  std::vector<std::string> parts = split(key.substr(0, longest), '/');
-  for (std::string& part : parts) {
-    std::ranges::replace_if(
-        part,
-        [](unsigned char letter) {
-          return letter > 0x7F ||
-                 (std::isalnum(letter) == 0 && letter != '-' && letter != '.' && letter != ' ');
-        },
-        '_');
-    if (part.empty() || part.starts_with('.')) part.insert(part.begin(), '_');
+  constexpr int longest = 230;  // With room for the hash, and for "changed." before it.
+  std::string taken;
+  size_t at = 0;
+  for (int count = 0; count < longest && at < key.size(); ++count) {
+    utf8proc_int32_t letter = 0;
+    const utf8proc_ssize_t bytes =
+        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(&key[at]),
+                         static_cast<utf8proc_ssize_t>(key.size() - at), &letter);
+    taken += bytes > 0 && is_taken_by_mlflow(letter) ? key.substr(at, bytes) : "_";
+    at += std::max<utf8proc_ssize_t>(bytes, 1);
   }
-  return join(parts, "/");
+  std::vector<std::string> parts = split(taken, '/');
+  for (std::string& part : parts) {
+    if (part.empty() || part == "." || part == "..") part.assign(part.size(), '_');
+  }
+  std::erase(parts, "");
+  taken = join(parts, "/");
+  if (taken.starts_with("..")) taken[0] = '_';
+  return taken == key && !key.empty() ? key : taken + "-" + data::hex_digest("xxh32", key);
 }
 
 class Mlflow : public Tracker {
  public:
   explicit Mlflow(const MlflowOptions& options)
       : Tracker("MLflow", server_of(options)), options_(options) {
-    const std::string token = secret("MLFLOW_TRACKING_TOKEN", false);
-    credentials().user = environment("MLFLOW_TRACKING_USERNAME");
-    credentials().password = secret("MLFLOW_TRACKING_PASSWORD", false);
-    if (credentials().user.empty() && !token.empty())
+    const auto hidden = [&](const char* name) { return secret(name, environment(name), false); };
+    const std::string token = hidden("MLFLOW_TRACKING_TOKEN");
+    const std::string password = hidden("MLFLOW_TRACKING_PASSWORD");
+    if (const std::string user = environment("MLFLOW_TRACKING_USERNAME"); !user.empty()) {
+      credentials().user = user;
+      credentials().password = password;
+    } else if (!token.empty()) {
       credentials().headers = {"Authorization: Bearer " + token};
+    }
+    if (!options.experiment_name.empty()) return;
+    given_experiment_ = environment("MLFLOW_EXPERIMENT_ID");
     options_.experiment_name =
-        setting(options.experiment_name, "MLFLOW_EXPERIMENT_NAME", "Default");
+        environment("MLFLOW_EXPERIMENT_NAME", given_experiment_.empty() ? "Default" : "");
   }
 
-  // The server chooses its own identifier, so ours is a tag.
   void open(const std::string& run_id, const std::string& run_name) override {
-    const Json experiment = find_experiment();
-    Json run = api("runs/search", {{"experiment_ids", Json::array({experiment})},
-                                   {"filter", fmt::format("tags.`stretto.run_id` = '{}'", run_id)},
-                                   {"max_results", 1}})["runs"][0];
-    if (run.is_null()) {
-      run = api("runs/create",
-                {{"experiment_id", experiment},
-                 {"run_name", options_.run_name.empty() ? run_name : options_.run_name},
-                 {"start_time", milliseconds(unix_seconds())},
-                 {"tags", Json::array({{{"key", "stretto.run_id"}, {"value", run_id}}})}})["run"];
-    }
+    Json run = given_run_.empty() ? own_run(run_id, run_name) : adopted_run(run_id);
     id_ = run["info"]["run_id"].get<std::string>();
     last_steps_.clear();
     parameters_.clear();
@@ -110,7 +126,8 @@ class Mlflow : public Tracker {
 
  private:
   static std::string server_of(const MlflowOptions& options) {
-    std::string url = address(options.tracking_uri, "MLFLOW_TRACKING_URI", "");
+    std::string url =
+        address(options.tracking_uri, "MLFLOW_TRACKING_URI", environment("MLFLOW_TRACKING_URI"));
     require<UsageError>(!url.empty(),
                         "MLflow needs a server: give tracking_uri, or set MLFLOW_TRACKING_URI");
     return url;
@@ -120,10 +137,39 @@ class Mlflow : public Tracker {
     return call("/api/2.0/mlflow/" + method, body);
   }
 
+  // The server chooses its own identifier, so ours is a tag.
+  Json own_run(const std::string& run_id, const std::string& run_name) {
+    const Json experiment =
+        options_.experiment_name.empty() ? Json(given_experiment_) : find_experiment();
+    require(given_experiment_.empty() || experiment == given_experiment_,
+            "MLFLOW_EXPERIMENT_NAME and MLFLOW_EXPERIMENT_ID name different experiments");
+    Json run =
+        api("runs/search", {{"experiment_ids", Json::array({experiment})},
+                            {"filter", fmt::format("tags.`{}` = '{}'", identity_tag, run_id)},
+                            {"max_results", 1}})["runs"][0];
+    if (!run.is_null()) return run;
+    return api("runs/create",
+               {{"experiment_id", experiment},
+                {"run_name", either(options_.run_name, run_name)},
+                {"start_time", milliseconds(unix_seconds())},
+                {"tags", Json::array({{{"key", identity_tag}, {"value", run_id}}})}})["run"];
+  }
+
+  /// The one in MLFLOW_RUN_ID. Steps that another program has logged there are not ours to skip.
+  Json adopted_run(const std::string& run_id) {
+    Json run = api("runs/get?run_id=" + data::url_encoded(given_run_, false))["run"];
+    Json tag{{"key", identity_tag}, {"value", run_id}};
+    const Json& tags = run["data"]["tags"];
+    if (std::find(tags.begin(), tags.end(), tag) != tags.end()) return run;
+    tag["run_id"] = given_run_;
+    api("runs/set-tag", tag);
+    run["data"].erase("metrics");
+    return run;
+  }
+
   Json find_experiment() {
-    const std::string lookup =
-        "experiments/get-by-name?experiment_name=" +
-        percent_encoded(options_.experiment_name, R"( !"#$&'()*+,/:;<=>?@[\]^`{|})");
+    const std::string lookup = "experiments/get-by-name?experiment_name=" +
+                               data::url_encoded(options_.experiment_name, false);
     try {
       return api(lookup)["experiment"]["experiment_id"];
     } catch (const TrackerFailure& failure) {
@@ -138,6 +184,8 @@ class Mlflow : public Tracker {
   }
 
   MlflowOptions options_;
+  std::string given_run_ = environment("MLFLOW_RUN_ID");
+  std::string given_experiment_;
   std::string id_;
   std::map<std::string, int64_t> last_steps_;
   std::map<std::string, std::string> parameters_;
@@ -148,7 +196,8 @@ class Mlflow : public Tracker {
 std::vector<Option> MlflowOptions::describe() {
   return with_delivery(
       {{"tracking_uri", tracking_uri, "The server; by default MLFLOW_TRACKING_URI"},
-       {"experiment_name", experiment_name, "By default MLFLOW_EXPERIMENT_NAME, or Default"},
+       {"experiment_name", experiment_name,
+        "By default MLFLOW_EXPERIMENT_NAME, MLFLOW_EXPERIMENT_ID, or Default"},
        {"run_name", run_name, "By default the run's"}},
       delivery);
 }

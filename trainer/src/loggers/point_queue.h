@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,13 +24,36 @@ struct MetricPoint {
   double run_seconds;
 };
 
+/// The steps whose values found no room in a queue.
+struct MissedSteps {
+  int64_t first = 0;
+  int64_t last = 0;
+  int64_t values = 0;
+  double run_start = 0;  ///< In seconds since 1970, to date them by.
+};
+
 /// Values that wait to be sent, as numbers, so that a checkpoint can copy them quickly.
 class PointQueue {
  public:
   explicit PointQueue(int64_t capacity) : capacity_(capacity) {}
 
   int64_t size() const { return std::ssize(rows_); }
-  int64_t dropped() const { return dropped_; }
+  const std::vector<std::string>& keys() const { return keys_; }
+  /// They all come before what it holds.
+  const std::optional<MissedSteps>& missed() const { return missed_; }
+  /// Whether no more values can come for those.
+  bool is_past_missed() const { return missed_ && newest_step_ > missed_->last; }
+
+  /// Once `values` have been found elsewhere for the steps up to `last`. Returns how many are lost.
+  int64_t settle_missed(int64_t last, int64_t values) {
+    if (!missed_) return 0;
+    missed_->first = last + 1;
+    missed_->values = std::max<int64_t>(missed_->values - values, 0);
+    if (last < missed_->last) return 0;
+    const int64_t lost = values > 0 ? 0 : missed_->values;
+    missed_.reset();
+    return lost;
+  }
 
   void push(const MetricPoint& point) {
     const auto [entry, is_new] = index_of_.try_emplace(point.key, keys_.size());
@@ -36,9 +61,15 @@ class PointQueue {
     rows_.push_back({static_cast<double>(entry->second), point.value,
                      static_cast<double>(point.step), static_cast<double>(point.epoch),
                      point.unix_time, point.run_seconds});
-    if (size() <= capacity_) return;
-    remove_before(first_ + 1);
-    ++dropped_;
+    newest_step_ = point.step;
+    // Whole steps go, so that none is in two places.
+    while (size() > capacity_ || (missed_ && size() > 0 && oldest().step == missed_->last)) {
+      const MetricPoint gone = oldest();
+      if (!missed_) missed_ = {gone.step, gone.step, 0, gone.unix_time - gone.run_seconds};
+      missed_->last = std::max(missed_->last, gone.step);
+      ++missed_->values;
+      remove_before(first_ + 1);
+    }
   }
 
   /// The oldest, and what to give `remove_before` once they are sent. With `whole_steps` they end
@@ -68,9 +99,14 @@ class PointQueue {
     for (const Row& row : rows_) numbers.insert(numbers.end(), row.begin(), row.end());
     archive.keep("keys", names);
     archive.keep("points", numbers);
+    persist_missed(archive.within("missed"));
     if (!archive.is_loading()) return;
     std::vector<std::string> keys = split(names, '\n');
-    for (std::string& name : keys) name = percent_decoded(name);
+    keys.pop_back();
+    for (std::string& name : keys) {
+      name = percent_decoded(name);
+      if (index_of_.try_emplace(name, keys_.size()).second) keys_.push_back(name);
+    }
     for (size_t at = 0; at + columns <= numbers.size(); at += columns) {
       Row row{};
       std::copy_n(&numbers[at], columns, row.begin());
@@ -95,10 +131,26 @@ class PointQueue {
             static_cast<int64_t>(row[epoch]),    row[unix_time], row[run_seconds]};
   }
 
+  MetricPoint oldest() const { return point_of(rows_.front(), keys_); }
+
+  void persist_missed(const StateArchive& archive) {
+    if (archive.is_loading() && archive.contains("first")) missed_ = MissedSteps();
+    if (!missed_) return;
+    MissedSteps& missed = *missed_;
+    archive.keep("first", missed.first);
+    archive.keep("last", missed.last);
+    archive.keep("values", missed.values);
+    archive.keep("run_start", missed.run_start);
+    require(missed.first >= 0 && missed.last < INT64_MAX && missed.values >= 0 &&
+                std::abs(missed.run_start) < 0x1p40,
+            "the steps that a logger had not yet sent are malformed");
+  }
+
   int64_t capacity_;
   std::deque<Row> rows_;
   int64_t first_ = 0;  // Counts all that have left.
-  int64_t dropped_ = 0;
+  int64_t newest_step_ = 0;
+  std::optional<MissedSteps> missed_;
   std::vector<std::string> keys_;
   std::map<std::string, size_t> index_of_;
 };

@@ -18,6 +18,7 @@ class TensorBoardLogger : public LoggerDestination {
  public:
   explicit TensorBoardLogger(const TensorBoardOptions& options)
       : options_(checked("tensorboard", options)) {
+    data::require_path("tensorboard: log_dir", options.log_dir);
     set_log_level(options.log_level);
   }
 
@@ -36,7 +37,8 @@ class TensorBoardLogger : public LoggerDestination {
   void log_hyperparameters(const std::map<std::string, std::string>& values) override {
     // Indented, Markdown leaves it as text.
     for (const auto& [key, value] : values)
-      settings_ += fmt::format("    {}: {}\n", on_one_line(key), on_one_line(value));
+      settings_ +=
+          fmt::format("    {}: {}\n", on_one_line(key), on_one_line(data::without_secrets(value)));
   }
 
   void log_metrics(const LogRecord& record) override {

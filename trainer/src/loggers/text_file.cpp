@@ -17,6 +17,7 @@ namespace {
 class FileLogger : public LoggerDestination {
  public:
   explicit FileLogger(const FileLoggerOptions& options) : options_(checked("file", options)) {
+    data::require_path("file: filename", options.filename);
     set_log_level(options.log_level);
   }
 
@@ -36,7 +37,7 @@ class FileLogger : public LoggerDestination {
 
   void log_hyperparameters(const std::map<std::string, std::string>& values) override {
     for (const auto& [key, value] : values)
-      add_line("[hyperparameter]", fmt::format("{}: {}", key, value));
+      add_line("[hyperparameter]", fmt::format("{}: {}", key, data::without_secrets(value)));
   }
 
   bool takes(LogLevel level, const Timestamp& at) const override {

@@ -1,12 +1,15 @@
 #include <cmath>
 
 #include "json_text.h"
+#include "loggers/client_settings.h"
 #include "loggers/tracker.h"
 #include "support/check.h"
 #include "support/text.h"
 
 namespace stretto {
 namespace {
+
+constexpr const char* wandb_service = "Weights & Biases";
 
 constexpr const char* resume_status_query =
     "query RunResumeStatus($project: String, $entity: String, $name: String!) {"
@@ -53,19 +56,25 @@ MetricValues read_history_row(const nlohmann::json& row) {
 
 class Wandb : public Tracker {
  public:
-  explicit Wandb(const WandbOptions& options)
-      : Tracker("Weights & Biases",
-                address(options.base_url, "WANDB_BASE_URL", "https://api.wandb.ai")),
-        options_(options) {
+  Wandb(const WandbOptions& options, const ClientSettings& client)
+      : Tracker(wandb_service, address(options.base_url, "WANDB_BASE_URL",
+                                       client.text("WANDB_BASE_URL", "https://api.wandb.ai"))),
+        options_(options),
+        given_id_(client.text("WANDB_RUN_ID")) {
     credentials().user = std::string("api");
-    credentials().password = secret("WANDB_API_KEY", true);
-    options_.project = setting(options.project, "WANDB_PROJECT", "uncategorized");
-    options_.entity = setting(options.entity, "WANDB_ENTITY");
-    options_.group = setting(options.group, "WANDB_RUN_GROUP");
+    credentials().password = secret("WANDB_API_KEY", client.text("WANDB_API_KEY"), true);
+    options_.project = either(options.project, client.text("WANDB_PROJECT", "uncategorized"));
+    options_.entity = either(options.entity, client.text("WANDB_ENTITY"));
+    options_.group = either(options.group, client.text("WANDB_RUN_GROUP"));
+    options_.name = either(options.name, client.text("WANDB_NAME"));
+    if (const std::string tags = client.text("WANDB_TAGS"); options.tags.empty() && !tags.empty())
+      options_.tags = split(tags, ',');
+    require<UsageError>(given_id_.find_first_of(":;,#?/'") == std::string::npos,
+                        "{} cannot have any of : ; , # ? / '", client.origin("WANDB_RUN_ID"));
   }
 
   void open(const std::string& run_id, const std::string& run_name) override {
-    id_ = run_id;
+    id_ = either(given_id_, run_id);
     Json before = graphql("RunResumeStatus", resume_status_query, {})["model"]["bucket"];
     lines_ = before["historyLineCount"].is_number() ? before["historyLineCount"].get<int64_t>() : 0;
     summary_ = read_history_row(before["summaryMetrics"]);
@@ -142,29 +151,23 @@ class Wandb : public Tracker {
                       {{"query", query}, {"variables", variables}, {"operationName", operation}});
     if (!reply["errors"].empty())
       fail("{} was refused: {}", operation,
-           in_quotes(without_secrets(dump(reply["errors"][0]["message"]))));
+           in_quotes(without_keys(dump(reply["errors"][0]["message"]))));
     return reply["data"];
   }
 
   void stream(const Json& body) {
     const auto segment = [](const std::string& name) { return percent_encoded(name, " /?#"); };
     call(fmt::format("/files/{}/{}/{}/file_stream", segment(options_.entity),
-                     segment(options_.project), id_),
+                     segment(options_.project), segment(id_)),
          body);
   }
 
   WandbOptions options_;
+  std::string given_id_;
   std::string id_;
   int64_t lines_ = 0;
   MetricValues summary_;
   MetricValues last_row_;  // Of those that the run had when it was opened.
-};
-
-/// For WANDB_MODE=offline and disabled, with which nothing may leave the machine.
-class WandbTurnedOff : public LoggerDestination {
- public:
-  bool uses(Event /*event*/) const override { return false; }
-  void log_metrics(const LogRecord& /*record*/) override {}
 };
 
 }  // namespace
@@ -172,20 +175,24 @@ class WandbTurnedOff : public LoggerDestination {
 std::vector<Option> WandbOptions::describe() {
   return with_delivery({{"project", project, "By default WANDB_PROJECT, or uncategorized"},
                         {"entity", entity, "By default WANDB_ENTITY, or the key's own"},
-                        {"name", name, "By default the run's"},
+                        {"name", name, "By default WANDB_NAME, or the run's"},
                         {"group", group, "By default WANDB_RUN_GROUP"},
-                        {"tags", tags, "For the run"},
+                        {"tags", tags, "By default WANDB_TAGS"},
                         {"base_url", base_url, "By default WANDB_BASE_URL, or the hosted service"}},
                        delivery);
 }
 
 LoggerDestinationPtr wandb_logger(const WandbOptions& options) {
-  const std::string mode = lowercase(environment("WANDB_MODE"));
-  if (mode == "offline" || mode == "dryrun" || mode == "disabled") {
-    warn("WANDB_MODE is {}, so nothing is logged for Weights & Biases", mode);
-    return std::make_shared<WandbTurnedOff>();
-  }
-  return remote_logger("WandBLogger", std::make_unique<Wandb>(options), options.delivery);
+  const ClientSettings client = ClientSettings::of_wandb();
+  const std::string mode = lowercase(client.text("WANDB_MODE", "online"));
+  if (mode == "offline" || mode == "dryrun" || mode == "disabled")
+    return turned_off_logger(wandb_service, client.origin("WANDB_MODE") + " is " + mode);
+  require<UsageError>(mode == "online" || mode == "run" || mode == "shared",
+                      "{} is {}, and must be online, offline or disabled",
+                      client.origin("WANDB_MODE"), in_quotes(mode));
+  if (client.flag("WANDB_DISABLED", false))
+    return turned_off_logger(wandb_service, client.origin("WANDB_DISABLED") + " is set");
+  return remote_logger("WandBLogger", std::make_unique<Wandb>(options, client), options.delivery);
 }
 
 }  // namespace stretto

@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "json_text.h"
+#include "stores/names.h"
 #include "stretto/trainer/profiler.h"
 #include "support/check.h"
 #include "support/compression.h"
@@ -88,6 +89,9 @@ class ChromeEvents {
 class JsonTraceHandler : public TraceHandler {
  public:
   explicit JsonTraceHandler(const JsonTraceOptions& options) : options_(checked("json", options)) {
+    data::require_path("json: folder", options.folder);
+    data::require_path("json: filename", options.filename);
+    data::require_path("json: merged_trace_filename", options.merged_trace_filename);
     State().output_path(options.folder + options.filename +
                         options.merged_trace_filename);  // Finds unknown placeholders.
   }

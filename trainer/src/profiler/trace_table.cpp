@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <map>
 
+#include "stores/names.h"
 #include "stretto/trainer/profiler.h"
 #include "support/check.h"
 #include "support/files.h"
@@ -26,7 +27,9 @@ using Costs = std::map<std::string, Cost>;
 
 class TraceTable : public TraceHandler {
  public:
-  explicit TraceTable(const TraceTableOptions& options) : options_(checked("table", options)) {}
+  explicit TraceTable(const TraceTableOptions& options) : options_(checked("table", options)) {
+    data::require_path("table: filename", options.filename);
+  }
 
   void handle(const Trace& trace, const State& /*state*/) override {
     totals_.seconds += trace.seconds;

@@ -74,6 +74,7 @@ enum class ConsoleStream : uint8_t { standard_error, standard_output };
 std::vector<std::string> enum_names(ConsoleStream);
 
 // In the following, `describe` explains the options, and paths are those of State::output_path.
+// A URI in place of one is refused.
 
 struct ConsoleLoggerOptions {
   Time log_interval = "1ba";

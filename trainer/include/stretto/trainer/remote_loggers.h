@@ -9,8 +9,9 @@
 #pragma GCC visibility push(default)
 
 // Each sends from a thread of its own, tries again when that fails, and never holds training up. A
-// resumed run continues the same remote run. Keys are read from the environment, and from nowhere
-// else. `describe` explains the options; one that is left empty comes from the variable it names.
+// resumed run continues the same remote run. `describe` explains the options; one that is left
+// empty comes from the variable it names, or from the files of the service's own client, as keys
+// do.
 namespace stretto {
 
 struct DeliveryOptions {
