@@ -21,8 +21,9 @@ class TensorDataset : public Dataset {
 
   int64_t size() const override { return inputs_.size(0); }
 
-  std::vector<int64_t> labels() const override {
-    const bool are_labels = targets_.defined() && targets_.dim() == 1 && !is_floating(targets_.dtype());
+  std::vector<int64_t> known_labels() const override {
+    const bool are_labels =
+        targets_.defined() && targets_.dim() == 1 && !is_floating(targets_.dtype());
     return are_labels ? targets_.to_vector<int64_t>() : std::vector<int64_t>();
   }
 
@@ -50,7 +51,7 @@ class TransformedDataset : public Dataset {
   std::optional<int64_t> num_classes() const override { return source_->num_classes(); }
 
   std::vector<std::string> class_names() const override { return source_->class_names(); }
-  std::vector<int64_t> labels() const override { return source_->labels(); }
+  std::vector<int64_t> known_labels() const override { return source_->known_labels(); }
   std::string name_of(int64_t index) const override { return source_->name_of(index); }
 
   DatasetPtr with_byte_transform(const Transform& transform) const override {

@@ -124,10 +124,14 @@ TEST_CASE("a finished or stopped run stays so, unless it is given another durati
   };
   CHECK(batches_trained(run("1ep")) == 3);
   CHECK(batches_trained(run("1ep")) == 0);
-  CHECK(batches_trained(run("5ep")) == 3);
+  Trainer stopped(run("5ep"));
+  stopped.fit();
+  stopped.close();
+  CHECK(stopped.state().timestamp.batch == 6);
   const std::string log = directory.read("metrics.jsonl");
   CHECK(batches_trained(run("5ep")) == 0);
-  CHECK(Trainer(run("5ep")).state().eval_metric("Accuracy") >= 0);
+  CHECK(Trainer(run("5ep")).state().eval_metrics == stopped.state().eval_metrics);
+  CHECK(stopped.state().eval_metric("CrossEntropy") > 0);
   CHECK(directory.read("metrics.jsonl") == log);
   CHECK(batches_trained(run("7ba")) == 1);
   CHECK_REFUSED(batches_trained(run("1ep")), "already reached 2ep", "it was given 7ba");

@@ -17,7 +17,8 @@ struct Outcomes {
 
   /// float64 [size]: how many of the samples that `count` have each index.
   static Tensor histogram(const Tensor& indices, const Tensor& count, int64_t size) {
-    return scatter_add(zeros({size}, {DType::float64, indices.device()}), 0, indices, to(count, DType::float64));
+    return scatter_add(zeros({size}, {DType::float64, indices.device()}), 0, indices,
+                       to(count, DType::float64));
   }
 
   int64_t classes;
@@ -31,7 +32,8 @@ class Counting : public Metric {
   using Count = Tensor (*)(const Classified&);
   using Summary = Tensor (*)(const Tensor& counts);
 
-  Counting(std::string name, Count count, Summary summary) : name_(std::move(name)), count_(count), summary_(summary) {}
+  Counting(std::string name, Count count, Summary summary)
+      : name_(std::move(name)), count_(count), summary_(summary) {}
 
   std::string name() const override { return name_; }
   Comparison direction() const override { return Comparison::greater; }
@@ -41,7 +43,7 @@ class Counting : public Metric {
 
   void update(const Tensor& outputs, const Batch& batch) override {
     const Tensor counts = count_({outputs, batch});
-    counts_.defined() ? counts_ += counts : counts_ = counts;
+    counts_ = counts_.defined() ? counts_ + counts : counts;
   }
 
   Tensor compute() const override {
@@ -60,8 +62,11 @@ class Counting : public Metric {
 Tensor count_pairs(const Classified& batch) {
   constexpr int64_t most_classes = 4096;
   const Outcomes of(batch);
-  require<UsageError>(of.classes <= most_classes, "ConfusionMatrix takes up to {} classes, not {}", most_classes, of.classes);
-  return reshape(Outcomes::histogram(of.labels * of.classes + of.guesses, of.is_scored, of.classes * of.classes), {of.classes, of.classes});
+  require<UsageError>(of.classes <= most_classes, "ConfusionMatrix takes up to {} classes, not {}",
+                      most_classes, of.classes);
+  return reshape(Outcomes::histogram(of.labels * of.classes + of.guesses, of.is_scored,
+                                     of.classes * of.classes),
+                 {of.classes, of.classes});
 }
 
 /// [3, K]: the targets, the guesses and the right guesses of each class.
@@ -85,7 +90,8 @@ struct ClassCounts {
 };
 
 Tensor f1_of_second_class(const Tensor& counts) {
-  require<UsageError>(counts.size(1) == 2, "BinaryF1Score needs 2 classes, not {}; f1 takes more", counts.size(1));
+  require<UsageError>(counts.size(1) == 2, "BinaryF1Score needs 2 classes, not {}; f1 takes more",
+                      counts.size(1));
   return select(ClassCounts(counts).f1(), 0, 1);
 }
 
@@ -97,20 +103,26 @@ Tensor mean_f1(const Tensor& counts) {
 Tensor correlation(const Tensor& counts) {
   const ClassCounts of(counts);
   const Tensor total = sum(of.targets);
-  const Tensor spread = (square(total) - sum(square(of.targets))) * (square(total) - sum(square(of.guesses)));
+  const Tensor spread =
+      (square(total) - sum(square(of.targets))) * (square(total) - sum(square(of.guesses)));
   return (sum(of.right) * total - sum(of.targets * of.guesses)) / sqrt(maximum(spread, 1));
 }
 
 }  // namespace
 
 MetricPtr metrics::confusion_matrix() {
-  return std::make_shared<Counting>("ConfusionMatrix", count_pairs, [](const Tensor& counts) { return to(counts, DType::int64); });
+  return std::make_shared<Counting>("ConfusionMatrix", count_pairs,
+                                    [](const Tensor& counts) { return to(counts, DType::int64); });
 }
 
-MetricPtr metrics::binary_f1() { return std::make_shared<Counting>("BinaryF1Score", count_by_class, f1_of_second_class); }
+MetricPtr metrics::binary_f1() {
+  return std::make_shared<Counting>("BinaryF1Score", count_by_class, f1_of_second_class);
+}
 
 MetricPtr metrics::f1() { return std::make_shared<Counting>("F1Score", count_by_class, mean_f1); }
 
-MetricPtr metrics::matthews_correlation() { return std::make_shared<Counting>("MatthewsCorrCoef", count_by_class, correlation); }
+MetricPtr metrics::matthews_correlation() {
+  return std::make_shared<Counting>("MatthewsCorrCoef", count_by_class, correlation);
+}
 
 }  // namespace stretto

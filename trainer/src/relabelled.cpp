@@ -7,7 +7,8 @@ namespace {
 
 class RelabelledDataset : public data::Dataset {
  public:
-  RelabelledDataset(data::DatasetPtr source, std::vector<std::string> classes, std::vector<int64_t> places)
+  RelabelledDataset(data::DatasetPtr source, std::vector<std::string> classes,
+                    std::vector<int64_t> places)
       : source_(std::move(source)), classes_(std::move(classes)), places_(std::move(places)) {}
 
   int64_t size() const override { return source_->size(); }
@@ -17,7 +18,7 @@ class RelabelledDataset : public data::Dataset {
   }
   std::optional<int64_t> num_classes() const override { return std::ssize(classes_); }
   std::vector<std::string> class_names() const override { return classes_; }
-  std::vector<int64_t> labels() const override { return moved(source_->labels()); }
+  std::vector<int64_t> known_labels() const override { return moved(source_->known_labels()); }
   std::string name_of(int64_t index) const override { return source_->name_of(index); }
 
   data::DatasetPtr with_byte_transform(const data::Transform& transform) const override {
@@ -38,7 +39,8 @@ class RelabelledDataset : public data::Dataset {
  private:
   std::vector<int64_t> moved(std::vector<int64_t> labels) const {
     for (int64_t& label : labels) {
-      require(label < std::ssize(places_), "the label {} is beyond the dataset's {} classes", label, places_.size());
+      require(label < std::ssize(places_), "the label {} is beyond the dataset's {} classes", label,
+              places_.size());
       if (label >= 0) label = places_[label];
     }
     return labels;
@@ -53,8 +55,9 @@ class RelabelledDataset : public data::Dataset {
 
 data::LoaderPtr relabelled(const data::LoaderPtr& loader, std::vector<std::string> classes,
                            std::vector<int64_t> places) {
-  return data::loader(std::make_shared<RelabelledDataset>(loader->dataset(), std::move(classes), std::move(places)),
-                      loader->options());
+  return data::loader(
+      std::make_shared<RelabelledDataset>(loader->dataset(), std::move(classes), std::move(places)),
+      loader->options());
 }
 
 }  // namespace stretto

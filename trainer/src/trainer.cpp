@@ -5,31 +5,31 @@
 
 #include "batches.h"
 #include "begin_fit.h"
+#include "best_weights.h"
 #include "checkpoint/loading.h"
 #include "checkpoint/parts.h"
 #include "checkpoint/saver.h"
 #include "checkpoint/snapshot.h"
+#include "checkpoint/surgery.h"
 #include "class_names.h"
 #include "evaluation.h"
 #include "generator_loan.h"
 #include "ranks/agreement.h"
+#include "ranks/same_data.h"
 #include "run.h"
 #include "stores/names.h"
 #include "stretto/core/kernel_policy.h"
+#include "stretto/nn/weights.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/ranks.h"
 #include "support/check.h"
+#include "support/digests.h"
 #include "support/directory_lock.h"
 #include "support/files.h"
+#include "support/out_of_memory.h"
 #include "support/text.h"
 #include "trainer_options.h"
 #include "training_loop.h"
-#include "best_weights.h"
-#include "checkpoint/surgery.h"
-#include "stretto/nn/weights.h"
-#include "support/digests.h"
-#include "support/out_of_memory.h"
-#include "ranks/same_data.h"
 
 namespace stretto {
 namespace {
@@ -97,9 +97,10 @@ std::vector<Evaluator> chosen_evaluators(const EvalOptions& wanted, const State&
 }
 
 std::string digest_of_labels(const data::Dataset& dataset) {
-  const std::vector<int64_t> labels = dataset.labels();
+  const std::vector<int64_t> labels = dataset.known_labels();
   if (labels.empty()) return "";
-  return data::hex_digest("xxh64", {reinterpret_cast<const char*>(labels.data()), std::span(labels).size_bytes()});
+  return data::hex_digest(
+      "xxh64", {reinterpret_cast<const char*>(labels.data()), std::span(labels).size_bytes()});
 }
 
 /// Outlasts the loggers, which may write until they are closed.
@@ -150,7 +151,8 @@ struct Trainer::Impl : Locks, Run {
     engine.run_with_surgery(Event::after_load);
     state.model->to(state.device);
     share_model(*this);
-    for (const Evaluator& evaluator : options.evaluators) check_same_data(state, evaluator.dataloader);
+    for (const Evaluator& evaluator : options.evaluators)
+      check_same_data(state, evaluator.dataloader);
     check_same_data(state, options.eval_dataloader);
   }
 
@@ -287,7 +289,8 @@ struct Trainer::Impl : Locks, Run {
       return false;
     }
     state.best.reset();
-    const Resumption* saved = resumption && resumption->fit_number == progress.fit_number ? &*resumption : nullptr;
+    const Resumption* saved =
+        resumption && resumption->fit_number == progress.fit_number ? &*resumption : nullptr;
     if (saved != nullptr && !saved->class_names.empty()) state.class_names = saved->class_names;
     prepare_to_train();
     if (saved != nullptr) check_resumed_fit(*this, *saved);
@@ -298,7 +301,8 @@ struct Trainer::Impl : Locks, Run {
   bool run_loop(TrainingLoop::Stint stint, const std::stop_token& stop) {
     run([&] {
       std::unique_ptr<TrainingLoop> running = std::move(loop);
-      if (while_doing("training", [&] { return running->run(stint, stop); })) loop = std::move(running);
+      if (while_doing("training", [&] { return running->run(stint, stop); }))
+        loop = std::move(running);
       if (state.status == FitStatus::finished) restore_best(*this, saver.get());
     });
     if (!loop) flush();  // Between steps, that would wait for the device.

@@ -90,7 +90,7 @@ class Dataset {
   /// and matches other datasets' classes to them by name.
   virtual std::vector<std::string> class_names() const { return {}; }
   /// Each sample's, if they are known without reading it. A run resumes only on the same ones.
-  virtual std::vector<int64_t> labels() const { return {}; }
+  virtual std::vector<int64_t> known_labels() const { return {}; }
   /// For messages.
   virtual std::string name_of(int64_t index) const {
     return std::string("sample ").append(std::to_string(index));
