@@ -101,6 +101,10 @@ TEST_CASE("credentials come from the environment, or from a profile as it is now
     const Variable other("AWS_PROFILE", name);
     CHECK_REFUSED(ObjectStore("s3://bucket"), reason);
   }
+  {
+    const Variable region("AWS_REGION", "eu-west-1 # near");
+    CHECK_REFUSED(ObjectStore("s3://bucket"), "not the name of a region");
+  }
   const Variable id("AWS_ACCESS_KEY_ID", "GIVEN");
   CHECK_REFUSED(ObjectStore("s3://bucket"), "but not AWS_SECRET_ACCESS_KEY");
   const Variable secret("AWS_SECRET_ACCESS_KEY", "s");
@@ -227,6 +231,7 @@ TEST_CASE("an INI file is read whole, however long its lines and however it is i
   CHECK((sections[name + "1"] == data::IniSection{{"token", token}, {"url", "http://a/#b"}}));
   CHECK((sections[name + "2"] == data::IniSection{{"s3", ""}, {"s3.x", "1"}, {"y", "2"}}));
   CHECK(sections.contains("empty"));
+  CHECK(data::read_ini(directory.write("mac", "[a]\rb = c\r"))["a"]["b"] == "c");
   CHECK(data::read_ini(directory / "absent").empty());
   const std::string message = message_of<UsageError>(
       [&] { data::read_ini(directory.write("b", "[default]\nkey hidden\n")); });

@@ -282,9 +282,23 @@ TEST_CASE("without a limit, the cache leaves a margin of its disk free, and says
   CHECK((cached.has(8) && cached.has(11)));
 
   std::vector<data::ShardPtr> in_use;
+  in_use.reserve(6);
   for (int64_t shard = 12; shard < 18; ++shard) in_use.push_back(files.obtain(shard, true, {}));
   CHECK_FAILS(files.obtain(18, true, {}), "cannot fetch", "shard.00018.mds",
               fmt::format("lacks {} bytes", shard_bytes));
+}
+
+TEST_CASE("a disk that cannot hold a shuffle's block is refused with a limit that it can") {
+  Cached cached;
+  const data::Catalog whole(cached.options);
+  const int64_t room = 23 * whole.largest_cached;
+  const auto measure = [&](const fs::path&) { return data::DiskSpace{.available = room}; };
+  CHECK_REFUSED(whole.check_disks(measure), "24 shards",
+                fmt::format("set cache_limit to {}kb", room / 1024));
+  cached.options.cache_limit = room / 1024 * 1024;
+  CHECK_NOTHROW(data::Catalog(cached.options).check_disks(measure));
+  StreamingDataset(cached.options).record(0);  // What is cached needs no room.
+  CHECK_NOTHROW(whole.check_disks(measure));
 }
 
 TEST_CASE("a dataset without hashes that is written anew is fetched anew") {

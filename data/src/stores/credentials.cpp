@@ -90,6 +90,10 @@ BucketSettings BucketSettings::of_s3() {
       {"S3_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, profile["endpoint_url"]));
   profile.try_emplace("region", "us-east-1");
   settings.region = first_variable({"AWS_REGION", "AWS_DEFAULT_REGION"}, profile["region"]);
+  require<UsageError>(
+      lowercase(settings.region).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") ==
+          std::string::npos,
+      "{} is not the name of a region", in_quotes(settings.region));
   settings.authorities = environment("AWS_CA_BUNDLE", profile["ca_bundle"]);
   settings.credentials();  // Finds any fault now.
   return settings;

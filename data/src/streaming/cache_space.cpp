@@ -32,7 +32,7 @@ int64_t nanoseconds_now() {
 
 }  // namespace
 
-CacheSpace::CacheSpace(const Catalog& catalog, Measure measure)
+CacheSpace::CacheSpace(const Catalog& catalog, MeasureDisk measure)
     : catalog_(catalog), measure_(std::move(measure)) {
   for (int64_t shard = 0; shard < std::ssize(catalog.shards); ++shard) {
     const Catalog::Entry& entry = catalog.shards[shard];

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "streaming/catalog.h"
-#include "support/free_space.h"
 #include "support/stopwatch.h"
 
 namespace stretto::data {
@@ -38,8 +37,6 @@ struct Readers {
 /// are renewed by a census: after as many fetches as there are shards, and when no room is found.
 class CacheSpace {
  public:
-  using Measure = std::function<DiskSpace(const std::filesystem::path&)>;
-
   struct Outcome {
     bool is_reserved = false;
     bool others_are_downloading = false;
@@ -47,7 +44,7 @@ class CacheSpace {
     int64_t lacking_bytes = 0;  ///< and what the disk lacks.
   };
 
-  explicit CacheSpace(const Catalog& catalog, Measure measure = disk_space);
+  explicit CacheSpace(const Catalog& catalog, MeasureDisk measure = disk_space);
 
   /// Gives `partial` the size of its shard, if there is room or evicting makes it. Shards that the
   /// readers need go last, and only if `is_urgent`.
@@ -84,7 +81,7 @@ class CacheSpace {
   bool has_remote_copy(int64_t shard);
 
   const Catalog& catalog_;
-  Measure measure_;
+  MeasureDisk measure_;
   std::set<std::filesystem::path> directories_;  // Sorted, which is the order of their locks.
   std::unordered_map<std::string, int64_t> shard_at_;
   std::atomic<int64_t> fetches_until_census_ = 0;

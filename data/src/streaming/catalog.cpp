@@ -4,6 +4,7 @@
 
 #include "mds/codecs.h"
 #include "support/digests.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace stretto::data {
@@ -163,6 +164,33 @@ void Catalog::check_cache_limit(bool shuffles) const {
       "with a lower shuffle_block_size; and {} ({}kb) to read in sequence",
       options.cache_limit, shuffled, ceil_div(shuffled, 1 << 10), lanes, in_sequence,
       ceil_div(in_sequence, 1 << 10));
+}
+
+void Catalog::check_disks(const MeasureDisk& measure) const {
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const Source& source = sources[i];
+    if (source.cache.empty()) continue;
+    int64_t all = 0;
+    for (const ShardInfo& shard : source.index.shards)
+      all += source.caches(shard) ? shard.raw.bytes : 0;
+    const int64_t needed = std::min(all, shares[i].lanes * ceil_div(all, shares[i].shards));
+    int64_t room = measure(source.cache).available;
+    if (room >= needed) continue;
+    for (const ShardInfo& shard : source.index.shards) {
+      const std::string file = source.cache / shard.raw.name;
+      std::error_code ignored;
+      if (std::filesystem::exists(file + partial_suffix, ignored) ||
+          std::filesystem::exists(file, ignored))
+        room += shard.raw.bytes;
+    }
+    require<UsageError>(room >= needed,
+                        "to shuffle {} shards together takes {} bytes in {}, and its disk has room "
+                        "for {}; {}, or name another local",
+                        shares[i].lanes, needed, source.cache.string(), room,
+                        options.shuffle_block_size
+                            ? "lower shuffle_block_size"
+                            : fmt::format("set cache_limit to {}kb or less", room / 1024));
+  }
 }
 
 }  // namespace stretto::data

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "streaming/source.h"
+#include "support/free_space.h"
 
 namespace stretto::data {
 
@@ -35,6 +36,9 @@ struct Catalog {
   /// Throws a UsageError with the size needed, unless the cache holds an epoch's open shards and
   /// one more.
   void check_cache_limit(bool shuffles) const;
+  /// Throws a UsageError with a limit that would do, unless each cache's disk has room for the
+  /// shards that a shuffle has open. Otherwise nearly every sample would cost a download.
+  void check_disks(const MeasureDisk& measure = disk_space) const;
 
   StreamingOptions options;
   std::vector<Source> sources;

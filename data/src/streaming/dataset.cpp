@@ -1,3 +1,4 @@
+#include <atomic>
 #include <unordered_set>
 
 #include "streaming/epoch_plan.h"
@@ -103,6 +104,7 @@ struct StreamingDataset::Impl {
 
   Catalog catalog;
   OpenShards shards;
+  std::atomic<bool> has_checked_disks = false;
 };
 
 StreamingDataset::StreamingDataset(const StreamingOptions& options, Decode decode)
@@ -139,6 +141,11 @@ Sample StreamingDataset::get(int64_t index, SampleRandom& random) const {
 
 std::unique_ptr<SampleOrder> StreamingDataset::order(const OrderOptions& options) const {
   impl_->catalog.check_cache_limit(options.shuffle);
+  // Only once, so that a disk that is short for a while does not end a run.
+  if (options.shuffle && !impl_->has_checked_disks) {
+    impl_->catalog.check_disks();
+    impl_->has_checked_disks = true;
+  }
   return std::make_unique<StreamOrder>(std::shared_ptr<const Catalog>(impl_, &impl_->catalog),
                                        impl_->shards, options);
 }

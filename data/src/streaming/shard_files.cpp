@@ -37,7 +37,7 @@ class Unfinished {
 
 }  // namespace
 
-ShardFiles::ShardFiles(const Catalog& catalog, CacheSpace::Measure measure)
+ShardFiles::ShardFiles(const Catalog& catalog, MeasureDisk measure)
     : catalog_(catalog), space_(catalog, std::move(measure)), checked_(catalog.shards.size()) {}
 
 ShardPtr ShardFiles::map_checked(int64_t shard, const Descriptor& file) {

@@ -16,7 +16,7 @@ using ShardPtr = std::shared_ptr<const Shard>;
 /// it returns has been checked, and cannot be evicted while it is held.
 class ShardFiles {
  public:
-  explicit ShardFiles(const Catalog& catalog, CacheSpace::Measure measure = disk_space);
+  explicit ShardFiles(const Catalog& catalog, MeasureDisk measure = disk_space);
 
   /// Unless it `is_urgent`, this gives null where it would wait for room or for another process.
   ShardPtr obtain(int64_t shard, bool is_urgent, const Readers& readers);

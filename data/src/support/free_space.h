@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 
 namespace stretto::data {
@@ -13,6 +14,8 @@ struct DiskSpace {
 
 /// Of the disk that holds `path`, or would. One that does not say is taken to be endless.
 DiskSpace disk_space(const std::filesystem::path& path);
+/// `disk_space`, or what stands in for it.
+using MeasureDisk = std::function<DiskSpace(const std::filesystem::path&)>;
 
 /// Refuses a download that its disk cannot hold, before it has filled that.
 class DownloadRoom {

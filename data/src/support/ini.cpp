@@ -2,7 +2,6 @@
 
 #include <ini.h>
 
-#include <algorithm>
 #include <vector>
 
 #include "support/check.h"
@@ -61,7 +60,8 @@ std::map<std::string, IniSection> read_ini(const std::filesystem::path& path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(file, ignored)) return {};
   const std::string text = read_file(file, 1 << 24);
-  IniReading reading{split(without_byte_order_mark(text, file.string()), '\n')};
+  const char line_end = text.find('\n') == std::string::npos ? '\r' : '\n';
+  IniReading reading{split(without_byte_order_mark(text, file.string()), line_end)};
   const int fault =
       ini_parse_stream(IniReading::give_line, &reading, IniReading::take_setting, &reading);
   require<UsageError>(fault == 0, "{}:{}: this is neither a [section] nor a name = value",
