@@ -1,6 +1,5 @@
 #pragma once
 
-#include "stores/names.h"
 #include "stretto/trainer/callback.h"
 
 namespace stretto {

@@ -2,6 +2,7 @@
 
 #include "interval.h"
 #include "loggers/common_options.h"
+#include "stores/names.h"
 #include "stretto/trainer/loggers.h"
 #include "support/check.h"
 #include "support/text.h"

@@ -5,6 +5,7 @@
 #include "json_text.h"
 #include "loggers/common_options.h"
 #include "loggers/log_mark.h"
+#include "stores/names.h"
 #include "stretto/trainer/loggers.h"
 #include "support/check.h"
 #include "support/files.h"

@@ -1,14 +1,17 @@
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <condition_variable>
 #include <csignal>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "loggers/common_options.h"
 #include "loggers/logged_points.h"
 #include "loggers/tracker.h"
+#include "stores/names.h"
 #include "support/check.h"
 #include "support/stopwatch.h"
 

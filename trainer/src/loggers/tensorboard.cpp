@@ -3,6 +3,7 @@
 #include "loggers/common_options.h"
 #include "loggers/event_file.h"
 #include "loggers/log_mark.h"
+#include "stores/names.h"
 #include "stretto/trainer/loggers.h"
 #include "support/check.h"
 #include "support/files.h"

@@ -5,6 +5,7 @@
 
 #include "loggers/common_options.h"
 #include "loggers/stream_tap.h"
+#include "stores/names.h"
 #include "stretto/trainer/loggers.h"
 #include "support/check.h"
 #include "support/files.h"
