@@ -29,6 +29,13 @@ std::pair<data::ImageFolderOptions, std::vector<data::Transform>> view_named(
   if (kind == "centre") return {{false, -1, 22}, {center_crop(22)}};
   if (kind == "resized") return {{false, 13, -1}, {resize_shorter_side(13)}};
   if (kind == "training") return {{true, -1, 14}, {random_crop, random_horizontal_flip()}};
+  if (kind == "squashed") {
+    return {{.resize_size = 23,
+             .crop_size = 18,
+             .interpolation = ResizeFilter::bicubic,
+             .squash = true},
+            {resize(23, ResizeFilter::bicubic), center_crop(18)}};
+  }
   if (kind == "resized_training")
     return {{true, 23, 14}, {resize_shorter_side(23), random_crop, random_horizontal_flip()}};
   return {{.resize_size = 23, .crop_size = 18, .interpolation = ResizeFilter::bicubic},
@@ -44,7 +51,7 @@ Tensor levels_from(const std::string& path, data::ImageFolderOptions options, ui
 
 }  // namespace
 
-TEST_CASE("every kind of JPEG and PNG reads as a viewer shows it") {
+TEST_CASE("every kind of image reads as a viewer shows it") {
   int compared = 0;
   for (const auto& [key, expected] : golden_images()) {
     if (!key.starts_with("file/")) continue;
@@ -53,7 +60,7 @@ TEST_CASE("every kind of JPEG and PNG reads as a viewer shows it") {
         key);
     ++compared;
   }
-  CHECK(compared == 21);
+  CHECK(compared == 38);
   CHECK(largest_difference(levels_from(golden_path("images/rgb.png"), {.grayscale = true}),
                            golden_images().at("grey")) == 0);
 }
@@ -73,7 +80,7 @@ TEST_CASE("resizing and cropping agree with torchvision, also when only a window
 
     worst_reduced =
         std::max(worst_reduced, mean(abs(levels_from(path, options, seed) - expected)).item());
-    options.reduced_decoding = false;
+    if (options.augment) options.reduced_decoding = false;
     CHECK_MESSAGE(largest_difference(levels_from(path, options, seed), expected) <= 1, key);
   }
   MESSAGE("with reduced decoding, the worst image differs by ", worst_reduced,
@@ -89,8 +96,15 @@ TEST_CASE("an image that cannot be read is an error with its path and the cause"
   const std::string jpeg = image_bytes("large.jpg");
   const std::string png = image_bytes("rgb.png");
   CHECK_FAILS(read(""), "my photo.jpg", "empty");
-  CHECK_FAILS(read("some words"), "my photo.jpg", "neither a JPEG nor a PNG");
-  CHECK_FAILS(read("RIFF1234WEBPVP8 "), "holds WebP");
+  CHECK_FAILS(read("some words"), "my photo.jpg", "none of the formats");
+  CHECK_FAILS(read("1234ftypheic"), "holds HEIC");
+  for (const auto& [name, cause] :
+       {std::pair("lossy.webp", "WebP is truncated"), std::pair("rgb.bmp", "BMP is truncated"),
+        std::pair("alpha.tiff", "TIFF cannot be decoded"),
+        std::pair("interlaced.gif", "truncated")}) {
+    const std::string whole = image_bytes(name);
+    CHECK_FAILS(read(whole.substr(0, whole.size() - 20)), "my photo.jpg", cause);
+  }
   CHECK_FAILS(read(jpeg.substr(0, 100)), "my photo.jpg", "JPEG");
   CHECK_FAILS(read(jpeg.substr(0, jpeg.size() - 40)), "truncated");  // Far below the crop.
   CHECK_FAILS(read(jpeg.substr(0, 900) + "\xFF\xD9"), "premature end");

@@ -150,8 +150,10 @@ bool fuzz_image(const std::string& input) {
 
 std::vector<std::string> image_seeds() {
   std::vector<std::string> seeds;
-  for (const char* name : {"turned6.jpg", "progressive.jpg", "cmyk.jpg", "turned.png",
-                           "palette_alpha.png", "interlaced16.png"})
+  for (const char* name :
+       {"turned6.jpg", "progressive.jpg", "cmyk.jpg", "turned.png", "palette_alpha.png",
+        "interlaced16.png", "turned_text.png", "turned_xmp.png", "turned.webp", "moving.webp",
+        "palette.bmp", "padded.bmp", "lzw.tiff", "turned.tiff", "interlaced.gif"})
     seeds.push_back(
         read_file(std::string(STRETTO_SOURCE_DIR "/tests/golden/images/") + name, 1 << 20));
   return seeds;
@@ -294,6 +296,7 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
         [] {
           return Seeds{"Title\r\ntext;label\r\n\"a \"\"é\"\"\nb\";1\r\n",
                        "label\tsentence1\tsentence2\n0\t\"a\t你好\n",
+                       R"([{"text": "a", "label": "b|c"}, {"text": "d", "label": null}])",
                        R"({"text": "[MASK] \u00c5", "label": 1.0})"};
         }}},
       {"idx",

@@ -12,7 +12,7 @@ from composer.algorithms.augmix import augmix_image
 from composer.algorithms.randaugment import randaugment_image
 from composer.algorithms.utils import augmentation_sets
 from draws import Generator, drawing_from
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from safetensors.torch import save_file
 from torch import Tensor
 from torchvision import transforms
@@ -87,6 +87,36 @@ def write_files() -> None:
     write_interlaced_16_bit_png(FILES / "interlaced16.png", image)
 
 
+def write_other_formats() -> None:
+    image = picture(9, 13)
+    see_through = Image.merge("RGBA", [*image.split(), ImageOps.equalize(image.convert("L"))])
+    exif = Image.Exif()
+    exif[ORIENTATION] = 6
+    image.save(FILES / "lossy.webp")
+    see_through.save(FILES / "alpha.webp", lossless=True)
+    image.save(FILES / "turned.webp", exif=exif)
+    image.save(FILES / "moving.webp", save_all=True, append_images=[ImageOps.flip(image)])
+    image.save(FILES / "rgb.bmp")
+    image.quantize(13).save(FILES / "palette.bmp")
+    see_through.save(FILES / "padded.bmp")
+    image.save(FILES / "lzw.tiff", compression="tiff_lzw")
+    see_through.save(FILES / "alpha.tiff")
+    image.save(FILES / "turned.tiff", exif=exif)
+    Image.fromarray(np.asarray(image.convert("L"), np.uint16) * 257).save(FILES / "grey16.tiff")
+    picture(19, 17).quantize(13).save(FILES / "interlaced.gif", transparency=3, interlace=True)
+    image.save(FILES / "moving.gif", save_all=True, append_images=[ImageOps.flip(image)])
+
+    xmp = '<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:Description tiff:Orientation="8"/></x:xmpmeta>'
+    image.save(FILES / "turned_xmp.jpg", xmp=xmp.encode())
+    raw = exif.tobytes()
+    profile, packed = PngImagePlugin.PngInfo(), PngImagePlugin.PngInfo()
+    profile.add_text("Raw profile type exif", f"\nexif\n{len(raw):8}\n{raw.hex()}\n", zip=True)
+    packed.add_itxt("XML:com.adobe.xmp", xmp, zip=True)
+    image.save(FILES / "turned_text.png", pnginfo=profile)
+    image.save(FILES / "turned_xmp.png", pnginfo=packed)
+    (FILES / "padded.jpg").write_bytes((FILES / "baseline.jpg").read_bytes()[:-2] + bytes(64))
+
+
 def as_seen(name: str) -> Image.Image:
     """Upright, on white, in 8 bits."""
     image = ImageOps.exif_transpose(Image.open(FILES / name))
@@ -106,6 +136,7 @@ def transformed() -> dict[str, Tensor]:
     steps: dict[str, list[Any]] = {
         "evaluation": [transforms.Resize(23), transforms.CenterCrop(18)],
         "bicubic": [transforms.Resize(23, BICUBIC), transforms.CenterCrop(18)],
+        "squashed": [transforms.Resize((23, 23), BICUBIC), transforms.CenterCrop(18)],
         "centre": [transforms.CenterCrop(22)],
         "resized": [transforms.Resize(13)],
         "training": [transforms.RandomResizedCrop(14), transforms.RandomHorizontalFlip()],
@@ -157,6 +188,7 @@ def augmented() -> dict[str, Tensor]:
 if __name__ == "__main__":
     FILES.mkdir(exist_ok=True)
     write_files()
+    write_other_formats()
     names = [path.name for path in FILES.iterdir() if not path.name.startswith("large")]
     results = {f"file/{name}": pil_to_tensor(as_seen(name)) for name in names}
     results |= (

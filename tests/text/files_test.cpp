@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <set>
 
 #include "stretto/data/mds.h"
 #include "stretto/data/text.h"
+#include "support/check.h"
 #include "support/text.h"
 #include "testing/checks.h"
 #include "testing/files.h"
@@ -55,7 +57,8 @@ TEST_CASE("a labelled file gives the same examples however it was saved") {
        "sep=;\nid;label;text\n1;good;\"Café, \"\"fine\"\"; yes\"\n2;bad;\"two\nlines 😀\"\n"},
       {"a.txt", as_utf16(u"\uFEFF" + wide, false)},
       {"a.tsv", as_utf16(u"\uFEFF" + wide, true)},
-      {"a.csv", as_utf16(wide, false)},
+      {"a.json", R"([{"text": "Café, \"fine\"; yes", "label": "good"}, {"text": "unsorted"},)"
+                 R"( {"label": "bad", "text": "two\nlines 😀", "more": [{}]}])"},
       {"a.jsonl", R"({"text": "Caf\u00e9, \"fine\"; yes", "label": "good"})"
                   "\r\n\r\n"
                   R"({"Label": "bad", "Text": "two\nlines 😀", "more": [1]})"}};
@@ -70,13 +73,16 @@ TEST_CASE("columns are found by their usual names, or by those given") {
         Strings{"\"Go,\" he said|b|1", "\"open|d|0"});
   CHECK(examples_of("a.csv", "Review Body,Stars,text\na,5,b\n",
                     {.text_column = "review_body", .label_column = "stars"}) == Strings{"a||5"});
+  CHECK(examples_of("a.csv", "text,label\na 5\" nail,1\n\"\"\"b\"\"\",0") ==
+        Strings{"a 5\" nail||1", "\"b\"||0"});
   CHECK(examples_of("a.jsonl", R"({"sentence": "a", "label": 1.0})") == Strings{"a||1"});
 }
 
 TEST_CASE("a faulty labelled file is refused with its line and its cause") {
   const std::string start = "text,label\n\"two\nlines\",a\n";
-  CHECK_REFUSED(examples_of("a.csv", start + "caf\xE9,b\n"), "a.csv:4", "0xE9", "UTF-8");
-  CHECK_REFUSED(examples_of("a.csv", start + "no label,\n"), "a.csv:4", "'no label' has no label");
+  CHECK_REFUSED(examples_of("a.csv", start + "caf\xE9,b\n"), "a.csv:4", "0xE9", "UTF-8",
+                "train_dataset.labelled_text.encoding=windows-1252");
+  CHECK_REFUSED(examples_of("a.csv", start + "\"Go,\" he said,b\n"), "a.csv:4", "closing quote");
   CHECK_REFUSED(examples_of("a.csv", start + "one, two,b\n"), "a.csv:4", "3 fields", "quotes");
   CHECK_REFUSED(examples_of("a.csv", "text,label,notes\na,good,\nGood, but late,bad,\n"), "a.csv:3",
                 "4 fields");
@@ -89,8 +95,11 @@ TEST_CASE("a faulty labelled file is refused with its line and its cause") {
   CHECK_REFUSED(examples_of("a.csv", "\xFF\xFEt"), "UTF-16", "cut short");
   const std::string line = R"({"text": "a", "label": 0})"
                            "\n";
-  CHECK_REFUSED(examples_of("a.jsonl", line + R"({"text": "b", "label": null})"), "a.jsonl:2",
-                "no label");
+  CHECK_REFUSED(examples_of("a.jsonl", line + R"({"text": "b", "label": [0, 1]})"), "a.jsonl:2",
+                "several labels");
+  CHECK_REFUSED(examples_of("a.json", "[\n" + line + line), "a.json:3", "not valid JSON");
+  CHECK_REFUSED(examples_of("a.json", "[\n\"a\"]"), "a.json:2", "an object for each text");
+  CHECK_REFUSED(examples_of("a.json", R"([{"text": "a", "stars": 1}])"), "'stars'", "label_column");
   CHECK_REFUSED(examples_of("a.jsonl", line + R"({"text": "b")"), "a.jsonl:2", "valid JSON");
 
   const TempDir directory;
@@ -98,10 +107,112 @@ TEST_CASE("a faulty labelled file is refused with its line and its cause") {
   CHECK_REFUSED(data::text_files(directory / "huge.txt", Split::train), "more than 1 GiB");
 }
 
-TEST_CASE("what is left out or looks like a slip is reported") {
+TEST_CASE("text is decoded by its byte-order mark or as it is told, and never by a guess") {
+  const TempDir directory;
+  const auto read = [&](const std::string& bytes, const std::string& encoding) {
+    return examples_in(data::text_files(directory.write("a.txt", bytes), Split::train,
+                                        {.val_fraction = 0, .encoding = encoding}));
+  };
+  CHECK(read("caf\xE9 \x80", "windows-1252") == Strings{"café €||"});
+  CHECK(read("\x94\x4C", "shift_jis") == Strings{"猫||"});
+  CHECK(read("\uFEFFcafé", "windows-1252") == Strings{"café||"});
+  CHECK(read(as_utf16(u"tea", false), "utf-16le") == Strings{"tea||"});
+  CHECK_REFUSED(read(as_utf16(u"tea", false), "utf-8"), "masked_text.encoding=utf-16le");
+  CHECK_REFUSED(read("tea", "runes"), "cannot decode 'runes'");
+
+  // With lines of five bytes, letters and line breaks straddle the pieces that it is read in.
+  std::string lines;
+  for (int i = 0; i < 70'000; ++i) lines += "€\r\n";
+  CHECK(read(lines, "utf-8") == Strings(70'000, "€||"));
+  CHECK_REFUSED(read(lines + "\xFF", "utf-8"), "a.txt:70001");
+}
+
+TEST_CASE("opening texts says what was read and what was left out") {
   const Messages messages;
-  CHECK(examples_of("a.csv", "text,label\na,Good\n,good\nb,good\n").size() == 2);
-  CHECK_MENTIONS(messages.text, "without a text", "a.csv:3", "'Good' and 'good'");
+  CHECK(
+      examples_of("a.csv", "id,text,label\n1,a,good\n2,,good\n3,b,bad\n4,c,\n5,d,good\n").size() ==
+      3);
+  CHECK_MENTIONS(messages.text, "without a text are left out, 1 in all", "a.csv:3",
+                 "without a label are left out, 1 in all", "a.csv:5", "3 texts for training",
+                 "text from 'text', label from 'label'; unused columns: 'id'",
+                 "2 classes: bad (1), good (2)");
+}
+
+TEST_CASE("a table without labels gives its rows, each named by its line") {
+  const TempDir directory;
+  const auto texts =
+      data::text_files(directory.write("test.csv", "text,label\n\"a\nb\",\nc,0.5\nc,\n"),
+                       Split::test, {.val_fraction = 0});
+  CHECK(examples_in(texts) == Strings{"a\nb||", "c||", "c||"});
+  CHECK(texts->name_of(1).ends_with("test.csv:4"));
+}
+
+TEST_CASE("the held-out texts have every class") {
+  const TempDir directory;
+  std::string rows = "text,label\nalone,single\n";
+  for (int i = 0; i < 60; ++i) rows += fmt::format("text {},{}\n", i, i < 20 ? i / 2 : 10);
+  data::TextFileOptions options{.columns = {.has_labels = true}};
+  const auto labels_in = [&](Split split) {
+    std::set<std::string> labels;
+    for (const std::string& one :
+         examples_in(data::text_files(directory.write("a.csv", rows), split, options)))
+      labels.insert(one.substr(one.rfind('|') + 1));
+    return labels;
+  };
+  CHECK(labels_in(Split::train).size() == 12);
+  CHECK(labels_in(Split::test).size() == 11);
+  options.stratify = false;
+  CHECK(
+      examples_in(data::text_files(directory / "a.csv", Split::test, options)) ==
+      Strings{"text 0||0", "text 8||4", "text 14||7", "text 42||10", "text 52||10", "text 57||10"});
+}
+
+TEST_CASE("files are splits by the words in their names, and a test file is never trained on") {
+  const auto splits_of = [](const Strings& names, data::SplitNames rule = data::SplitNames::words) {
+    const TempDir directory;
+    for (const std::string& name : names)
+      directory.write(name, name.ends_with(".csv") ? "text\n" + name : name);
+    Strings sides;
+    for (const Split split : {Split::train, Split::test}) {
+      std::string side =
+          join(examples_in(data::text_files(directory.path(), split,
+                                            {.val_fraction = 0, .split_names = rule})),
+               " ");
+      std::erase(side, '|');
+      sides.push_back(side);
+    }
+    return join(sides, " / ");
+  };
+  CHECK(splits_of({"reviews_test.csv", "reviews_train.csv"}) ==
+        "reviews_train.csv / reviews_test.csv");
+  CHECK(splits_of({"Test2019.csv", "Train2019.csv", "Val2019.csv"}) ==
+        "Train2019.csv / Val2019.csv");
+  CHECK(splits_of({"a.csv", "b.csv", "c.csv", "finalTest.csv"}) ==
+        "a.csv b.csv c.csv / finalTest.csv");
+  CHECK(splits_of({"testset/a.txt", "training_set/b.txt"}) == "training_set/b.txt / testset/a.txt");
+  CHECK(splits_of({"a/test.csv", "a/train.csv", "b/train.csv"}) ==
+        "a/train.csv b/train.csv / a/test.csv");
+  CHECK(splits_of({"unit_test_test.csv", "unit_test_train.csv"})
+            .starts_with("unit_test_train.csv /"));
+  CHECK(splits_of({"contest.txt", "night_train.txt"}).starts_with("contest.txt night_train.txt /"));
+  CHECK(splits_of({"spam.csv", "valid_mail.csv"}).starts_with("spam.csv valid_mail.csv /"));
+  CHECK(splits_of({"a_test.csv", "a_train.csv"}, data::SplitNames::exact)
+            .starts_with("a_test.csv a_train.csv /"));
+  CHECK_REFUSED(splits_of({"test.csv"}), "only test.csv", "give it as datadir");
+}
+
+TEST_CASE("content has one digest, whatever its name and place") {
+  const TempDir directory;
+  const std::string bytes(200'000, 'a');
+  for (const char* name : {"one/cat/a", "moved/two/cat/a", "moved/two/.DS_Store", "other/dog/a"})
+    directory.write(name, bytes);
+  const auto digest = [&](const char* name) { return data::content_digest(directory / name); };
+  CHECK(digest("one") == digest("moved/two"));
+  CHECK(digest("one") != digest("other"));
+  CHECK(digest("one/cat/a") == digest("other/dog/a"));
+  directory.write("one/cat/a", "b" + bytes.substr(1));
+  CHECK(digest("one/cat/a") != digest("other/dog/a"));
+  CHECK(digest("one") != digest("moved/two"));
 }
 
 TEST_CASE("texts are held out by their content, unless files name the splits") {

@@ -53,6 +53,11 @@ Integers differing_lines(const WordPiece& tokenizer, const Strings& lines, const
   return differing;
 }
 
+void write_folder(const TempDir& directory, const json& files) {
+  for (const auto& [name, content] : files.items())
+    directory.write(name, content.is_string() ? content.get<std::string>() : content.dump());
+}
+
 }  // namespace
 
 TEST_CASE("token ids are Hugging Face's on 10,000 varied lines" *
@@ -108,17 +113,79 @@ TEST_CASE("a vocabulary reads the same however it was saved, and keeps its case"
   WordPiece(uncased.tokens(), {.do_lower_case = false}).save(directory / "saved");
   CHECK(WordPiece::load(directory / "saved").encode("Play play") == Integers{1, 5});
 
-  const Messages messages;
-  directory.write(
-      "saved/tokenizer_config.json",
-      R"({"added_tokens_decoder": {"0": {"content": "[PAD]"}, "7": {"content": "covid"}}})");
-  WordPiece::load(directory / "saved");
-  CHECK_MENTIONS(messages.text, "'covid' is not used");
-
   CHECK_REFUSED(loaded("[PAD]\n[UNK]\nplay\n"), "vocab.txt", "[CLS]");
   CHECK_REFUSED(loaded(specials + "caf\xE9\n"), "vocab.txt:6", "UTF-8");
   CHECK_FAILS(uncased.encode("ab\xC3"), "UTF-8", "byte 2");
   CHECK_FAILS(uncased.decode({7}), "7", "outside");
+}
+
+TEST_CASE("a tokenizer's folder gives Hugging Face's ids, and so does what is saved of it") {
+  const json golden = read_golden("tokenizer_folders");
+  const auto ids_of = [&](const WordPiece& tokenizer) {
+    json ids;
+    for (const json& text : golden["texts"])
+      ids.push_back(tokenizer.encode(text.get<std::string>()));
+    return ids;
+  };
+  REQUIRE(golden["folders"].size() == 9);
+  for (const auto& item : golden["folders"].items()) {
+    INFO(item.key());
+    const TempDir directory;
+    CHECK(!WordPiece::is_in(directory.path()));
+    write_folder(directory, item.value()["files"]);
+    CHECK(WordPiece::is_in(directory.path()));
+    const WordPiece tokenizer = WordPiece::load(directory.path());
+    CHECK(ids_of(tokenizer) == item.value()["ids"]);
+
+    write_folder(directory, golden["folders"]["saved today"]["files"]);  // Now stale.
+    tokenizer.save(directory.path());
+    const WordPiece again = WordPiece::load(directory.path());
+    CHECK(ids_of(again) == item.value()["ids"]);
+    CHECK(again.tokens() == tokenizer.tokens());
+  }
+}
+
+TEST_CASE("a tokenizer keeps its model's greatest length, and whether it marks pairs") {
+  const TempDir directory;
+  const json folders = read_golden("tokenizer_folders")["folders"];
+  write_folder(directory, folders["cased"]["files"]);
+  CHECK(!WordPiece::load(directory.path()).model_max_length());
+  write_folder(directory, folders["saved today"]["files"]);
+  WordPiece::load(directory.path()).save(directory / "same");
+  CHECK(WordPiece::load(directory / "same").model_max_length() == 64);
+  WordPiece::load(directory.path()).save(directory / "other", 32);
+  CHECK(WordPiece::load(directory / "other").model_max_length() == 32);
+
+  directory.write("tokenizer_config.json", R"({"model_input_names": ["input_ids"]})");
+  WordPiece::load(directory.path()).save(directory / "unmarked");
+  data::SampleRandom random(0);
+  const auto pairs = data::unlabelled_text(data::texts({{"the", "film"}}),
+                                           WordPiece::load(directory / "unmarked"), 5);
+  CHECK(pairs->get(0, random).extras.at("token_type_ids").to_vector<int64_t>() == Integers(5, 0));
+}
+
+TEST_CASE("a tokenizer that would give other ids is refused by name") {
+  const json files = read_golden("tokenizer_folders")["folders"]["saved today"]["files"];
+  const auto load_with = [&](const std::string& place, const json& value) {
+    const TempDir directory;
+    json changed = files;
+    changed[json::json_pointer(place)] = value;
+    write_folder(directory, changed);
+    return WordPiece::load(directory.path());
+  };
+  const std::string settings = "/tokenizer_config.json/";
+  CHECK_REFUSED(load_with(settings + "tokenizer_class", "RoFormerTokenizer"), "RoFormerTokenizer");
+  CHECK_REFUSED(load_with(settings + "truncation_side", "left"), "truncation_side");
+  CHECK_REFUSED(load_with(settings + "padding_side", "left"), "padding_side");
+  CHECK_REFUSED(load_with(settings + "split_special_tokens", true), "split_special_tokens");
+  CHECK_REFUSED(load_with(settings + "do_lower_case", "yes"), "is not a tokenizer's");
+  CHECK_REFUSED(load_with("/tokenizer.json/model/type", "BPE"), "tokenizer.json", "BPE");
+  CHECK_REFUSED(load_with("/tokenizer.json/model/continuing_subword_prefix", "@@"), "@@");
+  CHECK_REFUSED(load_with("/tokenizer.json/model/vocab/the", 1 << 30), "'the'", "out of range");
+  CHECK_REFUSED(load_with("/tokenizer.json/normalizer/type", "NFKC"), "normalizer", "NFKC");
+  CHECK_REFUSED(load_with("/tokenizer.json/pre_tokenizer", nullptr), "pre_tokenizer");
+  CHECK_REFUSED(load_with("/tokenizer.json/post_processor/pair/3/Sequence/type_id", 0), "$B:0");
+  CHECK_REFUSED(load_with("/tokenizer.json", "{"), "tokenizer.json is not valid JSON");
 }
 
 TEST_CASE("a learned vocabulary spells its text, in whole words once there is room") {

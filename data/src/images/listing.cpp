@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "class_labels.h"
 #include "held_out.h"
 #include "images/folder_index.h"
 #include "images/image_file.h"
 #include "images/inspection.h"
 #include "images/split_folders.h"
-#include "labels.h"
 #include "split_names.h"
 #include "support/check.h"
 #include "support/files.h"

@@ -90,7 +90,8 @@ void TextReader::decode_piece() {
     follows_return_ = letter == '\r';
   }
   if (end < rest.size()) refuse_byte(rest[end]);
-  if (is_invalid) refuse_byte(bytes_[0]);
+  // A zero further on shows that it is no text at all.
+  if (is_invalid) refuse_byte(bytes_.find('\0') == std::string::npos ? bytes_[0] : '\0');
 }
 
 void TextReader::refuse_byte(char byte) const {

@@ -5,8 +5,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "class_labels.h"
 #include "held_out.h"
-#include "labels.h"
 #include "support/check.h"
 #include "support/digests.h"
 #include "support/files.h"

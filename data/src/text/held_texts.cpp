@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "labels.h"
+#include "class_labels.h"
 #include "support/check.h"
 
 namespace stretto::data {

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <map>
 
-#include "labels.h"
+#include "class_labels.h"
 #include "support/check.h"
 #include "support/text.h"
 #include "support/token_batch.h"

@@ -1,4 +1,4 @@
-#include "labels.h"
+#include "class_labels.h"
 
 #include <utf8proc.h>
 
