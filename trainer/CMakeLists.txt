@@ -1,6 +1,6 @@
 stretto_module(trainer
   USES nn optim data
-  LINKS Threads::Threads ZLIB::ZLIB nlohmann_json::nlohmann_json
+  LINKS Threads::Threads ZLIB::ZLIB nlohmann_json::nlohmann_json stretto_deps::utf8proc
   SOURCES
     auto_microbatching.cpp batches.cpp begin_fit.cpp best_weights.cpp callback.cpp class_names.cpp
     confusion_metrics.cpp engine.cpp evaluation.cpp interval.cpp json_text.cpp metrics.cpp
@@ -16,6 +16,6 @@ stretto_module(trainer
     loggers/tracker.cpp loggers/wandb.cpp profiler/json_trace.cpp profiler/profiler.cpp
     profiler/recorder.cpp profiler/system_sampler.cpp profiler/trace_table.cpp ranks/agreement.cpp
     ranks/deepspeed.cpp ranks/same_data.cpp checkpoint/claim.cpp checkpoint/model_source.cpp
-    imagenet_synsets.cpp relabelled.cpp)
+    imagenet_synsets.cpp relabelled.cpp loggers/client_settings.cpp loggers/logged_points.cpp)
 # For stores/names.h and some of support/.
 target_include_directories(stretto_trainer PRIVATE ${PROJECT_SOURCE_DIR}/data/src)

@@ -6,7 +6,6 @@
 #include "held_out_data.h"
 #include "language.h"
 #include "settings.h"
-#include "stores/names.h"
 #include "stretto/algorithms/seq_length_warmup.h"
 #include "stretto/algorithms/surgeries.h"
 #include "stretto/autograd/shaping.h"
@@ -196,9 +195,9 @@ void make_loggers(const Settings& settings, bool for_training, TrainerOptions& o
 }
 
 // They change no result, and may hold a secret.
-constexpr std::array options_of_transport{
-    "download",    "mirror",      "index_cache",   "remote",         "local",
-    "cache_limit", "predownload", "validate_hash", "download_retry", "download_timeout"};
+constexpr std::array options_of_transport{"download",      "mirror",         "index_cache",
+                                          "remote",        "local",          "predownload",
+                                          "validate_hash", "download_retry", "download_timeout"};
 
 /// What the trainer cannot tell from the objects that it is given.
 std::map<std::string, std::string> hyperparameters_of(const Settings& settings) {
@@ -208,7 +207,7 @@ std::map<std::string, std::string> hyperparameters_of(const Settings& settings) 
     for (const Option& option : component.options) {
       if (std::ranges::count(options_of_transport, option.name()) > 0) continue;
       all[fmt::format("{}.{}.{}", section, component.info.name, option.name())] =
-          data::without_secrets(join(option.get()));
+          join(option.get());
     }
   };
   add("model", settings.model);

@@ -33,10 +33,13 @@ fs::path program_path() {
   return fs::read_symlink("/proc/self/exe").parent_path() / "../bin/stretto";
 }
 
+enum class Streams : uint8_t { to_a_file, closed, to_a_broken_pipe };
+
 /// `stretto train`, as a process of its own.
 class Training {
  public:
-  Training(const TempDir& directory, const std::string& run, const Strings& more = {})
+  Training(const TempDir& directory, const std::string& run, const Strings& more = {},
+           Streams streams = Streams::to_a_file)
       : directory_(directory), run_(run) {
     Strings arguments{program_path(), "train",          "-f",        directory / "recipe.yaml",
                       "--datadir",    directory.path(), "--run-dir", directory / run};
@@ -48,9 +51,18 @@ class Training {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (directory / "output").c_str(),
                                      O_WRONLY | O_CREAT | O_APPEND, 0600);
+    std::array<int, 2> ends{};
+    REQUIRE(pipe2(ends.data(), O_CLOEXEC) == 0);
+    close(ends[0]);
+    if (streams == Streams::to_a_broken_pipe)
+      posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    for (int descriptor = 0; streams == Streams::closed && descriptor <= STDERR_FILENO;
+         ++descriptor)
+      posix_spawn_file_actions_addclose(&actions, descriptor);
     REQUIRE(posix_spawn(&process_, argv[0], &actions, nullptr, argv.data(), environ) == 0);
     posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
   }
   Training(const Training&) = delete;
   Training& operator=(const Training&) = delete;
@@ -211,6 +223,23 @@ TEST_CASE(
   shell.directory.write("config.yaml", "mine");
   CHECK(shell.train({"autoresume=true", "--run-dir", "."}).status == 2);
   CHECK(shell.directory.read("config.yaml") == "mine");
+}
+
+TEST_CASE("a hang-up saves the run, even if nothing reads its messages any more") {
+  const TempDir directory;
+  if (!set_up_runs(directory)) return;
+  Training training(directory, "run", {"max_duration=9999ep", "save_interval=1h"},
+                    Streams::to_a_broken_pipe);
+  REQUIRE(training.wait_until([&] { return training.log_bytes() > 0; }));
+  CHECK(training.end_with(SIGHUP) == 128 + SIGHUP);
+  CHECK(fs::exists(directory / "run/checkpoints/latest-rank0.safetensors"));
+}
+
+TEST_CASE("with its standard streams closed, a run writes no message into its own files") {
+  const TempDir directory;
+  if (!set_up_runs(directory)) return;
+  CHECK(Training(directory, "run", {"max_duration=2ba"}, Streams::closed).end_with(0) == 0);
+  CHECK(timeless_rows(directory.read("run/metrics.jsonl")).size() >= 3);
 }
 
 }  // namespace stretto::testing

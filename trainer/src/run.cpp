@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "batches.h"
+#include "stores/names.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
@@ -39,12 +40,13 @@ std::vector<double> Run::scheduled_rates() const {
 
 std::map<std::string, std::string> Run::settings() {
   std::map<std::string, std::string> all = options.hyperparameters;
+  for (auto& [name, value] : all) value = data::without_secrets(value);
   const auto add = [&](const std::string& prefix, const std::vector<Option>& list) {
     for (const Option& option : list) {
       const std::string& name = option.name();
       const bool is_housekeeping = name.starts_with("save_") || name.starts_with("load_") ||
-                                   name == "autoresume" || name == "resume_with_changes" || name == "dist_timeout" ||
-                                   name == "run_name";
+                                   name == "autoresume" || name == "resume_with_changes" ||
+                                   name == "dist_timeout" || name == "run_name";
       if (!prefix.empty() || !is_housekeeping) all[prefix + name] = join(option.get());
     }
   };

@@ -56,6 +56,13 @@ void save_by_default(Recipe& recipe) {
   recipe.set("save_folder", "checkpoints");
 }
 
+/// The run has succeeded, whatever has been done to its log.
+void write_report_of(const std::filesystem::path& run) try {
+  write_report({run}, run / "report.html");
+} catch (const Error& error) {
+  warn("there is no report: {}", error.what());
+}
+
 std::string how_to_go_on(const Recipe& recipe, const State& state) {
   if (recipe.get("save_weights_only") == "true" ||
       recipe.get("save_num_checkpoints_to_keep") == "0") {
@@ -117,7 +124,7 @@ std::string train(const std::string& source, const RecipeOptions& options,
     throw Interrupted(static_cast<int>(reduced(ranks, SignalWatch::received(), ReduceBy::max)));
   }
   recipe.save_model(trainer, path);
-  if (directory) write_report({directory->path()}, directory->path() / "report.html");
+  if (directory) write_report_of(directory->path());
   result["time/batch"] = state.timestamp.batch;
   result["time/total"] = state.timestamp.total_wct + state.eval_seconds;
   report_kernel_usage(state.device, result);

@@ -5,6 +5,7 @@
 #include "stores/names.h"
 #include "stretto/data/object_store.h"
 #include "support/files.h"
+#include "support/free_space.h"
 #include "terminal.h"
 
 namespace stretto {
@@ -13,6 +14,7 @@ namespace {
 void download_to(const ScratchFile& scratch, const data::ObjectStore& object,
                  const TrainerOptions& options) {
   File file(scratch.path(), "wb");
+  data::DownloadRoom room("download " + object.uri(), scratch.path());
   StatusLine line;
   int64_t received = 0;
   const auto show = [&](int64_t length, bool is_last) {
@@ -23,6 +25,7 @@ void download_to(const ScratchFile& scratch, const data::ObjectStore& object,
               fmt::format("{:.1f}{} MB", static_cast<double>(received) / 1e6, whole), is_last);
   };
   object.read("", [&](std::string_view piece, int64_t length) {
+    room.admit(std::ssize(piece), length);
     file.write(piece);
     received += std::ssize(piece);
     show(length, false);

@@ -4,6 +4,7 @@
 #include "checkpoint/shelf.h"
 #include "stretto/data/object_store.h"
 #include "support/files.h"
+#include "support/free_space.h"
 #include "support/text.h"
 
 namespace stretto {
@@ -22,7 +23,8 @@ class RemoteShelf : public Shelf {
     std::vector<Path> found;
     for (const auto& [name, bytes] : store_.list()) {
       const bool is_hidden = name.starts_with('.') || name.find("/.") != std::string::npos;
-      if (!is_hidden && !is_partial(name) && !name.ends_with(link_suffix) && std::ranges::count(name, '/') <= depth)
+      if (!is_hidden && !is_partial(name) && !name.ends_with(link_suffix) &&
+          std::ranges::count(name, '/') <= depth)
         found.push_back(path() / name);
     }
     return found;
@@ -92,9 +94,11 @@ class RemoteShelf : public Shelf {
   /// Takes about `most` bytes, and leaves a hole for the rest. Returns whether there was no rest.
   bool fetch(const Path& file, const ScratchFile& scratch, int64_t most) const try {
     File copy(scratch.path(), "wb");
+    data::DownloadRoom room("download " + file.string(), scratch.path());
     int64_t received = 0;
     int64_t whole = 0;
     store_.read(name_of(file), [&](std::string_view piece, int64_t size) {
+      room.admit(std::ssize(piece), most < size ? -1 : size);
       copy.write(piece);
       received += std::ssize(piece);
       whole = std::max(size, received);
