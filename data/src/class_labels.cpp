@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <memory>
+#include <optional>
 #include <set>
 
 #include "support/check.h"
@@ -35,6 +36,22 @@ std::string unicode_mapped(std::string_view text, int options) {
 
 bool is_numeric(const std::string& label) { return parse_number(label).has_value(); }
 
+/// "1" for "+1", "1.0", "1,0" and NumPy's "1.000e+00". Zeros in front stay, as codes have them.
+std::optional<std::string> whole_number_in(std::string text) {
+  const double value = parse_number(text).value_or(0.5);
+  if (lowercase(text).find("e+") != std::string::npos && value == std::floor(value))
+    return fmt::format("{:.0f}", value);
+  const size_t start = text.starts_with('-') || text.starts_with('+') ? 1 : 0;
+  const size_t end = std::min(text.find_first_not_of("0123456789", start), text.size());
+  const std::string tail = text.substr(end);
+  const bool is_whole =
+      tail.empty() || tail == ",0" || tail == ",00" ||
+      (tail.starts_with(".0") && tail.find_first_not_of('0', 1) == std::string::npos);
+  if (end == start || !is_whole) return std::nullopt;
+  text.resize(end);
+  return text.starts_with('+') ? text.substr(1) : text;
+}
+
 /// Labels that a reader would take for one have the same.
 std::string lookalike_key(const std::string& label) {
   const std::optional<double> number = parse_number(label);
@@ -42,6 +59,7 @@ std::string lookalike_key(const std::string& label) {
     return fmt::format("{}", *number);
   std::string key = unicode_mapped(
       label, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+  if (key.ends_with('.')) key.pop_back();
   std::ranges::replace(key, '_', ' ');
   std::vector<std::string> words = split(key, ' ');
   std::erase(words, "");
@@ -67,6 +85,7 @@ class LabelJudge {
     drop_negative_marks();
     refuse_lookalikes();
     for (const char separator : {'|', ';', ',', '/', '+', ' '}) refuse_joined(separator);
+    refuse_lone_word();
   }
 
   bool is_class(const std::string& label) const { return uses_.contains(label); }
@@ -120,6 +139,16 @@ class LabelJudge {
       fail<UsageError>("{}: the label {} looks like {} ({}); spell them alike, {}", rarer.origin,
                        in_quotes(rarer.label), in_quotes(usual.label), usual.origin, how_to_insist);
     }
+  }
+
+  void refuse_lone_word() const {
+    std::vector<const LabelUse*> words;
+    for (const auto& [label, use] : uses_) {
+      if (!is_numeric(label)) words.push_back(&use);
+    }
+    if (uses_.size() < 3 || words.size() != 1 || words[0]->count > 1) return;
+    fail<UsageError>("{}: the label {} is the only one that is no number; correct it, {}",
+                     words[0]->origin, in_quotes(words[0]->label), how_to_insist);
   }
 
   /// "Sci/Tech" and "Arts, Crafts" are one class each, since their parts occur nowhere else.
@@ -186,16 +215,12 @@ std::vector<std::string> classes_by_name(const std::vector<LabelUse>& uses,
 }  // namespace
 
 std::string canonical_label(std::string_view label) {
-  std::string text = unicode_mapped(trimmed(label), UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-  const size_t start = text.starts_with('-') || text.starts_with('+') ? 1 : 0;
-  const size_t end = std::min(text.find_first_not_of("0123456789", start), text.size());
-  const std::string_view tail = std::string_view(text).substr(end);
-  const bool is_whole =
-      tail.empty() || tail == ",0" || tail == ",00" ||
-      (tail.starts_with(".0") && tail.find_first_not_of('0', 1) == std::string_view::npos);
-  if (end == start || !is_whole) return text;
-  text.resize(end);
-  return text.starts_with('+') ? text.substr(1) : text;
+  label = trimmed(label);
+  // Full-width digits are digits.
+  const bool is_wide = label.starts_with("\xEF\xBC");
+  const std::optional<std::string> number = whole_number_in(
+      is_wide ? unicode_mapped(label, UTF8PROC_COMPOSE | UTF8PROC_COMPAT) : std::string(label));
+  return number ? *number : unicode_mapped(label, UTF8PROC_COMPOSE | UTF8PROC_STABLE);
 }
 
 std::vector<std::string> classes_meant_by(const std::vector<LabelUse>& uses,

@@ -75,6 +75,11 @@ TEST_CASE("columns are found by their usual names, or by those given") {
                     {.text_column = "review_body", .label_column = "stars"}) == Strings{"a||5"});
   CHECK(examples_of("a.csv", "text,label\na 5\" nail,1\n\"\"\"b\"\"\",0") ==
         Strings{"a 5\" nail||1", "\"b\"||0"});
+  for (const char* content : {R"({"text": "a", "label": NaN})"
+                              "\n"
+                              R"({"text": "\" NaN", "label": 1})",
+                              R"([{"text": "a", "label": NaN}, {"text": "\" NaN", "label": 1}])"})
+    CHECK(examples_of("a.json", content) == Strings{"\" NaN||1"});
   CHECK(examples_of("a.jsonl", R"({"sentence": "a", "label": 1.0})") == Strings{"a||1"});
 }
 
@@ -149,7 +154,7 @@ TEST_CASE("a table without labels gives its rows, each named by its line") {
 
 TEST_CASE("the held-out texts have every class") {
   const TempDir directory;
-  std::string rows = "text,label\nalone,single\n";
+  std::string rows = "text,label\nalone,99\n";
   for (int i = 0; i < 60; ++i) rows += fmt::format("text {},{}\n", i, i < 20 ? i / 2 : 10);
   data::TextFileOptions options{.columns = {.has_labels = true}};
   const auto labels_in = [&](Split split) {
@@ -236,6 +241,8 @@ TEST_CASE("texts are held out by their content, unless files name the splits") {
         Strings{"first||", "second||"});
   CHECK_MENTIONS(messages.text, "c.png (not text)");
   CHECK(examples_in(data::text_files(directory / "set", Split::test)) == Strings{"third||"});
+  directory.write("set/train/d.txt", as_utf16(u"fourth", false));
+  CHECK_REFUSED(data::text_files(directory / "set", Split::train), "d.txt", "encoding=utf-16le");
 }
 
 TEST_CASE("texts stream from MDS shards") {

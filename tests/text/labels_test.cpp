@@ -25,7 +25,7 @@ std::string classes_from(const Strings& labels, const Strings& class_names = {},
 
 TEST_CASE("one label is one class, however it is spelled") {
   CHECK(classes_from({"caf\u00E9", "cafe\u0301", "tea"}) == "café tea in 3");
-  CHECK(classes_from({"1", "1.0", "+1", "10.00", "2,0"}) == "1 2 10 in 5");
+  CHECK(classes_from({"1", "1.0", "+1", "10.00", "2,0", "２", "1.00e+01"}) == "1 2 10 in 7");
   CHECK(classes_from({"Sci/Tech", "Arts, Crafts", "C++", "A+", "none"}) ==
         "A+ Arts, Crafts C++ Sci/Tech none in 5");
 }
@@ -45,6 +45,8 @@ TEST_CASE("an ambiguous label is refused with its line") {
                 "'good'");
   CHECK_REFUSED(classes_from({"very good", "very_good"}), "looks like");
   CHECK_REFUSED(classes_from({"1", "01"}), "looks like");
+  CHECK_REFUSED(classes_from({"good", "good."}), "looks like");
+  CHECK_REFUSED(classes_from({"0", "1", "about 1"}), "a.csv:4", "no number");
   CHECK_REFUSED(classes_from({"EU", "NA"}), "a.csv:3", "a class or a missing value");
   CHECK_REFUSED(classes_from({"a", "b", "Total"}), "a.csv:4", "a total");
   CHECK_REFUSED(classes_from({"0", "1"}, {}, "Total:,2\n"), "a.csv:4", "a total");

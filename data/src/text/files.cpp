@@ -117,7 +117,7 @@ class TextGatherer {
       sources_.push_back(std::move(source));
       files_.push_back(place_);
     } catch (const NotText&) {
-      if (file.is_named || format_by_name(file.path) != TextFormat::plain) throw;
+      if (file.must_be_text) throw;
       rows_.resize(before);
       found_.skipped.push_back(place_ + " (not text)");
     }

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <istream>
 #include <nlohmann/json.hpp>
-#include <tuple>
+#include <sstream>
 
 #include "support/check.h"
 #include "support/text.h"
@@ -13,6 +13,61 @@ namespace {
 
 /// Returns whether to go on.
 using VisitObject = std::function<bool(const nlohmann::json& object, int64_t line)>;
+
+/// Python writes a missing value as NaN, which JSON lacks. This passes it on as null.
+class WithoutNan : public std::streambuf {
+ public:
+  explicit WithoutNan(std::streambuf& source) : source_(source) {}
+
+ private:
+  int_type underflow() override {
+    const int_type letter = source_.sbumpc();
+    if (letter == traits_type::eof()) return letter;
+    given_.assign(1, traits_type::to_char_type(letter));
+    if (!is_in_string_ && letter == 'N' && source_.sbumpc() == 'a' && source_.sbumpc() == 'N')
+      given_ = "null";
+    if (letter == '"' && !is_escaped_) is_in_string_ = !is_in_string_;
+    is_escaped_ = letter == '\\' && !is_escaped_;
+    setg(given_.data(), given_.data(), given_.data() + given_.size());
+    return traits_type::to_int_type(given_[0]);
+  }
+
+  std::streambuf& source_;
+  std::string given_;
+  bool is_in_string_ = false;
+  bool is_escaped_ = false;
+};
+
+nlohmann::json parse_from(std::streambuf& source,
+                          const nlohmann::json::parser_callback_t& callback) {
+  WithoutNan mended(source);
+  std::istream stream(&mended);
+  return nlohmann::json::parse(stream, callback);
+}
+
+/// Without the library's own count of lines.
+std::string reason_of(const nlohmann::json::exception& error) {
+  const std::string_view reason = error.what();
+  const size_t start = reason.find(" - ");
+  return on_one_line(reason.substr(start == std::string::npos ? 0 : start + 3, 160));
+}
+
+nlohmann::json object_on_line(const std::string& line, const std::filesystem::path& file,
+                              int64_t number) {
+  std::string reason = "it is another kind of value";
+  try {
+    std::stringbuf source(line);
+    nlohmann::json object = line.find("NaN") == std::string::npos ? nlohmann::json::parse(line)
+                                                                  : parse_from(source, nullptr);
+    if (object.is_object()) return object;
+  } catch (const nlohmann::json::exception& error) {
+    reason = reason_of(error);
+  }
+  fail<UsageError>(
+      "{}:{}: this is not a valid JSON object ({}); the file must be a list of objects, or have a "
+      "whole one on each line",
+      file.string(), number, reason);
+}
 
 /// Each is dropped once it has been visited.
 void for_each_in_list(TextReader& reader, const std::string& file, const VisitObject& visit) {
@@ -30,16 +85,12 @@ void for_each_in_list(TextReader& reader, const std::string& file, const VisitOb
     if (!visit(parsed, line)) throw Enough();
     return false;
   };
-  std::istream stream(&reader);
   try {
-    std::ignore = nlohmann::json::parse(stream, take);
+    parse_from(reader, take);
   } catch (const Enough&) {
     return;
   } catch (const nlohmann::json::exception& error) {
-    const std::string_view reason = error.what();
-    const size_t start = reason.find(" - ");
-    fail<UsageError>("{}:{}: this is not valid JSON: {}", file, reader.line(),
-                     on_one_line(reason.substr(start == std::string::npos ? 0 : start + 3, 160)));
+    fail<UsageError>("{}:{}: this is not valid JSON: {}", file, reader.line(), reason_of(error));
   }
 }
 
@@ -51,13 +102,7 @@ void for_each_object(const std::filesystem::path& file, const TextEncoding& enco
   std::string line;
   for (int64_t number = reader.line(); reader.next_line(line); ++number) {
     line = cell_trimmed(line);
-    if (line.empty()) continue;
-    const auto object = nlohmann::json::parse(line, nullptr, false);
-    require<UsageError>(object.is_object(),
-                        "{}:{}: this is not a valid JSON object; the file must be a list of "
-                        "objects, or have a whole one on each line",
-                        file.string(), number);
-    if (!visit(object, number)) return;
+    if (!line.empty() && !visit(object_on_line(line, file, number), number)) return;
   }
 }
 

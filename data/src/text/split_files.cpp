@@ -111,12 +111,14 @@ class FileFinder {
     if (!added_.insert(std::filesystem::weakly_canonical(entry.path, error)).second) return;
     if (is_a_folder(entry.path)) {
       for (const std::filesystem::path& inner : entries_in(entry.path)) add({inner, false}, found);
-    } else if (!entry.is_named && lacks_labels(entry.path)) {
+    } else if (!entry.must_be_text && lacks_labels(entry.path)) {
       found.skipped.push_back(entry.path.string() + " (labels need CSV, TSV or JSON)");
-    } else if (!entry.is_named && !std::filesystem::is_regular_file(entry.path, error)) {
+    } else if (!entry.must_be_text && !std::filesystem::is_regular_file(entry.path, error)) {
       found.skipped.push_back(entry.path.string());
     } else {
-      found.files.push_back(entry);
+      const bool says_text =
+          suffix_of(entry.path) == ".txt" || format_by_name(entry.path) != TextFormat::plain;
+      found.files.push_back({entry.path, entry.must_be_text || says_text});
     }
   }
 

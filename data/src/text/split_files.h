@@ -10,7 +10,7 @@ namespace stretto::data {
 
 struct TextFile {
   std::filesystem::path path{};
-  bool is_named = false;  ///< By the caller or as a split, so it must be text.
+  bool must_be_text = false;  ///< It is named by the caller, as a split, or by its extension.
 };
 
 /// Which files hold a split's texts.

@@ -91,7 +91,9 @@ void check_steps(const TokenizerFiles& files) {
     const nlohmann::json step = files.definition.value(name, nlohmann::json());
     if (step.is_null()) files.refuse(tokenizer_definition_name, name + " = null");
     // The first files had no type for their model.
-    const nlohmann::json type = step.value("type", step.contains("merges") ? "BPE" : "WordPiece");
+    const nlohmann::json type = step.value("type", step.contains("merges") ? "BPE"
+                                                   : name == "model"       ? "WordPiece"
+                                                                           : "");
     if (type != keys.at("type"))
       files.refuse(tokenizer_definition_name, fmt::format("the {} {}", name, type.dump()));
     for (const auto& [key, expected] : keys.items()) {
