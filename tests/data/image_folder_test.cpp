@@ -161,6 +161,7 @@ TEST_CASE("folders become classes as labels do, unless class_names says which th
   CHECK(with_folders({"10", "2", "2.0", "1", "NaN"})->class_names() == Strings{"1", "2", "10"});
   CHECK(with_folders({"caf\u00E9", "cafe\u0301", "tea"})->class_names() == Strings{"café", "tea"});
   CHECK(with_folders({"mask", "no_mask"})->size() == 2);
+  CHECK(with_folders({"train/cat", "train_labels", "val/cat"})->size() == 1);
   CHECK_REFUSED(with_folders({"Cat", "cat"}), "'cat' looks like 'Cat'");
   CHECK_REFUSED(with_folders({"cat", "cat,dog", "dog"}), "several labels");
   CHECK_REFUSED(with_folders({"train/images", "train/masks", "val/images"}), "'masks'",

@@ -46,7 +46,8 @@ class BmpDecoder : public Decoder {
         stbi_load_from_callbacks(&source, this, &width, &height, nullptr, channels),
         stbi_image_free);
     require(!has_run_out_, "the BMP is truncated");
-    require(decoded != nullptr && Size2d(height, width) == size(), "the BMP cannot be decoded");
+    require(decoded != nullptr && Size2d(height, width) == size(),
+            "the BMP is damaged, or of a kind that is not supported; save it as a PNG");
     pixels_.assign(decoded.get(), decoded.get() + int64_t{channels} * height * width);
     if (has_masks_) lay_on_white(pixels_);
     return {pixels_.data(), 3, {.size = size()}};

@@ -25,8 +25,13 @@ bool mentions(const std::string& name, std::initializer_list<const char*> parts)
 }
 
 /// "images" beside "masks", or "train" beside "trainannot". "mask" beside "no_mask" is fine.
-void refuse_annotations(const std::filesystem::path& root,
-                        const std::vector<std::string>& folders) {
+void refuse_annotations(const std::filesystem::path& root) {
+  constexpr size_t most_folders = 16;  // Among more, such names are those of classes.
+  const std::vector<std::string> folders = subfolders(root);
+  const auto holds_classes = [&](const std::string& name) {
+    return lowercase(name) == "train" && !subfolders(root / name).empty();
+  };
+  if (folders.size() > most_folders || std::ranges::any_of(folders, holds_classes)) return;
   const auto holds_targets = [](const std::string& name) {
     const std::vector<std::string> words = words_of_name(name);
     return std::ranges::count(words, "gt") > 0 || std::ranges::count(words, "ann") > 0 ||
@@ -132,7 +137,7 @@ SplitFolder checked_folder(const std::filesystem::path& path, Split split,
                            const ImageFolderOptions& options) {
   // "images/train" beside "labels/train" would pass for classes with splits of their own.
   const auto check = [&](const std::filesystem::path& root) {
-    if (options.class_names.empty()) refuse_annotations(root, subfolders(root));
+    if (options.class_names.empty()) refuse_annotations(root);
   };
   check(expand_home(path));
   SplitFolder folder = folder_of_split(path, split, options);
