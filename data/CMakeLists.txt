@@ -16,6 +16,7 @@ stretto_module(data
     mds/writer.cpp
     stores/azure.cpp stores/credentials.cpp stores/local.cpp stores/object_store.cpp stores/s3.cpp
     stores/known_hosts.cpp stores/session.cpp stores/sftp.cpp stores/signature.cpp stores/web.cpp
+    stores/azure_address.cpp stores/names.cpp support/free_space.cpp support/ini.cpp
     streaming/cache_space.cpp streaming/catalog.cpp streaming/dataset.cpp streaming/epoch_plan.cpp
     streaming/images.cpp streaming/open_shards.cpp streaming/shard_files.cpp streaming/source.cpp
     streaming/texts.cpp

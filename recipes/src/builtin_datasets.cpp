@@ -84,7 +84,7 @@ ComponentInfo of_images(ComponentInfo info) {
   info.shared_options = {"mean",        "std",          "grayscale",    "interpolation",
                          "squash",      "crop_size",    "skip_corrupt", "max_pixels",
                          "index_cache", "val_fraction", "split_names",  "extensions",
-                         "image_column"};
+                         "class_names", "image_column"};
   return info;
 }
 

@@ -162,6 +162,7 @@ std::shared_ptr<Settings> completed(const std::shared_ptr<Settings>& settings, U
   if (resumed.contains("settings/train_batch_size")) {
     inheritance.recorded.clear();
     inherit_from_run(resumed, inheritance);
+    if (options.autoresume) inheritance.run_directory = run_directory;
   } else if (next.weights) {
     std::error_code ignored;
     const fs::path& folder = next.weights->folder();

@@ -30,14 +30,19 @@ std::string digest_of_place(const std::string& datadir) {
 }
 
 /// Empty for what nothing is held out of, which may be far too large to read for this.
-std::string digest_of_content(const std::filesystem::path& datadir) {
+std::string digest_of_content(const DatasetSettings& dataset,
+                              const std::filesystem::path& datadir) {
   std::error_code ignored;
   if (!std::filesystem::exists(datadir, ignored)) return "";
   std::vector<std::string> names;
   for (const auto& entry : std::filesystem::directory_iterator(datadir, ignored))
     names.push_back(entry.path().filename().string());
   const std::vector<data::NamedSplit> splits = data::splits_named_by(names);
+  const bool goes_by_words =
+      dataset.component &&
+      values_of(dataset.component->options)["split_names"] != std::vector<std::string>{"exact"};
   const bool has_splits =
+      goes_by_words &&
       std::ranges::count(splits, data::SplitWord::train, &data::NamedSplit::word) > 0 &&
       std::ranges::any_of(splits, &data::NamedSplit::is_for_evaluation);
   return has_splits || std::ranges::count(names, "index.json") > 0 ? ""
@@ -46,7 +51,8 @@ std::string digest_of_content(const std::filesystem::path& datadir) {
 
 /// The first release recorded only the place, in config.yaml.
 std::optional<TrainingData> training_data_of_run(const std::filesystem::path& run,
-                                                 const std::filesystem::path& datadir) {
+                                                 const DatasetSettings& dataset) {
+  const std::filesystem::path datadir = dataset.datadir;
   std::error_code ignored;
   if (run.empty() || !std::filesystem::exists(run / "config.yaml", ignored)) return std::nullopt;
   const Node config =
@@ -59,7 +65,7 @@ std::optional<TrainingData> training_data_of_run(const std::filesystem::path& ru
   const std::filesystem::path original = place->text;
   const bool has_moved =
       !std::filesystem::exists(original, ignored) && original.filename() == datadir.filename();
-  return TrainingData{digest_of_content(has_moved ? datadir : original),
+  return TrainingData{digest_of_content(dataset, has_moved ? datadir : original),
                       digest_of_place(place->text), fraction->text};
 }
 
@@ -72,13 +78,14 @@ void hold_out_if_own(const nn::Metadata& weights, const Settings& settings,
     if (const auto parts = split(found->second, ' '); parts.size() == 3)
       own = {parts[0], parts[1], parts[2]};
   } else {
-    own = training_data_of_run(settings.weights->folder(), dataset.datadir);
+    own = training_data_of_run(settings.weights->folder(), dataset);
   }
   // The recipe's own data are still the run's after they have been added to.
   const bool is_in_place =
       own && !settings.options.datadir && own->place == digest_of_place(dataset.datadir);
-  dataset.shares_datadir = is_in_place || (own && !own->content.empty() &&
-                                           own->content == digest_of_content(dataset.datadir));
+  dataset.shares_datadir =
+      is_in_place ||
+      (own && !own->content.empty() && own->content == digest_of_content(dataset, dataset.datadir));
   if (own && dataset.shares_datadir) fraction->set({own->val_fraction});
 }
 
@@ -90,7 +97,7 @@ void record_held_out_data(const Settings& settings, nn::Metadata& metadata) {
   if (fraction == nullptr || !training.shares_datadir || parse_number(fraction->get().at(0)) == 0)
     return;
   metadata[training_data_key] =
-      fmt::format("{} {} {}", digest_of_content(training.datadir),
+      fmt::format("{} {} {}", digest_of_content(training, training.datadir),
                   digest_of_place(training.datadir), fraction->get().at(0));
 }
 

@@ -25,6 +25,7 @@ struct Inheritance {
   /// A run's own, by paths such as "train_dataset.mds.mixing", with lists joined by commas.
   std::map<std::string, std::string> recorded{};
   std::vector<std::string> recorded_classes{};
+  std::filesystem::path run_directory{};  ///< Of that run, which has its tokenizer.
 
   /// Those of `recorded` that are for `options`, whose paths start with `prefix`.
   OptionValues recorded_for(const std::string& prefix, const std::vector<Option>& options) const;

@@ -35,6 +35,9 @@ bool is_streamed(const DatasetSettings& dataset) {
 data::WordPiece tokenizer_for(const Settings& settings, const std::filesystem::path& model_folder,
                               bool may_learn) {
   const auto& [vocab, vocab_size, options] = settings.tokenizer;
+  if (const auto& run = settings.inheritance.run_directory;
+      !run.empty() && data::WordPiece::is_in(run))
+    return data::WordPiece::load(run, options);
   if (!model_folder.empty() && data::WordPiece::is_in(model_folder)) {
     if (!vocab.empty()) inform("the vocabulary is that of the weights");
     return data::WordPiece::load(model_folder, options);
@@ -74,9 +77,7 @@ class ModelFolderWriter : public Callback {
   ModelFolderWriter(data::WordPiece tokenizer, std::optional<int64_t> length)
       : tokenizer_(std::move(tokenizer)), length_(length) {}
 
-  bool uses(Event event) const override {
-    return event == Event::init || event == Event::fit_start;
-  }
+  bool uses(Event event) const override { return event == Event::fit_start; }
 
   /// A vocabulary that is learned again from changed text would fit the weights in size alone.
   void persist(const StateArchive& archive) override {
@@ -88,23 +89,14 @@ class ModelFolderWriter : public Callback {
                         "tokenizer.vocab to the vocab.txt in its run directory");
   }
 
-  void run_event(Event event, State& state, Logger& /*logger*/) override {
+  void run_event(Event /*event*/, State& state, Logger& /*logger*/) override {
     if (state.run_directory.empty() || state.communicator->rank() != 0) return;
-    if (event == Event::init) return warn_of_other_vocabulary(state.run_directory);
     tokenizer_.save(state.run_directory, length_);
     if (const auto* bert = dynamic_cast<const nn::Bert*>(state.model.get()))
       bert->save_config(state.run_directory, state.class_names);
   }
 
  private:
-  /// With one of another size, the weights fail to load before `persist` can say why.
-  void warn_of_other_vocabulary(const std::filesystem::path& run) const {
-    if (has_file(run, "config.yaml") && has_file(run, "vocab.txt") &&
-        data::WordPiece::load(run).size() != tokenizer_.size())
-      warn("the vocabulary has changed; to go on with the run's own, add tokenizer.vocab={}",
-           (run / "vocab.txt").string());
-  }
-
   data::WordPiece tokenizer_;
   std::optional<int64_t> length_;
 };

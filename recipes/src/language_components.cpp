@@ -103,7 +103,8 @@ struct TextSettings {
     if (!is_present(root / "index.json") && !is_present(root / "train" / "index.json")) {
       data::TextFileOptions own = files;
       if (!context.shares_datadir) own.val_fraction = 0;
-      if constexpr (requires { task.class_names; }) own.class_names = task.class_names;
+      if constexpr (requires { task.class_names; })
+        own.class_names = task.class_names.empty() ? context.class_names : task.class_names;
       return data::text_files(root, context.split, own);
     }
 

@@ -288,11 +288,6 @@ void read_settings(const Node& root, Settings& settings) {
   const Registry& registry = settings.options.registry;
   const Inheritance& inheritance = settings.inheritance;
   read_options(root, "", settings.describe(), sections);
-  const auto weighting = inheritance.recorded.find("accumulate_train_batch_on_tokens");
-  std::optional<bool>& by_tokens = settings.trainer.accumulate_train_batch_on_tokens;
-  if (!by_tokens.has_value() && weighting != inheritance.recorded.end() &&
-      !weighting->second.empty())
-    by_tokens = weighting->second == "true";
   if (const Node* node = root.find("dataloader")) {
     read_options(*node, "dataloader", settings.describe_dataloader());
   }

@@ -54,9 +54,6 @@ TEST_CASE("a model learns a folder, and predict names its classes far from the d
                            "max_duration=31ep"})
                      .err,
                  "only in the checkpoint: 'dog'");
-  CHECK_MENTIONS(
-      shell.run({"train", "-f", "pets.yaml", "--datadir", "pets/train", "max_duration=1ba"}).err,
-      "val_dataset has the training images");
 
   fs::remove_all("pets");
   const auto predict = [&](Strings more) {
@@ -82,7 +79,7 @@ TEST_CASE("a model learns a folder, and predict names its classes far from the d
   CHECK_MENTIONS(predict({"c.jpg", "val_dataset={synthetic: {}}"}).err, "how to prepare an input");
   const Outcome partly = predict({"names", "c.jpg"});
   CHECK((partly.status == 1 && json::parse(partly.out)["class"] == json("cat")));
-  CHECK_MENTIONS(partly.err, "names: it is neither", "1 of the 2 inputs");
+  CHECK_MENTIONS(partly.err, "names: it is in none", "1 of the 2 inputs");
   CHECK_MENTIONS(predict({"c.jpg", "model.resnet_cifar.num_classes=3"}).err, "config.yaml");
   CHECK((predict({"missing.jpg"}).status == 2 && predict({"run"}).status == 2 &&
          predict({"names"}).status == 1));

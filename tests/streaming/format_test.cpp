@@ -178,7 +178,7 @@ TEST_CASE("the writer refuses what does not suit a column, and goes on") {
   CHECK_MENTIONS(refusal("ndarray:int8", tensor({1.5F})), "takes integers");
   CHECK_MENTIONS(refusal("ndarray:int8:2", tensor<int64_t>({1})), "shape [1]");
   CHECK_MENTIONS(refusal("ndarray", zeros({2}, {.dtype = DType::bfloat16})), "no bfloat16");
-  CHECK_MENTIONS(refusal("jpeg", "GIF89a"), "GIF");
+  CHECK_MENTIONS(refusal("jpeg", "1234ftypheic"), "HEIC");
   CHECK_MENTIONS(refusal("png", zeros({3, 2, 2})), "uint8 [C, H, W]");
   CHECK_MENTIONS(refusal("jpeg_array", std::vector<data::MDSValue>()), "empty");
 

@@ -2,6 +2,7 @@
 
 #include "images/encoders.h"
 #include "stretto/stretto.h"
+#include "support/check.h"
 #include "support/text.h"
 #include "testing/golden.h"
 #include "testing/shell.h"

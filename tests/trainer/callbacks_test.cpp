@@ -12,7 +12,8 @@ TrainerOptions scripted_run(const std::string& name, const Doubles& values) {
   TrainerOptions options = tiny_run({static_cast<double>(values.size()), TimeUnit::epoch});
   const auto value = std::make_shared<double>();
   options.metrics = {metrics::mean_of(
-      name, [value](const Tensor&, const Batch&) { return full({}, *value, {DType::float64}); })};
+      name, [value](const Tensor&, const Batch&) { return full({}, *value, {DType::float64}); },
+      name == "Score" ? Comparison::greater : Comparison::automatic)};
   options.callbacks = {on_event(Event::batch_start, [=](State& state, Logger&) {
     *value = values.at(state.timestamp.epoch);
   })};

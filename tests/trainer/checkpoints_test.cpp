@@ -97,7 +97,8 @@ TEST_CASE("the last few are kept, across resumes, beside the best and a user's o
   const auto run = [&](const Time& length) {
     TrainerOptions options = resuming_run(directory, length);
     options.metrics = {metrics::mean_of(
-        "Score", [&](const Tensor&, const Batch&) { return full({}, scores.at(batch)); })};
+        "Score", [&](const Tensor&, const Batch&) { return full({}, scores.at(batch)); },
+        Comparison::greater)};
     options.callbacks = {
         on_event(Event::eval_start, [&](State& state, Logger&) { batch = state.timestamp.batch; })};
     options.eval_interval = "1ba";

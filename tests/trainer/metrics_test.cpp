@@ -14,7 +14,7 @@ double score_of(const MetricPtr& metric, const Tensor& outputs, const Tensor& ta
 /// Its logits start at `first` among its outputs.
 struct OwnModel : nn::Model {
   explicit OwnModel(int64_t first_logit) : first(first_logit) {}
-  Tensor forward(const Tensor& x) override { return layer(x); }
+  Tensor forward(const Tensor& x) override { return layer(to(x, DType::float32)); }
   Tensor loss(const Tensor& outputs, const Batch& batch) override {
     return cross_entropy(slice(outputs, 1, first, 4), batch.targets);
   }

@@ -72,12 +72,19 @@ TEST_CASE("a run that pauses anywhere, and resumes, has the bits and the log of 
 
 TEST_CASE("a run that fails anywhere loses no row, doubles none, and loads no batch twice") {
   const TempDir whole;
-  const TrainerOptions unbroken = intricate_run(whole, "3ep");
+  const auto run = [](const TempDir& directory) {
+    TrainerOptions options = intricate_run(directory, "3ep");
+    // An early stopper would save at each best, too.
+    std::erase_if(options.callbacks,
+                  [](const CallbackPtr& one) { return one->name() == "EarlyStopper"; });
+    return options;
+  };
+  const TrainerOptions unbroken = run(whole);
   Trainer(unbroken).fit();
   for (int64_t last = 1; last <= 9; ++last) {
     CAPTURE(last);
     const TempDir directory;
-    TrainerOptions first = intricate_run(directory, "3ep");
+    TrainerOptions first = run(directory);
     first.callbacks.push_back(on_event(Event::batch_checkpoint, [&](State& state, Logger&) {
       if (state.timestamp.batch == last) throw Error("the machine is gone");
     }));
@@ -87,7 +94,7 @@ TEST_CASE("a run that fails anywhere loses no row, doubles none, and loads no ba
       CHECK_FAILS(trainer.fit(), "gone");
       run_id = trainer.state().run_id;
     }
-    const TrainerOptions second = intricate_run(directory, "3ep");
+    const TrainerOptions second = run(directory);
     const Strings fetches =
         observe_fit(second, Event::after_dataloader, [](State& state) { return state.run_id; });
     CHECK(fetches == Strings(9 - (last - 1) / 4 * 4, run_id));
@@ -124,14 +131,13 @@ TEST_CASE("a finished or stopped run stays so, unless it is given another durati
   };
   CHECK(batches_trained(run("1ep")) == 3);
   CHECK(batches_trained(run("1ep")) == 0);
-  Trainer stopped(run("5ep"));
-  stopped.fit();
-  stopped.close();
-  CHECK(stopped.state().timestamp.batch == 6);
+  CHECK(batches_trained(run("5ep")) == 3);
   const std::string log = directory.read("metrics.jsonl");
   CHECK(batches_trained(run("5ep")) == 0);
-  CHECK(Trainer(run("5ep")).state().eval_metrics == stopped.state().eval_metrics);
-  CHECK(stopped.state().eval_metric("CrossEntropy") > 0);
+  const size_t score = log.rfind("metrics/eval/CrossEntropy");
+  const size_t row = log.rfind('{', score);
+  CHECK(json::parse(log.substr(row, log.find('\n', score) - row))["metrics/eval/CrossEntropy"] ==
+        Trainer(run("5ep")).state().eval_metric("CrossEntropy"));
   CHECK(directory.read("metrics.jsonl") == log);
   CHECK(batches_trained(run("7ba")) == 1);
   CHECK_REFUSED(batches_trained(run("1ep")), "already reached 2ep", "it was given 7ba");
@@ -257,7 +263,7 @@ TEST_CASE("surgery that the weights depend on is applied again") {
   TrainerOptions options = tiny_run("1ba");
   options.algorithms = {std::make_shared<Unregistered>()};
   Trainer(options).save_checkpoint(directory / "own");
-  options.algorithms.clear();
+  options = tiny_run("1ba");
   options.load_path = directory / "own";
   CHECK_REFUSED(Trainer(options), "Unregistered", "load_exclude_algorithms");
 }
@@ -275,11 +281,13 @@ TEST_CASE("the committed checkpoint of format 1 opens whole, and trains on as it
   CHECK(std::ranges::all_of(state.changed_settings,
                             [](const std::string& line) { return line.starts_with("threads"); }));
   trainer.fit();
+  const StateDict last =
+      load_safetensors(state.last_checkpoint).tensors;  // The model has the best.
   const StateDict expected =
       load_safetensors(STRETTO_SOURCE_DIR "/tests/fixtures/checkpoint-v1-trained-on.safetensors")
           .tensors;
   for (const auto& [name, value] : state.model->state_dict()) {
-    CHECK_MESSAGE(relative_error(value, expected.at(name)) < 1e-4, name);
+    CHECK_MESSAGE(relative_error(last.at(name), expected.at(name)) < 1e-4, name);
   }
 }
 

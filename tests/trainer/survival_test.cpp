@@ -1,8 +1,10 @@
 #include <thread>
 
 #include "checkpoint/file.h"
+#include "stretto/core/kernels/matmul.h"
 #include "stretto/stretto.h"
 #include "support/cancellation.h"
+#include "support/files.h"
 #include "testing/launches.h"
 #include "testing/ranks.h"
 #include "testing/resuming.h"
@@ -71,6 +73,7 @@ TEST_CASE("a resumed run clears what a killed save has left") {
     });
   };
   train("2ep");
+  INFO(files_in(directory.path()));
   fs::remove(directory / "ep2-ba4-rank0.safetensors");
   fs::rename(directory / "ep2-ba4-rank1.safetensors", directory / "ep9-ba18-rank1.safetensors");
   directory.write(std::string("ep9-ba18-rank0.safetensors.1-1") + partial_suffix, "half");

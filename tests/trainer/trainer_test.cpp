@@ -83,7 +83,7 @@ TEST_CASE("uneven microbatches give the whole batch's step") {
                                        [](State& state) { return state.batch.size(); });
     return std::pair(sizes, all_weights(*options.model));
   };
-  CHECK(train(3).first == Integers{3, 3, 1, 1, 3, 3, 1, 1});
+  CHECK(train(3).first == Integers{3, 2, 2, 1, 3, 2, 2, 1});
   CHECK(relative_error(train(3).second, train(1).second) < 1e-6);
 }
 
@@ -194,6 +194,9 @@ TEST_CASE("load_path starts from a file's weights") {
   options.model = std::make_shared<Line>();
   CHECK_REFUSED(Trainer(options), directory / "w", "slope", "2.weight");
   options.load_strict = false;
+  CHECK_REFUSED(Trainer(options), "none of their tensors");
+  save_safetensors(directory / "w",
+                   {{"offset", options.model->state_dict()["offset"]}, {"2.weight", ones({1})}});
   const Messages messages;
   const Trainer lenient(options);
   CHECK_MENTIONS(messages.text, "lacks", "slope", "unused", "2.weight");

@@ -52,6 +52,9 @@ std::vector<Option> describe_training(TrainerOptions& o) {
        microbatch_rules()},
       {"grad_accum", o.grad_accum, "Or cut it into this many microbatches; auto is as above",
        microbatch_rules()},
+      {"even_microbatches", o.even_microbatches,
+       "Even them out if the last would have one sample, which batch norm cannot take; by default "
+       "true"},
       {"accumulate_train_batch_on_tokens", o.accumulate_train_batch_on_tokens,
        "Weigh microbatches by their tokens if true, or their samples if false; by default by the "
        "labels that the loss counts"},

@@ -63,7 +63,8 @@ StepResult TrainingStep::run_pass() {
 
 /// Every rank gets as many as the one with the most, so that their collectives pair up.
 std::vector<TrainingStep::Microbatch> TrainingStep::plan_microbatches(int64_t size) const {
-  const std::vector<Batch> pieces = microbatches_of(state_.batch, size, state_.train_data_spec, most_in_microbatch(size));
+  const std::vector<Batch> pieces =
+      microbatches_of(state_.batch, size, state_.train_data_spec, most_in_microbatch(size));
   const std::vector<int64_t> all = gathered(
       *state_.communicator, {stands_in_ ? 0 : weight_of(state_.batch), std::ssize(pieces)});
   int64_t weight = 0;
@@ -79,7 +80,8 @@ std::vector<TrainingStep::Microbatch> TrainingStep::plan_microbatches(int64_t si
       static_cast<double>(std::max<int64_t>(weight, 1)) / state_.communicator->world_size();
   std::vector<Microbatch> microbatches(count, {pieces.front(), 0, {}, false});
   for (size_t i = 0; !stands_in_ && i < pieces.size(); ++i)
-    microbatches[i] = {pieces[i], static_cast<double>(weight_of(pieces[i])) / mean_weight, {}, true};
+    microbatches[i] = {
+        pieces[i], static_cast<double>(weight_of(pieces[i])) / mean_weight, {}, true};
   if (!options_.accumulate_train_batch_on_tokens.has_value()) weigh_by_model(microbatches);
   return microbatches;
 }
@@ -101,18 +103,22 @@ void TrainingStep::weigh_by_model(std::vector<Microbatch>& microbatches) const {
     total = total / ranks;
   }
   total = maximum(total, std::numeric_limits<double>::min());
-  for (Microbatch& microbatch : microbatches) microbatch.share_on_device = microbatch.share_on_device / total;
+  for (Microbatch& microbatch : microbatches)
+    microbatch.share_on_device = microbatch.share_on_device / total;
 }
 
 /// A size that was asked for is a limit. With grad_accum, a whole batch's microbatches set it.
 int64_t TrainingStep::most_in_microbatch(int64_t size) const {
+  if (!options_.even_microbatches.value_or(true)) return 0;
   if (state_.device_train_microbatch_size) return size;
-  const int64_t usual = ceil_div(state_.train_dataloader->options().batch_size, options_.grad_accum.value_or(1));
+  const int64_t usual =
+      ceil_div(state_.train_dataloader->options().batch_size, options_.grad_accum.value_or(1));
   return usual > 1 ? std::max<int64_t>({size, usual, 3}) : size;
 }
 
 int64_t TrainingStep::weight_of(const Batch& batch) const {
-  const auto count = options_.accumulate_train_batch_on_tokens.value_or(false) ? scored_tokens_in : samples_in;
+  const auto count =
+      options_.accumulate_train_batch_on_tokens.value_or(false) ? scored_tokens_in : samples_in;
   return count(batch, state_.train_data_spec);
 }
 
@@ -146,7 +152,8 @@ void TrainingStep::train_microbatch(const Microbatch& microbatch, bool is_last,
     loss = mean(name == "total" ? loss : loss.detach());
     const Tensor& share = microbatch.share_on_device;
     // The mean over no labels is NaN, and must count for nothing.
-    loss = share.defined() ? where(share > 0, loss, 0) * to(share, loss.dtype()) : loss * microbatch.share;
+    loss = share.defined() ? where(share > 0, loss, 0) * to(share, loss.dtype())
+                           : loss * microbatch.share;
   }
   run_model("backward", [&] {
     const Tensor& total = losses.at("total");

@@ -34,6 +34,9 @@ class ImageFiles : public Dataset {
     return list_->classes.empty() ? std::nullopt : std::optional<int64_t>(list_->classes.size());
   }
   std::vector<std::string> class_names() const override { return list_->classes; }
+  std::vector<int64_t> known_labels() const override {
+    return {list_->labels.begin(), list_->labels.end()};
+  }
   std::string name_of(int64_t index) const override { return on_one_line(path_of(index).string()); }
 
   DatasetPtr with_byte_transform(const Transform& transform) const override {

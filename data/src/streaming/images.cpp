@@ -82,8 +82,9 @@ std::vector<Option> MDSImageOptions::describe() {
        "With augment, the most pixels to shift by, as 4 for CIFAR",
        {.range = Range::between(0, 1024)}}};
   for (Option& option : images.describe()) {
-    if (option.name() != "skip_corrupt" && option.name() != "index_cache")
-      all.push_back(std::move(option));
+    constexpr std::array of_folders{"skip_corrupt", "index_cache", "val_fraction",
+                                    "split_names",  "extensions",  "class_names"};
+    if (std::ranges::count(of_folders, option.name()) == 0) all.push_back(std::move(option));
   }
   return all;
 }

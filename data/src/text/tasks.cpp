@@ -85,6 +85,12 @@ class LabelledText : public TokenRows {
     return classes_.empty() ? std::nullopt : std::optional(std::ssize(classes_));
   }
   std::vector<std::string> class_names() const override { return classes_; }
+  std::vector<int64_t> known_labels() const override {
+    std::vector<int64_t> labels(is_streamed() ? 0 : size());
+    for (int64_t index = 0; index < std::ssize(labels); ++index)
+      labels[index] = label_of(text_at(source(), index).label, index);
+    return labels;
+  }
 
  private:
   /// A number that is no class's name is a place among them.

@@ -27,19 +27,27 @@ void note_signal(int signal) {
   }
 }
 
+/// Returns the handler that it replaces.
+sighandler_t handle_with(sighandler_t handler, int signal) {
+  struct sigaction action{};
+  struct sigaction before{};
+  action.sa_handler = handler;
+  action.sa_flags = SA_RESTART;
+  sigaction(signal, &action, &before);
+  return before.sa_handler;
+}
+
 }  // namespace
 
 SignalWatch::SignalWatch() {
   first_signal = 0;
-  for (size_t i = 0; i < signals.size(); ++i) {
-    const int signal = signals.at(i);
-    sigaction(signal, nullptr, &previous_.at(i));
-    if (signal == SIGHUP && previous_.at(i).sa_handler == SIG_IGN) continue;  // As nohup asks.
-    struct sigaction action{};
-    action.sa_handler = signal == SIGXFSZ || signal == SIGPIPE ? SIG_IGN : note_signal;
-    action.sa_flags = SA_RESTART;
-    sigaction(signal, &action, nullptr);
-  }
+  for (size_t i = 0; i < signals.size(); ++i) sigaction(signals.at(i), nullptr, &previous_.at(i));
+  for (const int signal : {SIGPIPE, SIGXFSZ}) handle_with(SIG_IGN, signal);
+}
+
+void SignalWatch::start() {
+  for (const int signal : {SIGTERM, SIGINT}) handle_with(note_signal, signal);
+  if (handle_with(note_signal, SIGHUP) == SIG_IGN) handle_with(SIG_IGN, SIGHUP);  // As nohup asks.
   // A handler cannot safely request a stop itself.
   timer_ = std::jthread([this](const std::stop_token& stop) {
     std::mutex mutex;

@@ -15,15 +15,18 @@ struct Interrupted : std::exception {
   int signal;
 };
 
-/// Notes SIGTERM, SIGINT and SIGHUP while it lives. A second SIGINT, a second or more after the
-/// first signal, ends the process at once. A limit on file sizes becomes an error to report, as a
-/// full disk is, and a reader of the messages that has gone does not end the run.
+/// While it lives, a limit on file sizes is an error to report, as a full disk is, and a reader of
+/// the messages that has gone does not end the run.
 class SignalWatch {
  public:
   SignalWatch();
   SignalWatch(const SignalWatch&) = delete;
   SignalWatch& operator=(const SignalWatch&) = delete;
   ~SignalWatch();
+
+  /// From now on it notes SIGTERM, SIGINT and SIGHUP. A second SIGINT, a second or more after the
+  /// first signal, ends the process at once.
+  void start();
 
   /// The first that came, or 0.
   static int received();

@@ -75,6 +75,7 @@ std::string how_to_go_on(const Recipe& recipe, const State& state) {
 
 std::string train(const std::string& source, const RecipeOptions& options,
                   const std::string& run_directory) {
+  SignalWatch signals;  // It outlasts the loggers, which may take a while to close.
   Communicator& ranks = *launched_ranks();
   Recipe recipe = Recipe::load(source, options);
   const bool autoresume = recipe.get("autoresume") == "true";
@@ -98,12 +99,10 @@ std::string train(const std::string& source, const RecipeOptions& options,
   }
   trainer_options.should_pause = [] { return SignalWatch::received() != 0; };
 
-  // No file is written until the whole recipe has proved sound. Signals are noted until the
-  // loggers have closed.
-  std::optional<SignalWatch> signals;
+  // No file is written until the whole recipe has proved sound.
   Trainer trainer(std::move(trainer_options));
   const State& state = trainer.state();
-  signals.emplace();
+  signals.start();
   Json result{{"run_directory", state.run_directory.string()}};
   if (on_any_rank(ranks, directory && !directory->prepare(state, recipe))) {
     inform("the run is already finished");
@@ -113,7 +112,7 @@ std::string train(const std::string& source, const RecipeOptions& options,
          ranks.world_size() > 1 ? fmt::format("{} ranks, the first with ", ranks.world_size()) : "",
          describe(state.device));
   try {
-    trainer.fit({.stop_token = signals->impatience()});
+    trainer.fit({.stop_token = signals.impatience()});
   } catch (...) {
     if (directory) directory->clear_if_nothing_logged();
     throw;

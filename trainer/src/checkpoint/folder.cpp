@@ -12,7 +12,6 @@
 #include "support/check.h"
 #include "support/compression.h"
 #include "support/text.h"
-#include "stores/names.h"
 
 namespace stretto {
 namespace fs = std::filesystem;
@@ -258,7 +257,8 @@ void CheckpointFolder::tidy(const Policy& policy) {
   // Those that have diverged are counted apart, so that they never push out the sound ones.
   std::map<bool, int64_t> newer;
   for (const Entry& old : own | std::views::reverse) {
-    const bool is_spare = policy.most_kept >= 0 && newer[old.label.has_diverged]++ >= policy.most_kept;
+    const bool is_spare =
+        policy.most_kept >= 0 && newer[old.label.has_diverged]++ >= policy.most_kept;
     if (!is_spare || old.label.is_permanent) continue;
     warn_of_failure([&] { shelf_.remove(old.path); });
     std::erase_if(entries_, [&](const Entry& entry) { return entry.path == old.path; });
@@ -266,9 +266,7 @@ void CheckpointFolder::tidy(const Policy& policy) {
   remove_spare_parts();
 }
 
-void CheckpointFolder::clear_leftovers(const std::string& run_id) {
-  // In a store, which has no lock, runs that share a folder by their names may be writing.
-  if (!only_run_name_ || !data::is_uri(path_.string())) warn_of_failure([&] { shelf_.remove_partial_files(); });
+void CheckpointFolder::remove_stray_parts(const std::string& run_id) {
   // The parts of a damaged checkpoint may be what mends it.
   for (const auto& [name, label] : std::exchange(found_parts_, {})) {
     if (!has_damaged_ && !parts_.contains(name) && label.ends_with(run_id))

@@ -54,8 +54,8 @@ class CheckpointFolder {
   void check_nothing_is_ahead(const State& state) const;
   void check_best_name_is_free(const Policy& policy) const;
 
-  /// Deletes the half-written files, and the parts of no checkpoint, that a kill has left.
-  void clear_leftovers(const std::string& run_id);
+  /// Deletes the parts of no checkpoint, which a killed save has left.
+  void remove_stray_parts(const std::string& run_id);
   void add(const Entry& entry, const Checkpoint& checkpoint);
   /// Gives the best its second name, unless it has that.
   void link_best(const Policy& policy);
@@ -88,7 +88,7 @@ class CheckpointFolder {
   std::vector<Unreadable> unreadable_;
   bool has_damaged_ = false;
   std::map<std::string, std::string> found_parts_;  // By name, whose each is.
-  std::set<std::string> parts_;  // Of every entry that there has been.
+  std::set<std::string> parts_;                     // Of every entry that there has been.
 };
 
 }  // namespace stretto

@@ -5,17 +5,17 @@
 
 #include "batches.h"
 #include "checkpoint/download.h"
+#include "checkpoint/model_source.h"
 #include "checkpoint/parts.h"
 #include "checkpoint/surgery.h"
 #include "class_names.h"
 #include "stores/names.h"
+#include "stretto/data/vision.h"
+#include "stretto/nn/model_folder.h"
 #include "stretto/nn/weights.h"
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "checkpoint/model_source.h"
-#include "stretto/data/vision.h"
-#include "stretto/nn/model_folder.h"
 
 namespace stretto {
 namespace {
@@ -33,13 +33,15 @@ void naming(const LoadedFile& file, const Action& action) {
 }
 
 LoadedFile read_one_file(const TrainerOptions& options, const std::string& path) {
-  return data::is_uri(path) ? download_checkpoint(options, path) : LoadedFile{path, read_checkpoint(path, path)};
+  return data::is_uri(path) ? download_checkpoint(options, path)
+                            : LoadedFile{path, read_checkpoint(path, path)};
 }
 
 /// Weights that Stretto did not save have their classes in config.json.
 void add_classes_of_folder(ModelSource& source, Checkpoint& checkpoint) {
   if (!checkpoint.metadata.empty() || source.folder().empty()) return;
-  nn::record_classes(nn::is_imagenet_model(source.folder()) ? data::imagenet_classes() : nn::read_class_names(source.folder()),
+  nn::record_classes(nn::is_imagenet_model(source.folder()) ? data::imagenet_classes()
+                                                            : nn::read_class_names(source.folder()),
                      checkpoint.metadata);
 }
 
@@ -114,6 +116,17 @@ void find_place_in_epoch(State& state, const std::map<std::string, std::string>&
   const double seen =
       std::min(static_cast<double>(state.timestamp.batch_in_epoch) * saved_size, 0x1p52);
   state.timestamp.batch_in_epoch = ceil_div(static_cast<int64_t>(seen), batch_size);
+}
+
+/// A run goes on cutting and weighing its batches as it did, unless it is told otherwise.
+void keep_microbatching(TrainerOptions& options, std::map<std::string, std::string> saved) {
+  if (saved.empty()) return;
+  saved.emplace("even_microbatches", "false");  // As in the first release.
+  const auto keep = [&](const char* name, std::optional<bool>& choice) {
+    if (!choice.has_value() && !saved[name].empty()) choice = saved[name] == "true";
+  };
+  keep("even_microbatches", options.even_microbatches);
+  keep("accumulate_train_batch_on_tokens", options.accumulate_train_batch_on_tokens);
 }
 
 }  // namespace
@@ -204,10 +217,11 @@ void check_resumed_fit(Run& run, const Resumption& resumption) {
   std::map<std::string, std::string> now = run.settings();
   // The first release kept no digest of the labels.
   const char* key = saved["train_labels"].empty() ? "train_samples" : "train_labels";
-  require<UsageError>(run.label_digest.empty() || saved[key].empty() || saved[key] == now[key],
-                      "the training data have other labels than when {} was saved ({} samples then, "
-                      "and {} now); to go on with these, set resume_with_changes",
-                      run.state.resumed_from, saved["train_samples"], now["train_samples"]);
+  require<UsageError>(
+      run.label_digest.empty() || saved[key].empty() || saved[key] == now[key],
+      "the training data have other labels than when {} was saved ({} samples then, "
+      "and {} now); to go on with these, set resume_with_changes",
+      run.state.resumed_from, saved["train_samples"], now["train_samples"]);
   for (const std::string& kernel : split(saved["custom_kernels"], ',')) {
     require<UsageError>(now["custom_kernels"].find(trimmed(kernel)) != std::string::npos,
                         "the run was trained with the kernel {}; load its plug-in, or set "
@@ -227,6 +241,7 @@ void resume(Run& run, LoadedFile& file) {
   std::map<std::string, std::string> saved;
   archive.keep("settings", saved);
   find_place_in_epoch(state, saved);
+  keep_microbatching(run.options, saved);
   state.resumed_from = file.name;
   saved.erase("seed");
   saved.erase("train_labels");  // The fit looks at those.

@@ -49,7 +49,9 @@ bool is_in_store(const std::string& uri, const std::string& name) try {
 std::string weights_at(const std::string& uri) {
   if (last_step_of(uri).find(".safetensors") != std::string::npos) return uri;
   for (const char* name : nn::weights_file_names) {
-    if (is_in_store(uri, name)) return data::uri_below(uri, name);
+    // A server that gives one file for any path has no folder there.
+    if (is_in_store(uri, name))
+      return is_in_store(uri, "no-such-file") ? uri : data::uri_below(uri, name);
   }
   return uri;
 }

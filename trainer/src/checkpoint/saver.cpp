@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "best_weights.h"
 #include "checkpoint/parts.h"
 #include "interval.h"
 #include "placeholders.h"
@@ -11,14 +12,14 @@
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "best_weights.h"
 
 namespace stretto {
 namespace {
 
 /// The root mean square of the parameters. Weights that are not finite must not replace the
 /// checkpoints from before; but a buffer, such as a mask, may be infinite on purpose.
-double checked_magnitude(const Checkpoint& checkpoint, const std::set<std::string>& parameter_paths) {
+double checked_magnitude(const Checkpoint& checkpoint,
+                         const std::set<std::string>& parameter_paths) {
   double squares = 0;
   int64_t count = 0;
   for (const auto& [path, tensor] : checkpoint.tensors) {
@@ -41,7 +42,8 @@ CheckpointSaver::CheckpointSaver(Run& run, std::unique_ptr<Shelf> shelf)
 
 CheckpointFolder::Policy CheckpointSaver::policy() const {
   const TrainerOptions& options = run_.options;
-  return {run_.state.run_id, best_metric(run_.state), fill_placeholders(options.save_latest_filename, run_.state),
+  return {run_.state.run_id, best_metric(run_.state),
+          fill_placeholders(options.save_latest_filename, run_.state),
           fill_placeholders(options.save_best_filename, run_.state),
           options.save_num_checkpoints_to_keep};
 }
@@ -64,11 +66,13 @@ void CheckpointSaver::start() {
     if (!run_.options.autoresume) folder_.check_nothing_is_ahead(run_.state);
     folder_.check_best_name_is_free(policy());
   }
-  if (data::is_uri(folder_.path().string()) && !claim_) {
+  if (data::is_uri(run_.options.save_folder) && !claim_) {
     claim_.emplace(*shelf_, folder_.path() / (".owner" + folder_.owner_suffix()), run_.state.run_id,
                    run_.options.save_overwrite);
   }
-  folder_.clear_leftovers(run_.state.run_id);
+  // In a store, runs that share a folder by their names may be writing.
+  if (!claim_ || folder_.owner_suffix().empty()) shelf_->remove_partial_files();
+  folder_.remove_stray_parts(run_.state.run_id);
   folder_.link_best(policy());  // A kill may have come before that.
   const CheckpointFolder::Entry* best = folder_.best(policy());
   best_score_ = best != nullptr ? best->label.score : std::nullopt;
@@ -77,7 +81,8 @@ void CheckpointSaver::start() {
   if (last != nullptr && !sound_magnitude_) {
     sound_magnitude_ = last->sound_magnitude;
     note_parameters();
-    if (!sound_magnitude_) sound_magnitude_ = checked_magnitude(snapshot_of_weights(run_), parameter_paths_);
+    if (!sound_magnitude_)
+      sound_magnitude_ = checked_magnitude(snapshot_of_weights(run_), parameter_paths_);
   }
   if (has_saved_) return;
   Checkpoint origin;
@@ -131,7 +136,9 @@ void CheckpointSaver::save(bool is_for_pause) {
   label.score = run_.progress.score;
   Checkpoint checkpoint = label.resumes ? snapshot_of_run(run_) : snapshot_of_weights(run_);
   if (label.score && !label.resumes)
-    StateArchive(checkpoint, StateArchive::Direction::save).within("metrics").keep("eval", run_.state.eval_metrics);
+    StateArchive(checkpoint, StateArchive::Direction::save)
+        .within("metrics")
+        .keep("eval", run_.state.eval_metrics);
   if (label.resumes) {
     const std::filesystem::path folder = run_.state.output_path(run_.options.save_folder);
     const bool is_remote = data::is_uri(folder.string());

@@ -34,7 +34,7 @@ class MDSField {
   /// A copy of a number or an array, in the smallest type that holds its own. `pil` is
   /// [C, H, W] with its own channels, while `jpeg` and `png` are as `image` gives them.
   Tensor tensor() const;
-  /// RGB bytes [3, H, W]: of an image, the bytes of a JPEG or PNG file, or a uint8 array [H, W] or
+  /// RGB bytes [3, H, W]: of an image, the bytes of an image file, or a uint8 array [H, W] or
   /// [H, W, C].
   Tensor image() const;
   /// The images of a list.

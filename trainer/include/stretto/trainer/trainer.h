@@ -76,6 +76,7 @@ struct TrainerOptions {
   bool step_schedulers_every_batch = true;
   std::optional<CountOrAuto> device_train_microbatch_size{};
   CountOrAuto grad_accum = 1;
+  std::optional<bool> even_microbatches{};
   std::optional<bool> accumulate_train_batch_on_tokens{};
   std::optional<double> grad_clip_norm{};
   int64_t train_subset_num_batches = -1;
