@@ -2,7 +2,7 @@ stretto_module(cpu
   USES core
   LINKS OpenMP::OpenMP_CXX hwy::hwy ${CMAKE_DL_LIBS}
   SOURCES
-    axis_taps.cpp backend.cpp processor_limits.cpp threads.cpp widened.cpp
+    axis_taps.cpp backend.cpp processor_limits.cpp team.cpp threads.cpp widened.cpp
     reference/attention.cpp reference/batch_norm.cpp reference/batching.cpp reference/convolution.cpp
     reference/elementwise.cpp reference/indexing.cpp reference/matmul.cpp reference/optimizer.cpp
     reference/ordering.cpp reference/random.cpp reference/reduction.cpp reference/softmax.cpp
@@ -41,7 +41,8 @@ if(STRETTO_HAS_MPI)
 endif()
 
 if(STRETTO_HAS_ONEDNN)
-  target_sources(stretto_cpu PRIVATE src/onednn/convolution.cpp src/onednn/matmul.cpp)
+  target_sources(stretto_cpu PRIVATE
+    src/onednn/convolution.cpp src/onednn/imports.cpp src/onednn/library_threads.cpp src/onednn/matmul.cpp)
   target_compile_definitions(stretto_cpu PRIVATE STRETTO_HAS_ONEDNN)
   target_link_libraries(stretto_cpu PRIVATE stretto_deps::onednn)
 endif()

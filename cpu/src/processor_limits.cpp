@@ -1,11 +1,13 @@
 #include "processor_limits.h"
 
 #include <omp.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <cmath>
 #include <fstream>
 #include <string>
+#include <vector>
 
 #include "support/text.h"
 
@@ -52,6 +54,17 @@ std::optional<int> cgroup_quota(const fs::path& root) {
 int usable_processors() {
   const int in_mask = omp_get_num_procs();
   return std::min(in_mask, cgroup_quota("/").value_or(in_mask));
+}
+
+void use_all_openmp_places() {
+  if (omp_get_proc_bind() == omp_proc_bind_false) return;
+  cpu_set_t all{};
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> processors(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, processors.data());
+    for (const int processor : processors) CPU_SET(processor, &all);
+  }
+  sched_setaffinity(0, sizeof(all), &all);
 }
 
 }  // namespace stretto::cpu

@@ -7,12 +7,14 @@
 #include <cmath>
 #include <cstdlib>
 #include <exception>
+#include <mutex>
 #include <utility>
 
 #include "processor_limits.h"
 #include "stretto/cpu/backend.h"
 #include "support/check.h"
 #include "support/text.h"
+#include "team.h"
 
 namespace stretto::cpu {
 namespace {
@@ -44,6 +46,31 @@ std::atomic<int>& current_thread_count() {
   return count;
 }
 
+void run_seated(int64_t items, int parts, team::Seating seating,
+                const std::function<void(int, int64_t, int64_t)>& work) {
+  if (parts == 1) {
+    work(0, 0, items);
+    return;
+  }
+  std::exception_ptr failure;
+  std::once_flag first_failure;
+  const int limit = thread_limit;
+  const int seats = is_in_parallel() ? 1 : std::min(parts, thread_count());
+  const auto run_parts = [&](int seat) {
+    const int own_limit = limit_threads(limit);  // A part divides its work alike on any thread.
+    for (int part = seat; part < parts; part += seats) {
+      try {
+        work(part, items * part / parts, items * (part + 1) / parts);
+      } catch (...) {
+        std::call_once(first_failure, [&] { failure = std::current_exception(); });
+      }
+    }
+    limit_threads(own_limit);
+  };
+  seats > 1 ? team::run(seats, seating, std::cref(run_parts)) : run_parts(0);
+  if (failure) std::rethrow_exception(failure);
+}
+
 }  // namespace
 
 int thread_count() {
@@ -65,6 +92,8 @@ void lower_default_thread_count(int count) {
   if (!is_count_chosen) present = std::clamp(count, 1, present.load());
 }
 
+bool is_in_parallel() { return team::place().size > 0 || omp_in_parallel() != 0; }
+
 int parts_for(int64_t items, int64_t cost) {
   const double worth =
       static_cast<double>(items) * static_cast<double>(cost) / least_work_per_thread;
@@ -75,36 +104,14 @@ int parts_for(int64_t items, int64_t cost) {
 
 void parallel_parts(int64_t items, int parts,
                     const std::function<void(int, int64_t, int64_t)>& work) {
-  if (parts == 1) {
-    work(0, 0, items);
-    return;
-  }
-  std::exception_ptr failure;
-  const int limit = thread_limit;
-  // Always the whole team: OpenMP ends and restarts threads when its size changes.
-#pragma omp parallel for schedule(static, 1) num_threads(thread_count())
-  for (int part = 0; part < parts; ++part) {
-    const int own_limit = limit_threads(limit);  // A part divides its work alike on any thread.
-    try {
-      work(part, items * part / parts, items * (part + 1) / parts);
-    } catch (...) {
-#pragma omp critical(stretto_failure)
-      failure = std::current_exception();
-    }
-    limit_threads(own_limit);
-  }
-  if (failure) std::rethrow_exception(failure);
+  run_seated(items, parts, team::Seating::loose, work);
 }
 
 void divide_among_threads(int64_t items, int64_t cost,
                           const std::function<void(int64_t, int64_t)>& work) {
-  parallel_ranges(items, cost, work);
+  // A user's ranges each get a thread, as they may keep something for each or wait for each other.
+  run_seated(items, parts_for(items, cost), team::Seating::all_at_once,
+             [&](int /*part*/, int64_t begin, int64_t end) { work(begin, end); });
 }
-
-LibraryThreads::LibraryThreads() : previous_(omp_get_max_threads()) {
-  omp_set_num_threads(thread_count());
-}
-
-LibraryThreads::~LibraryThreads() { omp_set_num_threads(previous_); }
 
 }  // namespace stretto::cpu

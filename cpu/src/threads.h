@@ -9,6 +9,9 @@ namespace stretto::cpu {
 /// For a process that shares its processors. A count that was asked for stays.
 void lower_default_thread_count(int count);
 
+/// Whether the caller is one of several threads at work already, ours or the host's under OpenMP.
+bool is_in_parallel();
+
 /// How many threads `items` are worth, if each takes about `cost` simple operations.
 int parts_for(int64_t items, int64_t cost);
 
@@ -31,17 +34,5 @@ void parallel_for(int64_t items, int64_t cost, const Work& work) {
     for (int64_t i = begin; i < end; ++i) work(i);
   });
 }
-
-/// Lends our thread count to a library that asks OpenMP for it, and then restores the host's.
-class LibraryThreads {
- public:
-  LibraryThreads();
-  LibraryThreads(const LibraryThreads&) = delete;
-  LibraryThreads& operator=(const LibraryThreads&) = delete;
-  ~LibraryThreads();
-
- private:
-  int previous_;
-};
 
 }  // namespace stretto::cpu

@@ -7,10 +7,10 @@
 
 #include "families.h"
 #include "onednn/library.h"
+#include "onednn/library_threads.h"
 #include "stretto/core/storage.h"
 #include "stretto/cpu/backend.h"
 #include "support/check.h"
-#include "threads.h"
 
 namespace stretto::cpu::onednn {
 namespace {

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <vector>
 
 #include "families.h"
 #include "onednn/library.h"
+#include "onednn/library_threads.h"
 #include "stretto/cpu/backend.h"
 #include "support/check.h"
 #include "support/matrices.h"
@@ -15,9 +17,41 @@ namespace {
 
 char transposition(const MatrixLayout& layout) { return layout.is_row_major ? 'N' : 'T'; }
 
-void float_matmul(const kernels::Matmul& k, Stream /*stream*/) {
+/// If the result is a vector, oneDNN adds all terms to one running total, whose rounding grows with
+/// it.
+bool needs_pieces(const kernels::Matmul& k) {
+  constexpr int64_t most_terms = 8192;
+  return k.left.size(2) > most_terms && std::min(k.output.size(1), k.output.size(2)) == 1;
+}
+
+/// Some of the terms of one product in the batch.
+void multiply_terms(const kernels::Matmul& k, int64_t b, int64_t first, int64_t count, bool adds,
+                    float* result) {
   const MatrixLayout left(k.left);
   const MatrixLayout right(k.right);
+  const dnnl_status_t status = dnnl_sgemm(
+      transposition(left), transposition(right), left.rows, right.columns, count, 1,
+      k.left.data<float>() + b * left.batch_stride + first * (left.is_row_major ? 1 : left.leading),
+      left.leading,
+      k.right.data<float>() + b * right.batch_stride +
+          first * (right.is_row_major ? right.leading : 1),
+      right.leading, adds ? 1 : 0, result, right.columns);
+  require(status == dnnl_success, "matmul: oneDNN refused shapes {} and {} with status {}",
+          k.left.shape(), k.right.shape(), static_cast<int>(status));
+}
+
+void multiply_in_pieces(const kernels::Matmul& k, int64_t b, bool adds, float* result) {
+  constexpr int64_t piece = 2048;
+  const int64_t depth = k.left.size(2);
+  std::vector<double> totals(k.output.size(1) * k.output.size(2));
+  for (int64_t first = 0; first < depth; first += piece) {
+    multiply_terms(k, b, first, std::min(piece, depth - first), adds && first == 0, result);
+    for (size_t i = 0; i < totals.size(); ++i) totals[i] += result[i];
+  }
+  std::ranges::transform(totals, result, [](double total) { return static_cast<float>(total); });
+}
+
+void float_matmul(const kernels::Matmul& k, Stream /*stream*/) {
   const int64_t batches = k.output.size(0);
   const int64_t rows = k.output.size(1);
   const int64_t columns = k.output.size(2);
@@ -26,21 +60,16 @@ void float_matmul(const kernels::Matmul& k, Stream /*stream*/) {
   auto* output = k.output.mutable_data<float>();
 
   // Many products are shared out whole; oneDNN stays on one thread inside a parallel region.
-  const LibraryThreads threads;
   const int parts = batches >= thread_count() ? parts_for(batches, rows * columns * depth) : 1;
   parallel_parts(batches, parts, [&](int /*part*/, int64_t begin, int64_t end) {
+    const LibraryThreads threads;
     for (int64_t b = begin; b < end; ++b) {
       float* result = output + b * rows * columns;
       for (int64_t i = 0; bias != nullptr && i < rows; ++i) {
         std::copy_n(bias, columns, result + i * columns);
       }
-      const dnnl_status_t status =
-          dnnl_sgemm(transposition(left), transposition(right), rows, columns, depth, 1,
-                     k.left.data<float>() + b * left.batch_stride, left.leading,
-                     k.right.data<float>() + b * right.batch_stride, right.leading,
-                     bias != nullptr ? 1 : 0, result, columns);
-      require(status == dnnl_success, "matmul: oneDNN refused shapes {} and {} with status {}",
-              k.left.shape(), k.right.shape(), static_cast<int>(status));
+      needs_pieces(k) ? multiply_in_pieces(k, b, bias != nullptr, result)
+                      : multiply_terms(k, b, 0, depth, bias != nullptr, result);
     }
   });
 }
@@ -71,7 +100,7 @@ dnnl::matmul::primitive_desc describe(const kernels::Matmul& k) {
 }
 
 bool takes_bfloat16(const kernels::Matmul& k) try {
-  return is_native_bfloat16(k.output.dtype()) && is_tuned(describe(k));
+  return is_native_bfloat16(k.output.dtype()) && !needs_pieces(k) && is_tuned(describe(k));
 } catch (const dnnl::error&) {
   return false;
 }
@@ -108,8 +137,9 @@ void add_matmul(kernels::Table& table) {
 
 std::string version() {
   const dnnl_version_t* numbers = dnnl_version();
-  return fmt::format("{}.{}.{}{}", numbers->major, numbers->minor, numbers->patch,
-                     is_native_bfloat16(DType::bfloat16) ? " with bfloat16" : "");
+  return fmt::format("{}.{}.{}{}{}", numbers->major, numbers->minor, numbers->patch,
+                     is_native_bfloat16(DType::bfloat16) ? " with bfloat16" : "",
+                     LibraryThreads::lends_team() ? "" : ", on threads of its own");
 }
 
 }  // namespace stretto::cpu::onednn
