@@ -12,22 +12,26 @@ namespace {
 /// A step uphill, and the way back.
 class Ascent {
  public:
-  Ascent(optim::Optimizer& optimizer, const SamOptions& options) {
+  Ascent(optim::Optimizer& optimizer, const SamOptions& options) : optimizer_(&optimizer) {
     const auto [weights, gradients] = optimizer.flat();
     weights_ = weights;
     original_ = clone(weights);
     norm_ = sqrt(sum(square(to(gradients, promote(gradients.dtype(), DType::float32)))));
     // Weights that were not finite would spoil the batch norms' statistics.
     weights += where(is_finite(norm_), gradients * (options.rho / (norm_ + options.epsilon)), 0);
+    optimizer.write_back_weights();
   }
 
-  void go_back() const { copy_(weights_, original_); }
+  void go_back() const {
+    copy_(weights_, original_);
+    optimizer_->write_back_weights();
+  }
 
-  void finish(optim::Optimizer& optimizer) const {
+  void finish() const {
     go_back();
-    optimizer.flat();  // Under ZeRO, this brings back each grad().
+    optimizer_->flat();  // Under ZeRO, this brings back each grad().
     // One gradient gets NaN if the norm was not finite. In the flat buffer's gaps it would stay.
-    for (const optim::ParameterGroup& group : optimizer.groups()) {
+    for (const optim::ParameterGroup& group : optimizer_->groups()) {
       const auto has_gradient = [](const Tensor& x) { return x.grad().defined(); };
       const auto found = std::ranges::find_if(group.parameters, has_gradient);
       if (found != group.parameters.end()) return found->grad() += norm_ * 0;
@@ -35,6 +39,7 @@ class Ascent {
   }
 
  private:
+  optim::Optimizer* optimizer_;
   Tensor weights_;
   Tensor original_;
   Tensor norm_;
@@ -64,7 +69,7 @@ class SAM : public Algorithm {
     } else if (state.gradient_pass == 0) {
       ascent_.emplace(*state.optimizer, options_);
     } else if (ascent_ && state.gradient_pass + 1 == state.gradient_passes) {
-      ascent_->finish(*state.optimizer);
+      ascent_->finish();
       ascent_.reset();
     }
   }
@@ -104,7 +109,7 @@ void compute_sam_gradients(optim::Optimizer& optimizer, const std::function<void
     ascent.go_back();
     throw;
   }
-  ascent.finish(optimizer);
+  ascent.finish();
 }
 
 AlgorithmPtr sam(const SamOptions& options) { return std::make_shared<SAM>(options); }

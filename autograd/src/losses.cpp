@@ -54,6 +54,14 @@ Tensor row_losses(const Tensor& logits, const Tensor& targets, int64_t ignore_in
                 });
 }
 
+/// Dividing the gradient by a count of zero would turn the ignored rows' zeros into NaN.
+Tensor mean_of_scored(const Tensor& total, const Tensor& count) {
+  return record("cross_entropy", {total}, total.detach() / count,
+                [count](const Tensor& grad, const BackwardContext&) {
+                  return Gradients{grad / maximum(count, 1)};
+                });
+}
+
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
@@ -75,10 +83,10 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
   const Tensor rows =
       is_dense ? as_rows(to(targets, scores.dtype())) : flatten(to(targets, DType::int64));
   const Tensor losses = row_losses(as_rows(scores), rows, options.ignore_index);
-  if (!is_dense && options.reduction == Reduction::mean) {
-    return sum(losses) / sum(rows != options.ignore_index);
-  }
-  return reduced(reshape(losses, samples), options.reduction);
+  if (options.reduction != Reduction::mean)
+    return reduced(reshape(losses, samples), options.reduction);
+  if (is_dense) return sum(losses) / maximum(sum(any(rows, 1)), 1);
+  return mean_of_scored(sum(losses), sum(rows != options.ignore_index));
 }
 
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& targets,

@@ -125,6 +125,7 @@ Tensor min(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
+  if (!is_floating(x.dtype())) return logsumexp(to(x, DType::float32), dims, keepdim);
   if (is_narrow(x)) {
     const Tensor wide = logsumexp(to(x, DType::float32), dims, keepdim);
     return autocast_type() ? wide : to(wide, x.dtype());

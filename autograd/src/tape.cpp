@@ -15,6 +15,7 @@
 #include "stretto/autograd/shaping.h"
 #include "stretto/core/storage.h"
 #include "stretto/runtime/factories.h"
+#include "stretto/runtime/launch.h"
 #include "support/autograd_slot.h"
 #include "support/check.h"
 #include "support/gradient_watch.h"
@@ -35,20 +36,28 @@ struct Edge {
   DType dtype{};
 };
 
-class Slot : public AutogradSlot {
- public:
-  void backward(const Tensor& self, const BackwardOptions& options) final;
-};
-
 /// Gathers the gradient of a tensor that asked for one.
-class Leaf : public Slot {
+///
+/// A place that it is given serves step after step. So callers get that memory under a storage of
+/// its own, which moves away with its values if any of them still holds it when it is cleared.
+class Leaf : public AutogradSlot {
  public:
   bool is_result() const override { return false; }
-  Tensor grad() const override { return has_grad_ ? buffer_ : Tensor(); }
+
+  Tensor grad() const override {
+    if (!has_grad_) return {};
+    // A graph reuses all its memory anyway, and must not depend on a storage that may move.
+    return is_placed() && !is_capturing() ? lent_.detach() : buffer_;
+  }
 
   void clear_grad() override {
+    if (!is_placed()) {
+      buffer_ = {};
+    } else if (lent_.storage().use_count() > 1 && !is_capturing()) {
+      move_out();
+      lent_ = views::alias(buffer_);
+    }
     has_grad_ = false;
-    if (!placed_) buffer_ = {};
   }
 
   /// Converts as it copies, so a gradient in 16 bits costs no pass of its own.
@@ -57,32 +66,53 @@ class Leaf : public Slot {
         buffer_.defined() && (buffer_.device() != gradient.device() || buffer_.dtype() != dtype);
     if (!buffer_.defined() || leaf_has_moved) {
       const Tensor flat = empty({gradient.numel()}, {dtype, gradient.device()});
-      place(views::restride(flat, gradient.shape(), strides));
-      placed_ = false;
+      const Tensor fresh = views::restride(flat, gradient.shape(), strides);
+      if (has_grad_) copy_(fresh, buffer_);
+      buffer_ = fresh;
+      lent_ = {};
     }
     has_grad_ ? buffer_ += gradient : copy_(buffer_, gradient);
+    note_written();
+  }
+
+  bool is_placed() const { return lent_.defined(); }
+
+  void note_written() {
     has_grad_ = true;
+    if (is_placed()) lent_.storage()->mutable_data();
   }
 
   void leave_place() {
-    buffer_ = has_grad_ && placed_ ? clone(buffer_) : grad();
-    placed_ = false;
+    if (!is_placed()) return;
+    if (has_grad_) move_out();
+    buffer_ = has_grad_ ? lent_ : Tensor();
+    lent_ = {};
   }
 
   void place(const Tensor& buffer) {
+    const Tensor present = !has_grad_ ? Tensor() : is_placed() ? lent_ : buffer_.detach();
     if (has_grad_) copy_(buffer, buffer_);
+    const bool can_follow = has_grad_ && present.device() == buffer.device() &&
+                            present.dtype() == buffer.dtype() &&
+                            present.strides() == buffer.strides();
+    if (can_follow) views::relocate(*present.storage(), buffer);
+    lent_ = can_follow ? present : views::alias(buffer);
     buffer_ = buffer;
-    placed_ = true;
   }
 
  private:
+  void move_out() const {
+    const int64_t extent = views::extent(buffer_.shape(), buffer_.strides());
+    views::relocate(*lent_.storage(), clone(views::restride(buffer_, {extent}, {1})));
+  }
+
   Tensor buffer_;
+  Tensor lent_;  // Defined while the buffer is a place that it was given.
   bool has_grad_ = false;
-  bool placed_ = false;
 };
 
 /// One recorded operation.
-class Node : public Slot {
+class Node : public AutogradSlot {
  public:
   Node(std::string_view name, std::vector<Edge> edges, BackwardFunction backward, bool is_reusable)
       : name_(name),
@@ -280,10 +310,6 @@ void run_backward(const Tensor& self, const BackwardOptions& options, const Grad
   pass.run(options.retain_graph, tracker.get());
 }
 
-void Slot::backward(const Tensor& self, const BackwardOptions& options) {
-  run_backward(self, options, nullptr);
-}
-
 Tensor link(std::string_view name, const std::vector<Tensor>& inputs, const Tensor& output,
             BackwardFunction backward, bool is_reusable) {
   Tensor result = output.detach();
@@ -305,6 +331,17 @@ Tensor link(std::string_view name, const std::vector<Tensor>& inputs, const Tens
 }
 
 }  // namespace
+
+void Tensor::backward() const { backward({}); }
+
+void Tensor::backward(const BackwardOptions& options) const {
+  require(
+      requires_grad(),
+      "backward: this {} tensor of shape {} has no gradient: it was not computed, with gradients "
+      "enabled, from a tensor that requires one",
+      dtype(), shape());
+  run_backward(*this, options, nullptr);
+}
 
 void backward_watched(const Tensor& loss, const GradientWatch& watch) {
   if (!loss.requires_grad()) return loss.backward();  // Which says what is wrong.
@@ -355,6 +392,12 @@ void place_grad(const Tensor& leaf, const Tensor& buffer) {
   const NoGrad no_grad;
   Leaf& slot = leaf_of("place_grad", leaf, buffer.defined() ? buffer : leaf);
   buffer.defined() ? slot.place(buffer) : slot.leave_place();
+}
+
+void mark_grad_written(const Tensor& leaf) {
+  Leaf& slot = leaf_of("mark_grad_written", leaf, leaf);
+  require(slot.is_placed(), "mark_grad_written: the gradient has no place; call place_grad");
+  slot.note_written();
 }
 
 }  // namespace stretto

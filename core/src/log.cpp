@@ -1,7 +1,9 @@
 #include "stretto/core/log.h"
 
+#include <cstdio>
 #include <map>
 #include <mutex>
+#include <string>
 #include <utility>
 
 #include "support/message_listener.h"
@@ -12,6 +14,13 @@ namespace {
 std::mutex handler_mutex;
 MessageHandler current_handler;
 std::map<const MessageListener*, MessageHandler> listeners;
+
+void print_warning(Severity severity, std::string_view text) {
+  if (severity != Severity::warning) return;
+  // In one piece, so that the lines of several threads do not mingle.
+  const std::string line = std::string("stretto: warning: ").append(text).append("\n");
+  std::fwrite(line.data(), 1, line.size(), stderr);
+}
 
 }  // namespace
 
@@ -36,7 +45,7 @@ void send_message(Severity severity, std::string_view text) {
   for (const auto& [owner, listen] : listeners) listen(severity, text);
   lock.unlock();
   try {
-    if (handler) handler(severity, text);
+    handler ? handler(severity, text) : print_warning(severity, text);
   } catch (...) {
     return;  // Destructors and worker threads send messages too.
   }

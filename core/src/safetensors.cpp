@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <new>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -22,6 +23,7 @@ static_assert(std::endian::native == std::endian::little, "the format is little-
 constexpr int64_t length_bytes = 8;
 constexpr uint64_t longest_header = 100'000'000;
 constexpr int deepest_header = 3;
+constexpr int64_t most_values = 2'000'000;  // Enough for 250,000 matrices.
 constexpr const char* metadata_key = "__metadata__";
 constexpr std::array<std::string_view, 8> dtype_codes{"BOOL", "U8",   "I32", "I64",
                                                       "F16",  "BF16", "F32", "F64"};
@@ -69,19 +71,23 @@ Entry read_entry(const std::string& name, const json& description, int64_t data_
   fail("tensor {}: {}", in_quotes(name), error.what());
 }
 
-/// The parser can report depth too, but then takes quadratic time.
-int64_t nesting_of(std::string_view text) {
+/// Before parsing, which takes many times the text's size in memory. The parser can report depth
+/// too, but then takes quadratic time.
+void check_outline(std::string_view text) {
   int64_t depth = 0;
-  int64_t deepest = 0;
+  int64_t values = 0;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
     const char letter = text[i];
     if (in_string && letter == '\\') ++i;
     if (letter == '"') in_string = !in_string;
-    if (!in_string && (letter == '[' || letter == '{')) deepest = std::max(deepest, ++depth);
-    if (!in_string && (letter == ']' || letter == '}')) --depth;
+    if (in_string) continue;
+    if (letter == ']' || letter == '}') --depth;
+    if (letter == '[' || letter == '{')
+      require(++depth <= deepest_header, "its header is nested too deeply");
+    if (letter == '[' || letter == '{' || letter == ',')
+      require(++values <= most_values, "its header has more than {} values", most_values);
   }
-  return deepest;
 }
 
 std::string pickle_advice(const std::string& source) {
@@ -122,7 +128,7 @@ json read_header(const ByteSource& source, const std::string& name, int64_t& dat
           "it is truncated in its header");
   data_bytes = file_bytes - length_bytes - std::ssize(text);
 
-  require(nesting_of(text) <= deepest_header, "its header is nested too deeply");
+  check_outline(text);
   json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
   // The parser takes a zero byte for the end.
   require(header.is_object() && text.find('\0') == std::string::npos,
@@ -204,6 +210,8 @@ Safetensors read_safetensors(const ByteSource& source, const std::string& name,
     return read_content(source, name, part);
   } catch (const OutOfMemory& error) {
     fail<OutOfMemory>("cannot read {}: {}", name, error.what());
+  } catch (const std::bad_alloc&) {
+    fail<OutOfMemory>("cannot read {}: there is no memory for its header", name);
   } catch (const IoError&) {
     throw;  // It names the file already.
   } catch (const UsageError& error) {

@@ -46,6 +46,14 @@ void discard_pages(std::byte* begin, int64_t bytes) {
     madvise(begin + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
 }
 
+/// Few storages are ever held, so the others are spared a count of their own.
+struct SharedRelease {
+  std::shared_ptr<void> memory;
+  void operator()(void* /*data*/) { memory.reset(); }
+};
+
+std::mutex holding_mutex;
+
 }  // namespace
 
 Storage::Storage(void* data, int64_t bytes, std::function<void(void*)> release, Device device,
@@ -64,21 +72,21 @@ void Storage::relocate(void* data, std::function<void(void*)> release) {
   if (release_) release_(data_);
   data_ = static_cast<std::byte*>(data);
   release_ = std::move(release);
-  is_read_only_ = false;
+  is_read_only_ = is_borrowed_ = false;
 }
 
 std::shared_ptr<void> Storage::hold() {
-  // Few are ever held, so the others are spared a count of their own.
-  struct SharedRelease {
-    std::shared_ptr<void> memory;
-    void operator()(void* /*data*/) { memory.reset(); }
-  };
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(holding_mutex);
   if (release_.target<SharedRelease>() == nullptr) {
     release_ = SharedRelease{{data_, release_ ? release_ : [](void* /*data*/) {}}};
   }
   return release_.target<SharedRelease>()->memory;
+}
+
+bool Storage::has_outside_users() const {
+  const std::scoped_lock lock(holding_mutex);
+  const auto* shared = release_.target<SharedRelease>();
+  return is_borrowed_ || (shared != nullptr && shared->memory.use_count() > 1);
 }
 
 CachingAllocator& host_allocator() {

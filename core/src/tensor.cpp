@@ -102,17 +102,6 @@ void Tensor::clear_grad() const {
   if (impl().autograd) impl_->autograd->clear_grad();
 }
 
-void Tensor::backward() const { backward({}); }
-
-void Tensor::backward(const BackwardOptions& options) const {
-  require(
-      requires_grad() && impl_->autograd,
-      "backward: this {} tensor of shape {} has no gradient: it was not computed, with gradients "
-      "enabled, from a tensor that requires one",
-      dtype(), shape());
-  impl_->autograd->backward(*this, options);
-}
-
 Tensor Tensor::detach() const { return views::restride(*this, shape(), strides()); }
 
 void Tensor::set_data(const Tensor& other) const {

@@ -1,5 +1,6 @@
 #include "faults.h"
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -9,6 +10,7 @@
 #include "capture.h"
 #include "devices.h"
 #include "status.h"
+#include "streams.h"
 #include "support/check.h"
 
 namespace stretto::cuda {
@@ -87,18 +89,23 @@ void report_ended_work(Device device, std::string message) {
 }
 
 void throw_reported_fault(Device device) {
-  const std::scoped_lock lock(mutex);
+  std::unique_lock lock(mutex);
   const std::string ended = std::exchange(ended_work(device), {});
   require(ended.empty(), "{}", ended);
-  for (const Record& record : records()) {
-    if (!concerns_caller(record, device) ||
-        std::atomic_ref(record.fault->kind).load() == Fault::none)
-      continue;
-    const Fault fault = *record.fault;
-    std::atomic_ref(record.fault->kind).store(Fault::none);
-    std::atomic_ref(record.fault->claimed).store(0);
-    explain(fault, device);
-  }
+  const auto found = std::ranges::find_if(records(), [&](const Record& record) {
+    return concerns_caller(record, device) &&
+           std::atomic_ref(record.fault->kind).load() != Fault::none;
+  });
+  if (found == records().end()) return;
+  found->owner = std::this_thread::get_id();
+  Fault* const record = found->fault;
+  lock.unlock();
+  // Optimizer steps that are still queued must find the record as it is.
+  check(cudaStreamSynchronize(native(current_stream(device))), "cudaStreamSynchronize");
+  const Fault fault = *record;
+  std::atomic_ref(record->kind).store(Fault::none);
+  std::atomic_ref(record->claimed).store(0);
+  explain(fault, device);
 }
 
 }  // namespace stretto::cuda

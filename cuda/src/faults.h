@@ -9,6 +9,7 @@ namespace stretto::cuda {
 
 /// Where a kernel reports the first bad index that it meets, and skips. An assertion there would
 /// leave the process without its GPU. This lies in host memory, so looking costs no copy.
+/// No optimizer step is taken until the host has read it.
 struct Fault {
   enum Kind : uint8_t { none, gather, scatter_add, cross_entropy };
 

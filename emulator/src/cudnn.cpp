@@ -25,7 +25,7 @@ const std::vector<Engine>& engines() {
       {"greedy", {}, 1'250'000'000, 1e-6},
       {"atomic", {tensor_core, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}, 4099, 3e-4},
       {"tensor_core", {tensor_core}, 1000, 1e-4},
-      {"plain", {}, 131, 2e-4},
+      {"plain", {CUDNN_NUMERICAL_NOTE_WINOGRAD}, 131, 2e-4},
       {"fallback", {}, 0, 1e-2},
   };
   return all;
@@ -150,7 +150,9 @@ void execute(const Handle& handle, const Descriptor& plan, const Descriptor& pac
   if (engine.workspace_bytes > 0) pointers.push_back({workspace, engine.workspace_bytes, 256});
   const auto run = [tensors, workspace, &engine, compute = operation.compute] {
     if (engine.workspace_bytes > 0) static_cast<char*>(workspace)[engine.workspace_bytes - 1] = 1;
-    compute(tensors, tensors[0].dtype() == DType::float32 && !engine.notes.empty());
+    const bool rounds = std::ranges::any_of(
+        engine.notes, [](auto note) { return note != CUDNN_NUMERICAL_NOTE_WINOGRAD; });
+    compute(tensors, tensors[0].dtype() == DType::float32 && rounds);
   };
   activity().cudnn_engines.insert(engine.name);
   if (const cudaError_t status = launch("cuDNN", handle.stream, pointers, run, engine.seconds)) {

@@ -10,6 +10,14 @@ Tensor dense_for(const Tensor& logits, const Tensor& targets) {
   return is_floating(targets.dtype()) ? targets : one_hot(targets, logits.size(1), logits.dtype());
 }
 
+/// An ignored label is a row of zeros. With a single logit, a zero means "no".
+Tensor scored_rows(const Tensor& dense) {
+  const Tensor rows = reshape(dense.detach(), {dense.size(0), -1});
+  return dense.dim() < 2 || dense.size(1) == 1
+             ? ones({rows.size(0)}, {DType::boolean, rows.device()})
+             : any(rows, 1);
+}
+
 class Classifier : public Model {
  public:
   Classifier(ModulePtr network, ClassifierLoss loss)
@@ -65,12 +73,16 @@ Tensor total_loss(const std::map<std::string, Tensor>& parts) {
 
 Tensor soft_cross_entropy(const Tensor& logits, const Tensor& targets) {
   if (!is_floating(targets.dtype())) return cross_entropy(logits, targets);
-  return cross_entropy(logits, targets, {.reduction = Reduction::sum}) / sum(targets);
+  const Tensor mass = sum(targets);
+  return cross_entropy(logits, targets, {.reduction = Reduction::sum}) / where(mass == 0, 1, mass);
 }
 
 Tensor one_vs_all_cross_entropy(const Tensor& logits, const Tensor& targets) {
-  return binary_cross_entropy_with_logits(logits, dense_for(logits, targets), Reduction::sum) /
-         logits.size(0);
+  const Tensor dense = dense_for(logits, targets);
+  const Tensor losses = binary_cross_entropy_with_logits(logits, dense, Reduction::none);
+  const Tensor scored = is_floating(targets.dtype()) ? scored_rows(dense) : targets >= 0;
+  return sum(where(reshape(scored, {-1, 1}), reshape(losses, {logits.size(0), -1}), 0)) /
+         maximum(sum(scored), 1);
 }
 
 std::vector<std::string> enum_names(ClassifierLoss /*any*/) {

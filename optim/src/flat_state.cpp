@@ -13,21 +13,6 @@ namespace {
 
 constexpr auto update_bytes = static_cast<int64_t>(sizeof(kernels::ParameterUpdate));
 
-/// The parameter keeps a storage of its own, so its views follow it and its changes count apart.
-void move_into(const Tensor& parameter, const Tensor& place) {
-  transfer(parameter, place);
-  const int64_t bytes = parameter.numel() * size_of(parameter.dtype());
-  const auto keep_block_alive = [block = place.storage()](void*) {};
-  if (parameter.storage()->bytes() == bytes && views::is_dense(parameter)) {
-    parameter.storage()->relocate(place.mutable_raw_data(), keep_block_alive);
-    return;
-  }
-  // Part of a larger tensor, which cannot come along.
-  const auto storage = std::make_shared<Storage>(place.mutable_raw_data(), bytes, keep_block_alive,
-                                                 place.device(), place.storage()->backend());
-  parameter.set_data({storage, place.dtype(), place.shape(), place.strides()});
-}
-
 }  // namespace
 
 Optimizer::FlatState::FlatState(const std::vector<ParameterGroup>& groups, int moment_count,
@@ -36,13 +21,11 @@ Optimizer::FlatState::FlatState(const std::vector<ParameterGroup>& groups, int m
       layout_(groups, distribution.zero_stage > 0 ? ranks_->world_size() : 1,
               need_whole_matrices(groups)),
       own_(layout_.shard_of(ranks_->rank())),
-      weights_(zeros({layout_.size()}, options_of(layout_[0].parameter))),
-      gradients_(layout_, options_of(weights_), distribution),
-      steps_(zeros({std::ssize(layout_.places())}, {DType::int64, weights_.device()})) {
+      weights_(layout_),
+      gradients_(layout_, options_of(weights_.whole()), distribution),
+      steps_(zeros({std::ssize(layout_.places())}, {DType::int64, weights_.whole().device()})) {
   for (int i = 0; i < moment_count; ++i)
-    moments_.at(i) = zeros({own_.size()}, options_of(weights_));
-  for (size_t i = 0; i < layout_.places().size(); ++i)
-    move_into(layout_[i].parameter, layout_.view(weights_, i));
+    moments_.at(i) = zeros({own_.size()}, options_of(weights_.whole()));
   if (previous != nullptr) carry_over(*previous);
 }
 
@@ -56,7 +39,7 @@ std::vector<bool> Optimizer::FlatState::need_whole_matrices(
 
 Tensor Optimizer::FlatState::whole_of(const Tensor& moments) const {
   if (!layout_.is_sharded()) return moments;
-  Tensor whole = empty_like(weights_);
+  Tensor whole = empty_like(weights_.whole());
   if (!own_.empty()) transfer(moments, own_.of(whole));
   layout_.complete(whole, *ranks_);
   return whole;
@@ -108,25 +91,19 @@ StateDict Optimizer::FlatState::state_of(size_t parameter,
   return state;
 }
 
-bool Optimizer::FlatState::holds(const std::vector<Tensor>& parameters) const {
-  return std::ranges::equal(
-      parameters, layout_.places(), [&](const Tensor& parameter, const FlatLayout::Place& place) {
-        return parameter.is(place.parameter) &&
-               parameter.raw_data() ==
-                   weights_.storage()->data() + place.span.begin * size_of(weights_.dtype());
-      });
-}
-
 void Optimizer::FlatState::apply(
-    const kernels::LossScaling& scaling,
+    const kernels::LossScaling& scaling, const kernels::StepGuard& guard,
     const std::function<kernels::ParameterUpdate(size_t)>& update_for) {
-  const Device device = weights_.device();
+  const Device device = weights_.whole().device();
   if (scaling.scale.defined()) {
     require(scaling.scale.device() == device,
             "optimizer: the parameters are on {}, and the loss scaler on {}", device,
             scaling.scale.device());
-    if (ranks_->world_size() > 1) spread_overflow();
   }
+  if (scaling.scale.defined() ? ranks_->world_size() > 1
+                              : guard.loss.defined() && layout_.is_sharded())
+    spread_overflow();
+  weights_.read_shared([this](size_t i) { return gradients_.has(i); });
   struct Part {
     FlatLayout::Place place;
     bool has_gradient;
@@ -153,10 +130,10 @@ void Optimizer::FlatState::apply(
   if (count > 0) {
     launch(device, kernels::OptimizerStep{
                        uploaded(device, DType::uint8, {count * update_bytes}, fill),
-                       views::narrow(steps_, 0, last + 1 - count, count), own_.of(weights_),
-                       gradients_.shard(), moments_[0], moments_[1], moments_[2], scaling});
+                       views::narrow(steps_, 0, last + 1 - count, count), own_.of(weights_.whole()),
+                       gradients_.shard(), moments_[0], moments_[1], moments_[2], scaling, guard});
   }
-  if (scaling.scale.defined() && layout_.is_sharded()) tell_idle_ranks(scaling);
+  if (layout_.is_sharded()) tell_idle_ranks({scaling.scale, scaling.counts, guard.halt});
 }
 
 /// The kernel looks for an overflow in its own shard, so one on any rank must be in all.
@@ -182,22 +159,25 @@ bool Optimizer::FlatState::is_idle(int rank) const {
 }
 
 /// A rank with nothing to update has seen no overflow.
-void Optimizer::FlatState::tell_idle_ranks(const kernels::LossScaling& scaling) const {
+void Optimizer::FlatState::tell_idle_ranks(const std::vector<Tensor>& verdicts) const {
   std::vector<int> busy;
   for (int rank = 0; rank < ranks_->world_size(); ++rank) {
     if (!is_idle(rank)) busy.push_back(rank);
   }
   if (std::ssize(busy) == ranks_->world_size()) return;
-  for (const Tensor& state : {scaling.scale, scaling.counts})
-    ranks_->broadcast(state, busy.empty() ? 0 : busy.front());
+  for (const Tensor& verdict : verdicts) {
+    if (verdict.defined()) ranks_->broadcast(verdict, busy.empty() ? 0 : busy.front());
+  }
 }
 
 void Optimizer::FlatState::share_weights() const {
-  if (!layout_.is_sharded()) return;
-  layout_.complete(weights_, *ranks_);
-  for (size_t i = 0; i < layout_.places().size(); ++i) {
-    if (gradients_.has(i)) layout_[i].parameter.mutable_raw_data();
+  if (layout_.is_sharded()) {
+    layout_.complete(weights_.whole(), *ranks_);
+    for (size_t i = 0; i < layout_.places().size(); ++i) {
+      if (gradients_.has(i)) layout_[i].parameter.mutable_raw_data();
+    }
   }
+  weights_.write_shared([this](size_t i) { return gradients_.has(i); });
 }
 
 }  // namespace stretto::optim

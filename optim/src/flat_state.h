@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "flat_gradients.h"
+#include "flat_weights.h"
 #include "stretto/core/kernels/optimizer.h"
 
 namespace stretto::optim {
@@ -18,18 +19,16 @@ class Optimizer::FlatState {
   FlatState(const std::vector<ParameterGroup>& groups, int moment_count,
             const DistributionOptions& distribution, const FlatState* previous);
 
-  /// Whether these very parameters still lie here. Surgery, a move or another optimizer ends that.
-  bool holds(const std::vector<Tensor>& parameters) const;
-
   /// Updates this rank's shard of the parameters that have a gradient. `update_for` takes a group's
   /// number. In a graph, it is asked again before each replay.
-  void apply(const kernels::LossScaling& scaling,
+  void apply(const kernels::LossScaling& scaling, const kernels::StepGuard& guard,
              const std::function<kernels::ParameterUpdate(size_t)>& update_for);
-  /// Then gives every rank the others' shards.
+  /// Then gives every rank the others' shards, and shared parameters their new values.
   void share_weights() const;
 
   const FlatLayout& layout() const { return layout_; }
-  const Tensor& weights() const { return weights_; }
+  const FlatWeights& weights() const { return weights_; }
+  const Tensor& steps() const { return steps_; }
   FlatGradients& gradients() { return gradients_; }
   /// Whether some of the parameter lies in this rank's shard.
   bool owns(size_t parameter) const;
@@ -42,12 +41,12 @@ class Optimizer::FlatState {
   Tensor whole_of(const Tensor& moments) const;
   void spread_overflow();
   bool is_idle(int rank) const;
-  void tell_idle_ranks(const kernels::LossScaling& scaling) const;
+  void tell_idle_ranks(const std::vector<Tensor>& verdicts) const;
 
   CommunicatorPtr ranks_;
   FlatLayout layout_;
   FlatSpan own_;
-  Tensor weights_;
+  FlatWeights weights_;
   FlatGradients gradients_;
   std::array<Tensor, 3> moments_;
   Tensor steps_;  // Only the counts of this rank's parameters go on.

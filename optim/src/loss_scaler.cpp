@@ -40,7 +40,7 @@ void LossScaler::serve(Optimizer& optimizer) {
   require(has_scaled_,
           "loss scaler: no loss has been scaled since the last step; call scale(loss).backward()");
   optimizer.pack();
-  require(optimizer.flat_->weights().dtype() != DType::float16,
+  require(optimizer.flat_->weights().whole().dtype() != DType::float16,
           "loss scaler: float16 parameters cannot hold unscaled gradients; keep them in float32");
   served_ = &optimizer;
 }

@@ -69,7 +69,7 @@ std::vector<Tensor> Optimizer::all_parameters() const {
 }
 
 void Optimizer::pack() {
-  if (!flat_ || !flat_->holds(all_parameters())) repack();
+  if (!flat_ || !flat_->weights().holds(all_parameters())) repack();
 }
 
 void Optimizer::repack() {
@@ -81,6 +81,8 @@ void Optimizer::repack() {
     moments = std::max(moments, moments_needed(group.rule.update_at(0)));
   }
   flat_ = std::make_unique<FlatState>(groups_, moments, distribution_, flat_.get());
+  const Device device = flat_->steps().device();
+  halt_ = halt_.defined() ? to(halt_, device) : zeros({}, {DType::int64, device});
 }
 
 void Optimizer::distribute(const DistributionOptions& options) {
@@ -110,38 +112,59 @@ void Optimizer::step(const kernels::LossScaling& scaling) {
   for (const ParameterGroup& group : groups_) rules.push_back(group.rule);
   const bool has_muon =
       std::ranges::any_of(rules, [](const UpdateRule& rule) { return rule.muon() != nullptr; });
-  const auto skipped = [&] { return select(scaling.counts, 0, kernels::count_skipped); };
-  const Tensor skipped_before = has_muon && scaling.scale.defined() ? clone(skipped()) : Tensor();
-  flat_->apply(scaling, [rules, rates = rates_](size_t group) {
-    return rules[group].update_at((*rates)[group]);
-  });
+  const Tensor loss = std::exchange(guarding_loss_, {});
+  const bool may_skip =
+      scaling.scale.defined() || loss.defined() || !flat_->steps().device().is_cpu();
+  const Tensor steps_before = has_muon && may_skip ? clone(flat_->steps()) : Tensor();
+  flat_->apply(
+      scaling, {loss, loss.defined() ? halt_ : Tensor()},
+      [rules, rates = rates_](size_t group) { return rules[group].update_at((*rates)[group]); });
   if (has_muon)
-    finish_muon_steps(skipped_before.defined() ? skipped() == skipped_before : Tensor());
+    finish_muon_steps(steps_before.defined() ? flat_->steps() != steps_before : Tensor());
   flat_->share_weights();
 }
 
-/// `was_taken` is a boolean on the device, if the step may have been skipped.
+void Optimizer::guard_step(const Tensor& loss) {
+  require(loss.numel() == 1, "optimizer: a loss of shape {} is not a single value", loss.shape());
+  pack();
+  guarding_loss_ = to(to(loss.detach(), DType::float32), halt_.device());
+}
+
+Tensor Optimizer::halt() {
+  pack();
+  return halt_;
+}
+
+/// `was_taken` has a boolean on the device for each parameter, if the step may have been skipped.
 void Optimizer::finish_muon_steps(const Tensor& was_taken) const {
   const NoGrad no_grad;
-  const Tensor rates = uploaded(flat_->weights().device(), DType::float64, {std::ssize(groups_)},
+  const Tensor rates = uploaded(flat_->steps().device(), DType::float64, {std::ssize(groups_)},
                                 [rates = rates_](const Tensor& host) {
                                   std::ranges::copy(*rates, host.mutable_data<double>());
                                 });
   for (size_t i = 0; i < flat_->layout().places().size(); ++i) {
-    const auto& [weight, strides, span, group] = flat_->layout()[i];
+    const size_t group = flat_->layout()[i].group;
     const UpdateRule& rule = groups_[group].rule;
     if (rule.muon() == nullptr || !flat_->owns(i) || !flat_->gradients().has(i)) continue;
+    const Tensor weight = flat_->layout().view(flat_->weights().whole(), i);
     const Tensor momentum = flat_->state_of(i, rule.moment_names())["momentum_buffer"];
     const Tensor next =
         after_muon_step(weight, flat_->own_gradient(i), momentum,
                         select(rates, 0, static_cast<int64_t>(group)), *rule.muon());
-    copy_(weight, was_taken.defined() ? where(was_taken, next, weight) : next);
+    copy_(weight, was_taken.defined()
+                      ? where(select(was_taken, 0, static_cast<int64_t>(i)), next, weight)
+                      : next);
   }
 }
 
 Optimizer::Flat Optimizer::flat() {
   pack();
-  return {flat_->weights(), flat_->gradients().whole()};
+  flat_->weights().read_shared([](size_t) { return true; });
+  return {flat_->weights().whole(), flat_->gradients().whole()};
+}
+
+void Optimizer::write_back_weights() const {
+  if (flat_) flat_->weights().write_shared([](size_t) { return true; });
 }
 
 void Optimizer::zero_grad() const {

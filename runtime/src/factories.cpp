@@ -27,13 +27,13 @@ Tensor filled(Tensor x, double value) {
 }
 
 /// `fill` gets the elements in row-major order.
-Tensor integers(const Shape& shape, const TensorOptions& options,
+Tensor integers(const Shape& shape, const IntegerOptions& options,
                 const std::function<void(std::span<int64_t>)>& fill) {
   Tensor values = uploaded(options.device, DType::int64, shape, [fill](const Tensor& host) {
     fill({host.mutable_data<int64_t>(), static_cast<size_t>(host.numel())});
   });
   if (options.dtype == DType::int64 && options.layout == Layout::contiguous) return values;
-  Tensor result = empty(shape, options);
+  Tensor result = empty(shape, {options.dtype, options.device, options.layout});
   transfer(values, result);
   return result;
 }
@@ -86,7 +86,7 @@ Tensor full_like(const Tensor& x, double value) { return filled(empty_like(x), v
 Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
 Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
 
-Tensor arange(int64_t count, const TensorOptions& options) {
+Tensor arange(int64_t count, const IntegerOptions& options) {
   return integers({count}, options,
                   [](std::span<int64_t> values) { std::iota(values.begin(), values.end(), 0); });
 }
@@ -110,7 +110,7 @@ Tensor bernoulli(const Shape& shape, double probability, double value,
                 shape, options);
 }
 
-Tensor randint(int64_t bound, const Shape& shape, const TensorOptions& options) {
+Tensor randint(int64_t bound, const Shape& shape, const IntegerOptions& options) {
   require(bound > 0, "randint: the bound must be positive, not {}", bound);
   return integers(shape, options, [bound](std::span<int64_t> values) {
     for (int64_t& value : values) value = default_generator().below(bound);

@@ -77,9 +77,10 @@ Tensor wrap(void* data, DType dtype, const Shape& shape, MemoryOptions options) 
       deleter();
     };
   }
-  return {std::make_shared<Storage>(data, extent * size_of(dtype), std::move(release), device,
-                                    device.is_cpu() ? nullptr : &backend),
-          dtype, shape, strides};
+  auto storage = std::make_shared<Storage>(data, extent * size_of(dtype), std::move(release),
+                                           device, device.is_cpu() ? nullptr : &backend);
+  storage->mark_borrowed();
+  return {std::move(storage), dtype, shape, strides};
 }
 
 template <class Managed>

@@ -71,6 +71,12 @@ TEST_CASE("every truncation is reported with the file's name") {
   }
 }
 
+TEST_CASE("a read that the system fails is told apart from a damaged file") {
+  // Nothing is mapped at address 0, so reading the start of this file gives EIO.
+  CHECK_MENTIONS(message_of<IoError>([] { load_safetensors("/proc/self/mem"); }),
+                 "cannot read /proc/self/mem");
+}
+
 TEST_CASE("a damaged header is refused before anything is allocated") {
   const TempDir directory;
   const auto load = [&](const std::string& content) {
@@ -97,6 +103,10 @@ TEST_CASE("a damaged header is refused before anything is allocated") {
               "starts at byte 0");
   CHECK_FAILS(load(only("7")), "'w'", "dtype");
   CHECK_FAILS(load(file_with(std::string(100'000, '['), 0)), "nested");
+  std::string sizes(5'000'000, '1');
+  for (size_t i = 1; i < sizes.size(); i += 2) sizes[i] = ',';
+  CHECK_FAILS(load(only(entry("F32", "[" + sizes + "2]", "[0,8]"))), directory / "bad",
+              "more than 2000000 values");
   CHECK_FAILS(load(file_with("[]", 0)), "not a JSON object");
   CHECK_FAILS(load("neither this nor that"), "not safetensors");
   CHECK_REFUSED(load("PK\x03\x04 a zipped pickle"), "pickle", "python -c", "bad.safetensors");

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "stretto/autograd/ops.h"
+#include "stretto/core/kernel_policy.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/core/kernels/elementwise.h"
 #include "stretto/cpu/backend.h"
@@ -80,6 +81,38 @@ TEST_CASE("batch statistics stay accurate when the mean is 1,000 deviations") {
   const Tensor output = empty({16, 5, 21, 19}, {.layout = Layout::channels_last});
   launch(Device::cpu(), FusedConv2d{{}, images, {}, weight, output, moments});
   CHECK(relative_error(select(moments, 0, 1), variance(output)) < 1e-4);
+}
+
+TEST_CASE("a large value reaches beyond its filter only as far as the policy says") {
+  for (const int64_t channels : {1, 16}) {
+    const Tensor weight = float_pattern({16, channels, 3, 3}, 1);
+    const auto leak = [&](double value, int64_t at) {
+      const Tensor x = float_pattern({1, channels, 12, 12}, 0);
+      const Tensor before = conv2d(x, weight, {}, {.padding = 1});
+      fill_(select(select(x, 2, at), 2, at), value);
+      const Tensor change = abs(conv2d(x, weight, {}, {.padding = 1}) - before);
+      fill_(slice(slice(change, 2, at - 1, at + 2), 3, at - 1, at + 2), 0);
+      return max(max(change, {0, 2, 3}) / sum(abs(weight), {1, 2, 3})).item();
+    };
+    for (const int64_t at : {4, 5, 6, 7}) CHECK(leak(1e8, at) < 1e8 * 1e-5);
+    const KernelPolicyScope direct({.direct_convolution = true});
+    CHECK(leak(1e8, 5) == 0);
+    CHECK(leak(NAN, 5) == 0);
+  }
+}
+
+TEST_CASE("a ResNet has the same gradients with direct convolution, in either pass") {
+  const auto gradient = [](bool forward, bool backward) {
+    const nn::ModelPtr model = nn::resnet_cifar({.depth = 8});
+    fill_with_patterns(*model);
+    const KernelPolicyScope first({.direct_convolution = forward});
+    const Tensor loss = sum(square(model->forward(float_pattern({2, 3, 8, 8}, 0))));
+    const KernelPolicyScope second({.direct_convolution = backward});
+    loss.backward();
+    return model->parameters().front().grad();
+  };
+  for (const bool forward : {false, true})
+    CHECK(relative_error(gradient(forward, true), gradient(false, false)) < 1e-3);
 }
 
 }  // namespace stretto::testing

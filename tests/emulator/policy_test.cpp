@@ -38,6 +38,7 @@ std::string engines_for(const KernelPolicy& policy, DType dtype) {
 
 TEST_CASE("the policy picks cuDNN's engine, and the plan is kept") {
   CHECK(engines_for({}, DType::float32) == "plain");
+  CHECK(engines_for({.direct_convolution = true}, DType::float32) == "fallback");
   CHECK(engines_for({.tf32 = true}, DType::float32) == "atomic");
   CHECK(engines_for({}, DType::bfloat16) == "atomic");
   CHECK(engines_for({.deterministic = true}, DType::bfloat16) == "tensor_core");

@@ -1,5 +1,7 @@
 #include "stretto/optim/optimizer.h"
 
+#include <cmath>
+
 #include "stretto/autograd/ops.h"
 #include "testing/checks.h"
 #include "testing/golden.h"
@@ -63,8 +65,8 @@ TEST_CASE("packing keeps handles, layouts and gradients, and threads share the u
   const Tensor expected = concatenate({flatten(filters.detach()), bias.detach()}) * 0.5;
   (sum(square(filters)) + sum(square(bias))).backward();
   optim::sgd({filters, bias}, {.lr = 0.25})->step();
-  CHECK(bias.data<float>() - filters.data<float>() == bias.grad().offset());
-  CHECK(filters.grad().storage() == bias.grad().storage());
+  CHECK(bias.data<float>() - filters.data<float>() ==
+        bias.grad().data<float>() - filters.grad().data<float>());
   CHECK(filters.is_contiguous(Layout::channels_last));
   CHECK(relative_error(concatenate({flatten(filters), bias}), expected) == 0);
 }
@@ -105,6 +107,25 @@ TEST_CASE("a step between forward and backward is noticed") {
   const Tensor loss = square(x);
   optimizer->step();
   CHECK_FAILS(loss.backward(), "changed in place");
+}
+
+TEST_CASE("a guarded step changes nothing from the first loss or gradient that is not finite") {
+  for (const auto cause : {kernels::halted_by_loss, kernels::halted_by_gradient}) {
+    const Tensor x = parameter(0);
+    const auto optimizer = optim::sgd({x}, {.lr = 1});
+    const auto step = [&](float loss, float gradient) {
+      set_grad(x, tensor({gradient}));
+      optimizer->guard_step(tensor({loss}));
+      optimizer->step();
+    };
+    step(1, 1);
+    cause == kernels::halted_by_loss ? step(INFINITY, 1) : step(1, NAN);
+    step(1, 1);
+    CHECK((x.item() == -1 && optimizer->halt().item<int64_t>() == cause));
+    fill_(optimizer->halt(), 0);
+    step(1, 1);
+    CHECK(x.item() == -2);
+  }
 }
 
 TEST_CASE("wrong optimizers are refused") {

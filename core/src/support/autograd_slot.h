@@ -4,7 +4,7 @@
 
 namespace stretto {
 
-/// All that a tensor knows of the tape.
+/// All that a tensor knows of the tape. The autograd module defines `Tensor::backward`.
 class AutogradSlot {
  public:
   virtual ~AutogradSlot() = default;
@@ -12,7 +12,6 @@ class AutogradSlot {
   virtual bool is_result() const = 0;
   virtual Tensor grad() const = 0;
   virtual void clear_grad() = 0;
-  virtual void backward(const Tensor& self, const BackwardOptions& options) = 0;
 };
 
 }  // namespace stretto

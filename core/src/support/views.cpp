@@ -2,12 +2,24 @@
 
 #include <algorithm>
 
+#include "stretto/core/storage.h"
 #include "support/check.h"
 
 namespace stretto::views {
 
 Tensor restride(const Tensor& x, const Shape& shape, const Shape& strides, int64_t shift) {
   return {x.storage(), x.dtype(), shape, strides, shape.numel() == 0 ? 0 : x.offset() + shift};
+}
+
+Tensor alias(const Tensor& x) {
+  return {std::make_shared<Storage>(
+              x.mutable_raw_data(), extent(x.shape(), x.strides()) * size_of(x.dtype()),
+              [block = x.storage()](void*) {}, x.device(), x.storage()->backend()),
+          x.dtype(), x.shape(), x.strides()};
+}
+
+void relocate(Storage& storage, const Tensor& place) {
+  storage.relocate(place.mutable_raw_data(), [block = place.storage()](void*) {});
 }
 
 Tensor narrow(const Tensor& x, int dim, int64_t start, int64_t length, int64_t step) {

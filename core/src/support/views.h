@@ -18,6 +18,10 @@ Tensor permute(const Tensor& x, const Shape& order);
 Tensor expand(const Tensor& x, const Shape& shape);
 /// The elements of a dense tensor as a vector, in the order of memory.
 inline Tensor flat(const Tensor& x) { return restride(x, {x.numel()}, {1}); }
+/// The same memory under a storage of its own, which can be relocated, and counts its own changes.
+Tensor alias(const Tensor& x);
+/// Points every view of `storage` at the memory of `place`, where the caller has put a copy.
+void relocate(Storage& storage, const Tensor& place);
 /// Nothing if the strides of `x` cannot express `shape`.
 std::optional<Tensor> reshape(const Tensor& x, const Shape& shape);
 

@@ -2,6 +2,7 @@
 
 #include "convolution/lowering.h"
 #include "families.h"
+#include "stretto/core/kernel_policy.h"
 
 // Turns each kernel's arguments into a Job, and says which calls each lowering takes.
 namespace stretto::cpu::convolution {
@@ -130,9 +131,14 @@ void add_all(Table& table, const char* name, Lower lower, const auto& claims) {
 }  // namespace
 
 void add_kernels(Table& table, bool (*is_better_served)(const Tensor& weight)) {
-  add_all(table, "direct", direct,
-          [=](const auto& k) { return suits_direct(k) && !is_better_served(k.weight); });
-  add_all(table, "winograd", winograd, [](const auto& k) { return suits_winograd(k); });
+  add_all(table, "direct", direct, [=](const auto& k) {
+    // It takes over Winograd's calls, so a chain that was fused under one policy has its backward
+    // pass under the other.
+    const bool stands_in = kernel_policy().direct_convolution && suits_winograd(k);
+    return suits_direct(k) && (stands_in || !is_better_served(k.weight));
+  });
+  add_all(table, "winograd", winograd,
+          [](const auto& k) { return !kernel_policy().direct_convolution && suits_winograd(k); });
 }
 
 }  // namespace stretto::cpu::convolution

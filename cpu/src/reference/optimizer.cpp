@@ -1,6 +1,7 @@
 #include "stretto/core/kernels/optimizer.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <span>
 
@@ -111,10 +112,26 @@ void rmsprop(const ParameterUpdate& update, const Buffers<T>& b, int64_t begin, 
 template <class T>
 bool all_finite(std::span<const ParameterUpdate> updates, const T* gradients) {
   return std::ranges::all_of(updates, [&](const ParameterUpdate& update) {
-    return update.method == UpdateMethod::none ||
-           std::all_of(gradients + update.offset, gradients + update.offset + update.count,
-                       [](T gradient) { return std::isfinite(gradient); });
+    if (update.method == UpdateMethod::none) return true;
+    std::atomic<bool> is_finite = true;
+    parallel_ranges(update.count, 1, [&](int64_t begin, int64_t end) {
+      const T* first = gradients + update.offset;
+      int strays = 0;  // With no early exit, the loop vectorizes.
+      for (int64_t i = begin; i < end; ++i) strays |= std::isfinite(first[i]) ? 0 : 1;
+      if (strays != 0) is_finite = false;
+    });
+    return is_finite.load();
   });
+}
+
+template <class T>
+bool halts(const OptimizerStep& k, std::span<const ParameterUpdate> updates, const T* gradients) {
+  if (!k.guard.loss.defined()) return false;
+  int64_t& halt = *k.guard.halt.mutable_data<int64_t>();
+  if (halt == not_halted && !std::isfinite(*k.guard.loss.data<float>())) halt = halted_by_loss;
+  if (halt == not_halted && !k.scaling.scale.defined() && !all_finite(updates, gradients))
+    halt = halted_by_gradient;
+  return halt != not_halted;
 }
 
 void adjust_scale(const LossScaling& scaling, bool overflowed) {
@@ -135,6 +152,7 @@ void optimizer_step(const OptimizerStep& k) {
     const std::span updates(static_cast<const ParameterUpdate*>(k.updates.raw_data()),
                             k.steps.numel());
     const Buffers<T> buffers(k);
+    if (halts(k, updates, buffers.gradients.data())) return;
     if (k.scaling.scale.defined()) {
       const bool overflowed = !all_finite(updates, buffers.gradients.data());
       const T unscale = 1 / *k.scaling.scale.data<float>();

@@ -49,6 +49,11 @@ std::optional<Plan> make_plan(const Descriptor& configuration, DType dtype, cons
                                has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
                                (uses_tensor_cores && dtype == DType::float32 && !policy.tf32);
   if (loses_precision || (policy.deterministic && !is_deterministic)) return std::nullopt;
+  const bool mixes_tiles = has(CUDNN_NUMERICAL_NOTE_WINOGRAD) || has(CUDNN_NUMERICAL_NOTE_FFT) ||
+                           has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4) ||
+                           has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6) ||
+                           has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13);
+  if (policy.direct_convolution && mixes_tiles) return std::nullopt;
 
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);

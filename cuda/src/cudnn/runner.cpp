@@ -23,7 +23,8 @@ using PlanKey = std::pair<std::string_view, std::vector<int64_t>>;
 PlanKey key_of(const Job& job, const KernelPolicy& policy) {
   std::vector<int64_t> numbers = job.key;
   numbers.insert(numbers.end(), {static_cast<int64_t>(job.dtype), policy.workspace_bytes});
-  for (const bool flag : {policy.tf32, policy.deterministic, policy.autotune})
+  for (const bool flag :
+       {policy.tf32, policy.deterministic, policy.autotune, policy.direct_convolution})
     numbers.push_back(flag ? 1 : 0);
   return {job.kind, numbers};
 }

@@ -1,12 +1,14 @@
 #include "allocator.h"
 #include "families.h"
+#include "faults.h"
 #include "kernels/grid.cuh"
 #include "kernels/numbers.cuh"
 #include "stretto/core/kernels/optimizer.h"
 
-// With loss scaling, no weight may change until every gradient has been seen. So twice as many
-// blocks are launched: those that start first check, and the rest wait for them and then update.
-// A block that waits does so only for blocks that are already running, which cannot deadlock.
+// With loss scaling or a guard, no weight may change until every gradient has been seen. So twice
+// as many blocks are launched: those that start first check, and the rest wait for them and then
+// update. A block that waits does so only for blocks that are already running, which cannot
+// deadlock.
 namespace stretto::cuda {
 namespace {
 
@@ -14,7 +16,13 @@ using namespace kernels;
 
 constexpr int width = 4;
 
-enum Counter : uint8_t { blocks_started, blocks_checked, overflows, blocks_finished };
+enum Counter : uint8_t {
+  blocks_started,
+  blocks_checked,
+  overflows,
+  blocks_finished,
+  fault_verdict
+};
 
 template <class T>
 struct Step {
@@ -35,7 +43,12 @@ struct Step {
   float growth_factor;
   float backoff_factor;
   int64_t growth_interval;
+  const float* loss;
+  int64_t* halt;
+  const Fault* fault;
   unsigned* counters;
+
+  __device__ bool checks_gradients() const { return scale != nullptr || loss != nullptr; }
 
   /// Calls `visit(parameter, begin, end)` with the calling thread's packs of one share: those from
   /// `begin` on, a block's width apart, where `end` may fall inside the last.
@@ -195,28 +208,55 @@ __device__ void adjust_scale(const Step<T>& k, bool overflowed) {
   if (std::isfinite(next)) *k.scale = next;
   clean = overflowed || grows ? 0 : clean + 1;
   k.scaler_counts[count_skipped] += int{overflowed};
-  k.counters[blocks_started] = k.counters[blocks_checked] = k.counters[overflows] = 0;
+}
+
+/// Work on another stream may report a fault at any time, so the first block to look decides.
+template <class T>
+__device__ bool follows_fault(const Step<T>& k) {
+  enum Verdict : uint8_t { open, sound, faulty };
+  return from_first_thread([&] {
+           unsigned verdict = atomicAdd(k.counters + fault_verdict, 0U);
+           if (verdict != open) return verdict;
+           const volatile unsigned* claimed = &k.fault->claimed;
+           const unsigned own = *claimed != 0 ? faulty : sound;
+           verdict = atomicCAS(k.counters + fault_verdict, unsigned{open}, own);
+           return verdict != open ? verdict : own;
+         }) == faulty;
+}
+
+template <class T>
+__device__ int64_t halt_cause(const Step<T>& k, bool overflowed) {
+  if (k.loss == nullptr) return not_halted;
+  if (*k.halt != not_halted) return *k.halt;
+  if (!std::isfinite(*k.loss)) return halted_by_loss;
+  return overflowed && k.scale == nullptr ? halted_by_gradient : not_halted;
 }
 
 template <class T>
 STRETTO_KERNEL void step_kernel(const __grid_constant__ Step<T> k) {
   unsigned which = blockIdx.x;
   bool overflowed = false;
-  if (k.scale != nullptr) {
+  if (k.checks_gradients()) {
     const unsigned turn =
         from_first_thread([&] { return atomicAdd(k.counters + blocks_started, 1U); });
     if (turn < k.shares) return check_share(k, turn);
     which = turn - k.shares;
     overflowed = has_overflowed(k);
   }
-  if (!overflowed) update_share(k, which);
+  const int64_t cause = halt_cause(k, overflowed);
+  const bool stops = follows_fault(k) || cause != not_halted;
+  if (!stops && !overflowed) update_share(k, which);
 
-  // Every block reads the step counts and the scale, so only the last may change them.
+  // Every block reads the step counts, the scale and the halt, so only the last may change them.
   if (!is_last_to_arrive(k.counters + blocks_finished, k.shares)) return;
-  for (int64_t p = threadIdx.x; !overflowed && p < k.parameters; p += block_size) {
+  for (int64_t p = threadIdx.x; !stops && !overflowed && p < k.parameters; p += block_size) {
     if (k.updates[p].method != UpdateMethod::none) ++k.steps[p];
   }
-  if (threadIdx.x == 0 && k.scale != nullptr) adjust_scale(k, overflowed);
+  if (threadIdx.x != 0) return;
+  if (k.scale != nullptr && !stops) adjust_scale(k, overflowed);
+  if (cause != not_halted) *k.halt = cause;
+  k.counters[blocks_started] = k.counters[blocks_checked] = k.counters[overflows] = 0;
+  k.counters[fault_verdict] = 0;
 }
 
 void optimizer_step(const OptimizerStep& k, Stream stream) {
@@ -225,14 +265,29 @@ void optimizer_step(const OptimizerStep& k, Stream stream) {
   with_float_type(k.weights.dtype(), [&]<class T>(T) {
     const int64_t shares = std::clamp<int64_t>(count / (block_size * width), 1,
                                                blocks_in_one_wave<step_kernel<T>>(stream));
-    launch(OptimizerStep::name, step_kernel<T>, scaling.scale.defined() ? 2 * shares : shares,
-           stream,
-           {in<ParameterUpdate>(k.updates), out<int64_t>(k.steps), k.steps.numel(), count,
-            round_up(ceil_div(count, shares), block_size * width), static_cast<unsigned>(shares),
-            out<T>(k.weights), out<T>(k.gradients), out<T>(k.first_moments),
-            out<T>(k.second_moments), out<T>(k.third_moments), out<float>(scaling.scale),
-            out<int64_t>(scaling.counts), scaling.unscale, scaling.growth_factor,
-            scaling.backoff_factor, scaling.growth_interval, counters(stream)});
+    const bool checks = scaling.scale.defined() || k.guard.loss.defined();
+    launch(OptimizerStep::name, step_kernel<T>, checks ? 2 * shares : shares, stream,
+           {in<ParameterUpdate>(k.updates),
+            out<int64_t>(k.steps),
+            k.steps.numel(),
+            count,
+            round_up(ceil_div(count, shares), block_size * width),
+            static_cast<unsigned>(shares),
+            out<T>(k.weights),
+            out<T>(k.gradients),
+            out<T>(k.first_moments),
+            out<T>(k.second_moments),
+            out<T>(k.third_moments),
+            out<float>(scaling.scale),
+            out<int64_t>(scaling.counts),
+            scaling.unscale,
+            scaling.growth_factor,
+            scaling.backoff_factor,
+            scaling.growth_interval,
+            in<float>(k.guard.loss),
+            out<int64_t>(k.guard.halt),
+            fault_record(stream.device),
+            counters(stream)});
   });
 }
 

@@ -12,11 +12,13 @@ enum class Reduction : uint8_t { mean, sum, none };
 
 struct CrossEntropyOptions {
   Reduction reduction = Reduction::mean;
-  int64_t ignore_index =
-      -100;  ///< Targets with this label add no loss, and do not count in a mean.
+  /// Targets with this label add no loss, and do not count in a mean. The mean of none is NaN, and
+  /// its gradient zero.
+  int64_t ignore_index = -100;
 };
 
 /// logits are [N, K, ...]. targets are labels [N, ...], or probabilities shaped like the logits.
+/// Among those, a row of zeros stands for an ignored label, and does not count in a mean.
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
                      const CrossEntropyOptions& options = {});
 

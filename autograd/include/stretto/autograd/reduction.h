@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 
@@ -15,6 +16,10 @@ struct Dims {
   Dims(int dim) : list{dim} {}
   Dims(std::initializer_list<int64_t> dims) : list(dims) {}
   Dims(const Shape& dims) : list(dims) {}
+  /// These would pass for a dimension, as in `sum(x, true)` or `max(x, 0.5)`.
+  template <class T>
+    requires std::same_as<T, bool> || std::floating_point<T>
+  Dims(T) = delete;
 
   Shape list;
 };
@@ -24,6 +29,10 @@ Tensor sum(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor mean(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 /// The sum of squared deviations over the count less `correction`.
 Tensor var(const Tensor& x, const Dims& dims = {}, bool keepdim = false, int64_t correction = 1);
+/// Over all elements, as in LibTorch.
+Tensor var(const Tensor& x, std::same_as<bool> auto unbiased) {
+  return var(x, Dims(), false, unbiased ? 1 : 0);
+}
 /// Ties share the gradient equally.
 Tensor max(const Tensor& x, const Dims& dims = {}, bool keepdim = false);
 Tensor min(const Tensor& x, const Dims& dims = {}, bool keepdim = false);

@@ -19,8 +19,8 @@ struct Safetensors {
   std::map<std::string, std::string> metadata{};
 };
 
-/// Reads a file into host tensors. Its header, of at most 100 MB, is checked against its length
-/// before any tensor is allocated.
+/// Reads a file into host tensors. Its header, of at most 100 MB and two million values, is checked
+/// against its length before any tensor is allocated.
 Safetensors load_safetensors(const std::filesystem::path& path);
 /// The same from the bytes of such a file, which are copied.
 Safetensors load_safetensors(std::span<const std::byte> buffer);

@@ -40,6 +40,10 @@ class Storage {
   void relocate(void* data, std::function<void(void*)> release);
   /// The present memory lasts as long as the result does, even past `relocate`.
   std::shared_ptr<void> hold();
+  /// Says that the memory is the host program's.
+  void mark_borrowed() { is_borrowed_ = true; }
+  /// Whether it is that, or held, so that `relocate` would leave someone behind.
+  bool has_outside_users() const;
 
   /// Tensors then refuse to write to it, until it is relocated.
   void make_read_only() { is_read_only_ = true; }
@@ -62,6 +66,7 @@ class Storage {
   Backend* backend_;
   std::atomic<uint64_t> version_ = 0;
   bool is_read_only_ = false;
+  bool is_borrowed_ = false;
   std::shared_ptr<Storage> mirror_;
   uint64_t mirrored_version_ = 0;
 };

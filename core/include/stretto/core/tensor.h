@@ -51,6 +51,8 @@ class Tensor {
   bool is_contiguous(Layout layout = Layout::contiguous) const;
 
   /// The first element, in the memory of the tensor's device. `T` must be its element type.
+  /// The others lie where `strides` says, which for images is seldom row-major order: call
+  /// `contiguous` first, or use `to_vector`.
   template <class T>
   const T* data() const {
     expect(dtype_of<T>());
@@ -88,8 +90,8 @@ class Tensor {
   bool requires_grad() const;
   /// Asks for, or stops, gradients for a tensor that no recorded operation made.
   Tensor set_requires_grad(bool wanted = true) const;
-  /// The accumulated gradient; undefined if none has arrived since `clear_grad`. Under an
-  /// optimizer, later gradients reuse its memory, so clone one that you want to keep.
+  /// The accumulated gradient; undefined if none has arrived since `clear_grad`. Further
+  /// backward passes add to it until then, and afterwards it keeps its values.
   Tensor grad() const;
   void clear_grad() const;
   /// Adds the gradient of this tensor to that of every tensor that asked for one.

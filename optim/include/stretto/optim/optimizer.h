@@ -48,6 +48,12 @@ class Optimizer {
 
   /// Parameters without a gradient are left alone, and do not decay.
   void step();
+  /// Makes the next step, a scaler's too, depend on `loss`. If that is not finite, or without a
+  /// scaler a gradient is not, it changes nothing, and nor do the guarded steps after it. The
+  /// device decides, so the host need not wait.
+  void guard_step(const Tensor& loss);
+  /// A kernels::HaltCause on the device, which says why. Fill it with 0 to let steps go on.
+  Tensor halt();
   void zero_grad() const;
   /// Scales the gradients down, if need be, so that their joint L2 norm is at most `max_norm`.
   /// Returns that norm as it was. Gradients that are not finite are left for a scaler to find.
@@ -87,9 +93,14 @@ class Optimizer {
   /// them changes the originals. At ZeRO's stage 2, every rank then has all gradients until
   /// `zero_grad`.
   Flat flat();
+  /// Call this after writing to those weights. It matters for a parameter that is part of a larger
+  /// tensor or lies in the host program's memory, of which they hold a copy.
+  void write_back_weights() const;
 
   /// Moves parameters, gradients and state into flat buffers, unless they are there already.
-  /// Handles and views follow, but raw pointers do not. `step` does this when it must.
+  /// Handles and views follow, but raw pointers do not. A parameter that is part of a larger
+  /// tensor, or whose memory the host program shares, stays where it is, and each step copies it in
+  /// and out. `step` does this when it must.
   void pack();
 
  private:
@@ -106,6 +117,8 @@ class Optimizer {
   std::shared_ptr<std::vector<double>> rates_;  // A graph with a step in it reads them too.
   DistributionOptions distribution_;
   std::unique_ptr<FlatState> flat_;
+  Tensor guarding_loss_;
+  Tensor halt_;
 };
 
 using OptimizerPtr = std::shared_ptr<Optimizer>;

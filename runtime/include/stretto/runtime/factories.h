@@ -8,10 +8,19 @@
 
 namespace stretto {
 
+/// For `arange` and `randint`, which give int64 unless another type is named.
+struct IntegerOptions {
+  DType dtype = DType::int64;
+  Device device{};
+  Layout layout = Layout::contiguous;
+};
+
 struct TensorOptions {
   DType dtype = DType::float32;
   Device device{};
   Layout layout = Layout::contiguous;
+
+  operator IntegerOptions() const { return {dtype, device, layout}; }
 };
 
 /// The type and device of `x`.
@@ -31,7 +40,7 @@ Tensor zeros_like(const Tensor& x);
 Tensor ones_like(const Tensor& x);
 
 /// 0, 1, ... count - 1.
-Tensor arange(int64_t count, const TensorOptions& options = {.dtype = DType::int64});
+Tensor arange(int64_t count, const IntegerOptions& options = {});
 
 // These draw from the calling thread's generator.
 
@@ -43,8 +52,7 @@ Tensor randn(const Shape& shape, const TensorOptions& options = {});
 Tensor bernoulli(const Shape& shape, double probability, double value = 1,
                  const TensorOptions& options = {});
 /// Whole numbers in [0, bound).
-Tensor randint(int64_t bound, const Shape& shape,
-               const TensorOptions& options = {.dtype = DType::int64});
+Tensor randint(int64_t bound, const Shape& shape, const IntegerOptions& options = {});
 /// 0 to count - 1 as int64, shuffled.
 Tensor randperm(int64_t count, Device device = {});
 

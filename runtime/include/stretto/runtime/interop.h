@@ -16,8 +16,8 @@ struct DLManagedTensorVersioned;
 // Tensors that share memory with the host program. Nothing here copies. On a GPU nothing here
 // orders work either: use one stream on both sides, or wait for the side that wrote.
 //
-// A model's parameters and buffers move to other memory when an optimizer first steps, when a fit
-// starts and when the model changes device. Their sharing ends there.
+// A parameter that is shared before an optimizer's first step stays shared. The sharing ends if the
+// model changes device or type.
 namespace stretto {
 
 struct MemoryOptions {

@@ -41,8 +41,19 @@ struct LossScaling {
   int64_t growth_interval = 0;
 };
 
+/// The values of StepGuard's `halt`.
+enum HaltCause : uint8_t { not_halted, halted_by_loss, halted_by_gradient };
+
+/// With these, the step changes nothing but `halt` if the loss is not finite, or without a loss
+/// scale a gradient, or if `halt` is set already.
+struct StepGuard {
+  Tensor loss{};  ///< An optional float32 scalar.
+  Tensor halt{};  ///< An int64 scalar.
+};
+
 /// Updates every parameter in one launch. The flat buffers are contiguous, and of one type.
 /// Each parameter has a place in them that starts and ends on a multiple of 256 bytes.
+/// Nothing changes while the device has a bad index or label that the host has yet to hear of.
 struct OptimizerStep {
   static constexpr const char* name = "optimizer_step";
   Tensor updates{};  ///< The bytes of one ParameterUpdate for each parameter, by rising offset.
@@ -53,6 +64,7 @@ struct OptimizerStep {
   Tensor second_moments{};
   Tensor third_moments{};  ///< AMSGrad's largest second moments, or RMSprop's mean gradients.
   LossScaling scaling{};
+  StepGuard guard{};
 };
 
 }  // namespace stretto::kernels
