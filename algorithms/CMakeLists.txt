@@ -1,7 +1,8 @@
 stretto_module(algorithms
   USES trainer
   SOURCES
-    alibi.cpp augmix.cpp blurpool.cpp channels_last.cpp colout.cpp cutmix.cpp cutout.cpp draws.cpp
+    alibi.cpp augmix.cpp batch_norm_refresh.cpp blurpool.cpp
+    channels_last.cpp colout.cpp cutmix.cpp cutout.cpp draws.cpp
     ema.cpp factorize.cpp fused_layernorm.cpp gated_linear_units.cpp ghost_batchnorm.cpp
     gradient_clipping.cpp gyro_dropout.cpp label_smoothing.cpp layer_freezing.cpp
     low_precision_groupnorm.cpp low_precision_layernorm.cpp mixing.cpp mixup.cpp no_op_model.cpp

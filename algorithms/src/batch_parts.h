@@ -5,6 +5,7 @@
 
 #include "stretto/autograd/ops.h"
 #include "support/check.h"
+#include "support/token_batch.h"
 
 namespace stretto::algorithms {
 
@@ -22,8 +23,19 @@ inline bool are_masks(const Tensor& targets, Size2d image) {
          Size2d(targets.size(-2), targets.size(-1)) == image;
 }
 
-/// Labels become one-hot, shaped like the logits [N, K, ...]. Floating-point targets stay as they
-/// are.
+/// Boolean [N]: whether each sample has a label that is not ignored. Undefined for other targets.
+inline Tensor scored_samples(const Batch& batch) {
+  const Tensor& labels = batch.targets;
+  const bool can_be_ignored =
+      labels.defined() && (labels.dtype() == DType::int64 || labels.dtype() == DType::int32);
+  if (!can_be_ignored || labels.dim() == 0 || labels.numel() == 0 || labels.size(0) != batch.size())
+    return {};
+  const Tensor scored = labels != unscored_label;
+  return labels.dim() == 1 ? scored : any(flatten(scored, 1), 1);
+}
+
+/// Labels become one-hot, or zeros if they are ignored, shaped like the logits [N, K, ...].
+/// Floating-point targets stay as they are.
 inline Tensor dense_targets(std::string_view op, const Tensor& logits, const Tensor& targets) {
   require(targets.defined(), "{}: the batch has no targets", op);
   if (is_floating(targets.dtype())) return targets;

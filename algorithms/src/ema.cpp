@@ -1,9 +1,11 @@
 #include "stretto/algorithms/ema.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "averaging.h"
+#include "run_origin.h"
 
 namespace stretto::algorithms {
 namespace {
@@ -32,7 +34,7 @@ class EMA : public Algorithm {
 
   bool uses(Event event) const override {
     return event == end_of(interval_) || event == Event::after_load || starts_work(event) ||
-           event == Event::eval_start || event == Event::eval_end;
+           event == Event::eval_start || event == Event::eval_end || event == Event::predict_end;
   }
   std::vector<Option> describe() override { return options_.describe(); }
   std::string conflict_with(const Algorithm& other) const override {
@@ -45,16 +47,17 @@ class EMA : public Algorithm {
     model_ = state.model;
     // A pause or a failure within an evaluation leaves the average in the model until the next
     // call.
-    if (is_average_in_model_ != (event == Event::eval_start)) swap_weights();
+    if (is_average_in_model_ != (event == Event::eval_start || event == Event::predict_start))
+      swap_weights();
     if (event == Event::fit_start && state.timestamp.batch == 0) {
       set_aside_.clear();
-      warn_if_too_slow(state);
+      if (!options_.warmup) warn_if_too_slow(state);
     }
     if (event != end_of(interval_)) return;
     if (set_aside_.empty()) {
       if (is_time_to_start(state)) start();
     } else if (state.timestamp.get(interval_.unit()).count() % interval_.count() == 0) {
-      move_average(set_aside_, *model_, smoothing_);
+      move_average(set_aside_, *model_, next_smoothing());
       state.weights_have_changed = true;
     }
   }
@@ -78,12 +81,20 @@ class EMA : public Algorithm {
       for_each_pair(training, parameters_and_buffers(*model_),
                     [](Tensor& kept, const Tensor& value) { kept = value; });
     archive.keep("training_weights", training);
+    archive.keep("updates", updates_);
+    if (origin_.persist(archive)) options_.warmup = false;
     if (!archive.is_loading()) return;
     set_aside_ = training;
     is_average_in_model_ = !training.empty();
   }
 
  private:
+  /// The warm-up is TensorFlow's. It keeps the average to about the last tenth of the updates.
+  double next_smoothing() {
+    const auto count = static_cast<double>(++updates_);
+    return options_.warmup ? std::min(smoothing_, (1 + count) / (10 + count)) : smoothing_;
+  }
+
   void warn_if_too_slow(const State& state) const {
     const auto batches_in = [&](const Time& time) {
       return time.value() *
@@ -106,6 +117,7 @@ class EMA : public Algorithm {
   }
 
   void start() {
+    updates_ = 0;
     for (const auto& [name, parameter] : model_->named_parameters()) {
       if (parameter.requires_grad()) set_aside_[name] = clone(parameter.detach());
     }
@@ -128,6 +140,8 @@ class EMA : public Algorithm {
   EmaOptions options_;
   Time interval_;
   double smoothing_ = 0;
+  int64_t updates_ = 0;
+  RunOrigin origin_;
   nn::ModelPtr model_;
   StateDict set_aside_;  // Whichever weights the model does not hold. Empty until averaging starts.
   bool is_average_in_model_ = false;
@@ -148,7 +162,9 @@ std::vector<Option> EmaOptions::describe() {
            "When averaging starts",
            {.units = {TimeUnit::duration, TimeUnit::epoch, TimeUnit::batch, TimeUnit::sample}}},
           {"update_interval", update_interval,
-           "How often to update; by default one of the half-life's unit", period}};
+           "How often to update; by default one of the half-life's unit", period},
+          {"warmup", warmup,
+           "Forget faster at first, so that the first weights do not linger in a short run"}};
 }
 
 void compute_ema(const nn::Module& model, const nn::Module& average, double smoothing) {

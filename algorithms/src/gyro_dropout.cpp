@@ -6,6 +6,7 @@
 
 #include "draws.h"
 #include "operating.h"
+#include "run_clock.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/random.h"
 #include "stretto/nn/layers.h"
@@ -87,11 +88,8 @@ class GyroLayer : public nn::Module {
 
 /// The present step and their number. If that is not known, progress is cut into `otherwise` steps.
 std::pair<int64_t, int64_t> place_in_run(const State& state, int64_t otherwise) {
-  const Time length = state.schedule_clock().max_duration;
-  if (length.unit() == TimeUnit::batch) return {state.timestamp.batch, length.count()};
-  if (length.unit() == TimeUnit::epoch)
-    return {state.timestamp.batch,
-            std::min<int64_t>(length.count(), INT32_MAX) * state.batches_per_epoch};
+  if (const int64_t batches = batches_in_run(state); batches > 0)
+    return {state.timestamp.batch, batches};
   return {static_cast<int64_t>(state.progress() * static_cast<double>(otherwise)), otherwise};
 }
 

@@ -52,7 +52,8 @@ Tensor smooth_labels(const Tensor& logits, const Tensor& targets,
   require(dense.shape() == logits.shape(),
           "smooth_labels: {} targets of shape {} do not fit logits of shape {}", targets.dtype(),
           targets.shape(), logits.shape());
-  return dense * (1 - smoothing) + smoothing / static_cast<double>(logits.size(1));
+  const Tensor smoothed = dense * (1 - smoothing) + smoothing / static_cast<double>(logits.size(1));
+  return where(any(dense, 1, true), smoothed, 0);
 }
 
 AlgorithmPtr label_smoothing(const LabelSmoothingOptions& options) {

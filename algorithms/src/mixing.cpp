@@ -21,18 +21,29 @@ Tensor Mixture::blend(const Tensor& own, const Tensor& other) const {
 Tensor Mixture::targets(const Tensor& logits, const Tensor& targets) const {
   if (can_be_pasted(targets, mask)) return where(mask, permuted(targets), targets);
   const Tensor dense = dense_targets("mixing targets", logits, targets);
-  return blend(dense, permuted(dense));
+  if (is_floating(targets.dtype()) || targets.dim() == 1) return blend(dense, permuted(dense));
+  // Where either label is ignored, a position keeps its own.
+  const Tensor other = permuted(targets);
+  return blend(dense, dense_targets("mixing targets", logits,
+                                    where(minimum(targets, other) < 0, targets, other)));
 }
 
 Tensor partners_for(std::string_view op, const Batch& batch, const Tensor& given) {
   require(batch.inputs.defined() && batch.inputs.dim() > 0, "{}: the batch has no inputs", op);
   const int64_t count = batch.size();
-  if (!given.defined())
-    return uploaded_indices(batch.inputs.device(), count,
-                            [count] { return default_generator().permutation(count); });
-  require(given.shape() == Shape{count}, "{}: {} samples need as many indices, not shape {}", op,
-          count, given.shape());
-  return to(given, batch.inputs.device());
+  const Device device = batch.inputs.device();
+  if (given.defined()) {
+    require(given.shape() == Shape{count}, "{}: {} samples need as many indices, not shape {}", op,
+            count, given.shape());
+  }
+  Tensor partners = given.defined() ? to(given, device) : uploaded_indices(device, count, [count] {
+    return default_generator().permutation(count);
+  });
+  const Tensor scored = scored_samples(batch);
+  if (!scored.defined()) return partners;
+  const Tensor own = to(scored, device);
+  return where(logical_and(own, index_select(own, 0, partners)), partners,
+               arange(count, {.device = device}));
 }
 
 bool MixingAlgorithm::uses(Event event) const {

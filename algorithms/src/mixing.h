@@ -7,7 +7,9 @@
 
 namespace stretto::algorithms {
 
-/// `given`, or if that is undefined a random permutation.
+/// `given`, or if that is undefined a random permutation. In a pair with a sample whose labels are
+/// all ignored, a sample is its own partner, so that the one neither gains a target nor dilutes
+/// one.
 Tensor partners_for(std::string_view op, const Batch& batch, const Tensor& given);
 
 /// Mixes each microbatch, and then either its targets or its losses.

@@ -22,7 +22,8 @@ class OneWeight : public nn::Model {
   Tensor loss(const Tensor& outputs, const Batch& batch) override {
     if (!batch.targets.defined()) return mean(square(outputs));
     if (!has_labels(batch)) return mean(square(outputs - batch.targets));
-    return mean(square(sum(outputs * arange(classes_, options_of(outputs)), 1) - batch.targets));
+    return mean(square(sum(outputs * arange(classes_, options_of(outputs)), 1) -
+                       maximum(batch.targets, 0)));
   }
 
  private:

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "batch_parts.h"
+#include "run_clock.h"
+#include "run_origin.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/random.h"
 #include "support/check.h"
@@ -42,11 +44,14 @@ class ProgressiveResizing : public Algorithm {
 
   bool uses(Event event) const override { return event == Event::after_dataloader; }
   std::vector<Option> describe() override { return options_.describe(); }
+  void persist(const StateArchive& archive) override {
+    if (origin_.persist(archive)) options_.whole_epochs = true;
+  }
 
   void apply(Event /*event*/, State& state, Logger& logger) override {
     const auto width =
         static_cast<double>(checked_image_size("progressive_resizing", state.batch.inputs).width);
-    const double scale = scale_at(state.elapsed_duration());
+    const double scale = is_finale(state) ? 1 : scale_at(share_done(state, options_.whole_epochs));
 
     const auto increment = static_cast<double>(options_.size_increment);
     const double rounded_width =
@@ -60,6 +65,12 @@ class ProgressiveResizing : public Algorithm {
   }
 
  private:
+  /// The last batch is at full size even if it is more than `finetune_fraction` of the run.
+  bool is_finale(const State& state) const {
+    return !options_.whole_epochs && options_.finetune_fraction > 0 && state.timestamp.batch > 0 &&
+           state.timestamp.batch + 1 == batches_in_run(state);
+  }
+
   double scale_at(double elapsed) const {
     if (elapsed < options_.delay_fraction) return options_.initial_scale;
     const double ramp = 1 - options_.finetune_fraction - options_.delay_fraction;
@@ -69,6 +80,7 @@ class ProgressiveResizing : public Algorithm {
   }
 
   ProgressiveResizingOptions options_;
+  RunOrigin origin_;
 };
 
 }  // namespace
@@ -88,6 +100,7 @@ std::vector<Option> ProgressiveResizingOptions::describe() {
        "Reduced widths are multiples of this",
        {.range = Range::at_least(1)}},
       {"resize_targets", resize_targets, "Resize the targets too, as for segmentation"},
+      whole_epochs_option(whole_epochs),
   };
 }
 

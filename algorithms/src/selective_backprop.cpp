@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "batch_parts.h"
 #include "draws.h"
+#include "run_clock.h"
+#include "run_origin.h"
 
 namespace stretto::algorithms {
 namespace {
@@ -49,10 +52,13 @@ class SelectiveBackprop : public Algorithm {
 
   bool uses(Event event) const override { return event == Event::after_dataloader; }
   std::vector<Option> describe() override { return options_.describe(); }
+  void persist(const StateArchive& archive) override {
+    if (origin_.persist(archive)) options_.whole_epochs = true;
+  }
 
   bool match(Event /*event*/, const State& state) const override {
-    return should_selective_backprop(state.elapsed_duration(), state.timestamp.batch_in_epoch,
-                                     options_);
+    return should_selective_backprop(share_done(state, options_.whole_epochs),
+                                     state.timestamp.batch_in_epoch, options_);
   }
 
   void apply(Event /*event*/, State& state, Logger& /*logger*/) override {
@@ -62,6 +68,7 @@ class SelectiveBackprop : public Algorithm {
 
  private:
   SelectiveBackpropOptions options_;
+  RunOrigin origin_;
 };
 
 }  // namespace
@@ -76,7 +83,8 @@ std::vector<Option> SelectiveBackpropOptions::describe() {
           {"interrupt",
            interrupt,
            "Train on the whole of every so many batches; 0 for never",
-           {.range = Range::at_least(0)}}};
+           {.range = Range::at_least(0)}},
+          whole_epochs_option(whole_epochs)};
 }
 
 bool should_selective_backprop(double elapsed_duration, int64_t batch_in_epoch,
@@ -93,9 +101,12 @@ Batch select_using_loss(nn::Model& model, const Batch& batch,
   require<UsageError>(batch.inputs.defined() && !batch.custom.has_value(),
                       "selective_backprop: cannot select from a batch of a custom type");
   const int64_t count = batch.size();
-  const Tensor losses = quick_losses(model, batch, options.scale_factor);
+  Tensor losses = quick_losses(model, batch, options.scale_factor);
   require(losses.shape() == Shape{count},
           "selective_backprop: sample_losses gave shape {} for {} samples", losses.shape(), count);
+  // The mean loss of no labels is NaN, which would rank highest.
+  if (const Tensor scored = scored_samples(batch); scored.defined())
+    losses = where(scored, losses, -std::numeric_limits<double>::infinity());
   const int64_t kept =
       std::max<int64_t>(static_cast<int64_t>(options.keep * static_cast<double>(count)), 1);
   const Tensor ranks = uploaded_indices(

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "run_clock.h"
+#include "run_origin.h"
 #include "token_cutting.h"
 
 namespace stretto::algorithms {
@@ -21,17 +23,22 @@ class SeqLengthWarmup : public Algorithm {
  public:
   explicit SeqLengthWarmup(const SeqLengthWarmupOptions& options)
       : options_(checked("seq_length_warmup", options)) {
-    require<UsageError>(options.min_seq_length <= options.max_seq_length,
+    require<UsageError>(options.min_seq_length <= options.max_seq_length.value_or(INT64_MAX),
                         "seq_length_warmup: min_seq_length ({}) is more than max_seq_length ({})",
-                        options.min_seq_length, options.max_seq_length);
+                        options.min_seq_length, options.max_seq_length.value_or(0));
   }
 
   bool uses(Event event) const override { return event == Event::after_dataloader; }
   std::vector<Option> describe() override { return options_.describe(); }
+  void persist(const StateArchive& archive) override {
+    if (origin_.persist(archive)) options_.max_seq_length = options_.max_seq_length.value_or(1024);
+  }
 
   void apply(Event /*event*/, State& state, Logger& logger) override {
+    const int64_t longest = options_.max_seq_length.value_or(
+        has_token_inputs(state.batch) ? state.batch.inputs.size(1) : options_.min_seq_length);
     const int64_t length = std::min(
-        options_.min_seq_length + options_.step_size * steps_taken(state), options_.max_seq_length);
+        options_.min_seq_length + options_.step_size * steps_taken(state, longest), longest);
     state.batch = set_batch_sequence_length(state.batch, length,
                                             {options_.truncate, options_.preserve_end_of_sequence});
     logger.log_metrics({{"seq_length_warmup/curr_seq_len", static_cast<double>(length)},
@@ -40,12 +47,10 @@ class SeqLengthWarmup : public Algorithm {
 
  private:
   /// Composer's rule, where it has one: a step after each whole number of batches.
-  int64_t steps_taken(const State& state) const {
-    const int64_t steps = (options_.max_seq_length - options_.min_seq_length) / options_.step_size;
-    const Time run = state.schedule_clock().max_duration;
-    const int64_t batches = run.unit() == TimeUnit::batch   ? run.count()
-                            : run.unit() == TimeUnit::epoch ? run.count() * state.batches_per_epoch
-                                                            : 0;
+  int64_t steps_taken(const State& state, int64_t longest) const {
+    const int64_t steps =
+        std::max<int64_t>(longest - options_.min_seq_length, 0) / options_.step_size;
+    const int64_t batches = batches_in_run(state);
     const auto warming = static_cast<int64_t>(static_cast<double>(batches) * options_.duration);
     if (steps > 0 && warming >= steps) return state.timestamp.batch / (warming / steps);
     if (state.progress() >= options_.duration) return steps + 1;
@@ -53,6 +58,7 @@ class SeqLengthWarmup : public Algorithm {
   }
 
   SeqLengthWarmupOptions options_;
+  RunOrigin origin_;
 };
 
 }  // namespace
@@ -79,7 +85,7 @@ std::vector<Option> SeqLengthWarmupOptions::describe() {
           {"min_seq_length", min_seq_length, "The first length", length},
           {"max_seq_length",
            max_seq_length,
-           "The last; set it to the dataset's",
+           "The last, at which longer rows stay cut; by default that of the data",
            {.range = length.range, .aliases = {"max_seq_len"}}},
           {"step_size", step_size, "Tokens by which it grows at a time", length},
           {"truncate", truncate, "Drop the rest of each row; or else cut it into more rows"},

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "operating.h"
+#include "run_clock.h"
+#include "run_origin.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/random.h"
 #include "stretto/nn/residual.h"
@@ -81,7 +83,10 @@ class StochasticDepth : public Algorithm {
   }
   std::vector<Option> describe() override { return options_.describe(); }
   bool is_required_on_load() const override { return true; }
-  void persist(const StateArchive& archive) override { archive.keep("drop_rate", rate_); }
+  void persist(const StateArchive& archive) override {
+    archive.keep("drop_rate", rate_);
+    if (origin_.persist(archive)) by_epochs_ = true;
+  }
 
   void apply(Event event, State& state, Logger& logger) override {
     if (event == Event::init) {
@@ -92,7 +97,7 @@ class StochasticDepth : public Algorithm {
     }
     if (event == Event::batch_start) {
       rate_ = options_.drop_rate *
-              std::min(1.0, state.elapsed_duration() / options_.drop_warmup.value());
+              std::min(1.0, share_done(state, by_epochs_) / options_.drop_warmup.value());
       logger.log_metrics({{"stochastic_depth/drop_rate", rate_}});
     }
     set_drop_rates(*state.model, rate_, options_.drop_distribution);
@@ -101,6 +106,10 @@ class StochasticDepth : public Algorithm {
  private:
   StochasticDepthOptions options_;
   double rate_ = options_.drop_rate;
+  // Apart from the options, which are compared with those in the weights before any state is
+  // loaded.
+  bool by_epochs_ = options_.whole_epochs;
+  RunOrigin origin_;
 };
 
 }  // namespace
@@ -128,7 +137,8 @@ std::vector<Option> StochasticDepthOptions::describe() {
           {"drop_warmup",
            drop_warmup,
            "With block, raise the rate from 0 over this long",
-           {.range = Range::between(0, 1), .units = {TimeUnit::duration}}}};
+           {.range = Range::between(0, 1), .units = {TimeUnit::duration}}},
+          whole_epochs_option(whole_epochs)};
 }
 
 int64_t apply_stochastic_depth(const nn::Module& model, const StochasticDepthOptions& options) {

@@ -5,6 +5,9 @@
 #include <numbers>
 
 #include "averaging.h"
+#include "batch_norm_refresh.h"
+#include "run_clock.h"
+#include "run_origin.h"
 
 namespace stretto::algorithms {
 namespace {
@@ -36,9 +39,8 @@ class SWA : public Algorithm {
   explicit SWA(const SwaOptions& options) : options_(checked_swa(options)) {}
 
   bool uses(Event event) const override {
-    return event == end_of(options_.update_interval) || event == Event::fit_start ||
-           event == Event::fit_end ||
-           (options_.schedule_swa_lr && (event == Event::batch_start || event == Event::batch_end));
+    return event == Event::fit_start || event == Event::batch_end || event == Event::epoch_end ||
+           event == Event::fit_end || (options_.schedule_swa_lr && event == Event::batch_start);
   }
   std::vector<Option> describe() override { return options_.describe(); }
   std::string conflict_with(const Algorithm& other) const override {
@@ -51,39 +53,69 @@ class SWA : public Algorithm {
     archive.keep("events", events_);
     archive.keep("is_complete", is_complete_);
     archive.keep("first_rates", first_rates_);
+    if (!origin_.persist(archive)) return;
+    options_.update_interval = options_.update_interval.value_or("1ep");
+    options_.refresh_batch_norm = false;
+    options_.whole_epochs = true;
   }
 
   void apply(Event event, State& state, Logger& /*logger*/) override {
-    if (event == Event::fit_start && state.timestamp.batch == 0) *this = SWA(options_);
+    if (event == Event::fit_start && state.timestamp.batch == 0) restart();
     if (is_complete_) return;
-    const bool is_due =
-        event == end_of(options_.update_interval) && has_reached(options_.swa_start, state);
-    if (is_due) count_event(state);
-    if (updates_ > 0 && (is_due || event == Event::fit_end) && has_reached(options_.swa_end, state))
-      return complete(state);
+    const double place = place_in_window(state);
+    const bool is_due = event == (options_.update_interval ? end_of(*options_.update_interval)
+                                                           : Event::batch_end) &&
+                        place >= 0;
+    if (is_due) count_event(state, place);
+    if (updates_ > 0 && (is_due || event == Event::fit_end) && place >= 1) return complete(state);
     if (event == Event::fit_end) {
       warn("swa has not changed the model: the fit ended {}",
            updates_ > 0 ? "before swa_end" : "with no update after swa_start");
     }
-    if (updates_ == 0 || event == Event::fit_start) return;
+    if (updates_ == 0 || event == Event::fit_start || (event == Event::epoch_end && !is_due))
+      return;
     if (options_.schedule_swa_lr) anneal(*state.optimizer);
   }
 
  private:
-  static bool has_reached(const Time& time, const State& state) {
-    return (time.unit() == TimeUnit::epoch ? static_cast<double>(state.timestamp.epoch)
-                                           : state.elapsed_duration()) >= time.value();
+  void restart() {
+    mean_.clear();
+    first_rates_.clear();
+    updates_ = events_ = 0;
+    is_complete_ = false;
   }
 
-  void count_event(const State& state) {
+  /// 0 at swa_start, and 1 at swa_end.
+  double place_in_window(const State& state) const {
+    const Timestamp& time = state.timestamp;
+    const double epochs =
+        static_cast<double>(time.epoch) +
+        (options_.whole_epochs
+             ? 0
+             : static_cast<double>(time.batch_in_epoch) /
+                   static_cast<double>(std::max<int64_t>(state.batches_per_epoch, 1)));
+    const double start = options_.swa_start.value();
+    const double now = options_.swa_start.unit() == TimeUnit::epoch
+                           ? epochs
+                           : share_done(state, options_.whole_epochs);
+    return (now - start) / (options_.swa_end.value() - start);
+  }
+
+  bool joins_mean(const State& state, double place) const {
+    constexpr double fewest_sets = 10;
+    if (options_.update_interval) return events_ % options_.update_interval->count() == 0;
+    return state.timestamp.batch_in_epoch >= state.batches_per_epoch ||
+           static_cast<double>(updates_) <= place * (fewest_sets - 1);
+  }
+
+  void count_event(const State& state, double place) {
     if (updates_ == 0) {
       for (const auto& [name, value] : parameters_and_buffers(*state.model))
         mean_[name] = empty_like(value);
       for (size_t group = 0; group < state.optimizer->groups().size(); ++group)
         first_rates_.push_back(state.optimizer->lr(group));
     }
-    if (events_ % options_.update_interval.count() == 0)
-      add_to_mean(mean_, *state.model, updates_++);
+    if (joins_mean(state, place)) add_to_mean(mean_, *state.model, updates_++);
     ++events_;
   }
 
@@ -109,17 +141,13 @@ class SWA : public Algorithm {
     mean_.clear();
     is_complete_ = state.weights_have_changed = true;
     inform("swa: the model now has the mean of {} sets of weights", updates_);
-    if (!state.is_finished()) {
-      if (options_.schedule_swa_lr)
-        state.optimizer->schedule(state.scheduler, state.schedule_clock());
-    } else if (updates_ > 1 && !state.model->named_buffers().empty()) {
-      warn(
-          "swa: no training is left to fit the batch norms' statistics to the mean; set swa_end "
-          "earlier");
-    }
+    if (options_.refresh_batch_norm) refresh_batch_norms(state);
+    if (!state.is_finished() && options_.schedule_swa_lr)
+      state.optimizer->schedule(state.scheduler, state.schedule_clock());
   }
 
   SwaOptions options_;
+  RunOrigin origin_;
   StateDict mean_;
   int64_t updates_ = 0;
   int64_t events_ = 0;
@@ -134,12 +162,10 @@ std::vector<std::string> enum_names(AnnealStrategy /*any*/) { return {"linear", 
 std::vector<Option> SwaOptions::describe() {
   const OptionRules moment{.units = {TimeUnit::duration, TimeUnit::epoch}};
   return {{"swa_start", swa_start, "When averaging starts", moment},
-          {"swa_end", swa_end,
-           "When the mean becomes the model; the training that is left refreshes its batch norms",
-           moment},
+          {"swa_end", swa_end, "When the mean becomes the model", moment},
           {"update_interval",
            update_interval,
-           "How often the weights join the mean",
+           "How often the weights join the mean; by default each epoch, and ten times at least",
            {.range = Range::above(0), .units = {TimeUnit::epoch, TimeUnit::batch}}},
           {"schedule_swa_lr", schedule_swa_lr,
            "While averaging, take the rate from its schedule and anneal it to swa_lr"},
@@ -151,7 +177,11 @@ std::vector<Option> SwaOptions::describe() {
            anneal_steps,
            "The updates that it takes",
            {.range = Range::at_least(1), .aliases = {"anneal_epochs"}}},
-          {"swa_lr", swa_lr, "By default the rate at swa_start", {.range = Range::at_least(0)}}};
+          {"swa_lr", swa_lr, "By default the rate at swa_start", {.range = Range::at_least(0)}},
+          {"refresh_batch_norm", refresh_batch_norm,
+           "Fit the batch norms' statistics to the mean, by some forward passes over the training "
+           "data"},
+          whole_epochs_option(whole_epochs)};
 }
 
 void compute_swa(const nn::Module& model, const nn::Module& average, int64_t count) {

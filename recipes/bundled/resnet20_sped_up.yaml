@@ -15,7 +15,7 @@ schedulers:
   - linear_decay: {}
 algorithms:
   - label_smoothing: {smoothing: 0.1}
-  - progressive_resizing: {initial_scale: 0.5, delay_fraction: 0.2, finetune_fraction: 0.4}
+  - progressive_resizing: {initial_scale: 0.5, delay_fraction: 0.2, finetune_fraction: 0.4, whole_epochs: true}
 max_duration: 5ep
 train_batch_size: 128
 eval_batch_size: 500

@@ -16,9 +16,9 @@ schedulers:
 algorithms:
   - blurpool: {}
   - channels_last: {}
-  - ema: {half_life: 100ba, update_interval: 20ba}
+  - ema: {half_life: 100ba, update_interval: 20ba, warmup: false}
   - colout: {p_row: 0.05, p_col: 0.05}
-  - progressive_resizing: {initial_scale: 0.6, delay_fraction: 0.2, finetune_fraction: 0.2}
+  - progressive_resizing: {initial_scale: 0.6, delay_fraction: 0.2, finetune_fraction: 0.2, whole_epochs: true}
   - label_smoothing: {smoothing: 0.13}
   - mixup: {alpha: 0.25}
   - sam: {rho: 0.5, interval: 5}

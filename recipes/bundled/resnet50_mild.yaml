@@ -16,8 +16,8 @@ schedulers:
 algorithms:
   - blurpool: {}
   - channels_last: {}
-  - ema: {half_life: 100ba, update_interval: 20ba}
-  - progressive_resizing: {initial_scale: 0.5, delay_fraction: 0.4, finetune_fraction: 0.2}
+  - ema: {half_life: 100ba, update_interval: 20ba, warmup: false}
+  - progressive_resizing: {initial_scale: 0.5, delay_fraction: 0.4, finetune_fraction: 0.2, whole_epochs: true}
   - label_smoothing: {smoothing: 0.08}
 max_duration: 36ep
 train_batch_size: 2048

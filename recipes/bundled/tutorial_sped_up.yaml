@@ -13,7 +13,7 @@ schedulers:
 algorithms:
   - label_smoothing: {smoothing: 0.1}
   - blurpool: {}
-  - progressive_resizing: {initial_scale: 0.6, finetune_fraction: 0.34}
+  - progressive_resizing: {initial_scale: 0.6, finetune_fraction: 0.34, whole_epochs: true}
 max_duration: 3ep
 train_batch_size: 1024
 eval_batch_size: 1024

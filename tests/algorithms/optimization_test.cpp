@@ -94,7 +94,8 @@ TEST_CASE("a failure in SAM's last pass leaves the weights where they were, howe
 }
 
 TEST_CASE("the last score is that of the final average, also if the last batch was evaluated") {
-  for (const AlgorithmPtr& method : {swa({.swa_start = "0dur"}), ema({.half_life = "1ep"})}) {
+  for (const AlgorithmPtr& method :
+       {swa({.swa_start = "0dur", .update_interval = "1ep"}), ema({.half_life = "1ep"})}) {
     TrainerOptions options = run_with_methods({method}, "3ep");
     options.eval_interval = "3ba";
     Trainer trainer(options);
@@ -108,8 +109,8 @@ TEST_CASE("the last score is that of the final average, also if the last batch w
   }
   const Messages messages;
   Trainer(run_with_methods({swa({"1ep", "5ep"})}, "2ep")).fit();
-  Trainer(run_with_methods({swa()}, "2ba")).fit();
-  Trainer(run_with_methods({ema({"3ba"})}, "2ep")).fit();
+  Trainer(run_with_methods({swa({.update_interval = "1ep"})}, "2ba")).fit();
+  Trainer(run_with_methods({ema({.half_life = "3ba", .warmup = false})}, "2ep")).fit();
   CHECK_MENTIONS(messages.text, "ended before swa_end", "no update after swa_start",
                  "still be 25%");
 }
@@ -134,7 +135,7 @@ TEST_CASE("EMA's average is what is evaluated and saved, and the function gives 
   const TempDir directory;
   TrainerOptions options = tiny_run("5ba");
   const nn::ModelPtr average = tiny_run("1ba").model;
-  options.algorithms = {ema({.smoothing = 0.75})};
+  options.algorithms = {ema({.smoothing = 0.75, .warmup = false})};
   options.callbacks = {on_event(Event::batch_end, [&](State& state, Logger&) {
     compute_ema(*state.model, *average, state.timestamp.batch == 1 ? 0 : 0.75);
   })};
@@ -168,7 +169,8 @@ TEST_CASE("EMA saves the average of a shared weight under each of its names") {
 }
 
 TEST_CASE("SWA ends with the mean even within an epoch, and the function gives the same") {
-  TrainerOptions options = run_with_methods({swa({.swa_start = "0dur"})}, "8ba");
+  TrainerOptions options = run_with_methods(
+      {swa({.swa_start = "0dur", .update_interval = "1ep", .refresh_batch_norm = false})}, "8ba");
   const nn::ModelPtr mean = network_for_methods(true);
   options.callbacks = {on_event(Event::epoch_end, [&](State& state, Logger&) {
     compute_swa(*state.model, *mean, state.timestamp.epoch - 1);
@@ -176,14 +178,14 @@ TEST_CASE("SWA ends with the mean even within an epoch, and the function gives t
   const Messages messages;
   Trainer(options).fit();
   CHECK(relative_error(all_weights(*options.model), all_weights(*mean)) == 0);
-  CHECK_MENTIONS(messages.text, "mean of 2 sets", "no training is left");
+  CHECK_MENTIONS(messages.text, "mean of 2 sets");
   CHECK_REFUSED(swa({.swa_start = "3ep"}), "same unit");
   CHECK_REFUSED(swa({.swa_lr = 0.1}), "schedule_swa_lr");
 }
 
 TEST_CASE("selective backprop favours high losses, and keeps the parts of a sample together") {
   const nn::ModelPtr model = nn::classifier(nn::flatten());
-  const Tensor badness = arange(1000, {});
+  const Tensor badness = arange(1000, {DType::float32});
   const Batch batch{stack({zeros_like(badness), badness / 100}, 1),
                     zeros({1000}, {DType::int64}),
                     {{"badness", badness}}};

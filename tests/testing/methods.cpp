@@ -59,6 +59,18 @@ AlgorithmPtr make_method(const std::string& name, const json& options) {
   return make_component(registry.algorithms, {{"name", name}, {"options", options}});
 }
 
+AlgorithmPtr composers_method(const std::string& name, const json& options) {
+  static const json defaults = json::parse(R"({
+    "ema": {"warmup": false}, "layer_freezing": {"whole_epochs": true},
+    "progressive_resizing": {"whole_epochs": true}, "selective_backprop": {"whole_epochs": true},
+    "seq_length_warmup": {"max_seq_length": 1024}, "stochastic_depth": {"whole_epochs": true},
+    "swa": {"update_interval": "1ep", "refresh_batch_norm": false, "whole_epochs": true}
+  })");
+  json all = defaults.value(name, json::object());
+  all.update(options);
+  return make_method(name, all);
+}
+
 AlgorithmPtr active_method(const std::string& name) {
   return make_method(name, active_options().at(name));
 }
@@ -111,7 +123,7 @@ void check_method_run(const json& expected, Device device) {
       .seed = 5,
       .precision = Precision::fp32};
   for (const json& method : expected["methods"])
-    options.algorithms.push_back(make_method(method["name"], method["options"]));
+    options.algorithms.push_back(composers_method(method["name"], method["options"]));
   Trainer trainer(options);
   const auto has = [&](const char* name) {
     return std::ranges::count(options.algorithms, name, &Algorithm::name) > 0;

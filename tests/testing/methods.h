@@ -10,6 +10,8 @@ nn::ModelPtr network_for_methods(bool with_stem = false);
 /// For each built-in method, options with which it acts in a few steps on that network.
 const json& active_options();
 AlgorithmPtr make_method(const std::string& name, const json& options);
+/// With Composer's defaults, where ours differ.
+AlgorithmPtr composers_method(const std::string& name, const json& options);
 AlgorithmPtr active_method(const std::string& name);
 
 /// Three batches of 8-bit images in each epoch, and two to evaluate.

@@ -19,12 +19,13 @@ struct EmaOptions {
   std::optional<double> smoothing{};
   Time ema_start = "0dur";
   std::optional<Time> update_interval{};
+  bool warmup = true;
 
   std::vector<Option> describe();
 };
 
-/// Evaluations use the average, and checkpoints and `Trainer::save_weights` hold it as the model.
-/// Otherwise, in `Trainer::predict` too, the model has the weights that are being trained.
+/// Evaluations and predictions use the average, and checkpoints and `Trainer::save_weights` hold it
+/// as the model. Otherwise the model has the weights that are being trained.
 AlgorithmPtr ema(const EmaOptions& options = {});
 
 }  // namespace stretto::algorithms

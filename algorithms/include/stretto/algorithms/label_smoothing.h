@@ -17,7 +17,8 @@ struct LabelSmoothingOptions {
 };
 
 /// (1 - smoothing) y + smoothing / K, shaped like the logits [N, K, ...], where y is the dense or
-/// one-hot target. A negative label makes y zero.
+/// one-hot target. An ignored label, which is negative, gives a row of zeros, and such a row stays
+/// so.
 Tensor smooth_labels(const Tensor& logits, const Tensor& targets,
                      const LabelSmoothingOptions& options = {});
 

@@ -14,6 +14,7 @@ namespace stretto::algorithms {
 struct LayerFreezingOptions {
   double freeze_start = 0.5;
   double freeze_level = 1;
+  bool whole_epochs = false;
 
   std::vector<Option> describe();
 };
@@ -29,7 +30,8 @@ struct FrozenLayers {
 FrozenLayers freeze_layers(const nn::Module& model, double elapsed_duration,
                            const LayerFreezingOptions& options = {});
 
-/// Does so at the end of each epoch, and thaws the layers when the fit is over.
+/// Does so at the end of each epoch and of each tenth of the run, and thaws the layers when the fit
+/// is over.
 AlgorithmPtr layer_freezing(const LayerFreezingOptions& options = {});
 
 }  // namespace stretto::algorithms

@@ -14,7 +14,7 @@ namespace stretto::algorithms {
 ///     const Tensor loss = cross_entropy(logits, mixture.targets(logits, batch.targets));
 struct Mixture {
   Tensor inputs{};
-  Tensor partners{};  ///< int64 [N]: the other sample for each.
+  Tensor partners{};  ///< int64 [N]: the other sample for each; itself, if either is ignored.
   Tensor share{};     ///< A scalar: how much of each sample is now its partner.
   Tensor mask{};      ///< From CutMix, boolean [H, W]: where that is.
 

@@ -35,11 +35,13 @@ struct ProgressiveResizingOptions {
   double delay_fraction = 0.5;
   int64_t size_increment = 4;
   bool resize_targets = false;
+  bool whole_epochs = false;
 
   std::vector<Option> describe();
 };
 
-/// Resizes training batches by the run's elapsed duration. Evaluation is never resized.
+/// Resizes training batches by the run's progress, and ends at full size. Evaluation is never
+/// resized.
 AlgorithmPtr progressive_resizing(const ProgressiveResizingOptions& options = {});
 
 }  // namespace stretto::algorithms

@@ -17,6 +17,7 @@ struct SelectiveBackpropOptions {
   double keep = 0.5;
   double scale_factor = 1;
   int64_t interrupt = 2;
+  bool whole_epochs = false;
 
   std::vector<Option> describe();
 };
@@ -25,7 +26,7 @@ bool should_selective_backprop(double elapsed_duration, int64_t batch_in_epoch,
                                const SelectiveBackpropOptions& options = {});
 
 /// Ranks the samples by `model.sample_losses`, in a forward pass without gradients, and draws a
-/// share of them that favours the high losses.
+/// share of them that favours the high losses. Samples whose labels are all ignored rank lowest.
 [[nodiscard]] Batch select_using_loss(nn::Model& model, const Batch& batch,
                                       const SelectiveBackpropOptions& options = {});
 

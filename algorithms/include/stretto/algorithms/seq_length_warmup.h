@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "stretto/trainer/callback.h"
@@ -22,7 +23,7 @@ struct SequenceCutOptions {
 struct SeqLengthWarmupOptions {
   double duration = 0.3;
   int64_t min_seq_length = 8;
-  int64_t max_seq_length = 1024;
+  std::optional<int64_t> max_seq_length{};  ///< By default that of the data.
   int64_t step_size = 8;
   bool truncate = true;
   bool preserve_end_of_sequence = false;

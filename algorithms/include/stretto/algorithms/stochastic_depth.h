@@ -26,6 +26,7 @@ struct StochasticDepthOptions {
   double drop_rate = 0.2;
   DropDistribution drop_distribution = DropDistribution::linear;
   Time drop_warmup = "0dur";  ///< For a trainer.
+  bool whole_epochs = false;
 
   std::vector<Option> describe();
 };

@@ -25,11 +25,13 @@ std::vector<std::string> enum_names(AnnealStrategy);
 struct SwaOptions {
   Time swa_start = "0.7dur";
   Time swa_end = "0.97dur";
-  Time update_interval = "1ep";
+  std::optional<Time> update_interval{};
   bool schedule_swa_lr = false;
   AnnealStrategy anneal_strategy = AnnealStrategy::linear;
   int64_t anneal_steps = 10;
   std::optional<double> swa_lr{};
+  bool refresh_batch_norm = true;
+  bool whole_epochs = false;
 
   std::vector<Option> describe();
 };
