@@ -1,7 +1,7 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS stretto_archive stretto_shared)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC PATTERN Doxyfile EXCLUDE)
 install(DIRECTORY apps/examples apps/benchmarks DESTINATION ${CMAKE_INSTALL_DOCDIR}/apps
   PATTERN __pycache__ EXCLUDE)

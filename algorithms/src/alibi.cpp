@@ -92,6 +92,7 @@ int64_t apply_alibi(const nn::Module& model, const AlibiOptions& options,
         options_of(weight));
   });
   if (optimizer != nullptr) optimizer->follow_surgery(before, model.named_parameters());
+  record_surgery(model, "Alibi", AlibiOptions(options).describe());
   return std::ssize(layers);
 }
 

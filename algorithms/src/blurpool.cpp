@@ -90,6 +90,7 @@ BlurPoolCounts apply_blurpool(const nn::Module& model, const BlurPoolOptions& op
       fmt::format("no max-pool, and no strided convolution of {} or more channels",
                   options.min_channels),
       [&](const nn::ModulePtr& layer) { return blurred(layer, options); });
+  record_surgery(model, "BlurPool", BlurPoolOptions(options).describe());
   return {std::ssize(layers_of<BlurConv2d>(model)), std::ssize(layers_of<BlurMaxPool2d>(model))};
 }
 

@@ -114,6 +114,7 @@ FactorizeCounts apply_factorization(const nn::Module& model, const FactorizeOpti
     warn(
         "factorize has put plain convolutions in the place of special ones; list it before "
         "weight_standardization");
+  record_surgery(model, "Factorize", FactorizeOptions(options).describe());
   return {std::ssize(layers_of<Factorized<nn::Conv2d>>(model)),
           std::ssize(layers_of<Factorized<nn::Linear>>(model))};
 }

@@ -77,6 +77,7 @@ int64_t apply_gated_linear_units(const nn::Module& model, const GatedLinearUnits
                            std::make_shared<GatedFeedForward>(*plain, options));
       },
       optimizer);
+  record_surgery(model, "GatedLinearUnits", GatedLinearUnitsOptions(options).describe());
   return std::ssize(layers_of<GatedFeedForward>(model));
 }
 

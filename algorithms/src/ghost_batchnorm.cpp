@@ -120,6 +120,7 @@ int64_t apply_ghost_batchnorm(const nn::Module& model, const GhostBatchNormOptio
         const auto norm = exactly<nn::BatchNorm>(layer);
         return norm ? std::make_shared<ChunkedBatchNorm>(norm, options.ghost_batch_size) : nullptr;
       });
+  record_surgery(model, "GhostBatchNorm", GhostBatchNormOptions(options).describe());
   return std::ssize(layers_of<ChunkedBatchNorm>(model));
 }
 

@@ -78,6 +78,7 @@ int64_t apply_squeeze_excite(const nn::Module& model, const SqueezeExciteOptions
       "squeeze_excite", model,
       fmt::format("no convolution of {} or more channels (min_channels)", options.min_channels),
       excite, optimizer);
+  record_surgery(model, "SqueezeExcite", SqueezeExciteOptions(options).describe());
   return std::ssize(layers_of<ExcitedConv2d>(model));
 }
 

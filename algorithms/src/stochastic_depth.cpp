@@ -150,6 +150,7 @@ int64_t apply_stochastic_depth(const nn::Module& model, const StochasticDepthOpt
                    ? std::make_shared<StochasticBlock>(layer, options.stochastic_method)
                    : nullptr;
       });
+  record_surgery(model, "StochasticDepth", StochasticDepthOptions(options).describe());
   return set_drop_rates(model, options.drop_rate, options.drop_distribution);
 }
 

@@ -20,6 +20,10 @@ class TestTimeAugmentation : public Algorithm {
     state.outputs = augmented_outputs(*state.model, state.batch, options_, state.outputs);
   }
 
+  Tensor refine_outputs(nn::Model& model, const Batch& batch, Tensor outputs) const override {
+    return augmented_outputs(model, batch, options_, outputs);
+  }
+
  private:
   TestTimeAugmentationOptions options_;
 };

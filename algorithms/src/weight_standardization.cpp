@@ -64,6 +64,7 @@ int64_t apply_weight_standardization(const nn::Module& model,
                                            ? std::make_shared<StandardizedConv2d>(*conv)
                                            : nullptr;
                               });
+  record_surgery(model, "WeightStandardization", WeightStandardizationOptions(options).describe());
   return std::ssize(layers_of<StandardizedConv2d>(model));
 }
 

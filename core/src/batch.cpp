@@ -7,7 +7,8 @@ Batch Batch::map(const std::function<Tensor(const Tensor&)>& function) const {
   Batch result{.inputs = apply(inputs),
                .targets = apply(targets),
                .custom = custom,
-               .custom_size = custom_size};
+               .custom_size = custom_size,
+               .has_softened_labels = has_softened_labels};
   for (const auto& [name, extra] : extras) result.extras.emplace(name, apply(extra));
   return result;
 }

@@ -10,12 +10,11 @@ Tensor dense_for(const Tensor& logits, const Tensor& targets) {
   return is_floating(targets.dtype()) ? targets : one_hot(targets, logits.size(1), logits.dtype());
 }
 
-/// An ignored label is a row of zeros. With a single logit, a zero means "no".
-Tensor scored_rows(const Tensor& dense) {
-  const Tensor rows = reshape(dense.detach(), {dense.size(0), -1});
-  return dense.dim() < 2 || dense.size(1) == 1
-             ? ones({rows.size(0)}, {DType::boolean, rows.device()})
-             : any(rows, 1);
+/// `scored` has a flag for each row, and only those count.
+Tensor mean_one_vs_all(const Tensor& logits, const Tensor& dense, const Tensor& scored) {
+  const Tensor losses = binary_cross_entropy_with_logits(logits, dense, Reduction::none);
+  return sum(where(reshape(scored, {-1, 1}), reshape(losses, {logits.size(0), -1}), 0)) /
+         maximum(sum(scored), 1);
 }
 
 class Classifier : public Model {
@@ -51,9 +50,11 @@ class Classifier : public Model {
         loss_ != ClassifierLoss::soft_cross_entropy || outputs.dim() < 2 || outputs.size(1) > 1,
         "the cross-entropy of one logit is always 0; give the model two outputs, or the loss "
         "binary_cross_entropy_with_logits");
-    return loss_ == ClassifierLoss::soft_cross_entropy
-               ? soft_cross_entropy(outputs, batch.targets)
-               : one_vs_all_cross_entropy(outputs, batch.targets);
+    const Tensor& targets = batch.targets;
+    if (loss_ == ClassifierLoss::soft_cross_entropy) return soft_cross_entropy(outputs, targets);
+    // Among a user's own dense targets, a row of zeros says "none of these classes".
+    if (!batch.has_softened_labels) return one_vs_all_cross_entropy(outputs, targets);
+    return mean_one_vs_all(outputs, targets, any(reshape(targets, {targets.size(0), -1}), 1));
   }
 
   Tensor sample_losses(const Tensor& outputs, const Batch& batch) override {
@@ -108,11 +109,10 @@ Tensor soft_cross_entropy(const Tensor& logits, const Tensor& targets) {
 }
 
 Tensor one_vs_all_cross_entropy(const Tensor& logits, const Tensor& targets) {
-  const Tensor dense = dense_for(logits, targets);
-  const Tensor losses = binary_cross_entropy_with_logits(logits, dense, Reduction::none);
-  const Tensor scored = is_floating(targets.dtype()) ? scored_rows(dense) : targets >= 0;
-  return sum(where(reshape(scored, {-1, 1}), reshape(losses, {logits.size(0), -1}), 0)) /
-         maximum(sum(scored), 1);
+  const Tensor scored = is_floating(targets.dtype())
+                            ? ones({logits.size(0)}, {DType::boolean, logits.device()})
+                            : targets >= 0;
+  return mean_one_vs_all(logits, dense_for(logits, targets), scored);
 }
 
 std::vector<std::string> enum_names(ClassifierLoss /*any*/) {

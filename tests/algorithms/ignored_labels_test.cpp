@@ -2,6 +2,7 @@
 
 #include "stretto/algorithms/all.h"
 #include "stretto/core/random.h"
+#include "stretto/nn/layers.h"
 #include "testing/methods.h"
 #include "testing/training.h"
 
@@ -12,7 +13,11 @@ using namespace algorithms;
 TEST_CASE("an ignored row counts for nothing in any loss, smoothed or not") {
   const auto plain =
       +[](const Tensor& logits, const Tensor& targets) { return cross_entropy(logits, targets); };
-  for (const auto loss : {plain, &nn::soft_cross_entropy, &nn::one_vs_all_cross_entropy}) {
+  const auto one_vs_all = +[](const Tensor& logits, const Tensor& targets) {
+    return nn::classifier(nn::flatten(), nn::ClassifierLoss::binary_cross_entropy_with_logits)
+        ->loss(logits, {.targets = targets, .has_softened_labels = is_floating(targets.dtype())});
+  };
+  for (const auto loss : {plain, &nn::soft_cross_entropy, one_vs_all}) {
     for (const bool smooths : {false, true}) {
       const auto run = [&](const Tensor& values, const Integers& labels) {
         const Tensor logits = clone(values).set_requires_grad();
@@ -29,7 +34,9 @@ TEST_CASE("an ignored row counts for nothing in any loss, smoothed or not") {
       CHECK(run(values, {-100, -100, -100}).second.to_vector() == Floats(12, 0));
     }
   }
-  // With one logit, a zero is an answer.
+  // Among dense targets of the user's own, a zero is an answer.
+  CHECK(nn::one_vs_all_cross_entropy(zeros({2, 3}), zeros({2, 3})).item() ==
+        doctest::Approx(3 * std::log(2)));
   CHECK(nn::one_vs_all_cross_entropy(zeros({2, 1}), zeros({2, 1})).item() ==
         doctest::Approx(std::log(2)));
 }

@@ -172,17 +172,12 @@ TEST_CASE("an unsupported DLPack tensor says why, and is not deleted") {
   CHECK_REFUSED(from_dlpack(static_cast<DLManagedTensor*>(nullptr)), "null");
 }
 
-TEST_CASE("an exported parameter's memory outlasts its move into the optimizer, and no longer") {
-  Floats values{1, 2};
-  int deletions = 0;
-  const Tensor parameter =
-      from_memory(values.data(), {2}, {.deleter = [&] { ++deletions; }}).set_requires_grad();
-  DLManagedTensor* exported = to_dlpack(parameter);
-  optim::sgd({parameter})->pack();
-  CHECK(parameter.raw_data() != values.data());
-  CHECK(deletions == 0);
-  exported->deleter(exported);
-  CHECK(deletions == 1);
+TEST_CASE("an exported parameter stays shared under an optimizer") {
+  const Tensor parameter = zeros({2}).set_requires_grad();
+  const Tensor outside = from_dlpack(to_dlpack(parameter));
+  sum(parameter).backward();
+  optim::sgd({parameter}, {.lr = 1})->step();
+  CHECK(outside.to_vector() == Floats{-1, -1});
 }
 
 }  // namespace stretto::testing

@@ -311,7 +311,10 @@ TEST_CASE("plain saving and loading keep the surgery") {
   const auto make = [] { return nn::resnet_cifar({.depth = 8}); };
   const Tensor x = float_pattern({2, 3, 8, 8}, 0);
   const nn::ModelPtr blurred = make();
-  Trainer({.model = blurred, .algorithms = {algorithms::blurpool()}}).close();
+  SUBCASE("that a trainer did") {
+    Trainer({.model = blurred, .algorithms = {algorithms::blurpool()}}).close();
+  }
+  SUBCASE("that a function did") { algorithms::apply_blurpool(*blurred); }
   blurred->eval();
   nn::save_weights(*blurred, directory / "a.safetensors");
 

@@ -172,6 +172,25 @@ TEST_CASE("a frozen batch norm stays frozen") {
   CHECK(live->arguments().running_mean.to_vector<double>() != Doubles{0, 0});
 }
 
+TEST_CASE("a buffer in the host's memory stays shared, on several ranks too") {
+  struct Counting : nn::Module {
+    explicit Counting(float* memory) : calls(add_buffer("calls", from_memory(memory, {1}))) {}
+    Tensor forward(const Tensor& x) override {
+      calls += 1;
+      return x;
+    }
+    Tensor calls;
+  };
+  on_threads(2, [](const CommunicatorPtr& hosts) {
+    float calls = 0;
+    TrainerOptions options = linear_run({0, 1, 2, 0}, 1);
+    options.model = nn::classifier(nn::sequential({std::make_shared<Counting>(&calls), options.model}));
+    options.communicator = hosts;
+    Trainer(options).fit();
+    CHECK(calls == 2);
+  });
+}
+
 TEST_CASE("ranks with datasets of their own are refused, unless their loaders say so") {
   for (const bool says_so : {false, true}) {
     const Strings errors = errors_on_threads(2, [&](const CommunicatorPtr& hosts) {

@@ -33,6 +33,7 @@ StepResult AutoMicrobatching::run(const std::function<StepResult()>& attempt) {
     state_.optimizer->zero_grad();
     halve("memory ran out");
     if (buffers.defined()) transfer(copy_of_buffers_, buffers);
+    buffers_.write_back();
     default_generator() = generator;
   }
 }

@@ -20,10 +20,16 @@ const Tensor& PackedBuffers::block_of(const nn::Module& model, Device device) {
     storages_ = std::move(storages);
     pack(device);
   }
+  for (const auto& [original, place] : left_in_place_) transfer(original, place);
   return block_;
 }
 
+void PackedBuffers::write_back() const {
+  for (const auto& [original, place] : left_in_place_) transfer(place, original);
+}
+
 void PackedBuffers::pack(Device device) {
+  left_in_place_.clear();
   constexpr int64_t alignment_bytes = 256;
   int64_t total = 0;
   for (const auto& storage : storages_) total += round_up(storage->bytes(), alignment_bytes);
@@ -31,8 +37,13 @@ void PackedBuffers::pack(Device device) {
   int64_t offset = 0;
   for (const auto& storage : storages_) {
     const Tensor place = views::restride(block_, {storage->bytes()}, {1}, offset);
-    transfer({storage, DType::uint8, place.shape(), {1}}, place);
-    storage->relocate(place.mutable_raw_data(), [block = block_.storage()](void*) {});
+    const Tensor bytes(storage, DType::uint8, place.shape(), {1});
+    if (storage->has_outside_users() && !storage->is_read_only()) {
+      left_in_place_.emplace_back(bytes, place);
+    } else {
+      transfer(bytes, place);
+      storage->relocate(place.mutable_raw_data(), [block = block_.storage()](void*) {});
+    }
     offset += round_up(storage->bytes(), alignment_bytes);
   }
 }

@@ -62,7 +62,7 @@ void StepGraphs::capture(Entry& entry) {
   const Batch given = std::exchange(state_.batch, entry.batch);
   const auto whole_step = [&] {
     entry.result = step_.compute_gradients();
-    step_.update_weights();
+    step_.update_weights(entry.result);
     entry.result.has_updated_weights = true;
   };
   entry.graph = std::make_unique<Graph>(
@@ -72,7 +72,7 @@ void StepGraphs::capture(Entry& entry) {
   entry.loss = state_.loss.detach();
   for (const optim::ParameterGroup& group : state_.optimizer->groups()) {
     for (const Tensor& parameter : group.parameters) {
-      if (parameter.grad().defined()) entry.gradients.emplace_back(parameter, parameter.grad());
+      if (parameter.grad().defined()) entry.trained.push_back(parameter);
     }
   }
   state_.batch = given;
@@ -116,6 +116,7 @@ std::optional<StepResult> StepGraphs::replay() {
   Entry* found = entry_for_batch();
   if (found == nullptr) return std::nullopt;
   Entry& entry = *found;
+  state_.optimizer->zero_grad();  // Gradients that a callback has kept move out of the way.
   if (!entry.graph) capture(entry);
 
   const NoGrad no_grad;
@@ -126,9 +127,7 @@ std::optional<StepResult> StepGraphs::replay() {
   state_.outputs = room_for(entry.outputs);
   state_.loss = room_for(entry.loss);
   entry.graph->replay();
-  for (const auto& [parameter, gradient] : entry.gradients) {
-    if (!parameter.grad().defined()) set_grad(parameter, gradient);  // A callback had cleared it.
-  }
+  for (const Tensor& parameter : entry.trained) mark_grad_written(parameter);
   if (entry.outputs.defined()) copy_(state_.outputs, entry.outputs);
   copy_(state_.loss, entry.loss);
   return entry.result;

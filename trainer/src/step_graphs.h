@@ -44,7 +44,7 @@ class StepGraphs {
     Tensor outputs{};  // and where it leaves these.
     Tensor loss{};
     StepResult result{};
-    std::vector<std::pair<Tensor, Tensor>> gradients{};  // Each with its parameter first.
+    std::vector<Tensor> trained{};  // The parameters that get a gradient.
   };
 
   Structure structure() const;

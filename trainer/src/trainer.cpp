@@ -257,7 +257,8 @@ struct Trainer::Impl : Locks, Run {
         {.tf32 = state.precision == Precision::tf32,
          .deterministic = options.deterministic_mode || kernel_policy().deterministic,
          .autotune = options.autotune,
-         .workspace_bytes = options.workspace_mib << 20});
+         .workspace_bytes = options.workspace_mib << 20,
+         .direct_convolution = options.direct_convolution || kernel_policy().direct_convolution});
     try {
       telling_ranks(work);
     } catch (...) {

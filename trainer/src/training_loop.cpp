@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "batches.h"
+#include "best_weights.h"
 #include "evaluation.h"
 #include "interval.h"
 #include "ranks/agreement.h"
@@ -11,7 +12,6 @@
 #include "stretto/runtime/streams.h"
 #include "support/check.h"
 #include "support/collectives.h"
-#include "best_weights.h"
 
 namespace stretto {
 namespace {
@@ -131,6 +131,7 @@ void TrainingLoop::start() {
   state_.model->to(state_.device);
   share_model(run_);
   state_.optimizer->pack();
+  fill_(state_.optimizer->halt(), kernels::not_halted);
   batch_clock_.lap();
 }
 
@@ -182,7 +183,8 @@ bool TrainingLoop::fetch_batch() {
   const DataSpec& spec = state_.train_data_spec;
   const BatchPlace place{now.epoch, now.batch_in_epoch, state_.batches_per_epoch};
   std::optional<Batch> own;
-  const bool has_given_up = !finishes_unless_stopped(stop_, [&] { own = fetch(state_, loader, spec, place); });
+  const bool has_given_up =
+      !finishes_unless_stopped(stop_, [&] { own = fetch(state_, loader, spec, place); });
   if (on_any_rank(ranks_, has_given_up)) throw Paused();
   state_.batch = own ? *own : fetch_stand_in(state_, loader, spec, place);
   step_.set_standing_in(!own);
@@ -200,10 +202,13 @@ void TrainingLoop::train_batch() {
                                 ? auto_microbatching_->run([this] { return attempt_step(); })
                                 : attempt_step();
   log_batch(result);  // On the CPU, this finds a bad loss in time to spare the weights.
-  if (!result.has_updated_weights) step_.update_weights();
+  if (!result.has_updated_weights) step_.update_weights(result);
+  unchecked_halts_.push_back({LateScalar(state_.optimizer->halt()), state_.timestamp.batch});
+  check_losses(false);
   if (ranks_.world_size() > 1) {  // Batch norms have followed each rank's own samples.
     const Tensor& buffers = buffers_.block_of(*state_.model, state_.device);
     if (buffers.defined()) ranks_.broadcast(buffers);
+    buffers_.write_back();
   }
   count_batch();
   if (options_.step_schedulers_every_batch) schedule();
@@ -412,6 +417,14 @@ void TrainingLoop::check_losses(bool wait) {
             "the loss is {} at batch {} (counting from 0); try a lower learning rate, and check "
             "the data",
             std::isnan(loss.value()) ? "NaN" : "infinite", batch);
+  }
+  for (; !unchecked_halts_.empty(); unchecked_halts_.pop_front()) {
+    const auto& [halt, batch] = unchecked_halts_.front();
+    if (!wait && !halt.ready()) return;
+    require(static_cast<int>(halt.value()) != kernels::halted_by_gradient,
+            "a gradient is not finite at batch {} (counting from 0); try a lower learning rate, "
+            "and check the data",
+            batch);
   }
 }
 

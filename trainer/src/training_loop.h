@@ -90,11 +90,12 @@ class TrainingLoop {
   std::stop_token stop_;
   bool has_started_ = false;
   std::optional<nn::ModeScope> modes_;  // As it was put down.
-  Timestamp last_end_;  // At the last batch_end, epoch_end or iteration_end.
+  Timestamp last_end_;                  // At the last batch_end, epoch_end or iteration_end.
   Stopwatch batch_clock_;
   int64_t fetched_samples_ = 0;
   int64_t fetched_tokens_ = 0;
   std::deque<UncheckedLoss> unchecked_losses_;
+  std::deque<UncheckedLoss> unchecked_halts_;
 };
 
 }  // namespace stretto

@@ -144,6 +144,10 @@ void TrainingStep::train_microbatch(const Microbatch& microbatch, bool is_last,
   state_.outputs = run_model("forward", [&] { return state_.model->forward_batch(state_.batch); });
   engine_.run(Event::after_forward);
   engine_.run(Event::before_loss);
+  const auto is_dense = [](const Batch& batch) {
+    return batch.targets.defined() && is_floating(batch.targets.dtype());
+  };
+  state_.batch.has_softened_labels = is_dense(state_.batch) && !is_dense(microbatch.batch);
   std::map<std::string, Tensor> losses = run_model("loss", [&] { return compute_loss(); });
   engine_.run(Event::after_loss);
   engine_.run(Event::before_backward);
@@ -198,8 +202,9 @@ void TrainingStep::finish_gradients() {
   state_.optimizer->clip_grad_norm(*options_.grad_clip_norm);
 }
 
-void TrainingStep::update_weights() {
+void TrainingStep::update_weights(const StepResult& result) {
   const ProfileRange range(state_.device, "optimizer");
+  state_.optimizer->guard_step(result.losses.at("total"));
   state_.loss_scaler ? state_.loss_scaler->step(*state_.optimizer) : state_.optimizer->step();
 }
 

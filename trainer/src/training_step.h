@@ -29,7 +29,7 @@ class TrainingStep {
 
   /// From before_train_batch to after_train_batch.
   StepResult compute_gradients();
-  void update_weights();
+  void update_weights(const StepResult& result);
 
   /// What keeps the step from being captured, in words; empty if nothing does.
   std::string obstacle_to_capture() const;

@@ -157,6 +157,15 @@ void write_file(const fs::path& path, std::string_view content) {
 
 void make_directories(const fs::path& path) {
   if (path.empty()) return;
+  // The file system would make a folder named "s3:". The rest of the URI may be secret.
+  for (const fs::path& step : path) {
+    const std::string name = step.string();
+    require<UsageError>(
+        !name.ends_with(':') ||
+            name.find_first_not_of("abcdefghijklmnopqrstuvwxyz3") != name.size() - 1 ||
+            fs::exists(path),
+        "cannot write to the URI {}//...; name a path on the disk", name);
+  }
   std::error_code error;
   fs::create_directories(path, error);
   require<UsageError>(!error, "cannot create the directory {}: {}", path.string(), error.message());

@@ -6,12 +6,12 @@
 #include "ranks/agreement.h"
 #include "stores/names.h"
 #include "stretto/autograd/in_place.h"
+#include "stretto/nn/weights.h"
 #include "stretto/runtime/launch.h"
 #include "support/check.h"
 #include "support/host_copy.h"
 #include "support/text.h"
 #include "support/views.h"
-#include "stretto/nn/weights.h"
 
 namespace stretto {
 namespace {
@@ -166,8 +166,15 @@ void load_optimizer(Run& run, Checkpoint& checkpoint, Resumption& resumption) {
 }
 
 void persist_members(Run& run, const StateArchive& archive, std::string_view only_group) {
+  std::string saved;
+  if (archive.is_loading()) archive.within("settings").keep("algorithms", saved);
   for (const auto& [group, name, participant] : run.engine.members()) {
-    if (group == only_group) participant->persist(archive.within(group).within(name));
+    // With no state, an algorithm that the saved run lacked would take it for an older release's.
+    const bool is_new =
+        archive.is_loading() && group == "algorithms" &&
+        archive.within("settings").contains("algorithms") &&
+        fmt::format(", {},", saved).find(fmt::format(", {},", name)) == std::string::npos;
+    if (group == only_group && !is_new) participant->persist(archive.within(group).within(name));
   }
 }
 

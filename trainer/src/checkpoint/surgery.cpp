@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <mutex>
 
+#include "stretto/nn/weights.h"
 #include "support/check.h"
 #include "support/text.h"
-#include "stretto/nn/weights.h"
 
 namespace stretto {
 namespace {
@@ -42,13 +42,17 @@ struct Surgery {
   }
 };
 
-Surgery surgery_of(Algorithm& algorithm) {
-  Surgery surgery{algorithm.name(), {}};
-  for (const Option& option : algorithm.describe()) {
+Surgery surgery_of(const std::string& name, const std::vector<Option>& options) {
+  Surgery surgery{name, {}};
+  for (const Option& option : options) {
     std::string& lines = surgery.options[option.name()];
     for (const std::string& text : option.get()) lines.append(text).push_back('\n');
   }
   return surgery;
+}
+
+Surgery surgery_of(Algorithm& algorithm) {
+  return surgery_of(algorithm.name(), algorithm.describe());
 }
 
 /// "BlurPool" and "blurpool" are one, as are "SqueezeExcite" and "squeeze_excite".
@@ -82,6 +86,21 @@ std::vector<Surgery> surgeries_in(const StateArchive& archive) {
 std::vector<Surgery> surgeries_of(const nn::Module& model) {
   Safetensors content{.metadata = model.metadata()};
   return surgeries_in({content, StateArchive::Direction::load});
+}
+
+/// Each takes the place of any earlier one of its name.
+void add_to_record(const nn::Module& model, const std::vector<Surgery>& added) {
+  std::vector<Surgery> all = surgeries_of(model);
+  std::erase_if(all, [&](const Surgery& earlier) {
+    return std::ranges::count(added, earlier.name, &Surgery::name) > 0;
+  });
+  all.insert(all.end(), added.begin(), added.end());
+  Safetensors content{.metadata = model.metadata()};
+  std::erase_if(content.metadata,
+                [](const auto& entry) { return entry.first.starts_with("surgery/"); });
+  const StateArchive list = StateArchive(content, StateArchive::Direction::save).within("surgery");
+  for (size_t i = 0; i < all.size(); ++i) all[i].persist(list.within(std::to_string(i)));
+  model.metadata() = std::move(content.metadata);
 }
 
 /// For nn::load_weights, which has no trainer.
@@ -122,20 +141,17 @@ void register_surgery(const std::string& name, SurgeryMaker make) {
   nn::set_surgeon(operate_on);
 }
 
+void record_surgery(const nn::Module& model, const std::string& name,
+                    const std::vector<Option>& options) {
+  add_to_record(model, {surgery_of(name, options)});
+}
+
 void record_surgery(Engine& engine) {
-  nn::Model& model = *engine.state().model;
-  std::vector<Surgery> all = surgeries_of(model);  // An earlier trainer may have done some.
-  std::erase_if(all, [&](const Surgery& earlier) {
-    return std::ranges::count(engine.algorithms(), earlier.name, &Algorithm::name) > 0;
-  });
+  std::vector<Surgery> own;
   for (const AlgorithmPtr& algorithm : engine.algorithms()) {
-    if (algorithm->is_required_on_load()) all.push_back(surgery_of(*algorithm));
+    if (algorithm->is_required_on_load()) own.push_back(surgery_of(*algorithm));
   }
-  Safetensors content{.metadata = model.metadata()};
-  std::erase_if(content.metadata, [](const auto& entry) { return entry.first.starts_with("surgery/"); });
-  const StateArchive list = StateArchive(content, StateArchive::Direction::save).within("surgery");
-  for (size_t i = 0; i < all.size(); ++i) all[i].persist(list.within(std::to_string(i)));
-  model.metadata() = std::move(content.metadata);
+  add_to_record(*engine.state().model, own);
 }
 
 void repeat_surgery(Engine& engine, const StateArchive& archive,

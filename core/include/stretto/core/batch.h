@@ -20,6 +20,8 @@ struct Batch {
 
   std::any custom{};        ///< A batch of a type of your own, from a loader's `collate`.
   int64_t custom_size = 0;  ///< The samples in it, which count if there are no `inputs`.
+  /// A method has made dense targets of its labels, so a row of zeros is an ignored label.
+  bool has_softened_labels = false;
 
   int64_t size() const { return inputs.defined() ? inputs.size(0) : custom_size; }
 

@@ -84,8 +84,7 @@ class Module {
   /// but computes something else.
   virtual void check_config(const std::filesystem::path& /*folder*/) const {}
   /// What is saved and loaded with the weights: the names of the classes, and the surgery.
-  Metadata& metadata() { return metadata_; }
-  const Metadata& metadata() const { return metadata_; }
+  Metadata& metadata() const { return metadata_; }
 
   /// Sets the mode of the whole tree. Override it to keep a part in evaluation mode.
   virtual void train(bool training = true);
@@ -127,7 +126,7 @@ class Module {
   Named<Tensor> parameters_;
   Named<Tensor> buffers_;
   Named<Child> children_;
-  Metadata metadata_;
+  mutable Metadata metadata_;  // Like the weights, it can be changed through a const module.
   bool training_ = true;
   const std::type_info* capturable_as_ = nullptr;
 };

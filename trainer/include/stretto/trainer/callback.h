@@ -105,7 +105,10 @@ class Algorithm : public Participant {
   /// memory.
   virtual void abandon_step(State& /*state*/) {}
   /// What a Predictor returns in place of the model's `outputs`. Any number of threads may call it.
-  virtual Tensor refine_outputs(nn::Model& /*model*/, const Batch& /*batch*/, Tensor outputs) const { return outputs; }
+  virtual Tensor refine_outputs(nn::Model& /*model*/, const Batch& /*batch*/,
+                                Tensor outputs) const {
+    return outputs;
+  }
   /// May put other tensors in the place of the model's, in a checkpoint or weights about to be
   /// saved.
   virtual void export_weights(StateDict& /*weights*/) const {}
@@ -116,6 +119,10 @@ class Algorithm : public Participant {
 };
 
 using AlgorithmPtr = std::shared_ptr<Algorithm>;
+
+/// For a function that does an algorithm's surgery by itself: has the model's weights record that.
+void record_surgery(const nn::Module& model, const std::string& name,
+                    const std::vector<Option>& options);
 
 /// Sets the options that it is given from saved ones.
 using OptionReader = std::function<void(const std::vector<Option>&)>;

@@ -1,0 +1,104 @@
+"""Fine-tunes published models, and compares `stretto predict` with timm and transformers.
+
+Usage: check_model_folders.py STRETTO PHOTOS TEXTS
+
+PHOTOS has a folder of images for each class, and no split. TEXTS is a CSV file with the columns
+text and label. The models come from Hugging Face; transformers must be version 5.
+"""
+
+import csv
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import timm
+import torch
+import transformers
+from huggingface_hub import snapshot_download
+from PIL import Image, ImageOps
+
+LIMIT = 0.005
+program, photos, texts = (str(Path(argument).resolve()) for argument in sys.argv[1:4])
+
+
+def stretto(*arguments):
+    command = [program, *map(str, arguments)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def download(name):
+    return snapshot_download(name, allow_patterns=["*.json", "vocab.txt", "model.safetensors"])
+
+
+def compare(title, lines, probabilities_of, names=None):
+    gap = 0.0
+    for line in lines:
+        with torch.no_grad():
+            expected = probabilities_of(line["input"])
+        for guess in line["top"]:
+            gap = max(gap, abs(guess["probability"] - float(expected[guess["index"]])))
+            assert names is None or guess["class"] == names[guess["index"]]
+    print(f"{title}: {len(lines)} inputs, probabilities within {gap:.2g}")
+    assert lines and gap < LIMIT
+
+
+def picture(path):
+    return ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+
+
+def with_timm(folder):
+    model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_data_config({}, model=model))
+    return lambda path: model(transform(picture(path))[None]).softmax(1)[0]
+
+
+def check_images(scratch):
+    classes = sorted(path for path in Path(photos).iterdir() if path.is_dir())
+    sample = [path for folder in classes for path in sorted(folder.iterdir())[:4]]
+    published = download("timm/resnet18.a1_in1k")
+    lines = stretto("predict", "-f", "finetune", "--weights", published, *sample)
+    compare("timm's ResNet-18", lines, with_timm(published))
+
+    run = scratch / "photos"
+    options = [f"load_path={published}", f"model.resnet.num_classes={len(classes)}"]
+    print(stretto("train", "-f", "finetune", "--datadir", photos, "--run-dir", run, *options)[0])
+    lines = stretto("predict", "-f", run, *sample)
+    compare("The same, fine-tuned", lines, with_timm(run), [path.name for path in classes])
+
+    published = download("microsoft/resnet-50")
+    model = transformers.AutoModelForImageClassification.from_pretrained(published).eval()
+    processor = transformers.AutoImageProcessor.from_pretrained(published)
+    compare(
+        "transformers' ResNet-50",
+        stretto("predict", "-f", "finetune", "--weights", published, *sample),
+        lambda path: model(**processor(picture(path), return_tensors="pt")).logits.softmax(1)[0],
+        model.config.id2label,
+    )
+
+
+def check_texts(scratch):
+    published, saved, run = download("google-bert/bert-base-uncased"), scratch / "bert", scratch / "texts"
+    transformers.AutoModelForMaskedLM.from_pretrained(published).save_pretrained(saved)
+    transformers.AutoTokenizer.from_pretrained(published).save_pretrained(saved)
+    options = [f"load_path={saved}", "max_duration=1ep", "save_interval=0"]
+    print(stretto("train", "-f", "bert_finetune", "--datadir", texts, "--run-dir", run, *options)[0])
+
+    with open(texts, newline="") as file:
+        sample = [row["text"] for row in csv.DictReader(file)][:30]
+    sample.append(" ".join(sample))  # Both must cut it at the same token.
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(run).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(run)
+    compare(
+        "BERT-base, fine-tuned",
+        stretto("predict", "-f", run, "--", *sample),
+        lambda text: model(**tokenizer(text, truncation=True, return_tensors="pt")).logits.softmax(1)[0],
+        model.config.id2label,
+    )
+
+
+with tempfile.TemporaryDirectory() as directory:
+    check_images(Path(directory))
+    check_texts(Path(directory))
