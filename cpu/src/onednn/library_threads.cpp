@@ -41,7 +41,7 @@ struct OpenMp {
 
 bool is_lent() { return region.most > 0; }
 
-void region_run(RegionBody body, void* data, unsigned wanted, unsigned flags) noexcept {
+void region_run(RegionBody body, void* data, unsigned wanted, unsigned flags) {
   if (!is_lent()) return openmp.parallel(body, data, wanted, flags);
   const Region outer = region;
   const int size = outer.is_parallel ? 1 : wanted > 0 ? static_cast<int>(wanted) : outer.most;
