@@ -28,7 +28,8 @@ class Tutorial {
     options.algorithms = {
         algorithms::label_smoothing({.smoothing = 0.1}),
         algorithms::blurpool(),
-        algorithms::progressive_resizing({.initial_scale = 0.6, .finetune_fraction = 0.34, .whole_epochs = true}),
+        algorithms::progressive_resizing(
+            {.initial_scale = 0.6, .finetune_fraction = 0.34, .whole_epochs = true}),
     };
     fit("sped_up", options);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <condition_variable>
 #include <deque>
 #include <future>
@@ -9,7 +10,6 @@
 #include <numeric>
 #include <thread>
 #include <utility>
-#include <cmath>
 
 #include "batch_maker.h"
 #include "stretto/runtime/devices.h"

@@ -20,7 +20,7 @@ Integers labels_in(const data::DatasetPtr& dataset) {
 std::string numbered_photo(int number) { return image_bytes("grey.jpg") + std::to_string(number); }
 
 /// Relative to `directory`.
-Strings files_in(const data::DatasetPtr& dataset, const TempDir& directory) {
+Strings images_listed_in(const data::DatasetPtr& dataset, const TempDir& directory) {
   Strings files(dataset->size());
   for (int64_t i = 0; i < dataset->size(); ++i)
     files[i] = fs::path(dataset->name_of(i)).lexically_relative(directory.path()).string();
@@ -34,7 +34,7 @@ std::string splits_of_folders(const Strings& folders,
   for (const std::string& folder : folders) directory.write(folder + "/a.jpg", "");
   Strings sides;
   for (const Split split : {Split::train, Split::test}) {
-    Strings files = files_in(
+    Strings files = images_listed_in(
         data::image_folder(directory.path(), split, {.val_fraction = 0, .split_names = rule}),
         directory);
     for (std::string& file : files) file.resize(file.rfind('/'));

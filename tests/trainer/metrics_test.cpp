@@ -184,7 +184,8 @@ TEST_CASE("a buffer in the host's memory stays shared, on several ranks too") {
   on_threads(2, [](const CommunicatorPtr& hosts) {
     float calls = 0;
     TrainerOptions options = linear_run({0, 1, 2, 0}, 1);
-    options.model = nn::classifier(nn::sequential({std::make_shared<Counting>(&calls), options.model}));
+    options.model =
+        nn::classifier(nn::sequential({std::make_shared<Counting>(&calls), options.model}));
     options.communicator = hosts;
     Trainer(options).fit();
     CHECK(calls == 2);

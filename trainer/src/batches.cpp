@@ -4,9 +4,9 @@
 
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/streams.h"
+#include "support/cancellation.h"
 #include "support/check.h"
 #include "support/token_batch.h"
-#include "support/cancellation.h"
 
 namespace stretto {
 namespace {
@@ -118,7 +118,8 @@ bool counts_tokens(const data::LoaderPtr& loader, const DataSpec& spec) {
   return loader->dataset()->get(0, random).extras.contains(attention_mask_key);
 }
 
-std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataSpec& spec, int64_t most) {
+std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataSpec& spec,
+                                   int64_t most) {
   const int64_t samples = samples_in(batch, spec);
   if (size >= samples) return {batch};
   std::vector<Batch> pieces;
@@ -130,7 +131,8 @@ std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataS
         "a batch of your own type can be cut into microbatches only by a data spec's split_batch");
     int64_t first = 0;
     for (const int64_t length : microbatch_sizes(samples, size, most)) {
-      pieces.push_back(batch.map([&](const Tensor& part) { return slice(part, 0, first, first + length); }));
+      pieces.push_back(
+          batch.map([&](const Tensor& part) { return slice(part, 0, first, first + length); }));
       first += length;
     }
   }

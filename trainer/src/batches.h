@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
 #include <stop_token>
+#include <vector>
 
 #include "stretto/autograd/autocast.h"
 #include "stretto/trainer/state.h"
@@ -27,7 +27,8 @@ struct BatchPlace {
 /// On the state's device, and transformed there. Nothing if a short batch leaves this rank none.
 std::optional<Batch> fetch(const State& state, data::Loader& loader, const DataSpec& spec,
                            const BatchPlace& place);
-/// Whether `fetching` ended by itself. Once `stop` is requested, it gives up waiting for a download.
+/// Whether `fetching` ended by itself. Once `stop` is requested, it gives up waiting for a
+/// download.
 bool finishes_unless_stopped(const std::stop_token& stop, const std::function<void()>& fetching);
 /// The first rank's share, for one without any to keep in step with.
 Batch fetch_stand_in(const State& state, const data::Loader& loader, const DataSpec& spec,
@@ -39,9 +40,10 @@ int64_t tokens_in(const Batch& batch, const DataSpec& spec);
 int64_t scored_tokens_in(const Batch& batch, const DataSpec& spec);
 /// It may read a sample to find out.
 bool counts_tokens(const data::LoaderPtr& loader, const DataSpec& spec);
-/// Of `size` samples. To avoid a last one of a single sample, which batch norm cannot take, they are
-/// evened out, with up to `most` in each.
-std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataSpec& spec, int64_t most = 0);
+/// Of `size` samples. To avoid a last one of a single sample, which batch norm cannot take, they
+/// are evened out, with up to `most` in each.
+std::vector<Batch> microbatches_of(const Batch& batch, int64_t size, const DataSpec& spec,
+                                   int64_t most = 0);
 
 /// Runs the model's part of the work.
 template <class Work>

@@ -1,11 +1,11 @@
 #include "best_weights.h"
 
+#include <cmath>
 #include "checkpoint/parts.h"
 #include "checkpoint/saver.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/tape.h"
 #include "support/check.h"
-#include <cmath>
 
 namespace stretto {
 namespace {
@@ -20,7 +20,8 @@ CheckpointLabel label_in(Checkpoint& checkpoint) {
 
 std::optional<MonitoredMetric> best_metric(const State& state) {
   if (state.best_metric.empty()) return std::nullopt;
-  const MonitoredMetric metric("save_best_metric", state, state.best_metric, "", state.best_comparison);
+  const MonitoredMetric metric("save_best_metric", state, state.best_metric, "",
+                               state.best_comparison);
   require<UsageError>(!metric.is_of_training(), "save_best_metric must be an evaluator's");
   return metric;
 }
@@ -29,10 +30,13 @@ void remember_if_best(Run& run, const std::string& label) {
   const std::optional<MonitoredMetric> metric = best_metric(run.state);
   if (!metric || metric->label() != label) return;
   const double score = metric->value(run.state);
-  const std::optional<double> best = run.best_weights ? label_in(*run.best_weights).score : std::nullopt;
+  const std::optional<double> best =
+      run.best_weights ? label_in(*run.best_weights).score : std::nullopt;
   if (std::isnan(score) || (best && !metric->is_better(score, *best))) return;
-  const StateArchive archive(run.best_weights.emplace(snapshot_of_weights(run)), StateArchive::Direction::save);
-  CheckpointLabel{.batch = run.state.timestamp.batch, .score_name = metric->key(), .score = score}.persist(archive);
+  const StateArchive archive(run.best_weights.emplace(snapshot_of_weights(run)),
+                             StateArchive::Direction::save);
+  CheckpointLabel{.batch = run.state.timestamp.batch, .score_name = metric->key(), .score = score}
+      .persist(archive);
   archive.within("metrics").keep("eval", run.state.eval_metrics);
   archive.within("metrics").keep("tables", run.state.eval_tables);
 }
@@ -51,14 +55,17 @@ void restore_best(Run& run, CheckpointSaver* saver) {
   archive.keep("model", saved);
   const NoGrad no_grad;
   for (const auto& [name, value] : exported_weights(run)) {
-    if (saved.contains(name) && saved.at(name).shape() == value.shape()) copy_(value, saved.at(name));
+    if (saved.contains(name) && saved.at(name).shape() == value.shape())
+      copy_(value, saved.at(name));
   }
 
   const CheckpointLabel label = label_in(file->checkpoint);
-  BestResult& best = state.best.emplace(BestResult{label.score_name, label.score.value_or(NAN), label.batch});
+  BestResult& best =
+      state.best.emplace(BestResult{label.score_name, label.score.value_or(NAN), label.batch});
   archive.within("metrics").keep("eval", best.eval_metrics);
   archive.within("metrics").keep("tables", best.eval_tables);
-  inform("the weights are the best, from after {} batches, when {} was {:.6g}", best.batch, best.metric, best.score);
+  inform("the weights are the best, from after {} batches, when {} was {:.6g}", best.batch,
+         best.metric, best.score);
 }
 
 }  // namespace stretto

@@ -1,8 +1,8 @@
 #include "class_names.h"
 
 #include <algorithm>
-#include <set>
 #include <cmath>
+#include <set>
 
 #include "relabelled.h"
 #include "stretto/autograd/ops.h"
@@ -70,8 +70,9 @@ Places places_among(const ClassNames& names, const ClassNames& classes) {
   places.reserve(names.size());
   for (const std::string& name : names) {
     const auto found = exact.find(name);
-    places.push_back(found != exact.end() ? found->second
-                                          : loose.try_emplace(lowercase(name), unmatched).first->second);
+    places.push_back(found != exact.end()
+                         ? found->second
+                         : loose.try_emplace(lowercase(name), unmatched).first->second);
   }
   return places;
 }
@@ -87,7 +88,8 @@ Places as_numbers(const ClassNames& names, int64_t count) {
   places.reserve(names.size());
   for (const std::string& name : names) {
     const double number = parse_number(name).value_or(unmatched);
-    const bool fits = number >= 0 && number < static_cast<double>(count) && number == std::floor(number);
+    const bool fits =
+        number >= 0 && number < static_cast<double>(count) && number == std::floor(number);
     places.push_back(fits ? static_cast<int64_t>(number) : unmatched);
   }
   return places;
@@ -99,7 +101,8 @@ StateDict head_of(const nn::Model& model) {
   if (!prefix) return {};
   StateDict head = model.state_dict();
   std::erase_if(head, [&](const auto& entry) {
-    return entry.second.dim() == 0 || (entry.first != *prefix + "weight" && entry.first != *prefix + "bias");
+    return entry.second.dim() == 0 ||
+           (entry.first != *prefix + "weight" && entry.first != *prefix + "bias");
   });
   return head;
 }
@@ -147,8 +150,11 @@ void take_training_classes(State& state) {
 }
 
 void match_classes(const State& state, Evaluator& evaluator) {
-  const ClassList known{state.train_dataloader ? "the training data" : "the weights", state.class_names};
-  const ClassList data{evaluator.label == "eval" ? "the validation data" : fmt::format("the evaluator {}", in_quotes(evaluator.label)),
+  const ClassList known{state.train_dataloader ? "the training data" : "the weights",
+                        state.class_names};
+  const ClassList data{evaluator.label == "eval"
+                           ? "the validation data"
+                           : fmt::format("the evaluator {}", in_quotes(evaluator.label)),
                        evaluator.dataloader->dataset()->class_names()};
   if (data.names.empty() || data.names == known.names) return;
   if (known.names.empty()) return match_outputs(outputs_of(*state.model), data, evaluator);
@@ -171,7 +177,8 @@ void fit_head(State& state, StateDict& weights) {
   const ClassNames names = dataset.class_names();
   const int64_t outputs = outputs_of(*state.model);
   const auto saved = weights.find(head.begin()->first);
-  const int64_t saved_outputs = saved != weights.end() && saved->second.dim() > 0 ? saved->second.size(0) : 0;
+  const int64_t saved_outputs =
+      saved != weights.end() && saved->second.dim() > 0 ? saved->second.size(0) : 0;
   const bool are_named = std::ssize(state.class_names) == saved_outputs && saved_outputs > 0;
   const Places places = places_among(names, are_named ? state.class_names : ClassNames());
   if (saved_outputs == outputs && (!are_named || are_all_matched(places))) return;
@@ -182,14 +189,16 @@ void fit_head(State& state, StateDict& weights) {
   const NoGrad no_grad;
   for (const auto& [name, own] : head) {
     const auto given = weights.find(name);
-    const bool has_rows = given != weights.end() && std::ssize(places) <= outputs && given->second.dim() > 0 &&
-                          given->second.size(0) == saved_outputs && saved_outputs > 0 &&
+    const bool has_rows = given != weights.end() && std::ssize(places) <= outputs &&
+                          given->second.dim() > 0 && given->second.size(0) == saved_outputs &&
+                          saved_outputs > 0 &&
                           select(given->second, 0, 0).shape() == select(own, 0, 0).shape();
     const bool knows_any = std::ranges::count(places, unmatched) < std::ssize(places);
     weights[name] = has_rows && knows_any ? with_known_rows(own, given->second, places) : own;
   }
   const int64_t kept = std::ssize(places) - std::ranges::count(places, unmatched);
-  inform("the head {} starts afresh{}", in_quotes(state.model->classifier_head().value_or("") + "*"),
+  inform("the head {} starts afresh{}",
+         in_quotes(state.model->classifier_head().value_or("") + "*"),
          kept > 0 ? fmt::format(", but for the {} classes that the weights have too", kept) : "");
   state.class_names.clear();
 }

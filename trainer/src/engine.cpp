@@ -5,9 +5,9 @@
 
 #include "batches.h"
 #include "profiler/profiler.h"
+#include "ranks/same_data.h"
 #include "support/check.h"
 #include "support/collectives.h"
-#include "ranks/same_data.h"
 
 namespace stretto {
 namespace {

@@ -119,7 +119,8 @@ void log_metric_values(Logger& logger, const std::string& label,
   for (const auto& [name, value] : values) logger.log_metrics({{prefix + name, value}}, level);
 }
 
-void evaluate(Engine& engine, Evaluator evaluator, const std::stop_token& stop, const std::function<void()>& before_batch) {
+void evaluate(Engine& engine, Evaluator evaluator, const std::stop_token& stop,
+              const std::function<void()>& before_batch) {
   State& state = engine.state();
   const ProfileRange range(state.device, "evaluation");
   const EvalMode eval_mode(state.model);
@@ -143,7 +144,8 @@ void evaluate(Engine& engine, Evaluator evaluator, const std::stop_token& stop, 
     if (index >= state.eval_batches) continue;
     std::optional<Batch> batch;
     has_given_up = !finishes_unless_stopped(stop, [&] {
-      batch = fetch(state, *evaluator.dataloader, evaluator.data_spec, {0, index, state.eval_batches});
+      batch =
+          fetch(state, *evaluator.dataloader, evaluator.data_spec, {0, index, state.eval_batches});
     });
     if (!batch) continue;
     state.batch = *batch;

@@ -1,8 +1,8 @@
 #include "stretto/trainer/metrics.h"
 
+#include <cmath>
 #include <functional>
 #include <utility>
-#include <cmath>
 
 #include "metric_set.h"
 #include "stretto/autograd/ops.h"
@@ -24,7 +24,10 @@ class MeanMetric : public Metric {
   using Measure = std::function<Contribution(const Tensor& outputs, const Batch& batch)>;
 
   MeanMetric(std::string name, Comparison direction, Measure measure, bool allows_capture = true)
-      : name_(std::move(name)), direction_(direction), measure_(std::move(measure)), allows_capture_(allows_capture) {}
+      : name_(std::move(name)),
+        direction_(direction),
+        measure_(std::move(measure)),
+        allows_capture_(allows_capture) {}
 
   std::string name() const override { return name_; }
   Comparison direction() const override { return direction_; }
@@ -80,7 +83,8 @@ Contribution right_guesses(const Tensor& outputs, const Batch& batch) {
 
 Contribution entropy(const Tensor& outputs, const Batch& batch) {
   const Classified of(outputs, batch);
-  return {cross_entropy(of.logits, of.targets, {.reduction = Reduction::sum}), count_labelled(of.labels)};
+  return {cross_entropy(of.logits, of.targets, {.reduction = Reduction::sum}),
+          count_labelled(of.labels)};
 }
 
 class Perplexity : public MeanMetric {
@@ -90,26 +94,31 @@ class Perplexity : public MeanMetric {
 };
 
 MetricPtr mean_loss(const nn::ModelPtr& model) {
-  return std::make_shared<MeanMetric>("Loss", Comparison::less, [model](const Tensor& outputs, const Batch& batch) {
-    const Tensor loss = mean(model->loss(outputs, batch));
-    const Tensor weight = model->loss_weight(batch);
-    if (!weight.defined()) return Contribution{loss * batch.size(), batch.size()};
-    return Contribution{where(weight > 0, loss, 0) * weight, weight};
-  });
+  return std::make_shared<MeanMetric>(
+      "Loss", Comparison::less, [model](const Tensor& outputs, const Batch& batch) {
+        const Tensor loss = mean(model->loss(outputs, batch));
+        const Tensor weight = model->loss_weight(batch);
+        if (!weight.defined()) return Contribution{loss * batch.size(), batch.size()};
+        return Contribution{where(weight > 0, loss, 0) * weight, weight};
+      });
 }
 
 /// Shapes cannot tell logits from other outputs, but a loss that is their cross-entropy does.
 bool gives_logits(nn::Model& model, const Tensor& outputs, const Batch& batch) {
-  if (!are_labels_for(outputs, batch.targets) && !are_of_scored_tokens(outputs, batch)) return false;
+  if (!are_labels_for(outputs, batch.targets) && !are_of_scored_tokens(outputs, batch))
+    return false;
   if (model.classifier_head()) return true;
-  const Tensor labels = are_labels_for(outputs, batch.targets) ? batch.targets : to(tensor(ScoredTokens(batch.targets).labels), outputs.device());
+  const Tensor labels = are_labels_for(outputs, batch.targets)
+                            ? batch.targets
+                            : to(tensor(ScoredTokens(batch.targets).labels), outputs.device());
   if (labels.size(0) != outputs.size(0) || outputs.size(1) < 2) return false;
   const Tensor fit = (labels >= 0) * (labels < outputs.size(1)) + (labels == unscored_label);
   if (!all(fit).item<bool>()) return false;
   if (count_labelled(labels).item() == 0) return true;
   const double loss = mean(model.loss(outputs, batch)).item();
   const double expected = cross_entropy(outputs, labels).item();
-  return std::isnan(loss) ? std::isnan(expected) : std::abs(loss - expected) <= 1e-3 * expected + 1e-7;
+  return std::isnan(loss) ? std::isnan(expected)
+                          : std::abs(loss - expected) <= 1e-3 * expected + 1e-7;
 }
 
 }  // namespace
@@ -130,12 +139,14 @@ Classified::Classified(const Tensor& outputs, const Batch& batch)
   } else if (are_of_scored_tokens(outputs, batch)) {
     const ScoredTokens scored(targets);
     require(std::ssize(scored.labels) == outputs.size(0),
-            "a metric cannot compare outputs of shape {} with {} scored tokens", outputs.shape(), scored.labels.size());
+            "a metric cannot compare outputs of shape {} with {} scored tokens", outputs.shape(),
+            scored.labels.size());
     targets = labels = to(tensor(scored.labels), outputs.device());
   } else {
-    require(outputs.dim() >= 2 && targets.shape() == outputs.shape(),
-            "a classification metric cannot compare outputs of shape {} with {} targets of shape {}",
-            outputs.shape(), targets.dtype(), targets.shape());
+    require(
+        outputs.dim() >= 2 && targets.shape() == outputs.shape(),
+        "a classification metric cannot compare outputs of shape {} with {} targets of shape {}",
+        outputs.shape(), targets.dtype(), targets.shape());
     labels = where(any(targets != 0, 1), argmax(targets, 1), unscored_label);
   }
 }
@@ -149,14 +160,16 @@ Tensor Classified::taint() const {
 std::vector<std::string> enum_names(Comparison /*any*/) { return {"auto", "less", "greater"}; }
 
 MetricPtr metrics::mean_of(std::string name,
-                           std::function<Tensor(const Tensor&, const Batch&)> measure, Comparison direction) {
+                           std::function<Tensor(const Tensor&, const Batch&)> measure,
+                           Comparison direction) {
   require<UsageError>(!name.empty() && measure, "mean_of: a metric needs a name and a measure");
   const auto contribution = [measure = std::move(measure)](const Tensor& outputs,
                                                            const Batch& batch) {
     const Tensor values = measure(outputs, batch);
     return Contribution{sum(to(values, DType::float64)), values.numel()};
   };
-  return std::make_shared<MeanMetric>(std::move(name), direction, contribution, /*allows_capture=*/false);
+  return std::make_shared<MeanMetric>(std::move(name), direction, contribution,
+                                      /*allows_capture=*/false);
 }
 
 std::vector<Option> metrics::AccuracyOptions::describe() {
@@ -169,16 +182,20 @@ std::vector<Option> metrics::AccuracyOptions::describe() {
 MetricPtr metrics::accuracy(const AccuracyOptions& options) {
   if (const int64_t k = checked("accuracy", options).top_k; k > 1) {
     return std::make_shared<MeanMetric>(
-        fmt::format("Top{}Accuracy", k), Comparison::greater, [k](const Tensor& outputs, const Batch& batch) {
+        fmt::format("Top{}Accuracy", k), Comparison::greater,
+        [k](const Tensor& outputs, const Batch& batch) {
           const Classified of(outputs, batch);
           const Tensor guesses = topk(of.logits, std::min(k, of.logits.size(1)), 1).indices;
-          return Contribution{sum(guesses == unsqueeze(of.labels, 1)) + of.taint(), count_labelled(of.labels)};
+          return Contribution{sum(guesses == unsqueeze(of.labels, 1)) + of.taint(),
+                              count_labelled(of.labels)};
         });
   }
   return std::make_shared<MeanMetric>("Accuracy", Comparison::greater, right_guesses);
 }
 
-MetricPtr metrics::cross_entropy() { return std::make_shared<MeanMetric>("CrossEntropy", Comparison::less, entropy); }
+MetricPtr metrics::cross_entropy() {
+  return std::make_shared<MeanMetric>("CrossEntropy", Comparison::less, entropy);
+}
 
 MetricPtr metrics::masked_accuracy() {
   return std::make_shared<MeanMetric>("MaskedAccuracy", Comparison::greater, right_guesses);
@@ -221,7 +238,8 @@ void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const Tensor& o
   if (metrics.empty() && !gives_logits(*model, outputs, batch)) {
     metrics = {mean_loss(model)};
   } else if (metrics.empty() && are_of_scored_tokens(outputs, batch)) {
-    metrics = {metrics::masked_accuracy(), metrics::language_cross_entropy(), metrics::language_perplexity()};
+    metrics = {metrics::masked_accuracy(), metrics::language_cross_entropy(),
+               metrics::language_perplexity()};
   } else if (metrics.empty()) {
     metrics = {metrics::accuracy(), metrics::cross_entropy()};
   }

@@ -11,19 +11,24 @@ namespace {
 
 /// For a metric that declares none, or that the first batch has yet to choose.
 Comparison direction_by_name(const std::string& name) {
-  const auto ends_with = [text = lowercase(name)](const char* word) { return text.ends_with(word); };
-  if (std::ranges::any_of(std::array{"loss", "error", "entropy", "perplexity"}, ends_with)) return Comparison::less;
+  const auto ends_with = [text = lowercase(name)](const char* word) {
+    return text.ends_with(word);
+  };
+  if (std::ranges::any_of(std::array{"loss", "error", "entropy", "perplexity"}, ends_with))
+    return Comparison::less;
   return ends_with("accuracy") ? Comparison::greater : Comparison::automatic;
 }
 
-bool is_lower_better(std::string_view owner, const std::string& name, const std::vector<MetricPtr>& metrics, Comparison given) {
+bool is_lower_better(std::string_view owner, const std::string& name,
+                     const std::vector<MetricPtr>& metrics, Comparison given) {
   const auto metric = std::ranges::find(metrics, name, &Metric::name);
   if (given == Comparison::automatic && metric != metrics.end()) given = (*metric)->direction();
   if (given == Comparison::automatic) given = direction_by_name(name);
   require<UsageError>(given != Comparison::automatic,
                       "{}: the metric {} does not declare which way it improves; give it a "
                       "direction, or set {} to less or greater",
-                      owner, in_quotes(name), owner == "save_best_metric" ? "save_best_comp" : "comp");
+                      owner, in_quotes(name),
+                      owner == "save_best_metric" ? "save_best_comp" : "comp");
   return given == Comparison::less;
 }
 
@@ -72,7 +77,8 @@ MonitoredMetric::MonitoredMetric(std::string_view owner, const State& state, std
                      in_quotes(name_), suggestion(name_, names));
   }
   require<UsageError>(evaluator->when || evaluator->eval_interval.value_or("1ep").value() > 0,
-                      "{} watches {}, but with an eval_interval of 0 that is never evaluated", owner, in_quotes(key()));
+                      "{} watches {}, but with an eval_interval of 0 that is never evaluated",
+                      owner, in_quotes(key()));
   lower_is_better_ = is_lower_better(owner, name_, evaluator->metrics, comparison);
 }
 

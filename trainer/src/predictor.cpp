@@ -67,7 +67,8 @@ Tensor Predictor::operator()(const Batch& batch) const {
   turn.unlock();
   Tensor outputs = in_precision(state, [&] {
     Tensor result = state.model->forward_batch(moved);
-    for (const AlgorithmPtr& algorithm : impl_->algorithms) result = algorithm->refine_outputs(*state.model, moved, result);
+    for (const AlgorithmPtr& algorithm : impl_->algorithms)
+      result = algorithm->refine_outputs(*state.model, moved, result);
     return result;
   });
   if (outputs.dtype() == narrow_type(state.precision)) outputs = to(outputs, DType::float32);

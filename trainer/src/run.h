@@ -51,7 +51,7 @@ struct Run {
   Progress progress;
   std::optional<Generator> own_generator;
   std::optional<Resumption> resumption;
-  std::string label_digest;  ///< Of the training data, if it lists its labels.
+  std::string label_digest;                 ///< Of the training data, if it lists its labels.
   std::optional<Safetensors> best_weights;  ///< With their results, if no save_folder has them.
   bool has_autoresumed = false;
   int64_t fits_begun = 0;  ///< By this trainer, with those that it found finished.

@@ -78,7 +78,8 @@ class ImageFiles : public Dataset {
     if (!list_->skips_corrupt)
       fail("{}{}", error.what(),
            list_->classes.empty() ? ""
-                                  : "; to leave such files out, set skip_corrupt, as in train_dataset.image_folder.skip_corrupt=true");
+                                  : "; to leave such files out, set skip_corrupt, as in "
+                                    "train_dataset.image_folder.skip_corrupt=true");
     const std::scoped_lock lock(list_->mutex);
     if (list_->spoilt.insert(index).second) {
       warn("skipped an image that has gone bad, for the next one ({} so far): {}",

@@ -14,7 +14,8 @@ std::vector<Option> describe_stopper(Options& options, const std::vector<Option>
       {"monitor", options.monitor, "The metric, such as Accuracy", {.required = true}},
       {"dataloader_label", options.dataloader_label,
        "An evaluator's label, or train; by default the first evaluator's"},
-      {"comp", options.comp, "Which way it improves; auto is as the metric declares", comparison_rules()},
+      {"comp", options.comp, "Which way it improves; auto is as the metric declares",
+       comparison_rules()},
   };
   all.insert(all.end(), own.begin(), own.end());
   return all;

@@ -35,7 +35,8 @@ std::map<std::string, std::string> FolderClaim::owner() {
 
 void FolderClaim::confirm() {
   is_held_ = false;
-  require(owner()["process"] == process_, "another process has taken over {}", shelf_.path().string());
+  require(owner()["process"] == process_, "another process has taken over {}",
+          shelf_.path().string());
   is_held_ = true;
 }
 

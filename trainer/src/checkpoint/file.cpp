@@ -128,12 +128,14 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const std::string&
 Checkpoint read_checkpoint(const ByteSource& source, const std::string& name,
                            SafetensorsPart part) {
   Safetensors file = read_safetensors(source, name, part);
-  const bool is_sealed = std::ranges::any_of(file.metadata, [](const auto& entry) { return entry.first.starts_with("stretto."); });
+  const bool is_sealed = std::ranges::any_of(
+      file.metadata, [](const auto& entry) { return entry.first.starts_with("stretto."); });
   if (is_sealed) check_seal(file, name, part);
   Checkpoint checkpoint;
   for (const auto& [key, tensor] : file.tensors) {
     const std::string path = !is_sealed ? model_prefix + percent_encoded(key, "/")
-                             : key.starts_with(state_prefix) ? key.substr(state_prefix.size()) : model_prefix + key;
+                             : key.starts_with(state_prefix) ? key.substr(state_prefix.size())
+                                                             : model_prefix + key;
     checkpoint.tensors[path] = tensor;
   }
   for (const auto& [key, text] : file.metadata) {

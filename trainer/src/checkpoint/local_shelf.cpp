@@ -1,8 +1,8 @@
 #include "checkpoint/shelf.h"
 #include "stores/names.h"
 #include "support/check.h"
-#include "support/files.h"
 #include "support/directory_lock.h"
+#include "support/files.h"
 
 namespace stretto {
 namespace fs = std::filesystem;
@@ -22,9 +22,11 @@ class LocalShelf : public Shelf {
 
   void remove_partial_files() override {
     std::error_code ignored;
-    for (fs::recursive_directory_iterator item(directory_, ignored), end; item != end; item.increment(ignored)) {
+    for (fs::recursive_directory_iterator item(directory_, ignored), end; item != end;
+         item.increment(ignored)) {
       // A folder with a lock of its own is another run's.
-      if (fs::exists(item->path() / DirectoryLock::file_name, ignored)) item.disable_recursion_pending();
+      if (fs::exists(item->path() / DirectoryLock::file_name, ignored))
+        item.disable_recursion_pending();
       if (is_partial(item->path())) fs::remove(item->path(), ignored);
     }
   }
@@ -78,7 +80,8 @@ class LocalShelf : public Shelf {
     if (!fs::exists(directory)) return;
     for (const fs::directory_entry& item : fs::directory_iterator(directory)) {
       const Path& file = item.path();
-      if (is_partial(file) || file.filename().string().starts_with('.') || item.is_symlink()) continue;
+      if (is_partial(file) || file.filename().string().starts_with('.') || item.is_symlink())
+        continue;
       if (depth > 0 && item.is_directory()) scan(file, depth - 1, found);
       if (item.is_regular_file()) found.push_back(file);
     }

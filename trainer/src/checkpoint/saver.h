@@ -5,8 +5,8 @@
 #include <optional>
 #include <set>
 
-#include "checkpoint/folder.h"
 #include "checkpoint/claim.h"
+#include "checkpoint/folder.h"
 
 namespace stretto {
 

@@ -18,7 +18,7 @@ struct CheckpointLabel {
   std::optional<double> score{};
   /// The root mean square of the parameters, in the last checkpoint that had not diverged.
   std::optional<double> sound_magnitude{};
-  bool has_diverged = false;  ///< They are ten times as large as that.
+  bool has_diverged = false;         ///< They are ten times as large as that.
   std::vector<std::string> parts{};  ///< The other ranks' files, by their names in the folder.
 
   void persist(const StateArchive& archive);

@@ -7,7 +7,8 @@
 
 namespace stretto {
 
-/// Notes in the model's metadata the names and options of the algorithms that its weights depend on.
+/// Notes in the model's metadata the names and options of the algorithms that its weights depend
+/// on.
 void record_surgery(Engine& engine);
 
 /// Adds and applies those of them that the engine and the model lack. `source` is for messages.

@@ -25,7 +25,7 @@ std::map<std::string, std::string> common_settings(Run& run) {
   if (const data::LoaderPtr& loader = run.state.train_dataloader;
       loader && loader->options().share.value_or(data::RankShare{0, 0}).world_size == 1)
     settings.erase("train_samples");  // Each rank has a dataset of its own.
-  settings.erase("train_labels");  // check_same_data has a better message.
+  settings.erase("train_labels");     // check_same_data has a better message.
   return settings;
 }
 

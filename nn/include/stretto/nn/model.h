@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
-#include <optional>
 
 #include "stretto/core/batch.h"
 #include "stretto/nn/module.h"

@@ -71,8 +71,8 @@ struct EarlyStopperOptions {
   std::vector<Option> describe();
 };
 
-/// Stops once the time since a metric's best exceeds the patience. The fit ends with the weights that
-/// were best, if the metric is an evaluator's.
+/// Stops once the time since a metric's best exceeds the patience. The fit ends with the weights
+/// that were best, if the metric is an evaluator's.
 CallbackPtr early_stopper(const EarlyStopperOptions& options);
 
 struct ThresholdStopperOptions {

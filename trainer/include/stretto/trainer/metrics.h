@@ -44,7 +44,8 @@ namespace metrics {
 
 /// The mean of all the elements that `measure` gives, usually one for each sample.
 MetricPtr mean_of(std::string name,
-                  std::function<Tensor(const Tensor& outputs, const Batch&)> measure, Comparison direction = Comparison::automatic);
+                  std::function<Tensor(const Tensor& outputs, const Batch&)> measure,
+                  Comparison direction = Comparison::automatic);
 
 // These take logits [N, K, ...] with labels or dense targets, and skip the label -100. They
 // also take what a masked language model gives: [scored tokens, K], for labels [B, T]. One logit,

@@ -20,8 +20,8 @@ struct PredictorOptions {
   std::string load_path{};
   /// The bytes of such a file, uncompressed.
   std::optional<std::span<const std::byte>> load_buffer{};
-  /// Their surgery is applied, and their `refine_outputs`, as for test-time augmentation. The surgery of Stretto's own, if the weights record it, needs no
-  /// mention.
+  /// Their surgery is applied, and their `refine_outputs`, as for test-time augmentation. The
+  /// surgery of Stretto's own, if the weights record it, needs no mention.
   std::vector<AlgorithmPtr> algorithms{};
   DataSpec data_spec{};                  ///< For its `device_transforms`.
   std::optional<Device> device{};        ///< By default the best one.

@@ -124,7 +124,8 @@ struct State {
   std::map<std::string, StateDict>
       eval_tables{};  ///< Its metrics that are not numbers, on the host.
 
-  /// A fit ends with the weights for which this was best: `save_best_metric`, or an early stopper's.
+  /// A fit ends with the weights for which this was best: `save_best_metric`, or an early
+  /// stopper's.
   std::string best_metric{};
   Comparison best_comparison = Comparison::automatic;
   std::optional<BestResult> best{};  ///< Once it has.
