@@ -5,7 +5,7 @@ stretto_module(data
     nlohmann_json::nlohmann_json ${STRETTO_DATA_LIBRARIES}
   SOURCES
     archives.cpp batch_maker.cpp byte_images.cpp cifar.cpp dataset.cpp dataset_files.cpp
-    content_digest.cpp held_out.cpp class_labels.cpp split_names.cpp
+    sample_digests.cpp held_out.cpp class_labels.cpp split_names.cpp
     labelled_images.cpp loader.cpp mnist.cpp published_classes.cpp synthetic.cpp transforms.cpp
     images/encoders.cpp images/folder_index.cpp images/image_file.cpp images/image_folder.cpp
     images/index_cache.cpp images/jpeg.cpp images/png.cpp images/preparation.cpp

@@ -19,6 +19,9 @@ class OneWeight : public nn::Model {
            weight_;
   }
 
+  /// It stands in for a classifier, with that one's metrics.
+  std::optional<std::string> classifier_head() const override { return ""; }
+
   Tensor loss(const Tensor& outputs, const Batch& batch) override {
     if (!batch.targets.defined()) return mean(square(outputs));
     if (!has_labels(batch)) return mean(square(outputs - batch.targets));

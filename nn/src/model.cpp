@@ -7,6 +7,8 @@ namespace stretto::nn {
 namespace {
 
 Tensor dense_for(const Tensor& logits, const Tensor& targets) {
+  if (logits.size(1) == 1 && !is_floating(targets.dtype()))
+    return to(reshape(targets, logits.shape()), logits.dtype());  // The label 1 is "yes".
   return is_floating(targets.dtype()) ? targets : one_hot(targets, logits.size(1), logits.dtype());
 }
 

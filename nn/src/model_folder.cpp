@@ -34,7 +34,8 @@ bool was_saved_by_a_trainer(const fs::path& weights) {
 }
 
 std::vector<std::string> class_names_in(const Config& config) {
-  const Config listed = config.value("label_names", config.value("id2label", Config()));
+  const Config listed =
+      config.value("label_names", config.value("id2label", config.value("labels", Config())));
   std::vector<std::string> names(listed.size());
   bool are_placeholders = true;
   for (size_t i = 0; i < names.size(); ++i) {
@@ -140,8 +141,11 @@ std::optional<ImagePreprocessing> read_image_preprocessing(const fs::path& folde
   std::optional<ImagePreprocessing> found;
   if (is_file(folder / config_name)) {
     found = read_config(folder / config_name, [](const Config& config) {
-      return config.contains("pretrained_cfg") ? std::optional(from_timm(config["pretrained_cfg"]))
-                                               : std::nullopt;
+      // Older folders have its keys at the top level.
+      if (!config.contains("architecture")) return std::optional<ImagePreprocessing>();
+      const Config own = config.value("pretrained_cfg", config);
+      return own.contains("input_size") || own.contains("mean") ? std::optional(from_timm(own))
+                                                                : std::nullopt;
     });
   }
   if (const fs::path file = folder / "preprocessor_config.json"; !found && is_file(file))

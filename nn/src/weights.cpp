@@ -42,7 +42,7 @@ std::atomic<Surgeon> present_surgeon = nullptr;
 Metadata metadata_in(const Safetensors& file) {
   Metadata found;
   for (const auto& [key, text] : file.metadata) {
-    if (key == "state/classes" || key == "state/training_data" || key.starts_with("state/surgery/"))
+    if (key == "state/classes" || key.starts_with("state/surgery/"))
       found[key.substr(metadata_prefix.size())] = percent_decoded(text);
   }
   return found;
@@ -113,14 +113,15 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
   }
 
   std::string faults = summary("wrong shape", misshapen);
-  // An adapter may fill a gap with the module's own tensor.
-  const bool has_any = std::ranges::any_of(given, [&](const auto& entry) {
+  // An adapter may fill a gap with the module's own tensor, which then says nothing of the file.
+  const auto fits = [&](const auto& entry) {
     const auto found = own.find(entry.first);
-    return found != own.end() && found->second.storage() != entry.second.storage();
-  });
-  if (!has_any && !report.missing.empty())
-    faults.insert(0, ": none of their tensors is one of its own");
-  if (options.strict || (!has_any && !report.missing.empty())) {
+    return found != own.end() &&
+           (report.unexpected.empty() || found->second.storage() != entry.second.storage());
+  };
+  const bool loads_nothing = !report.missing.empty() && std::ranges::none_of(given, fits);
+  if (loads_nothing) faults.insert(0, ": none of their tensors is one of its own");
+  if (options.strict || loads_nothing) {
     faults += summary("missing", report.missing) + summary("unexpected", report.unexpected);
   }
   require<UsageError>(faults.empty(), "the weights do not fit the model{}", faults);
@@ -177,6 +178,8 @@ std::vector<std::string> recorded_classes(const Metadata& metadata) {
   for (std::string& name : names) name = percent_decoded(name);
   return names;
 }
+
+bool records_surgery(const Metadata& metadata) { return !surgeries_in(metadata).empty(); }
 
 void record_classes(const std::vector<std::string>& names, Metadata& metadata) {
   metadata.erase("classes");

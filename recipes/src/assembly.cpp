@@ -65,7 +65,7 @@ optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& m
 
 /// Runs one sample through the model, so that a mismatch is found before anything is trained.
 void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
-               const data::Dataset& dataset) {
+               const data::Dataset& dataset, bool is_for_training) {
   const NoGrad no_grad;
   const nn::ModeScope modes(model);
   model.eval();
@@ -78,7 +78,9 @@ void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
   }
   empty_cache(Device::cpu());  // Inference on one sample keeps the weights packed, for the next.
   const int64_t classes = dataset.num_classes().value_or(0);
-  if (outputs.dim() == 2 && classes > outputs.size(1)) {
+  // Of an evaluation's named classes, the trainer can say which are unknown.
+  if (outputs.dim() == 2 && classes > outputs.size(1) &&
+      (is_for_training || dataset.class_names().empty())) {
     fail<UsageError>("{} has {} classes, but the model has {} outputs; set its num_classes", what,
                      classes, outputs.size(1));
   }
@@ -121,7 +123,8 @@ struct LoaderMaker {
       fail<UsageError>("{}: {}: {}", settings.origin, key, error.what());
     }
     if (!spec.device_transforms)  // Otherwise the model gets other batches than the dataset gives.
-      check_fit(fmt::format("{}: {}", settings.origin, key), model, first_batch(*opened), *opened);
+      check_fit(fmt::format("{}: {}", settings.origin, key), model, first_batch(*opened), *opened,
+                &dataset == &settings.train_dataset);
     return loader;
   }
 
@@ -210,6 +213,8 @@ std::map<std::string, std::string> hyperparameters_of(const Settings& settings) 
           join(option.get());
     }
   };
+  if (const auto& crop_pct = settings.inheritance.crop_pct)
+    all["crop_pct"] = fmt::to_string(*crop_pct);
   add("model", settings.model);
   if (settings.train_dataset.component) add("train_dataset", *settings.train_dataset.component);
   if (settings.val_dataset.component) add("val_dataset", *settings.val_dataset.component);

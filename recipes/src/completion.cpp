@@ -73,6 +73,7 @@ void inherit_from_run(const nn::Metadata& header, Inheritance& inheritance) {
   Checkpoint checkpoint{.metadata = header};
   StateArchive(checkpoint, StateArchive::Direction::load).keep("settings", inheritance.recorded);
   inheritance.recorded_classes = nn::recorded_classes(header);
+  inheritance.crop_pct = parse_number(inheritance.recorded["crop_pct"]);
   inheritance.origin = "the checkpoint";
   if (inheritance.recorded.contains("train_labels")) return;  // It is of a later release.
   inheritance.recorded.merge(first_release_values());
@@ -95,7 +96,10 @@ void inherit_from_resnet(const fs::path& folder, Use use, Inheritance& inheritan
                        {"groups", {fmt::to_string(resnet.groups)}},
                        {"width_per_group", {fmt::to_string(resnet.width_per_group)}},
                        {"in_channels", {fmt::to_string(resnet.in_channels)}}};
-  if (use != Use::training) inheritance.model["num_classes"] = {fmt::to_string(resnet.num_classes)};
+  const size_t classes = nn::read_class_names(folder).size();
+  // Few train ImageNet's own classes again, and the bundled recipe for that has them.
+  if (use != Use::training || (classes > 0 && classes != 1000))
+    inheritance.model["num_classes"] = {fmt::to_string(resnet.num_classes)};
   if (resnet.in_channels == 1) inheritance.datasets["grayscale"] = {"true"};
 }
 
@@ -170,6 +174,10 @@ std::shared_ptr<Settings> completed(const std::shared_ptr<Settings>& settings, U
         fs::equivalent(folder / "config.yaml", expand_home(settings->origin), ignored);
     inheritance.outranks_file = settings->is_bundled || (use != Use::training && !is_own_run);
     inherit_from_folder(*settings, folder, use, inheritance);
+    // Training on with the same data must not evaluate on what the earlier run trained on.
+    if (use == Use::training)
+      inheritance.datasets.merge(split_of_own_data(own_header(), folder, settings->train_dataset)
+                                     .value_or(OptionValues()));
   }
   const std::shared_ptr<Settings> result = read_again(next, next.source);
   if (use == Use::evaluation && next.weights) hold_out_only_own_data(own_header(), *result);

@@ -1,8 +1,11 @@
 #include "held_out_data.h"
 
+#include <cstdlib>
+#include <set>
+
+#include "sample_digests.h"
 #include "split_names.h"
 #include "support/check.h"
-#include "support/digests.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -10,49 +13,60 @@ namespace stretto::recipes {
 namespace {
 
 constexpr const char* training_data_key = "training_data";
+constexpr std::array options_of_the_split{"val_fraction", "stratify", "split_names", "extensions"};
 
-/// What tells a run's own data from others.
+/// What tells a run's own data from others, even once they have been sorted, saved again or added
+/// to.
 struct TrainingData {
-  std::string content;  ///< Digests; empty if it is not known.
-  std::string place;
-  std::string val_fraction;
+  std::string sketch;  ///< The least digests of its samples, each followed by a space.
+  std::map<std::string, std::string> split;  ///< Its options, as in Inheritance::recorded.
+
+  void persist(const StateArchive& archive) {
+    archive.keep("sketch", sketch);
+    archive.keep("split", split);
+  }
 };
 
-const Option* fraction_option(const DatasetSettings& dataset) {
-  if (!dataset.component) return nullptr;
-  const auto found = std::ranges::find(dataset.component->options, "val_fraction", &Option::name);
-  return found != dataset.component->options.end() ? &*found : nullptr;
+std::string sketch_of(const std::filesystem::path& datadir, bool is_text) {
+  constexpr size_t most = 64;
+  std::set<uint64_t> least;
+  data::for_each_sample_digest(datadir, is_text, [&](uint64_t digest) {
+    if (least.size() == most && digest >= *least.rbegin()) return;
+    least.insert(digest);
+    if (least.size() > most) least.erase(*least.rbegin());
+  });
+  std::string sketch;
+  for (const uint64_t digest : least) sketch += fmt::format("{:x} ", digest);
+  return sketch;
 }
 
-std::string digest_of_place(const std::string& datadir) {
-  std::error_code ignored;
-  return data::hex_digest("xxh64", std::filesystem::weakly_canonical(datadir, ignored).string());
+/// The share of the sketched samples that `datadir` has.
+double overlap(const std::string& sketch, const std::filesystem::path& datadir, bool is_text) {
+  std::set<uint64_t> missing;
+  for (const std::string& digest : split(trimmed(sketch), ' '))
+    missing.insert(std::strtoull(digest.c_str(), nullptr, 16));
+  const auto total = static_cast<double>(missing.size());
+  data::for_each_sample_digest(datadir, is_text, [&](uint64_t digest) { missing.erase(digest); });
+  return 1 - static_cast<double>(missing.size()) / total;
 }
 
-/// Empty for what nothing is held out of, which may be far too large to read for this.
-std::string digest_of_content(const DatasetSettings& dataset,
-                              const std::filesystem::path& datadir) {
+/// Nothing is held out of such data, which may be far too large to read for a sketch.
+bool has_splits_or_shards(const std::filesystem::path& datadir, bool goes_by_words) {
   std::error_code ignored;
-  if (!std::filesystem::exists(datadir, ignored)) return "";
   std::vector<std::string> names;
   for (const auto& entry : std::filesystem::directory_iterator(datadir, ignored))
     names.push_back(entry.path().filename().string());
   const std::vector<data::NamedSplit> splits = data::splits_named_by(names);
-  const bool goes_by_words =
-      dataset.component &&
-      values_of(dataset.component->options)["split_names"] != std::vector<std::string>{"exact"};
-  const bool has_splits =
-      goes_by_words &&
-      std::ranges::count(splits, data::SplitWord::train, &data::NamedSplit::word) > 0 &&
-      std::ranges::any_of(splits, &data::NamedSplit::is_for_evaluation);
-  return has_splits || std::ranges::count(names, "index.json") > 0 ? ""
-                                                                   : data::content_digest(datadir);
+  return std::ranges::count(names, "index.json") > 0 ||
+         std::filesystem::exists(datadir / "train/index.json", ignored) ||
+         (goes_by_words &&
+          std::ranges::count(splits, data::SplitWord::train, &data::NamedSplit::word) > 0 &&
+          std::ranges::any_of(splits, &data::NamedSplit::is_for_evaluation));
 }
 
-/// The first release recorded only the place, in config.yaml.
+/// The first release recorded only the place, in config.yaml, and held out only of texts.
 std::optional<TrainingData> training_data_of_run(const std::filesystem::path& run,
-                                                 const DatasetSettings& dataset) {
-  const std::filesystem::path datadir = dataset.datadir;
+                                                 const std::filesystem::path& datadir) {
   std::error_code ignored;
   if (run.empty() || !std::filesystem::exists(run / "config.yaml", ignored)) return std::nullopt;
   const Node config =
@@ -65,46 +79,76 @@ std::optional<TrainingData> training_data_of_run(const std::filesystem::path& ru
   const std::filesystem::path original = place->text;
   const bool has_moved =
       !std::filesystem::exists(original, ignored) && original.filename() == datadir.filename();
-  return TrainingData{digest_of_content(dataset, has_moved ? datadir : original),
-                      digest_of_place(place->text), fraction->text};
+  if (has_splits_or_shards(original, false)) return std::nullopt;
+  TrainingData data{sketch_of(has_moved ? datadir : original, true),
+                    {{"val_fraction", fraction->text}}};
+  const std::string prefix = "train_dataset." + training[0].key + ".";
+  for (const auto& [path, value] : first_release_values()) {
+    if (path.starts_with(prefix)) data.split[path.substr(prefix.size())] = value;
+  }
+  return data;
 }
 
-void hold_out_if_own(const nn::Metadata& weights, const Settings& settings,
-                     DatasetSettings& dataset) {
-  const Option* fraction = fraction_option(dataset);
-  if (fraction == nullptr) return;
-  std::optional<TrainingData> own;
-  if (const auto found = weights.find(training_data_key); found != weights.end()) {
-    if (const auto parts = split(found->second, ' '); parts.size() == 3)
-      own = {parts[0], parts[1], parts[2]};
-  } else {
-    own = training_data_of_run(settings.weights->folder(), dataset);
-  }
-  // The recipe's own data are still the run's after they have been added to.
-  const bool is_in_place =
-      own && !settings.options.datadir && own->place == digest_of_place(dataset.datadir);
-  dataset.shares_datadir =
-      is_in_place ||
-      (own && !own->content.empty() && own->content == digest_of_content(dataset, dataset.datadir));
-  if (own && dataset.shares_datadir) fraction->set({own->val_fraction});
+std::optional<TrainingData> training_data_in(const nn::Metadata& weights) {
+  Safetensors content{.metadata = weights};
+  const StateArchive archive(content, StateArchive::Direction::load);
+  if (!archive.contains(training_data_key)) return std::nullopt;
+  TrainingData data;
+  data.persist(archive.within(training_data_key));
+  return data;
 }
 
 }  // namespace
 
 void record_held_out_data(const Settings& settings, nn::Metadata& metadata) {
   const DatasetSettings& training = settings.train_dataset;
-  const Option* fraction = fraction_option(training);
-  if (fraction == nullptr || !training.shares_datadir || parse_number(fraction->get().at(0)) == 0)
+  if (!training.component || !training.shares_datadir) return;
+  OptionValues values = values_of(training.component->options);
+  if (parse_number(join(values["val_fraction"])).value_or(0) == 0 ||
+      has_splits_or_shards(training.datadir, join(values["split_names"]) != "exact"))
     return;
-  metadata[training_data_key] =
-      fmt::format("{} {} {}", digest_of_content(training, training.datadir),
-                  digest_of_place(training.datadir), fraction->get().at(0));
+  TrainingData data{sketch_of(training.datadir, training.component->info.reads_text), {}};
+  for (const char* name : options_of_the_split) data.split[name] = join(values[name]);
+  Safetensors content;
+  data.persist(StateArchive(content, StateArchive::Direction::save).within(training_data_key));
+  metadata.merge(content.metadata);
+}
+
+std::optional<OptionValues> split_of_own_data(const nn::Metadata& weights,
+                                              const std::filesystem::path& folder,
+                                              const DatasetSettings& dataset) {
+  if (!dataset.component || !values_of(dataset.component->options).contains("val_fraction"))
+    return std::nullopt;
+  std::optional<TrainingData> own = training_data_in(weights);
+  if (!own) own = training_data_of_run(folder, dataset.datadir);
+  if (!own || own->sketch.empty() ||
+      has_splits_or_shards(dataset.datadir, own->split["split_names"] != "exact"))
+    return std::nullopt;
+
+  const double share = overlap(own->sketch, dataset.datadir, dataset.component->info.reads_text);
+  if (share >= 0.8)
+    return Inheritance{.recorded = own->split}.recorded_for("", dataset.component->options);
+  if (share >= 0.2)
+    warn(
+        "{} has about {:.0f}% of the samples that the weights were trained on, so its scores will "
+        "flatter them",
+        dataset.datadir, 100 * share);
+  return std::nullopt;
 }
 
 void hold_out_only_own_data(const nn::Metadata& weights, Settings& settings) {
-  hold_out_if_own(weights, settings, settings.val_dataset);
-  for (EvaluatorSettings& evaluator : settings.evaluators)
-    hold_out_if_own(weights, settings, evaluator.dataset);
+  const auto decide = [&](DatasetSettings& dataset) {
+    if (!dataset.component) return;
+    const std::vector<Option>& options = dataset.component->options;
+    if (!values_of(options).contains("val_fraction")) return;
+    const std::optional<OptionValues> split =
+        split_of_own_data(weights, settings.weights->folder(), dataset);
+    dataset.shares_datadir = split.has_value();
+    for (const auto& [name, texts] : split.value_or(OptionValues()))
+      std::ranges::find(options, name, &Option::name)->set(texts);
+  };
+  decide(settings.val_dataset);
+  for (EvaluatorSettings& evaluator : settings.evaluators) decide(evaluator.dataset);
 }
 
 }  // namespace stretto::recipes

@@ -5,10 +5,16 @@
 // A share that training has held out is a test set only for the weights of that run.
 namespace stretto::recipes {
 
-/// Notes in the weights' metadata which data a share was held out of, if any was.
+/// Notes in the weights' metadata which data a share was held out of, if any was, and how.
 void record_held_out_data(const Settings& settings, nn::Metadata& metadata);
 
-/// Has each evaluation score all of its data, unless the weights were trained on the rest of them.
+/// The options that held a share out of `dataset`, if the weights were trained on the rest of it.
+/// `folder` is theirs.
+std::optional<OptionValues> split_of_own_data(const nn::Metadata& weights,
+                                              const std::filesystem::path& folder,
+                                              const DatasetSettings& dataset);
+
+/// Has each evaluation score all of its data, unless there is such a split.
 void hold_out_only_own_data(const nn::Metadata& weights, Settings& settings);
 
 }  // namespace stretto::recipes

@@ -142,6 +142,15 @@ Node inherited_dataset(Node entry, const std::string& section, const Component& 
   return entry;
 }
 
+void reopen_overridden(Node& entry, const Component& component, const Node& training) {
+  std::erase_if(entry.children, [&](const Node& value) {
+    const std::string key = value.key == "resize_size" ? "crop_size" : value.key;
+    const Node* theirs = training.find(key);
+    return !value.is_override && theirs != nullptr && theirs->is_override &&
+           std::ranges::count(component.info.shared_options, key) > 0;
+  });
+}
+
 std::map<std::string, std::string> first_release_values() {
   using Values = std::map<std::string, std::string>;
   const Values images{

@@ -41,6 +41,10 @@ void inherit(Node& map, const std::vector<Option>& options, const OptionValues& 
 Node inherited_dataset(Node entry, const std::string& section, const Component& component,
                        const Component* training, const Inheritance& inheritance);
 
+/// A run's record spells out what its evaluation only followed. This drops those values that an
+/// override has since changed in `training`, so that it follows again.
+void reopen_overridden(Node& entry, const Component& component, const Node& training);
+
 /// The values that the first release had for options that have come since, as in `recorded`.
 std::map<std::string, std::string> first_release_values();
 

@@ -12,13 +12,9 @@
 namespace stretto::recipes {
 namespace {
 
-/// A word such as "data" is a text, even where a folder has that name.
-bool looks_like_path(const std::string& argument) {
-  return argument.find_first_of("./") != std::string::npos;
-}
-
 bool names_a_table(const std::string& argument) {
-  static const std::regex ending(R"(\.(csv|tsv|jsonl|ndjson|json|txt)(\.(gz|xz|bz2|zst))?$)");
+  static const std::regex ending(
+      R"(\.(csv|tsv|jsonl|ndjson|json|txt|parquet|xlsx?)(\.(gz|xz|bz2|zst))?$)");
   constexpr size_t longest_ending = 16;
   return argument.find_first_of(" \t\n") == std::string::npos &&
          std::regex_search(lowercase(argument.substr(argument.size() -
@@ -47,12 +43,10 @@ std::vector<Input> expand_input(const Settings& settings, const std::string& arg
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(path, ignored);
   if (dataset && dataset->info.reads_text) {
-    if (is_folder) {
-      require<UsageError>(!argument.ends_with('/'), "{} is a folder; name the files in it",
-                          on_one_line(argument));
-    } else if (looks_like_path(argument) && std::filesystem::exists(path, ignored)) {
-      return texts_in(*dataset, path);
-    }
+    // A word such as "data" is a text, even where a folder has that name.
+    require<UsageError>(!is_folder || argument.find('/') == std::string::npos,
+                        "{} is a folder; name the files in it", on_one_line(argument));
+    if (!is_folder && std::filesystem::exists(path, ignored)) return texts_in(*dataset, path);
     require<UsageError>(!names_a_table(argument),
                         "there is no file {}; to take that as a text, put a space after it",
                         on_one_line(argument));

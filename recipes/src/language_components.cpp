@@ -7,6 +7,7 @@
 #include "support/check.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "text/records.h"
 
 namespace stretto::recipes {
 namespace {
@@ -95,6 +96,15 @@ struct TextSettings {
       data::TextFileOptions all = files;
       all.columns.has_labels = false;
       all.val_fraction = 0;
+      data::DatasetPtr texts = data::text_files(context.datadir, Split::test, all);
+      // As in training, a classifier's file may be a table under any name, as a spreadsheet's
+      // "Unicode text" is.
+      const data::Text first = data::text_at(*texts, 0);
+      const bool is_json = first.text.starts_with("{\"");
+      if (!files.columns.has_labels || !first.is_running ||
+          (!is_json && first.text.find('\t') == std::string::npos))
+        return texts;
+      all.format = is_json ? data::TextFormat::jsonl : data::TextFormat::tsv;
       return data::text_files(context.datadir, Split::test, all);
     }
     if (!streams.remote.empty() || !streams.local.empty())

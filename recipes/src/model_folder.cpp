@@ -6,6 +6,7 @@
 #include "builtin_datasets.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/model_folder.h"
+#include "stretto/nn/weights.h"
 #include "support/files.h"
 
 namespace stretto::recipes {
@@ -40,7 +41,7 @@ bool save_config_for_timm(const Settings& settings, const State& state,
   nn::ResNetOptions resnet{
       .depth = std::stoll(values.at("model_name").at(0).substr(std::strlen("resnet")))};
   for (const Option& option : resnet.describe()) option.set(values.at(option.name()));
-  return nn::save_resnet_config(folder, resnet, *preprocessing, state.class_names);
+  return nn::save_resnet_config(folder, resnet, *preprocessing, state.model->metadata());
 }
 
 }  // namespace
@@ -56,10 +57,9 @@ void save_model_folder(const Settings& settings, Trainer& trainer,
 
   const auto* bert = dynamic_cast<const nn::Bert*>(state.model.get());
   if (bert != nullptr) bert->save_config(folder, state.class_names);
-  const bool others_can_load = bert != nullptr
-                                   ? bert->is_standard()
-                                   : save_config_for_timm(settings, state, folder) &&
-                                         !state.model->metadata().contains("surgery/0/name");
+  const bool others_can_load = bert != nullptr ? bert->is_standard()
+                                               : save_config_for_timm(settings, state, folder) &&
+                                                     !nn::records_surgery(state.model->metadata());
   std::error_code error;
   if (!others_can_load) {
     std::filesystem::remove(second_name, error);

@@ -112,6 +112,7 @@ std::shared_ptr<Settings> read_again(const Settings& earlier, const Node& root) 
   settings->options = earlier.options;
   settings->default_seed = earlier.default_seed;
   settings->is_bundled = earlier.is_bundled;
+  settings->is_record = earlier.is_record;
   settings->is_of_first_release = earlier.is_of_first_release;
   settings->completed_for = earlier.completed_for;
   settings->inheritance = earlier.inheritance;
@@ -150,9 +151,9 @@ Recipe Recipe::parse(const std::string& yaml, const std::string& origin,
   blank.options = options;
   blank.default_seed = std::random_device()();
   // A run's record lists every key, so one that has come since shows its age.
-  blank.is_of_first_release =
-      fs::path(origin).filename() == "config.yaml" && root.find("loss_scaler") != nullptr &&
-      root.find("load_chunk_size") != nullptr && root.find("resume_with_changes") == nullptr;
+  blank.is_record = fs::path(origin).filename() == "config.yaml" &&
+                    root.find("loss_scaler") != nullptr && root.find("load_chunk_size") != nullptr;
+  blank.is_of_first_release = blank.is_record && root.find("resume_with_changes") == nullptr;
   rename_old_sections(root);
   for (const std::string& assignment : options.overrides)
     apply_override(root, spelled_as_in(root, assignment, options.registry));

@@ -76,7 +76,8 @@ struct Recipe::Settings {
   RecipeOptions options;
   int64_t default_seed = 0;
   bool is_bundled = false;
-  bool is_of_first_release = false;  ///< It is the config.yaml of a run of that release.
+  bool is_record = false;            ///< It is the config.yaml of a run,
+  bool is_of_first_release = false;  ///< and that was of the first release.
 
   // See completion.h.
   std::optional<std::pair<Use, std::string>> completed_for;  ///< And for which load_path.

@@ -161,7 +161,7 @@ struct Section {
 void read_dataset(const Node& root, const Section& section, const Settings& settings,
                   const DatasetSettings* training,
                   const std::optional<std::filesystem::path>& datadir, DatasetSettings& dataset) {
-  const std::optional<Node> given = section.single_entry(root);
+  std::optional<Node> given = section.single_entry(root);
   if (!given) return;
   const Component& component = dataset.component.emplace(section.find(*given));
   for (const Option& option : component.options) {
@@ -174,6 +174,9 @@ void read_dataset(const Node& root, const Section& section, const Settings& sett
   if (followed != nullptr && component.info.reads_text &&
       followed->info.name == component.info.name)
     dataset.datadir = training->datadir;
+  if (const std::vector<Node> entries = entries_of(settings.source.find("train_dataset"));
+      settings.is_record && followed != nullptr && entries.size() == 1)
+    reopen_overridden(*given, component, entries[0]);
   const Node entry =
       inherited_dataset(*given, section.key, component, followed, settings.inheritance);
   read_options(entry, section.path_of(entry), dataset.describe(component));
@@ -202,6 +205,18 @@ void read_optimization(const Node& root, const Registry& registry, Settings& set
   }
 }
 
+/// Whether evaluation needs training's data spec. Others than `normalize` may augment, and a
+/// dataset with a mean of its own is normalized already.
+bool normalizes_for_both(const Settings& settings) {
+  const auto normalization = [](const DatasetSettings& dataset) {
+    OptionValues values =
+        dataset.component ? values_of(dataset.component->options) : OptionValues();
+    return std::pair(values["mean"], values["std"]);
+  };
+  return settings.train_data_spec && settings.train_data_spec->info.name == "normalize" &&
+         normalization(settings.train_dataset) == normalization(settings.inference_dataset());
+}
+
 void read_data(const Node& root, const Registry& registry, Settings& settings) {
   std::optional<std::filesystem::path> datadir = settings.options.datadir;
   if (const Node* node = root.find("datadir"); node != nullptr && (!datadir || node->is_override)) {
@@ -217,9 +232,7 @@ void read_data(const Node& root, const Registry& registry, Settings& settings) {
       Section{"train_data_spec", "data spec", registry.data_specs}.read_single(root);
   settings.eval_data_spec =
       Section{"eval_data_spec", "data spec", registry.data_specs}.read_single(root);
-  // Others may augment, which an evaluation must not.
-  if (!settings.eval_data_spec && settings.train_data_spec &&
-      settings.train_data_spec->info.name == "normalize")
+  if (root.find("eval_data_spec") == nullptr && normalizes_for_both(settings))
     settings.eval_data_spec = settings.train_data_spec;
 
   const Section metrics{"metrics", "metric", registry.metrics};

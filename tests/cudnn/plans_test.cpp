@@ -205,20 +205,21 @@ TEST_CASE("the real libraries accept the descriptors that need no card") {
   }
 }
 
-TEST_CASE("cuDNN accepts the description of attention") {
+TEST_CASE("cuDNN accepts the graph of attention, and of its gradient where it has one") {
   if (CUDNN_VERSION < 91700) return skip("this needs cuDNN 9.17");
   for (const bool has_padding : {false, true}) {
     const AttentionShape shape{DType::bfloat16, 8, 12, 128, 96, 64, has_padding};
     CHECK_NOTHROW(describe_attention(shape, false));
     CHECK_NOTHROW(describe_attention(shape, true));
-    // Its engines are compiled at run time, so only a card can show what it offers.
-    for (const bool is_backward : {false, true}) {
-      try {
-        make_plans(describe_attention(shape, is_backward), shape.dtype, h100(), {}, 1);
-      } catch (const Refusal& refusal) {
-        MESSAGE("attention, backward ", is_backward, ": ", std::string(refusal.what()));
-      }
-    }
+    // Its engines are compiled at run time, so without a card there may be none for a sound graph.
+    const auto graph_is_sound = [&](bool is_backward) {
+      const std::string refusal = message_of<Refusal>(
+          [&] { make_plans(describe_attention(shape, is_backward), shape.dtype, h100(), {}, 1); });
+      return refusal.empty() || refusal == "it offers no engine";
+    };
+    CHECK(graph_is_sound(false));
+    // Up to 9.19, cuDNN declares the backward operation but rejects it, and our own kernel runs.
+    CHECK(graph_is_sound(true) == (CUDNN_VERSION >= 92000));
   }
 }
 

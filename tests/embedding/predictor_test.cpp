@@ -42,7 +42,8 @@ TEST_CASE("a predictor repeats the surgery of each method, from a file or a buff
     const Predictor with_method({.model = fresh_model(),
                                  .load_path = directory.path(),
                                  .algorithms = {active_method(name)}});
-    CHECK(relative_error(with_method(batch.inputs), expected) < 1e-6);
+    CHECK((relative_error(with_method(batch.inputs), expected) < 1e-6) ==
+          (name != "test_time_augmentation"));
   }
 }
 

@@ -71,6 +71,9 @@ TEST_CASE("a run directory of the first release evaluates and predicts with its 
   CHECK(images["metrics/eval/CrossEntropy"].get<double>() == doctest::Approx(2.4732608));
   const json text = result_of(shell.run({"eval", "-f", "runs/text", "--datadir", "reviews"}));
   CHECK(text["metrics/eval/CrossEntropy"].get<double>() == doctest::Approx(1.3936235));
+  const json by_recipe =
+      result_of(shell.run({"eval", "-f", "text.yaml", "--weights", "runs/text"}));
+  CHECK(by_recipe["metrics/eval/CrossEntropy"] == text["metrics/eval/CrossEntropy"]);
   CHECK(result_of(shell.run({"predict", "-f", "runs/text", "the lid"}))["top"].size() == 4);
 }
 

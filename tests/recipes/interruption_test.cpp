@@ -242,4 +242,20 @@ TEST_CASE("with its standard streams closed, a run writes no message into its ow
   CHECK(timeless_rows(directory.read("run/metrics.jsonl")).size() >= 3);
 }
 
+TEST_CASE("a conversion that is signalled takes back its shards") {
+  const Shell shell;
+  std::string rows;
+  for (int i = 0; i < 20'000; ++i) rows += "{\"x\": 1}\n";
+  shell.directory.write("rows.jsonl", rows);
+  const std::jthread signaller([&](const std::stop_token& stop) {
+    while (!stop.stop_requested() && !fs::exists(shell.directory / "out/shard.00000.mds"))
+      std::this_thread::yield();
+    if (!stop.stop_requested()) kill(getpid(), SIGTERM);
+  });
+  CHECK(
+      shell.run({"data", "convert", "jsonl", "rows.jsonl", "out", "--size-limit", "1kb"}).status ==
+      128 + SIGTERM);
+  CHECK((!fs::exists("out") || fs::is_empty("out")));
+}
+
 }  // namespace stretto::testing

@@ -67,6 +67,27 @@ TEST_CASE("a timm folder sets the depth, the classes and the preprocessing") {
   CHECK(probability_of_first(shell.run(predict)) ==
         doctest::Approx(first_probability(*model, photo, timm)).epsilon(1e-5));
 
+  SUBCASE("an older folder has the same keys at the top level") {
+    json flat = config["pretrained_cfg"];
+    flat.update(
+        {{"architecture", "resnet18"}, {"num_classes", 3}, {"labels", config["label_names"]}});
+    shell.directory.write("timm/config.json", flat.dump());
+    CHECK(probability_of_first(shell.run(predict)) ==
+          doctest::Approx(first_probability(*model, photo, timm)).epsilon(1e-5));
+    CHECK(nn::read_class_names("timm") == Strings{"light", "dark", "grey"});
+  }
+  SUBCASE("a resumed run keeps the crop, and one with surgery is not offered to timm") {
+    for (const char* length : {"max_duration=1ba", "max_duration=2ba"})
+      result_of(
+          shell.run({"train", "-f", "finetune", "--datadir", "photos", "--run-dir", "run",
+                     "load_path=timm", "model.resnet.num_classes=3", length, "train_batch_size=2",
+                     "val_dataset=null", "autoresume=true", "algorithms=blurpool", "optimizers=sgd",
+                     "parameter_groups=[]", "train_dataset.image_folder.index_cache=none"}));
+    const json saved = json::parse(shell.directory.read("run/config.json"));
+    CHECK(saved["architecture"] == "stretto-resnet18");
+    CHECK(static_cast<int>(32 / saved["pretrained_cfg"]["crop_pct"].get<double>()) == 33);
+    CHECK(nn::read_resnet_config("run").depth == 18);
+  }
   SUBCASE("an override still wins") {
     timm.resize_size = 42;
     timm.crop_size = 40;
@@ -285,10 +306,14 @@ TEST_CASE("predict takes the rows of a table, and anything after two dashes as a
   };
   shell.directory.write("new.csv", "id;text\n1;fine\n2;\"so; poor\"\n");
   CHECK(inputs_of({"new.csv", "model"}) == Strings{"fine", "so; poor", "model"});
+  shell.directory.write("sheet.txt", "Text\tLabel\r\nfine\ta\r\n");
+  CHECK(inputs_of({"sheet.txt"}) == Strings{"fine"});
   CHECK(inputs_of({"seed=1", "fine", "--", "seed=3", "--top", "[MASK]"}) ==
         Strings{"fine", "seed=3", "--top", "[MASK]"});
   CHECK_MENTIONS(shell.run({"predict", "-f", "bert_finetune", "--weights", "model", "nwe.csv"}).err,
                  "no file nwe.csv");
+  CHECK_MENTIONS(shell.run({"predict", "-f", "bert_finetune", "--weights", "model", "./model"}).err,
+                 "is a folder");
 }
 
 TEST_CASE("loading nothing is an error, however lax; an encoder takes its part of a folder") {

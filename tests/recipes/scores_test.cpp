@@ -17,12 +17,19 @@ TEST_CASE("eval scores every row, unless the content is what the weights were tr
   result_of(shell.run({"train", "-f", "bert_finetune", "--datadir", "a.csv", "--run-dir", "run",
                        "load_path=model", "max_duration=1ba",
                        "train_dataset.labelled_text.val_fraction=0.2"}));
-  shell.directory.write("moved/b.csv", own);
+  shell.directory.write("moved/b.csv", own + "\r\n");
   shell.directory.write("namesake/a.csv", texts_with_labels(40, {"b", "a"}));
   CHECK(scored({"-f", "run"}) == 8);
   CHECK(scored({"-f", "run", "--datadir", "moved/b.csv"}) == 8);
   CHECK(scored({"-f", "bert_finetune", "--weights", "run", "--datadir", "a.csv"}) == 8);
   CHECK(scored({"-f", "run", "--datadir", "namesake/a.csv"}) == 40);
+
+  // Training on holds out the same rows, and new rows at the old path are no longer the run's.
+  result_of(shell.run({"train", "-f", "bert_finetune", "--datadir", "a.csv", "--run-dir", "next",
+                       "load_path=run", "max_duration=1ba"}));
+  CHECK(scored({"-f", "next"}) == 8);
+  shell.directory.write("a.csv", texts_with_labels(40, {"b", "a"}));
+  CHECK(scored({"-f", "run"}) == 40);
 }
 
 TEST_CASE("a folder of images without splits is scored on a share that training has not seen") {
@@ -31,6 +38,8 @@ TEST_CASE("a folder of images without splits is scored on a share that training 
   CHECK(result_of(shell.train_on_photos(
             "run", {"--datadir", "all", "train_batch_size=3"}))["time/batch"] == 9);
   CHECK(result_of(shell.run({"eval", "-f", "run"}))["samples"] == 3);
+  CHECK(recipes::Recipe::of_run("run", {.overrides = {"train_dataset.image_folder.crop_size=7"}})
+            .get("val_dataset.image_folder.resize_size") == "8");
   CHECK(result_of(shell.train_on_photos("whole", {"--datadir", "all", "train_batch_size=3",
                                                   "val_dataset=null"}))["time/batch"] == 10);
 }
@@ -52,6 +61,10 @@ TEST_CASE("validation prepares its inputs as training does") {
   CHECK(validation("{cifar10: {std: [0.5]}}", "cifar10", "cifar10.std.0") == "0.5");
   CHECK(recipes::Recipe::parse("model: resnet\ntrain_data_spec: {normalize: {std: [7]}}")
             .get("eval_data_spec.normalize.std.0") == "7");
+  CHECK(recipes::Recipe::parse("model: resnet\ntrain_data_spec: normalize\ntrain_dataset: "
+                               "cifar10\nval_dataset: {cifar10: {std: [0.5]}}")
+            .get("eval_data_spec")
+            .empty());
 }
 
 TEST_CASE("a run that watches a metric ends with its best weights, and says so") {

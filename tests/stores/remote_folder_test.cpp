@@ -64,6 +64,7 @@ TEST_CASE("a damaged checkpoint in a store is set aside, and another run's are n
   CHECK_REFUSED(Trainer(other).fit(), "might be overwritten");
 
   fs::create_symlink("nowhere", bucket / "mine/unreadable notes");
+  fs::remove(bucket / "mine/best.safetensors");  // It is a sound copy of the last.
   fs::resize_file(bucket / "mine/ep3-ba9-rank0.safetensors", 5000);
   const Messages messages;
   CHECK(Trainer(run_saving_to(bucket, disk)).state().timestamp.batch == 6);

@@ -206,20 +206,6 @@ TEST_CASE("files are splits by the words in their names, and a test file is neve
   CHECK_REFUSED(splits_of({"test.csv"}), "only test.csv", "give it as datadir");
 }
 
-TEST_CASE("content has one digest, whatever its name and place") {
-  const TempDir directory;
-  const std::string bytes(200'000, 'a');
-  for (const char* name : {"one/cat/a", "moved/two/cat/a", "moved/two/.DS_Store", "other/dog/a"})
-    directory.write(name, bytes);
-  const auto digest = [&](const char* name) { return data::content_digest(directory / name); };
-  CHECK(digest("one") == digest("moved/two"));
-  CHECK(digest("one") != digest("other"));
-  CHECK(digest("one/cat/a") == digest("other/dog/a"));
-  directory.write("one/cat/a", "b" + bytes.substr(1));
-  CHECK(digest("one/cat/a") != digest("other/dog/a"));
-  CHECK(digest("one") != digest("moved/two"));
-}
-
 TEST_CASE("texts are held out by their content, unless files name the splits") {
   const TempDir directory;
   const data::TextFileOptions options{.columns = {.has_labels = true}, .val_fraction = 0.25};

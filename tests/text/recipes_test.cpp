@@ -64,19 +64,17 @@ TEST_CASE("a run of a standard BERT is a Hugging Face model folder") {
   CHECK(nn::load_weights(*nn::bert_mlm(options), "run/model.safetensors").missing.empty());
 }
 
-TEST_CASE("a run does not go on with a vocabulary that was learned from other text") {
+TEST_CASE("a run goes on with its own vocabulary, and never with one learned from other text") {
   const Shell shell;
   REQUIRE(pretrain(shell, "bert_tiny_mlm", "run", {"tokenizer.vocab_size=40"}).status == 0);
   const std::string vocabulary = shell.directory.read("run/vocab.txt");
   shell.directory.write("other.txt", labelled_reviews(400) + predictable_text(50));
-  Strings more{"tokenizer.vocab_size=40", "autoresume=true", "max_duration=3ba",
-               "train_dataset.masked_text.datadir=other.txt"};
-  CHECK_MENTIONS(pretrain(shell, "bert_tiny_mlm", "run", more).err, "another vocabulary");
-  CHECK(shell.directory.read("run/vocab.txt") == vocabulary);
-  CHECK_MENTIONS(pretrain(shell, "bert_tiny_mlm", "run", {"autoresume=true"}).err,
-                 "add tokenizer.vocab=");
-  more.emplace_back("tokenizer.vocab=run/vocab.txt");
+  const Strings more{"tokenizer.vocab_size=40", "autoresume=true", "max_duration=3ba",
+                     "train_dataset.masked_text.datadir=other.txt"};
   CHECK(pretrain(shell, "bert_tiny_mlm", "run", more).status == 0);
+  CHECK(shell.directory.read("run/vocab.txt") == vocabulary);
+  fs::remove(shell.directory / "run/vocab.txt");
+  CHECK_MENTIONS(pretrain(shell, "bert_tiny_mlm", "run", more).err, "another vocabulary");
 
   shell.directory.write("published/config.json", "theirs");
   CHECK_MENTIONS(pretrain(shell, "bert_tiny_mlm", "published", {"autoresume=true"}).err,
@@ -87,8 +85,9 @@ TEST_CASE("a run does not go on with a vocabulary that was learned from other te
 TEST_CASE("texts are held out only of a file that is also trained on") {
   const Shell shell;
   REQUIRE(pretrain(shell, "bert_tiny_mlm", "story").status == 0);
-  for (const char* name : {"reviews.csv", "moved/reviews.csv", "unseen.csv"})
+  for (const char* name : {"reviews.csv", "moved/reviews.csv"})
     shell.directory.write(name, labelled_reviews(40));
+  shell.directory.write("unseen.csv", labelled_reviews(41));
   const auto finetune = [&](const std::string& run, const std::string& override) {
     return prediction(
         shell.run({"train", "-f", "bert_finetune", "--datadir", "reviews.csv", "--run-dir", run,
@@ -100,7 +99,7 @@ TEST_CASE("texts are held out only of a file that is also trained on") {
     return prediction(shell.run({"eval", "-f", "shared", "--datadir", file}))["samples"];
   };
   CHECK(evaluated("moved/reviews.csv") == 4);
-  CHECK(evaluated("unseen.csv") == 40);
+  CHECK(evaluated("unseen.csv") == 41);
   shell.directory.write("later/reviews.csv", labelled_reviews(30));
   CHECK(evaluated("later/reviews.csv") == 30);
 }
@@ -125,7 +124,8 @@ TEST_CASE("texts reach predict as they were typed") {
   REQUIRE(pretrain(shell, "bert_tiny_mlm", "run").status == 0);
   for (const std::string text : {"[MASK]", "[MASK], then [MASK]", " x=[MASK]"})
     CHECK(prediction(shell.run({"predict", "-f", "run", text}))["input"] == text);
-  CHECK_MENTIONS(shell.run({"predict", "-f", "run", "story.txt"}).err, "its file is not read");
+  shell.directory.write("blanks.txt", "\nred [MASK]\n");
+  CHECK(prediction(shell.run({"predict", "-f", "run", "blanks.txt"}))["source"] == "blanks.txt:2");
 }
 
 TEST_CASE("the language metrics can be watched, and what cannot work on text is refused at once") {

@@ -48,6 +48,8 @@ TEST_CASE("one logit is the log-odds of the second class") {
             binary_cross_entropy_with_logits(flatten(logits), to(labels, DType::float32)).item()));
   }
   CHECK_REFUSED(nn::classifier(nn::linear({2, 1}))->loss(logits, {.targets = labels}), "one logit");
+  CHECK(nn::one_vs_all_cross_entropy(logits, labels).item() ==
+        doctest::Approx(score_of(metrics::cross_entropy(), logits, labels)));
 }
 
 TEST_CASE("a NaN among the logits shows in every count") {
@@ -99,6 +101,10 @@ TEST_CASE("a metric's direction is declared, and early stopping ends with the be
     CHECK(trainer.state().timestamp.epoch == (direction == Comparison::less ? 9 : 4));
     CHECK(best.batch == (direction == Comparison::less ? 18 : 2));
     CHECK(trainer.eval()["MSE"] == best.score);
+
+    if (direction == Comparison::less) continue;
+    trainer.fit({.duration = "1ep", .reset_time = true});
+    CHECK(trainer.state().best.value_or(best).score < best.score);
   }
 }
 

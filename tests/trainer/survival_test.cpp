@@ -73,14 +73,13 @@ TEST_CASE("a resumed run clears what a killed save has left") {
     });
   };
   train("2ep");
-  INFO(files_in(directory.path()));
-  fs::remove(directory / "ep2-ba4-rank0.safetensors");
-  fs::rename(directory / "ep2-ba4-rank1.safetensors", directory / "ep9-ba18-rank1.safetensors");
+  fs::remove(directory / "ep2-ba2-rank0.safetensors");
+  fs::rename(directory / "ep2-ba2-rank1.safetensors", directory / "ep9-ba18-rank1.safetensors");
   directory.write(std::string("ep9-ba18-rank0.safetensors.1-1") + partial_suffix, "half");
   train("2ep");
   CHECK(files_in(directory.path()) ==
-        Strings{"ep1-ba2-rank0.safetensors", "ep1-ba2-rank1.safetensors",
-                "ep2-ba4-rank0.safetensors", "ep2-ba4-rank1.safetensors"});
+        Strings{"ep1-ba1-rank0.safetensors", "ep1-ba1-rank1.safetensors",
+                "ep2-ba2-rank0.safetensors", "ep2-ba2-rank1.safetensors"});
 }
 
 TEST_CASE("a folder in a store has one owner") {

@@ -4,7 +4,6 @@
 
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/streams.h"
-#include "support/cancellation.h"
 #include "support/check.h"
 #include "support/token_batch.h"
 
@@ -75,19 +74,6 @@ std::optional<Batch> fetch(const State& state, data::Loader& loader, const DataS
   if (!spec.device_transforms) return batch;
   const ProfileRange range(state.device, "device_transforms");
   return spec.device_transforms(std::move(batch), state.device);
-}
-
-bool finishes_unless_stopped(const std::stop_token& stop, const std::function<void()>& fetching) {
-  const std::stop_token before = std::exchange(data::worker_stop, stop);
-  try {
-    fetching();
-  } catch (...) {
-    data::worker_stop = before;
-    if (!stop.stop_requested()) throw;
-    return false;
-  }
-  data::worker_stop = before;
-  return true;
 }
 
 Batch fetch_stand_in(const State& state, const data::Loader& loader, const DataSpec& spec,

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <stop_token>
 #include <vector>
 
 #include "stretto/autograd/autocast.h"
@@ -27,9 +26,6 @@ struct BatchPlace {
 /// On the state's device, and transformed there. Nothing if a short batch leaves this rank none.
 std::optional<Batch> fetch(const State& state, data::Loader& loader, const DataSpec& spec,
                            const BatchPlace& place);
-/// Whether `fetching` ended by itself. Once `stop` is requested, it gives up waiting for a
-/// download.
-bool finishes_unless_stopped(const std::stop_token& stop, const std::function<void()>& fetching);
 /// The first rank's share, for one without any to keep in step with.
 Batch fetch_stand_in(const State& state, const data::Loader& loader, const DataSpec& spec,
                      const BatchPlace& place);

@@ -78,6 +78,10 @@ bool begin_fit(Run& run, const FitOptions& fit) {
     progress = {};
     run.resumption.reset();
   }
+  if (!was_begun && (fit.reset_time || fit.train_dataloader)) {
+    progress.scored_since = number;
+    run.best_weights.reset();
+  }
   progress.fit_number = number;
   progress.fit_origin = origin;
   progress.planned = planned;

@@ -54,9 +54,12 @@ void restore_best(Run& run, CheckpointSaver* saver) {
   StateDict saved;
   archive.keep("model", saved);
   const NoGrad no_grad;
-  for (const auto& [name, value] : exported_weights(run)) {
-    if (saved.contains(name) && saved.at(name).shape() == value.shape())
-      copy_(value, saved.at(name));
+  // Under EMA these differ, and are the average and the weights that training goes on from.
+  for (const StateDict& weights : {exported_weights(run), state.model->state_dict()}) {
+    for (const auto& [name, value] : weights) {
+      if (saved.contains(name) && saved.at(name).shape() == value.shape())
+        copy_(value, saved.at(name));
+    }
   }
 
   const CheckpointLabel label = label_in(file->checkpoint);

@@ -115,6 +115,9 @@ int64_t outputs_of(const nn::Model& model) {
 
 /// For weights that name no classes. A dataset with one for each output is taken in its own order.
 void match_outputs(int64_t outputs, const ClassList& data, Evaluator& evaluator) {
+  require<UsageError>(outputs == 0 || std::ssize(data.names) <= outputs || outputs == 1,
+                      "{} has {} classes, but the model has {} outputs", data.owner,
+                      data.names.size(), outputs);
   if (std::ssize(data.names) >= outputs) return;
   const Places places = as_numbers(data.names, outputs);
   require<UsageError>(are_all_matched(places),
@@ -140,7 +143,11 @@ Tensor with_known_rows(const Tensor& own, const Tensor& saved, const Places& pla
 void take_training_classes(State& state) {
   const ClassNames names = state.train_dataloader->dataset()->class_names();
   const Places places = places_among(names, state.class_names);
-  if (names.empty() || !are_all_matched(places)) {
+  // The names may be those of a head that has been replaced since.
+  const int64_t outputs = outputs_of(*state.model);
+  const bool are_current =
+      std::ssize(state.class_names) == (outputs > 0 ? outputs : std::ssize(names));
+  if (names.empty() || !are_current || !are_all_matched(places)) {
     state.class_names = names;
   } else if (names != state.class_names) {
     state.train_dataloader = relabelled(state.train_dataloader, state.class_names, places);
@@ -159,9 +166,14 @@ void match_classes(const State& state, Evaluator& evaluator) {
   if (data.names.empty() || data.names == known.names) return;
   if (known.names.empty()) return match_outputs(outputs_of(*state.model), data, evaluator);
   Places places = places_among(data.names, known.names);
-  if (!are_all_matched(places) && !parse_number(known.names[0]))
+  if (!are_all_matched(places)) {
     places = as_numbers(data.names, std::ssize(known.names));
-  if (!are_all_matched(places)) refuse_classes(known, data);
+    if (!are_all_matched(places) || parse_number(known.names[0])) refuse_classes(known, data);
+    ClassNames meanings = data.names;
+    for (size_t i = 0; i < places.size(); ++i) meanings[i] += " = " + known.names[places[i]];
+    inform("the classes of {} are taken as places: {}", data.owner,
+           on_one_line(first_few(meanings)));
+  }
   evaluator.dataloader = relabelled(evaluator.dataloader, known.names, places);
 }
 
@@ -183,8 +195,13 @@ void fit_head(State& state, StateDict& weights) {
   const Places places = places_among(names, are_named ? state.class_names : ClassNames());
   if (saved_outputs == outputs && (!are_named || are_all_matched(places))) return;
   const int64_t classes = dataset.num_classes().value_or(std::ssize(names));
-  // Otherwise num_classes is more likely a slip, which loading will report.
-  if (saved_outputs > 0 && saved_outputs != outputs && classes != outputs) return;
+  if (saved_outputs > 0 && saved_outputs != outputs) {
+    if (classes == 0) return;  // num_classes may be a slip, which loading will report.
+    require<UsageError>(
+        classes == outputs,
+        "the training data have {} classes{}{}, but the model has {} outputs; set its num_classes",
+        classes, names.empty() ? "" : ": ", on_one_line(first_few(names)), outputs);
+  }
 
   const NoGrad no_grad;
   for (const auto& [name, own] : head) {

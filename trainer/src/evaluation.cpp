@@ -11,6 +11,7 @@
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/streams.h"
+#include "support/cancellation.h"
 #include "support/check.h"
 #include "support/collectives.h"
 #include "support/stopwatch.h"
@@ -143,7 +144,7 @@ void evaluate(Engine& engine, Evaluator evaluator, const std::stop_token& stop,
     if (before_batch) before_batch();
     if (index >= state.eval_batches) continue;
     std::optional<Batch> batch;
-    has_given_up = !finishes_unless_stopped(stop, [&] {
+    has_given_up = !data::finishes_unless_stopped(stop, [&] {
       batch =
           fetch(state, *evaluator.dataloader, evaluator.data_spec, {0, index, state.eval_batches});
     });

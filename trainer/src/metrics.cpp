@@ -7,6 +7,7 @@
 #include "metric_set.h"
 #include "stretto/autograd/ops.h"
 #include "support/check.h"
+#include "support/collectives.h"
 #include "support/text.h"
 #include "support/token_batch.h"
 
@@ -220,6 +221,10 @@ void check_metrics(const Metrics& metrics, const Communicator& ranks) {
 
 void sum_over_ranks(const Metrics& metrics, Communicator& ranks, bool counts) {
   if (ranks.world_size() == 1) return;
+  const std::vector<int64_t> sizes = gathered(ranks, {std::ssize(metrics)});
+  require<UsageError>(std::ranges::count(sizes, sizes[0]) == ranks.world_size(),
+                      "the ranks' first batches do not agree on whether the model's outputs are "
+                      "logits; give the trainer its metrics");
   for (const MetricPtr& metric : metrics) {
     for (const Tensor& total : metric->totals()) {
       if (!counts) fill_(total, 0);

@@ -19,6 +19,8 @@ struct Progress {
   std::map<std::string, bool> evaluation_is_due{};  ///< By label.
   std::map<std::string, int64_t> last_evaluated{};  ///< By label, the batch count.
   bool save_is_due = false;
+  int64_t scored_since =
+      0;  ///< The last fit that started again or on other data. No score from before it counts.
   std::optional<double> score{};  ///< Of `save_best_metric`, if these very weights have one.
 };
 

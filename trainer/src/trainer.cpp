@@ -407,7 +407,6 @@ void Trainer::close() {
                       "close: the trainer is in a fit; use should_pause");
   impl_->leave_loop();
   impl_->engine.close();
-  if (impl_->saver) impl_->saver->release();
   impl_->save_folder.reset();
   impl_->run_directory.reset();
 }

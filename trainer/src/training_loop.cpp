@@ -10,6 +10,7 @@
 #include "ranks/agreement.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/streams.h"
+#include "support/cancellation.h"
 #include "support/check.h"
 #include "support/collectives.h"
 
@@ -88,6 +89,7 @@ void TrainingLoop::leave() {
   check_losses(true);
   if (saver_ != nullptr) saver_->wait();
   if (saver_ != nullptr && progress_.is_complete) saver_->forget_origin();
+  if (saver_ != nullptr) saver_->release();
   state_.status = progress_.is_complete ? FitStatus::finished : FitStatus::paused;
   if (profiler_) profiler_->finish();
 }
@@ -184,7 +186,7 @@ bool TrainingLoop::fetch_batch() {
   const BatchPlace place{now.epoch, now.batch_in_epoch, state_.batches_per_epoch};
   std::optional<Batch> own;
   const bool has_given_up =
-      !finishes_unless_stopped(stop_, [&] { own = fetch(state_, loader, spec, place); });
+      !data::finishes_unless_stopped(stop_, [&] { own = fetch(state_, loader, spec, place); });
   if (on_any_rank(ranks_, has_given_up)) throw Paused();
   state_.batch = own ? *own : fetch_stand_in(state_, loader, spec, place);
   step_.set_standing_in(!own);

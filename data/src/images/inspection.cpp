@@ -8,6 +8,7 @@
 
 #include "images/image_file.h"
 #include "images/index_cache.h"
+#include "sample_digests.h"
 #include "stretto/runtime/devices.h"
 #include "support/check.h"
 #include "support/text.h"
@@ -25,7 +26,7 @@ std::string stamp_of(const std::filesystem::path& file) {
 
 /// Zero if it cannot be read, which whoever decodes it will report.
 uint64_t digest_of_image(const std::filesystem::path& file) try {
-  return std::stoull(content_digest(file).substr(0, 16), nullptr, 16);
+  return digest_of_file(file);
 } catch (const Error&) {
   return 0;
 }

@@ -2,8 +2,10 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <stop_token>
+#include <utility>
 
 #include "stretto/data/object_store.h"
 
@@ -23,6 +25,21 @@ inline void sleep_unless_cancelled(double seconds) {
   std::condition_variable_any().wait_for(lock, worker_stop, std::chrono::duration<double>(seconds),
                                          [] { return false; });
   throw_if_cancelled();
+}
+
+/// Whether `work` ended by itself. Once `stop` is requested, it gives up waiting for a transfer.
+inline bool finishes_unless_stopped(const std::stop_token& stop,
+                                    const std::function<void()>& work) {
+  const std::stop_token before = std::exchange(worker_stop, stop);
+  try {
+    work();
+  } catch (...) {
+    worker_stop = before;
+    if (!stop.stop_requested()) throw;
+    return false;
+  }
+  worker_stop = before;
+  return true;
 }
 
 }  // namespace stretto::data

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "class_labels.h"
 #include "support/check.h"
@@ -70,8 +71,17 @@ class LabelledText : public TokenRows {
     }
     for (const std::string& name : classes_)
       labels_.emplace(canonical_label(name), labels_.at(name));
-    for (int64_t index = 0; !is_streamed() && index < TokenRows::size(); ++index)
-      label_of(text_at(source(), index).label, index);
+    std::set<std::string> places;
+    for (int64_t index = 0; !is_streamed() && index < TokenRows::size(); ++index) {
+      const std::string label = text_at(source(), index).label;
+      const int64_t place = label_of(label, index);
+      if (!classes_.empty() && !labels_.contains(label) &&
+          !labels_.contains(canonical_label(label)))
+        places.insert(label + " = " + classes_[place]);
+    }
+    if (!places.empty())
+      inform("the labels are taken as places among the classes: {}",
+             on_one_line(first_few({places.begin(), places.end()})));
   }
 
   Sample get(int64_t index, SampleRandom& /*random*/) const override {

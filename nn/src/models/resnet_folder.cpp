@@ -3,10 +3,13 @@
 #include "config_file.h"
 #include "models/resnet.h"
 #include "stretto/nn/model_folder.h"
+#include "stretto/nn/weights.h"
 
 // ResNets as timm and transformers describe and name them.
 namespace stretto::nn {
 namespace {
+
+constexpr std::string_view changed_prefix = "stretto-";
 
 struct TimmResNet {
   const char* name;
@@ -30,7 +33,8 @@ constexpr std::array<TimmResNet, 13> timm_resnets{{{"resnet18", 18},
                                                    {"resnext101_64x4d", 101, 64, 4}}};
 
 ResNetOptions resnet_of_timm(const Config& config) {
-  const auto name = config.at("architecture").get<std::string>();
+  auto name = config.at("architecture").get<std::string>();
+  if (name.starts_with(changed_prefix)) name.erase(0, changed_prefix.size());
   const auto* found = std::ranges::find(timm_resnets, name, &TimmResNet::name);
   require<UsageError>(found != timm_resnets.end(),
                       "the architecture {} is not supported; of timm's, Stretto has resnet18 to "
@@ -101,8 +105,7 @@ ResNetOptions read_resnet_config(const std::filesystem::path& folder) {
 }
 
 bool save_resnet_config(const std::filesystem::path& folder, const ResNetOptions& options,
-                        const ImagePreprocessing& preprocessing,
-                        const std::vector<std::string>& class_names) {
+                        const ImagePreprocessing& preprocessing, const Metadata& metadata) {
   const auto* found = std::ranges::find_if(timm_resnets, [&](const TimmResNet& known) {
     return known.depth == options.depth && known.groups == options.groups &&
            known.width_per_group == options.width_per_group;
@@ -111,7 +114,8 @@ bool save_resnet_config(const std::filesystem::path& folder, const ResNetOptions
   const auto by_channel = [&](const std::vector<double>& values) {
     return values.size() == 1 ? std::vector(options.in_channels, values[0]) : values;
   };
-  Config config{{"architecture", found->name},
+  Config config{{"architecture",
+                 fmt::format("{}{}", records_surgery(metadata) ? changed_prefix : "", found->name)},
                 {"num_classes", options.num_classes},
                 {"pretrained_cfg",
                  {{"input_size", {options.in_channels, preprocessing.size, preprocessing.size}},
@@ -123,6 +127,7 @@ bool save_resnet_config(const std::filesystem::path& folder, const ResNetOptions
                   {"num_classes", options.num_classes},
                   {"classifier", "fc"}}}};
   if (options.in_channels != 3) config["model_args"]["in_chans"] = options.in_channels;
+  const std::vector<std::string> class_names = recorded_classes(metadata);
   if (std::ssize(class_names) == options.num_classes) config["label_names"] = class_names;
   write_config(folder, config);
   return true;

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <numeric>
-#include <thread>
 
 #include "byte_images.h"
 #include "commands/data.h"
@@ -103,23 +102,6 @@ Conversion conversion_for(const ConvertArguments& arguments) {
   return from_memory(data::fashion_mnist(source, split), data::fashion_mnist_classes(), arguments);
 }
 
-/// While it lives, a signal ends this thread's waits for a store.
-class StopOnSignal {
- public:
-  StopOnSignal() { data::worker_stop = signalled_.get_token(); }
-  StopOnSignal(const StopOnSignal&) = delete;
-  StopOnSignal& operator=(const StopOnSignal&) = delete;
-  ~StopOnSignal() { data::worker_stop = {}; }
-
- private:
-  std::stop_source signalled_;
-  std::jthread watcher_{[this](const std::stop_token& stop) {
-    while (!stop.stop_requested() && SignalWatch::received() == 0)
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    signalled_.request_stop();
-  }};
-};
-
 void write_shards(const Conversion& conversion, const data::MDSWriterOptions& options,
                   const std::string& kind) {
   data::MDSWriter writer(options);
@@ -152,14 +134,11 @@ std::string convert_data(const ConvertArguments& arguments) {
   options.columns = conversion.columns;
   options.class_names = conversion.class_names;
 
-  const SignalWatch signals;  // So that the writer can take back its shards.
-  const StopOnSignal stopping;
-  try {
-    write_shards(conversion, options, arguments.kind);
-  } catch (const data::StoreError&) {
-    if (SignalWatch::received() != 0) throw Interrupted(SignalWatch::received());
-    throw;
-  }
+  SignalWatch signals;  // So that the writer can take back its shards.
+  signals.start();
+  if (!data::finishes_unless_stopped(signals.impatience(),
+                                     [&] { write_shards(conversion, options, arguments.kind); }))
+    throw Interrupted(SignalWatch::received());
   return inspect_data(arguments.out);
 }
 

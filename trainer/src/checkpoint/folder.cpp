@@ -204,7 +204,7 @@ const CheckpointFolder::Entry* CheckpointFolder::best(const Policy& policy) cons
   for (const Entry& entry : entries_) {
     const CheckpointLabel& label = entry.label;
     if (!policy.metric || !label.score || label.run_id != policy.run_id ||
-        label.score_name != policy.metric->key())
+        label.score_name != policy.metric->key() || label.scored_since != policy.scored_since)
       continue;
     const bool is_same_and_linked =
         *label.score == best_score && name_of(entry.path) == without_compression(policy.best_name);

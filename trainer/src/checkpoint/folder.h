@@ -32,6 +32,7 @@ class CheckpointFolder {
     std::string latest_name;
     std::string best_name;
     int64_t most_kept;
+    int64_t scored_since;
   };
 
   CheckpointFolder(Shelf& shelf, const TrainerOptions& options, const State& state);

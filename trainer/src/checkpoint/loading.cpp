@@ -244,7 +244,10 @@ void resume(Run& run, LoadedFile& file) {
   keep_microbatching(run.options, saved);
   state.resumed_from = file.name;
   saved.erase("seed");
-  saved.erase("train_labels");  // The fit looks at those.
+  // The fit looks at these.
+  std::erase_if(saved, [](const auto& entry) {
+    return entry.first == "train_labels" || entry.first.ends_with(".class_names");
+  });
   if (run.options.seed && static_cast<uint64_t>(*run.options.seed) != run.generator().seed()) {
     inform("random numbers go on from the checkpoint's seed, {}, unless load_ignore_keys has rng",
            run.generator().seed());

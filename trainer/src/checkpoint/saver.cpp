@@ -42,10 +42,12 @@ CheckpointSaver::CheckpointSaver(Run& run, std::unique_ptr<Shelf> shelf)
 
 CheckpointFolder::Policy CheckpointSaver::policy() const {
   const TrainerOptions& options = run_.options;
-  return {run_.state.run_id, best_metric(run_.state),
+  return {run_.state.run_id,
+          best_metric(run_.state),
           fill_placeholders(options.save_latest_filename, run_.state),
           fill_placeholders(options.save_best_filename, run_.state),
-          options.save_num_checkpoints_to_keep};
+          options.save_num_checkpoints_to_keep,
+          run_.progress.scored_since};
 }
 
 void CheckpointSaver::forget_origin() try {
@@ -134,6 +136,7 @@ void CheckpointSaver::save(bool is_for_pause) {
   label.is_permanent = keeping.most_kept < 0;
   label.score_name = keeping.metric ? keeping.metric->key() : "";
   label.score = run_.progress.score;
+  label.scored_since = keeping.scored_since;
   Checkpoint checkpoint = label.resumes ? snapshot_of_run(run_) : snapshot_of_weights(run_);
   if (label.score && !label.resumes)
     StateArchive(checkpoint, StateArchive::Direction::save)

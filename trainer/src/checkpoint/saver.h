@@ -25,7 +25,7 @@ class CheckpointSaver {
   void tidy();
   /// The checkpoint with the best score, if there is one. Not while one is being written.
   std::optional<Checkpoint> read_best();
-  /// Lets another run have a folder in a store.
+  /// As a fit is left: lets another run have a folder in a store.
   void release() { claim_.reset(); }
 
   bool is_due(Event event, const Timestamp& before) const;

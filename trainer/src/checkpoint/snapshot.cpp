@@ -75,6 +75,7 @@ void persist_progress(Progress& progress, const StateArchive& archive) {
   archive.keep("last_evaluated", progress.last_evaluated);
   archive.keep("save_is_due", progress.save_is_due);
   archive.keep("score", progress.score);
+  archive.keep("scored_since", progress.scored_since);
 }
 
 void persist_results(State& state, const StateArchive& archive) {
@@ -212,6 +213,7 @@ void CheckpointLabel::persist(const StateArchive& archive) {
   file.keep("batch", batch);
   file.keep("score_name", score_name);
   file.keep("score", score);
+  file.keep("scored_since", scored_since);
   file.keep("sound_magnitude", sound_magnitude);
   file.keep("has_diverged", has_diverged);
   std::string lines = join(parts, "\n");

@@ -16,6 +16,7 @@ struct CheckpointLabel {
   int64_t batch = 0;
   std::string score_name{};
   std::optional<double> score{};
+  int64_t scored_since = 0;  ///< As in Progress.
   /// The root mean square of the parameters, in the last checkpoint that had not diverged.
   std::optional<double> sound_magnitude{};
   bool has_diverged = false;         ///< They are ten times as large as that.

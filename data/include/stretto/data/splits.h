@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -15,10 +14,6 @@ enum class SplitNames : uint8_t {
   exact,  ///< Only "train", "val" and the like, alone or between dots, and only beside a "train".
 };
 std::vector<std::string> enum_names(SplitNames);
-
-/// Of a file's bytes, or of the files in a folder and their paths within it, hidden ones aside. The
-/// name and place of `path` itself do not matter. It reads every file.
-std::string content_digest(const std::filesystem::path& path);
 
 }  // namespace stretto::data
 

@@ -47,10 +47,10 @@ std::optional<ImagePreprocessing> read_image_preprocessing(const std::filesystem
 /// From timm's config.json, or that of transformers.
 ResNetOptions read_resnet_config(const std::filesystem::path& folder);
 
-/// Writes timm's config.json. Returns false, and writes nothing, if timm has no such ResNet.
+/// Writes timm's config.json. Returns false, and writes nothing, if timm has no such ResNet. If
+/// `metadata` record surgery, the architecture is one that only Stretto knows.
 bool save_resnet_config(const std::filesystem::path& folder, const ResNetOptions& options,
-                        const ImagePreprocessing& preprocessing,
-                        const std::vector<std::string>& class_names = {});
+                        const ImagePreprocessing& preprocessing, const Metadata& metadata = {});
 
 }  // namespace stretto::nn
 

@@ -42,6 +42,7 @@ void save_weights(const Module& module, const std::filesystem::path& path);
 
 /// By output; empty if they are not known.
 std::vector<std::string> recorded_classes(const Metadata& metadata);
+bool records_surgery(const Metadata& metadata);
 void record_classes(const std::vector<std::string>& names, Metadata& metadata);
 
 /// Applies the surgery that `saved` records and the module does not. `register_surgery` sets it.

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+
+// Digests that know a sample again, wherever it has been moved to.
+namespace stretto::data {
+
+uint64_t digest_of_file(const std::filesystem::path& path);
+
+/// Of each line in a file of text or a folder of them, or else of each image in a folder.
+void for_each_sample_digest(const std::filesystem::path& path, bool is_text,
+                            const std::function<void(uint64_t)>& visit);
+
+}  // namespace stretto::data
