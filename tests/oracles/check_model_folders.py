@@ -11,7 +11,9 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -19,21 +21,26 @@ import transformers
 from huggingface_hub import snapshot_download
 from PIL import Image, ImageOps
 
+Line = dict[str, Any]
+Peer = Callable[[str], torch.Tensor]
+
 LIMIT = 0.005
 program, photos, texts = (str(Path(argument).resolve()) for argument in sys.argv[1:4])
 
 
-def stretto(*arguments):
+def stretto(*arguments: str | Path) -> list[Line]:
     command = [program, *map(str, arguments)]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return [json.loads(line) for line in output.splitlines()]
 
 
-def download(name):
-    return snapshot_download(name, allow_patterns=["*.json", "vocab.txt", "model.safetensors"])
+def download(name: str) -> str:
+    return str(snapshot_download(name, allow_patterns=["*.json", "vocab.txt", "model.safetensors"]))
 
 
-def compare(title, lines, probabilities_of, names=None):
+def compare(
+    title: str, lines: list[Line], probabilities_of: Peer, names: dict[int, str] | None = None
+) -> None:
     gap = 0.0
     for line in lines:
         with torch.no_grad():
@@ -45,17 +52,17 @@ def compare(title, lines, probabilities_of, names=None):
     assert lines and gap < LIMIT
 
 
-def picture(path):
+def picture(path: str) -> Image.Image:
     return ImageOps.exif_transpose(Image.open(path)).convert("RGB")
 
 
-def with_timm(folder):
+def with_timm(folder: str | Path) -> Peer:
     model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_data_config({}, model=model))
     return lambda path: model(transform(picture(path))[None]).softmax(1)[0]
 
 
-def check_images(scratch):
+def check_images(scratch: Path) -> None:
     classes = sorted(path for path in Path(photos).iterdir() if path.is_dir())
     sample = [path for folder in classes for path in sorted(folder.iterdir())[:4]]
     published = download("timm/resnet18.a1_in1k")
@@ -66,7 +73,8 @@ def check_images(scratch):
     options = [f"load_path={published}", f"model.resnet.num_classes={len(classes)}"]
     print(stretto("train", "-f", "finetune", "--datadir", photos, "--run-dir", run, *options)[0])
     lines = stretto("predict", "-f", run, *sample)
-    compare("The same, fine-tuned", lines, with_timm(run), [path.name for path in classes])
+    names = {index: path.name for index, path in enumerate(classes)}
+    compare("The same, fine-tuned", lines, with_timm(run), names)
 
     published = download("microsoft/resnet-50")
     model = transformers.AutoModelForImageClassification.from_pretrained(published).eval()
@@ -79,24 +87,28 @@ def check_images(scratch):
     )
 
 
-def check_texts(scratch):
-    published, saved, run = download("google-bert/bert-base-uncased"), scratch / "bert", scratch / "texts"
+def check_texts(scratch: Path) -> None:
+    published = download("google-bert/bert-base-uncased")
+    saved, run = scratch / "bert", scratch / "texts"
     transformers.AutoModelForMaskedLM.from_pretrained(published).save_pretrained(saved)
     transformers.AutoTokenizer.from_pretrained(published).save_pretrained(saved)
     options = [f"load_path={saved}", "max_duration=1ep", "save_interval=0"]
-    print(stretto("train", "-f", "bert_finetune", "--datadir", texts, "--run-dir", run, *options)[0])
+    print(
+        stretto("train", "-f", "bert_finetune", "--datadir", texts, "--run-dir", run, *options)[0]
+    )
 
     with open(texts, newline="") as file:
         sample = [row["text"] for row in csv.DictReader(file)][:30]
     sample.append(" ".join(sample))  # Both must cut it at the same token.
     model = transformers.AutoModelForSequenceClassification.from_pretrained(run).eval()
     tokenizer = transformers.AutoTokenizer.from_pretrained(run)
-    compare(
-        "BERT-base, fine-tuned",
-        stretto("predict", "-f", run, "--", *sample),
-        lambda text: model(**tokenizer(text, truncation=True, return_tensors="pt")).logits.softmax(1)[0],
-        model.config.id2label,
-    )
+
+    def with_transformers(text: str) -> torch.Tensor:
+        tokens = tokenizer(text, truncation=True, return_tensors="pt")
+        return model(**tokens).logits.softmax(1)[0]
+
+    lines = stretto("predict", "-f", run, "--", *sample)
+    compare("BERT-base, fine-tuned", lines, with_transformers, model.config.id2label)
 
 
 with tempfile.TemporaryDirectory() as directory:

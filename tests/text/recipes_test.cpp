@@ -87,7 +87,12 @@ TEST_CASE("texts are held out only of a file that is also trained on") {
   REQUIRE(pretrain(shell, "bert_tiny_mlm", "story").status == 0);
   for (const char* name : {"reviews.csv", "moved/reviews.csv"})
     shell.directory.write(name, labelled_reviews(40));
-  shell.directory.write("unseen.csv", labelled_reviews(41));
+  const auto other_reviews = [](int rows) {
+    std::string table = "text,label\n";
+    for (int row = 0; row < rows; ++row) table += fmt::format("foxes jump {},awake\n", row);
+    return table;
+  };
+  shell.directory.write("unseen.csv", other_reviews(41));
   const auto finetune = [&](const std::string& run, const std::string& override) {
     return prediction(
         shell.run({"train", "-f", "bert_finetune", "--datadir", "reviews.csv", "--run-dir", run,
@@ -100,7 +105,7 @@ TEST_CASE("texts are held out only of a file that is also trained on") {
   };
   CHECK(evaluated("moved/reviews.csv") == 4);
   CHECK(evaluated("unseen.csv") == 41);
-  shell.directory.write("later/reviews.csv", labelled_reviews(30));
+  shell.directory.write("later/reviews.csv", other_reviews(30));
   CHECK(evaluated("later/reviews.csv") == 30);
 }
 

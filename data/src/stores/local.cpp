@@ -31,7 +31,7 @@ class LocalStore : public ObjectStore::Backend {
     if (!fs::exists(root_)) return objects;
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root_)) {
       if (std::ssize(objects) >= most) break;
-      if (entry.is_directory() || is_partial(entry.path())) continue;
+      if (entry.is_directory()) continue;
       const std::string name = entry.path().lexically_relative(root_).string();
       objects.push_back({name, size(name).value_or(0)});
     }

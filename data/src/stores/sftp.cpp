@@ -144,7 +144,7 @@ class SftpStore : public ObjectStore::Backend {
       if (!file)
         fail<UsageError>("cannot list {}: the server's line {} is not understood", uri(folder),
                          in_quotes(line));
-      if (!is_safe_name(file->name) || is_partial(file->name)) continue;
+      if (!is_safe_name(file->name)) continue;
       if (std::ssize(objects) >= most) return;
       if (file->type != 'd') objects.push_back({folder + file->name, file->bytes});
       if (file->type == 'd' && std::ranges::count(folder, '/') < deepest_folder)
