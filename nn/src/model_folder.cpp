@@ -47,7 +47,7 @@ std::vector<std::string> class_names_in(const Config& config) {
 }
 
 ImagePreprocessing from_timm(const Config& config) {
-  ImagePreprocessing result;
+  const ImagePreprocessing defaults;
   const auto size = config.value("input_size", std::array<int64_t, 3>{3, 224, 224});
   require<UsageError>(size[1] == size[2], "input_size is {} by {}, and only a square is supported",
                       size[1], size[2]);
@@ -55,11 +55,11 @@ ImagePreprocessing from_timm(const Config& config) {
   require<UsageError>(mode == "center" || mode == "squash", "the crop_mode {} is not supported",
                       in_quotes(mode));
   return {size[1],
-          config.value("crop_pct", result.crop_pct),
+          config.value("crop_pct", defaults.crop_pct),
           mode == "squash",
-          config.value("interpolation", result.interpolation),
-          config.value("mean", result.mean),
-          config.value("std", result.std)};
+          config.value("interpolation", defaults.interpolation),
+          config.value("mean", defaults.mean),
+          config.value("std", defaults.std)};
 }
 
 ImagePreprocessing from_transformers(const Config& config) {

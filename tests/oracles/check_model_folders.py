@@ -78,7 +78,8 @@ def check_images(scratch: Path) -> None:
 
     published = download("microsoft/resnet-50")
     model = transformers.AutoModelForImageClassification.from_pretrained(published).eval()
-    processor = transformers.AutoImageProcessor.from_pretrained(published)
+    # Stretto resizes as Pillow does. Torchvision rounds otherwise, which can be worth over 0.005.
+    processor = transformers.AutoImageProcessor.from_pretrained(published, backend="pil")
     compare(
         "transformers' ResNet-50",
         stretto("predict", "-f", "finetune", "--weights", published, *sample),

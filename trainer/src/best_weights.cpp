@@ -20,8 +20,7 @@ CheckpointLabel label_in(Checkpoint& checkpoint) {
 
 std::optional<MonitoredMetric> best_metric(const State& state) {
   if (state.best_metric.empty()) return std::nullopt;
-  const MonitoredMetric metric("save_best_metric", state, state.best_metric, "",
-                               state.best_comparison);
+  MonitoredMetric metric("save_best_metric", state, state.best_metric, "", state.best_comparison);
   require<UsageError>(!metric.is_of_training(), "save_best_metric must be an evaluator's");
   return metric;
 }

@@ -113,7 +113,7 @@ int64_t TrainingStep::most_in_microbatch(int64_t size) const {
   if (state_.device_train_microbatch_size) return size;
   const int64_t usual =
       ceil_div(state_.train_dataloader->options().batch_size, options_.grad_accum.value_or(1));
-  return usual > 1 ? std::max<int64_t>({size, usual, 3}) : size;
+  return usual > 1 ? std::max({size, usual, int64_t{3}}) : size;
 }
 
 int64_t TrainingStep::weight_of(const Batch& batch) const {

@@ -171,7 +171,7 @@ class FolderLayout {
     const FolderNames classes = subfolders(without_doubling(directory_ / evaluation));
     FolderNames others = named_.others;
     others.insert(others.end(), flat_.begin(), flat_.end());
-    if (share_a_name(others, classes)) {
+    if (share_a_name(classes, others)) {
       if (split_ == Split::test) return chosen("", evaluation);
       return {.root = directory_, .excluded = {named_.evaluation.begin(), named_.evaluation.end()}};
     }

@@ -190,7 +190,7 @@ class TextGatherer {
       is_chosen_[i] =
           is_usable(rows_[i]) && (!holds_out_ || is_held[place++] == (split_ == Split::test));
     }
-    require<UsageError>(std::find(is_chosen_.begin(), is_chosen_.end(), true) != is_chosen_.end(),
+    require<UsageError>(std::ranges::count(is_chosen_, true) > 0,
                         "{} has too little text to hold some out; set val_fraction to 0",
                         root_.string());
   }

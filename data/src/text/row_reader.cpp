@@ -64,7 +64,8 @@ bool RowReader::next(TableRow& row) {
       break;
     }
     ++line_;
-    if (!parse(buffer_ += '\n'))
+    buffer_ += '\n';
+    if (!parse(buffer_))
       row.fault = "a quoted field goes on after its closing quote; write a quote within it as \"\"";
   }
   if (!row.fault.empty()) csv_fini(&parser_, nullptr, nullptr, nullptr);  // Resets it.

@@ -28,7 +28,7 @@ struct WordPieceParts {
   bool marks_pairs = true;
 };
 
-struct [[gnu::visibility("hidden")]] WordPiece::Impl {
+struct WordPiece::Impl {
   explicit Impl(WordPieceParts parts);
 
   /// The longest token that fits, again and again; or one [UNK] for the whole word.

@@ -160,7 +160,7 @@ class Mlflow : public Tracker {
     Json run = api("runs/get?run_id=" + data::url_encoded(given_run_, false))["run"];
     Json tag{{"key", identity_tag}, {"value", run_id}};
     const Json& tags = run["data"]["tags"];
-    if (std::find(tags.begin(), tags.end(), tag) != tags.end()) return run;
+    if (std::ranges::count(tags, tag) > 0) return run;
     tag["run_id"] = given_run_;
     api("runs/set-tag", tag);
     run["data"].erase("metrics");

@@ -71,7 +71,7 @@ class WordPiece {
   bool marks_pairs() const;
 
  private:
-  struct Impl;
+  struct [[gnu::visibility("hidden")]] Impl;
   explicit WordPiece(std::shared_ptr<const Impl> impl);
 
   std::shared_ptr<const Impl> impl_;
