@@ -10,7 +10,5 @@ stretto_module(algorithms
     seq_length_warmup.cpp squeeze_excite.cpp stochastic_depth.cpp surgeries.cpp swa.cpp
     test_time_augmentation.cpp weight_standardization.cpp whitening.cpp photo/operations.cpp
     photo/random_operation.cpp)
-# For support/pixels.h.
-target_include_directories(stretto_algorithms PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
 # A fused multiply-add would round otherwise than PIL does.
 set_source_files_properties(src/photo/operations.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

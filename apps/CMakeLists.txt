@@ -4,7 +4,7 @@ target_link_libraries(stretto PRIVATE stretto_third_party)
 
 # The other examples are built against the installed package; see examples/CMakeLists.txt.
 add_executable(getting_started examples/getting_started.cpp)
-target_link_libraries(getting_started PRIVATE stretto_recipes)
+target_link_libraries(getting_started PRIVATE stretto_cli)
 
 foreach(program stretto getting_started)
   set_target_properties(${program} PROPERTIES

@@ -23,10 +23,9 @@ function(stretto_configure target)
   endif()
 endfunction()
 
-# Lets a target include core's private helpers, as "support/...".
-function(stretto_use_support target)
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
-  target_link_libraries(${target} PRIVATE fmt::fmt)
+# Lets a target include the internal headers of a module, and of the modules which that one uses.
+function(stretto_use_internals target module)
+  target_link_libraries(${target} PRIVATE stretto_${module}_internal)
 endfunction()
 
 # Within a host project, only what that links is built.
@@ -38,7 +37,8 @@ endfunction()
 
 # stretto_module(NAME USES modules... LINKS private libraries... SOURCES files under src/...)
 #
-# A module sees the headers of the modules that it uses, and no others.
+# A module sees the headers of the modules that it uses, and no others. Those in include/ are
+# installed. Those in internal/ are for other modules alone, through the target stretto_NAME_internal.
 function(stretto_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS;SOURCES")
   list(TRANSFORM arg_SOURCES PREPEND src/)
@@ -50,7 +50,11 @@ function(stretto_module name)
     CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${target} PRIVATE src PUBLIC include)
   target_link_libraries(${target} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
-  stretto_use_support(${target})
+  add_library(${target}_internal INTERFACE)
+  target_include_directories(${target}_internal INTERFACE internal)
+  list(TRANSFORM arg_USES APPEND _internal)
+  target_link_libraries(${target}_internal INTERFACE ${arg_USES} fmt::fmt)
+  stretto_use_internals(${target} ${name})
   stretto_configure(${target})
   stretto_build_on_demand(${target})
   if(STRETTO_INSTALL AND NOT name STREQUAL cpu)

@@ -1,8 +1,8 @@
 stretto_module(core
   LINKS Threads::Threads nlohmann_json::nlohmann_json
   SOURCES
-    batch.cpp communicator.cpp device.cpp dtype.cpp kernel_policy.cpp kernel_table.cpp log.cpp
-    options.cpp random.cpp safetensors.cpp shape.cpp storage.cpp tensor.cpp time.cpp
-    support/caching_allocator.cpp support/collectives.cpp support/directory_lock.cpp
-    support/files.cpp support/host_copy.cpp support/kernel_work.cpp support/text.cpp
-    support/token_batch.cpp support/views.cpp)
+    batch.cpp collectives.cpp communicator.cpp device.cpp dtype.cpp files.cpp kernel_policy.cpp
+    log.cpp options.cpp random.cpp safetensors.cpp shape.cpp storage.cpp tensor.cpp text.cpp
+    time.cpp token_batch.cpp
+    kernels/table.cpp kernels/work.cpp
+    memory/caching_allocator.cpp memory/host_copy.cpp memory/views.cpp)

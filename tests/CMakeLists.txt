@@ -3,10 +3,10 @@ find_package(doctest 2.4 REQUIRED)
 function(stretto_test_target target)
   target_include_directories(${target} PRIVATE . ..)
   target_link_libraries(${target} PRIVATE
-    stretto_recipes stretto_cpu doctest::doctest nlohmann_json::nlohmann_json)
+    stretto_cli stretto_cpu doctest::doctest nlohmann_json::nlohmann_json)
   target_compile_definitions(${target} PRIVATE
     DOCTEST_CONFIG_SUPER_FAST_ASSERTS STRETTO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  stretto_use_support(${target})
+  stretto_use_internals(${target} cli)
   stretto_configure(${target})
   # Tests spend their time in the library, so optimizing them would only slow the build.
   target_compile_options(${target} PRIVATE -O0)
@@ -49,7 +49,7 @@ function(stretto_skipped_gpu_test name reason)
 endfunction()
 
 set(modules
-  stores core cpu autograd kernels nn optim data streaming trainer algorithms recipes embedding ranks
+  stores core cpu autograd workshop nn optim data streaming trainer algorithms recipes embedding ranks
   text fuzz)
 list(TRANSFORM modules APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB test_sources CONFIGURE_DEPENDS ${patterns})
@@ -57,7 +57,8 @@ add_executable(stretto_tests
   main.cpp fuzz/targets.cpp testing/archives.cpp testing/http_server.cpp testing/servers.cpp
   ${test_sources})
 target_link_libraries(stretto_tests PRIVATE ${helpers} JPEG::JPEG LibArchive::LibArchive ZLIB::ZLIB)
-target_include_directories(stretto_tests PRIVATE ../algorithms/src ../cpu/src ../data/src ../trainer/src)
+target_include_directories(stretto_tests PRIVATE
+  ../algorithms/src ../apps/cli/src ../cpu/src ../data/src ../io/src ../trainer/src)
 # For these files alone, so that ccache can share the others between builds.
 set_property(
   SOURCE cpu/kernel_choice_test.cpp
@@ -71,7 +72,7 @@ set_property(SOURCE ranks/launcher_test.cpp PROPERTY COMPILE_DEFINITIONS
 stretto_test_target(stretto_tests)
 target_include_directories(stretto_tests SYSTEM PRIVATE ${STRETTO_DLPACK_INCLUDE_DIR})
 
-stretto_add_plugin(stretto_test_plugin kernels/sample_plugin.cpp)
+stretto_add_plugin(stretto_test_plugin workshop/sample_plugin.cpp)
 stretto_configure(stretto_test_plugin)
 add_dependencies(stretto_tests stretto_test_plugin)
 target_link_options(stretto_tests PRIVATE "LINKER:--export-dynamic-symbol=_Z*7stretto*")

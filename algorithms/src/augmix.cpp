@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <span>
 
+#include "data/pixels.h"
 #include "draws.h"
 #include "photo/random_operation.h"
-#include "support/pixels.h"
 
 namespace stretto::algorithms {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <string_view>
 
+#include "core/check.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/module.h"
-#include "support/check.h"
 
 // What EMA and SWA share. They keep tensors by the names that the model has for them.
 namespace stretto::algorithms {

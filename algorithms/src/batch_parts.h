@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <string_view>
 
+#include "core/check.h"
+#include "core/token_batch.h"
 #include "stretto/autograd/ops.h"
-#include "support/check.h"
-#include "support/token_batch.h"
 
 namespace stretto::algorithms {
 

@@ -1,7 +1,7 @@
 #include "stretto/algorithms/channels_last.h"
 
+#include "core/check.h"
 #include "stretto/autograd/ops.h"
-#include "support/check.h"
 
 namespace stretto::algorithms {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "batch_parts.h"
+#include "data/pixels.h"
 #include "draws.h"
-#include "support/pixels.h"
 
 namespace stretto::algorithms {
 namespace {

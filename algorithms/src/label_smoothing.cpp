@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "batch_parts.h"
+#include "core/check.h"
 #include "stretto/autograd/ops.h"
-#include "support/check.h"
 
 namespace stretto::algorithms {
 namespace {

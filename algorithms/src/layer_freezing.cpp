@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "core/check.h"
 #include "run_clock.h"
 #include "run_origin.h"
-#include "support/check.h"
 
 namespace stretto::algorithms {
 namespace {

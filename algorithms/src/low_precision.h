@@ -3,9 +3,9 @@
 #include <array>
 #include <string>
 
+#include "core/check.h"
 #include "stretto/algorithms/apply_at.h"
 #include "stretto/trainer/callback.h"
-#include "support/check.h"
 
 namespace stretto::algorithms {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "core/check.h"
 #include "draws.h"
 #include "mixing.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto::algorithms {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/check.h"
 #include "stretto/autograd/ops.h"
-#include "support/check.h"
 
 namespace stretto::algorithms {
 namespace {

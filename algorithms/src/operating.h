@@ -5,10 +5,10 @@
 #include <typeinfo>
 #include <vector>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/nn/surgery.h"
 #include "stretto/optim/optimizer.h"
-#include "support/check.h"
-#include "support/text.h"
 
 // What the algorithms that change a model share. Most wrap a layer, which they hold as a child
 // without a name: its parameters then keep theirs, and later surgery still finds it.

@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "batch_parts.h"
+#include "core/check.h"
 #include "run_clock.h"
 #include "run_origin.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/random.h"
-#include "support/check.h"
 
 namespace stretto::algorithms {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto::algorithms {
 namespace {

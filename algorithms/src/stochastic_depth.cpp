@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "core/collectives.h"
 #include "operating.h"
 #include "run_clock.h"
 #include "run_origin.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/random.h"
 #include "stretto/nn/residual.h"
-#include "support/collectives.h"
 
 namespace stretto::algorithms {
 namespace {

@@ -1,3 +1,3 @@
-#include <stretto/recipes/command_line.h>
+#include <stretto/cli/command_line.h>
 
 int main(int argc, char** argv) { return stretto::recipes::run_command_line(argc, argv); }

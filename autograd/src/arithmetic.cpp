@@ -4,13 +4,13 @@
 #include <limits>
 
 #include "checks.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/functions.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

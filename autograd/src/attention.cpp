@@ -5,13 +5,13 @@
 #include <cmath>
 
 #include "checks.h"
+#include "core/check.h"
+#include "core/kernels/dropping.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/core/kernels/attention.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/dropping.h"
 
 namespace stretto {
 namespace {

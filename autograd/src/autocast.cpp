@@ -1,9 +1,9 @@
 #include "stretto/autograd/autocast.h"
 
 #include "checks.h"
+#include "core/check.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/runtime/factories.h"
-#include "support/check.h"
 
 namespace stretto {
 namespace {

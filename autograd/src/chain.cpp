@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "checks.h"
+#include "core/check.h"
 #include "recorded_chain.h"
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/autograd/functions.h"
 #include "stretto/autograd/shaping.h"
-#include "support/check.h"
 
 namespace stretto {
 namespace {

@@ -1,10 +1,10 @@
 #include "checks.h"
 
+#include "core/check.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 

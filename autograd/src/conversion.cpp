@@ -1,10 +1,10 @@
 #include "stretto/autograd/conversion.h"
 
 #include "checks.h"
+#include "core/memory/views.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/transfer.h"
-#include "support/views.h"
 
 namespace stretto {
 

@@ -1,12 +1,12 @@
 #include "stretto/autograd/convolution.h"
 
 #include "checks.h"
+#include "core/check.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/reduction.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 

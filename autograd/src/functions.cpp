@@ -3,11 +3,11 @@
 #include <numbers>
 
 #include "checks.h"
+#include "core/check.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 namespace {

@@ -1,10 +1,10 @@
 #include "stretto/autograd/group_norm.h"
 
 #include "checks.h"
+#include "core/check.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/kernels/planes.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 // Two kernels pass over the images. The rest is arithmetic on [N, C], with a number for each plane.
 namespace stretto {

@@ -1,12 +1,12 @@
 #include "stretto/autograd/in_place.h"
 
 #include "checks.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/launch.h"
 #include "stretto/runtime/transfer.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

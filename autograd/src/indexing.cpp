@@ -1,6 +1,8 @@
 #include "stretto/autograd/indexing.h"
 
 #include "checks.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/shaping.h"
@@ -8,8 +10,6 @@
 #include "stretto/core/kernels/indexing.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

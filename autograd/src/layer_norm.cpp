@@ -1,12 +1,12 @@
 #include "stretto/autograd/layer_norm.h"
 
 #include "checks.h"
+#include "core/check.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/core/kernels/rows.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 namespace {

@@ -1,6 +1,7 @@
 #include "stretto/autograd/losses.h"
 
 #include "checks.h"
+#include "core/check.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/functions.h"
 #include "stretto/autograd/reduction.h"
@@ -9,7 +10,6 @@
 #include "stretto/core/kernels/reduction.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 namespace {

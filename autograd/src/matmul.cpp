@@ -1,6 +1,8 @@
 #include "stretto/autograd/matmul.h"
 
 #include "checks.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/functions.h"
 #include "stretto/autograd/reduction.h"
@@ -11,8 +13,6 @@
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
 #include "stretto/runtime/transfer.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

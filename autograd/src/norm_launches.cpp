@@ -1,13 +1,13 @@
 #include "norm_launches.h"
 
 #include "checks.h"
+#include "core/check.h"
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 

@@ -1,13 +1,13 @@
 #include "stretto/autograd/ordering.h"
 
 #include "checks.h"
+#include "core/check.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/indexing.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/core/kernels/ordering.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 namespace {

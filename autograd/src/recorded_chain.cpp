@@ -4,15 +4,15 @@
 #include <utility>
 
 #include "checks.h"
+#include "core/check.h"
+#include "core/memory/views.h"
+#include "core/profiling.h"
 #include "norm_launches.h"
 #include "pooled_statistics.h"
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/tracing.h"
-#include "support/views.h"
 
 // Where it can, a convolution "absorbs" the end of the stage before: it normalizes, adds and
 // rectifies as it reads, and takes the gradient back through those as it writes.

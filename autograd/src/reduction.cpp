@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "checks.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/functions.h"
@@ -11,8 +13,6 @@
 #include "stretto/core/kernels/reduction.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

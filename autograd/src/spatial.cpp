@@ -4,12 +4,12 @@
 #include <limits>
 
 #include "checks.h"
+#include "core/check.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/core/kernels/spatial.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 namespace {

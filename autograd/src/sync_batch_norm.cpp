@@ -2,11 +2,11 @@
 
 #include <utility>
 
+#include "core/check.h"
+#include "core/collectives.h"
+#include "core/memory/views.h"
 #include "pooled_statistics.h"
 #include "stretto/autograd/ops.h"
-#include "support/check.h"
-#include "support/collectives.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

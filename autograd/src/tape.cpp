@@ -7,7 +7,12 @@
 #include <string>
 #include <utility>
 
+#include "autograd/gradient_watch.h"
 #include "checks.h"
+#include "core/autograd_slot.h"
+#include "core/check.h"
+#include "core/memory/views.h"
+#include "core/profiling.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/in_place.h"
@@ -16,11 +21,6 @@
 #include "stretto/core/storage.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
-#include "support/autograd_slot.h"
-#include "support/check.h"
-#include "support/gradient_watch.h"
-#include "support/tracing.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

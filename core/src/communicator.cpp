@@ -1,11 +1,11 @@
 #include "stretto/core/communicator.h"
 
+#include "core/check.h"
+#include "core/collectives.h"
+#include "core/memory/host_copy.h"
+#include "core/memory/views.h"
 #include "stretto/core/kernels/backend.h"
 #include "stretto/core/kernels/elementwise.h"
-#include "support/check.h"
-#include "support/collectives.h"
-#include "support/host_copy.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

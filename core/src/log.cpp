@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "support/message_listener.h"
+#include "core/message_listener.h"
 
 namespace stretto {
 namespace {

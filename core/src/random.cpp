@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto {
 namespace {

@@ -7,11 +7,11 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
-#include "support/check.h"
-#include "support/files.h"
-#include "support/host_copy.h"
-#include "support/safetensors_io.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/memory/host_copy.h"
+#include "core/safetensors_io.h"
+#include "core/text.h"
 
 namespace stretto {
 namespace {

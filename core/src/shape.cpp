@@ -1,6 +1,6 @@
 #include "stretto/core/shape.h"
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto {
 

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <utility>
 
-#include "support/caching_allocator.h"
-#include "support/rounding.h"
+#include "core/memory/caching_allocator.h"
+#include "core/rounding.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>  // Its macros do nothing without the sanitizer.

@@ -4,12 +4,12 @@
 #include <ostream>
 #include <utility>
 
+#include "core/autograd_slot.h"
+#include "core/check.h"
+#include "core/memory/host_copy.h"
+#include "core/memory/storage_watch.h"
+#include "core/memory/views.h"
 #include "stretto/core/storage.h"
-#include "support/autograd_slot.h"
-#include "support/check.h"
-#include "support/host_copy.h"
-#include "support/storage_watch.h"
-#include "support/views.h"
 
 namespace stretto {
 

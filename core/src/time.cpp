@@ -4,8 +4,8 @@
 #include <cmath>
 #include <optional>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto::cpu {
 namespace {

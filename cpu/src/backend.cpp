@@ -8,10 +8,10 @@
 #include <fstream>
 
 #include "convolution/kept_weights.h"
+#include "core/check.h"
+#include "core/memory/caching_allocator.h"
+#include "core/text.h"
 #include "families.h"
-#include "support/caching_allocator.h"
-#include "support/check.h"
-#include "support/text.h"
 
 namespace stretto::cpu {
 namespace {

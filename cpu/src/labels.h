@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto::cpu {
 

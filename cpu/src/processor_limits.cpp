@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "support/text.h"
+#include "core/text.h"
 
 namespace stretto::cpu {
 namespace fs = std::filesystem;

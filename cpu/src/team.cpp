@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/check.h"
 #include "processor_limits.h"
-#include "support/check.h"
 
 namespace stretto::cpu::team {
 namespace {

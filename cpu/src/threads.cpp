@@ -10,10 +10,10 @@
 #include <mutex>
 #include <utility>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "processor_limits.h"
 #include "stretto/cpu/backend.h"
-#include "support/check.h"
-#include "support/text.h"
 #include "team.h"
 
 namespace stretto::cpu {

@@ -2,6 +2,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/memory/views.h"
 #include "families.h"
 #include "simd/conversion.h"
 #include "stretto/core/kernels/attention.h"
@@ -10,7 +11,6 @@
 #include "stretto/core/kernels/matmul.h"
 #include "stretto/core/kernels/rows.h"
 #include "stretto/core/kernels/spatial.h"
-#include "support/views.h"
 
 namespace stretto::cpu {
 namespace {

@@ -4,13 +4,13 @@
 #include <array>
 
 #include "capture.h"
+#include "core/check.h"
+#include "core/memory/caching_allocator.h"
 #include "devices.h"
 #include "platform.h"
 #include "status.h"
 #include "streams.h"
 #include "stretto/cuda/backend.h"
-#include "support/caching_allocator.h"
-#include "support/check.h"
 #include "transfers.h"
 
 namespace stretto::cuda {

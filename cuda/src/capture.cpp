@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "allocator.h"
+#include "core/check.h"
+#include "core/memory/storage_watch.h"
 #include "devices.h"
 #include "status.h"
 #include "streams.h"
-#include "support/check.h"
-#include "support/storage_watch.h"
 
 namespace stretto::cuda {
 namespace {

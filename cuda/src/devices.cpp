@@ -4,8 +4,8 @@
 #include <array>
 #include <mutex>
 
+#include "core/check.h"
 #include "status.h"
-#include "support/check.h"
 
 namespace stretto::cuda {
 namespace {

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "capture.h"
+#include "core/check.h"
 #include "devices.h"
 #include "status.h"
 #include "streams.h"
-#include "support/check.h"
 
 namespace stretto::cuda {
 namespace {

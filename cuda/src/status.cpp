@@ -1,6 +1,6 @@
 #include "status.h"
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto::cuda {
 

@@ -4,10 +4,10 @@
 #include <optional>
 
 #include "capture.h"
+#include "core/check.h"
 #include "devices.h"
 #include "faults.h"
 #include "status.h"
-#include "support/check.h"
 
 namespace stretto::cuda {
 namespace {

@@ -6,11 +6,11 @@
 
 #include "allocator.h"
 #include "capture.h"
+#include "core/check.h"
+#include "core/memory/caching_allocator.h"
 #include "devices.h"
 #include "status.h"
 #include "streams.h"
-#include "support/caching_allocator.h"
-#include "support/check.h"
 
 namespace stretto::cuda {
 namespace {

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/check.h"
+#include "core/memory/host_copy.h"
+#include "core/memory/views.h"
+#include "core/token_batch.h"
 #include "stretto/core/kernels/batching.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
 #include "stretto/runtime/transfer.h"
-#include "support/check.h"
-#include "support/host_copy.h"
-#include "support/token_batch.h"
-#include "support/views.h"
 
 namespace stretto::data {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "byte_images.h"
+#include "data/byte_images.h"
 #include "stretto/data/loader.h"
 
 namespace stretto::data {

@@ -1,18 +1,18 @@
-#include "byte_images.h"
+#include "data/byte_images.h"
 
 #include <algorithm>
 #include <numeric>
 #include <vector>
 
-#include "images/windows.h"
+#include "core/check.h"
+#include "core/memory/views.h"
+#include "data/images/windows.h"
 #include "stretto/core/kernels/batching.h"
 #include "stretto/data/transforms.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
 #include "stretto/runtime/transfer.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto::data {
 namespace {

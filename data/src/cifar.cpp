@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "core/check.h"
+#include "data/labelled_images.h"
 #include "dataset_files.h"
-#include "labelled_images.h"
-#include "support/check.h"
 
 namespace stretto::data {
 namespace {

@@ -9,8 +9,8 @@
 #include <optional>
 #include <set>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto::data {
 namespace {

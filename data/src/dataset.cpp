@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "support/check.h"
-#include "support/views.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 
 namespace stretto::data {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <optional>
 
-#include "download.h"
-#include "stores/names.h"
-#include "support/check.h"
-#include "support/directory_lock.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "io/directory_lock.h"
+#include "io/download.h"
+#include "io/uri.h"
 
 namespace stretto::data {
 namespace fs = std::filesystem;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "archives.h"
+#include "io/archives.h"
 #include "stretto/data/vision.h"
 
 namespace stretto::data {

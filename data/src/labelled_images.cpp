@@ -1,7 +1,7 @@
-#include "labelled_images.h"
+#include "data/labelled_images.h"
 
-#include "support/check.h"
-#include "support/views.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 
 namespace stretto::data {
 

@@ -12,11 +12,11 @@
 #include <utility>
 
 #include "batch_maker.h"
+#include "core/check.h"
+#include "core/stopwatch.h"
+#include "io/cancellation.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
-#include "support/cancellation.h"
-#include "support/check.h"
-#include "support/stopwatch.h"
 
 namespace stretto::data {
 namespace {

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <array>
 
+#include "core/check.h"
+#include "core/files.h"
+#include "data/labelled_images.h"
 #include "dataset_files.h"
-#include "labelled_images.h"
-#include "support/check.h"
-#include "support/files.h"
 
 namespace stretto::data {
 namespace {

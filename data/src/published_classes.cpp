@@ -1,5 +1,5 @@
+#include "core/text.h"
 #include "stretto/data/vision.h"
-#include "support/text.h"
 
 // The names are those of the datasets' authors. ImageNet's come from WordNet.
 namespace stretto::data {

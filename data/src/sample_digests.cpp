@@ -1,10 +1,10 @@
-#include "sample_digests.h"
+#include "data/sample_digests.h"
 
+#include "core/files.h"
+#include "core/text.h"
+#include "io/compression.h"
+#include "io/digests.h"
 #include "stretto/data/image_folder.h"
-#include "support/compression.h"
-#include "support/digests.h"
-#include "support/files.h"
-#include "support/text.h"
 
 namespace stretto::data {
 namespace {

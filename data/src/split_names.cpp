@@ -1,12 +1,12 @@
-#include "split_names.h"
+#include "data/split_names.h"
 
 #include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto::data {
 namespace {

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/check.h"
 #include "stretto/data/dataset.h"
-#include "support/check.h"
 
 namespace stretto::data {
 namespace {

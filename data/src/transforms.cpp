@@ -4,12 +4,12 @@
 #include <cmath>
 #include <cstring>
 
-#include "images/windows.h"
+#include "core/check.h"
+#include "core/memory/host_copy.h"
+#include "core/memory/views.h"
+#include "data/images/windows.h"
+#include "data/pixels.h"
 #include "stretto/core/kernels/batching.h"
-#include "support/check.h"
-#include "support/host_copy.h"
-#include "support/pixels.h"
-#include "support/views.h"
 
 // These run on the loader's threads, so they launch no kernels: those would start more threads.
 namespace stretto::data {

@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
 
 // The JSON files of a model folder.
 namespace stretto::nn {

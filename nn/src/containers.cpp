@@ -4,10 +4,10 @@
 #include <typeinfo>
 #include <utility>
 
+#include "core/check.h"
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/residual.h"
-#include "support/check.h"
 
 namespace stretto::nn {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "core/check.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
-#include "support/check.h"
 
 namespace stretto::nn {
 namespace {

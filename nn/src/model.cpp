@@ -1,7 +1,7 @@
 #include "stretto/nn/model.h"
 
+#include "core/check.h"
 #include "stretto/autograd/ops.h"
-#include "support/check.h"
 
 namespace stretto::nn {
 namespace {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "config_file.h"
-#include "support/safetensors_io.h"
+#include "core/safetensors_io.h"
 
 namespace stretto::nn {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "core/check.h"
+#include "core/profiling.h"
+#include "core/text.h"
 #include "stretto/autograd/conversion.h"
-#include "support/check.h"
-#include "support/text.h"
-#include "support/tracing.h"
 
 namespace stretto::nn {
 namespace {

@@ -1,7 +1,7 @@
 #include "stretto/nn/residual.h"
 
+#include "core/check.h"
 #include "models/parts.h"
-#include "support/check.h"
 
 namespace stretto::nn {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <numbers>
 
+#include "core/check.h"
+#include "core/profiling.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/tracing.h"
 
 namespace stretto::nn {
 namespace {

@@ -4,11 +4,11 @@
 #include <atomic>
 
 #include "config_file.h"
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/reduction.h"
 #include "stretto/nn/model_folder.h"
-#include "support/check.h"
-#include "support/text.h"
 
 namespace stretto::nn {
 namespace {

@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "core/check.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
-#include "support/check.h"
 
 namespace stretto::nn {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "core/check.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/tape.h"
-#include "support/check.h"
 
 namespace stretto::optim {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "support/check.h"
-#include "support/views.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 
 namespace stretto::optim {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/launch.h"
 #include "stretto/runtime/transfer.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto::optim {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <set>
 
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "stretto/core/storage.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/transfer.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto::optim {
 namespace {

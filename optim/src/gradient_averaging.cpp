@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "autograd/gradient_watch.h"
+#include "core/collectives.h"
+#include "core/memory/views.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/error.h"
 #include "stretto/runtime/streams.h"
-#include "support/collectives.h"
-#include "support/gradient_watch.h"
-#include "support/views.h"
 
 namespace stretto::optim {
 namespace {

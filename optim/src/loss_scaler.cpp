@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "core/check.h"
 #include "flat_state.h"
 #include "stretto/autograd/ops.h"
-#include "support/check.h"
 
 namespace stretto::optim {
 

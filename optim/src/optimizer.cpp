@@ -6,12 +6,12 @@
 #include <tuple>
 #include <utility>
 
+#include "core/check.h"
 #include "flat_state.h"
 #include "gradient_averaging.h"
 #include "muon.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto::optim {
 namespace {

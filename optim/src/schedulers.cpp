@@ -5,7 +5,7 @@
 #include <numbers>
 #include <utility>
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto::optim {
 namespace {

@@ -1,8 +1,8 @@
 #include "stretto/optim/update_rule.h"
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/core/kernels/optimizer.h"
-#include "support/check.h"
-#include "support/text.h"
 
 namespace stretto::optim {
 namespace {

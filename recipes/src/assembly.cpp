@@ -3,19 +3,19 @@
 #include <algorithm>
 #include <array>
 
+#include "core/check.h"
+#include "core/out_of_memory.h"
+#include "core/text.h"
+#include "core/token_batch.h"
 #include "held_out_data.h"
 #include "language.h"
-#include "settings.h"
+#include "recipes/settings.h"
 #include "stretto/algorithms/seq_length_warmup.h"
 #include "stretto/algorithms/surgeries.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/nn/bert.h"
 #include "stretto/runtime/devices.h"
-#include "support/check.h"
-#include "support/out_of_memory.h"
-#include "support/text.h"
-#include "support/token_batch.h"
 
 namespace stretto::recipes {
 namespace {

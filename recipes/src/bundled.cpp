@@ -1,4 +1,4 @@
-#include "bundled.h"
+#include "recipes/bundled.h"
 
 #include "stretto/recipes/recipe.h"
 

@@ -1,16 +1,16 @@
 #include "completion.h"
 
+#include "core/check.h"
+#include "core/collectives.h"
 #include "held_out_data.h"
-#include "stores/names.h"
-#include "stretto/data/object_store.h"
+#include "io/uri.h"
+#include "stretto/io/object_store.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/model_folder.h"
 #include "stretto/nn/weights.h"
-#include "support/check.h"
-#include "support/collectives.h"
-#include "trainer/src/checkpoint/shelf.h"
-#include "trainer/src/checkpoint/snapshot.h"
-#include "trainer/src/trainer_options.h"
+#include "trainer/checkpoint/shelf.h"
+#include "trainer/checkpoint/snapshot.h"
+#include "trainer/trainer_options.h"
 
 namespace stretto::recipes {
 namespace {

@@ -1,4 +1,4 @@
-#include "document.h"
+#include "recipes/document.h"
 
 #include <yaml-cpp/yaml.h>
 
@@ -6,8 +6,8 @@
 #include <set>
 #include <utility>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto::recipes {
 namespace {

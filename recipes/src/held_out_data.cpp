@@ -3,11 +3,11 @@
 #include <cstdlib>
 #include <set>
 
-#include "sample_digests.h"
-#include "split_names.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/sample_digests.h"
+#include "data/split_names.h"
 
 namespace stretto::recipes {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "settings.h"
+#include "recipes/settings.h"
 
 // A share that training has held out is a test set only for the weights of that run.
 namespace stretto::recipes {

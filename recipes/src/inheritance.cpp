@@ -1,10 +1,10 @@
-#include "inheritance.h"
+#include "recipes/inheritance.h"
 
 #include <algorithm>
 
 #include "builtin_datasets.h"
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto::recipes {
 namespace {

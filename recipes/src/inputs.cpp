@@ -1,12 +1,12 @@
 #include <regex>
 
-#include "settings.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/text/records.h"
+#include "recipes/settings.h"
 #include "stretto/data/image_folder.h"
 #include "stretto/data/text.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
-#include "text/records.h"
 
 // What an argument of `predict` stands for.
 namespace stretto::recipes {

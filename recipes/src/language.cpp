@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <set>
 
-#include "stores/names.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/out_of_memory.h"
+#include "core/text.h"
+#include "io/digests.h"
+#include "io/uri.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/model_folder.h"
-#include "support/check.h"
-#include "support/digests.h"
-#include "support/files.h"
-#include "support/out_of_memory.h"
-#include "support/text.h"
 
 namespace stretto::recipes {
 namespace {

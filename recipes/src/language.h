@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "settings.h"
+#include "recipes/settings.h"
 
 // What a recipe's model and its datasets of text must agree on: the vocabulary and the classes.
 namespace stretto::recipes {

@@ -1,13 +1,13 @@
 #include <algorithm>
 
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/text/records.h"
 #include "language.h"
 #include "mds_dataset.h"
 #include "stretto/data/text.h"
 #include "stretto/nn/bert.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
-#include "text/records.h"
 
 namespace stretto::recipes {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "settings.h"
-#include "stores/names.h"
-#include "support/check.h"
-#include "support/digests.h"
+#include "core/check.h"
+#include "io/digests.h"
+#include "io/uri.h"
+#include "recipes/settings.h"
 
 namespace stretto::recipes {
 namespace {

@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "builtin_datasets.h"
+#include "core/files.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/model_folder.h"
 #include "stretto/nn/weights.h"
-#include "support/files.h"
 
 namespace stretto::recipes {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "settings.h"
+#include "recipes/settings.h"
 
 namespace stretto::recipes {
 

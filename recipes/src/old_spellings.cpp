@@ -5,10 +5,10 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/core/options.h"
 #include "stretto/optim/schedulers.h"
-#include "support/check.h"
-#include "support/text.h"
 
 namespace stretto::recipes {
 namespace {

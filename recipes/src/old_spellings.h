@@ -1,6 +1,6 @@
 #pragma once
 
-#include "document.h"
+#include "recipes/document.h"
 
 namespace stretto::recipes {
 

@@ -2,10 +2,10 @@
 #include <charconv>
 #include <utility>
 
-#include "document.h"
-#include "stores/names.h"
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "io/uri.h"
+#include "recipes/document.h"
 
 namespace stretto::recipes {
 namespace {

@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <random>
 
-#include "bundled.h"
 #include "completion.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "io/uri.h"
 #include "language.h"
 #include "model_folder.h"
 #include "old_spellings.h"
-#include "settings.h"
-#include "stores/names.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
-#include "trainer/src/ranks/deepspeed.h"
+#include "recipes/bundled.h"
+#include "recipes/settings.h"
+#include "trainer/ranks/deepspeed.h"
 
 namespace stretto::recipes {
 namespace fs = std::filesystem;

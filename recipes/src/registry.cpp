@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto::recipes {
 

@@ -1,4 +1,4 @@
-#include "settings.h"
+#include "recipes/settings.h"
 
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/ranks.h"

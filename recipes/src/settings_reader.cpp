@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <map>
 
-#include "settings.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "recipes/settings.h"
 
 namespace stretto::recipes {
 namespace {

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "settings.h"
+#include "recipes/settings.h"
 
 namespace stretto::recipes {
 namespace {

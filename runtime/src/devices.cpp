@@ -2,11 +2,11 @@
 
 #include <atomic>
 
+#include "core/check.h"
 #include "stretto/core/version.h"
 #include "stretto/cpu/backend.h"
 #include "stretto/cpu/ranks.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 #ifdef STRETTO_HAS_CUDA
 #include "stretto/cuda/backend.h"

@@ -3,14 +3,14 @@
 #include <numeric>
 #include <span>
 
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "stretto/core/kernels/elementwise.h"
 #include "stretto/core/kernels/ordering.h"
 #include "stretto/core/kernels/random.h"
 #include "stretto/core/random.h"
 #include "stretto/runtime/launch.h"
 #include "stretto/runtime/transfer.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

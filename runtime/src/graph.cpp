@@ -3,9 +3,9 @@
 #include <utility>
 #include <vector>
 
+#include "core/check.h"
 #include "stretto/core/random.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 namespace {

@@ -5,10 +5,10 @@
 #include <bit>
 #include <utility>
 
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "dlpack_versioned.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

@@ -1,9 +1,9 @@
 #include "stretto/runtime/ranks.h"
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/cpu/ranks.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/text.h"
 
 #ifdef STRETTO_HAS_CUDA
 #include "stretto/cuda/backend.h"

@@ -1,8 +1,8 @@
 #include "stretto/runtime/streams.h"
 
+#include "core/check.h"
+#include "core/profiling.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/tracing.h"
 
 namespace stretto {
 

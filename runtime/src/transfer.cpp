@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "core/check.h"
+#include "core/memory/host_copy.h"
+#include "core/memory/views.h"
 #include "stretto/core/kernels/elementwise.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/host_copy.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

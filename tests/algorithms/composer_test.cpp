@@ -1,8 +1,8 @@
 
 
+#include "core/text.h"
 #include "draws.h"
 #include "stretto/algorithms/all.h"
-#include "support/text.h"
 #include "testing/checks.h"
 #include "testing/methods.h"
 #include "testing/training.h"

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "kernels/src/evaluation.h"
 #include "stretto/autograd/ops.h"
 #include "testing/checks.h"
+#include "workshop/evaluation.h"
 
 namespace stretto::testing {
 

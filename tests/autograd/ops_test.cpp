@@ -2,10 +2,10 @@
 #include <set>
 
 #include "autograd/evaluation.h"
-#include "kernels/src/gradient_check.h"
 #include "stretto/cpu/backend.h"
 #include "testing/checks.h"
 #include "testing/golden.h"
+#include "workshop/src/gradient_check.h"
 
 namespace stretto::testing {
 

@@ -1,7 +1,7 @@
 #include <map>
 
+#include "core/memory/caching_allocator.h"
 #include "stretto/core/random.h"
-#include "support/caching_allocator.h"
 #include "testing/checks.h"
 
 namespace stretto::testing {

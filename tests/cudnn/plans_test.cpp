@@ -3,6 +3,8 @@
 #include <map>
 
 #include "autograd/evaluation.h"
+#include "core/check.h"
+#include "core/files.h"
 #include "cublas/product.h"
 #include "cudnn/attention.h"
 #include "cudnn/convolution_graph.h"
@@ -12,8 +14,6 @@
 #include "stretto/nn/models.h"
 #include "stretto/recipes/registry.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/files.h"
 #include "testing/checks.h"
 
 // The real cuDNN plans for an H100 that is only described. Nothing runs, and engines that are

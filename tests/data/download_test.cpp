@@ -1,4 +1,4 @@
-#include "download.h"
+#include "io/download.h"
 
 #include "dataset_files.h"
 #include "testing/checks.h"

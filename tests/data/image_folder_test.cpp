@@ -2,10 +2,10 @@
 
 #include <set>
 
+#include "core/text.h"
 #include "images/index_cache.h"
 #include "stretto/data/image_folder.h"
 #include "stretto/data/loader.h"
-#include "support/text.h"
 #include "testing/checks.h"
 #include "testing/photos.h"
 

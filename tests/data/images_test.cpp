@@ -1,6 +1,6 @@
+#include "core/text.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/image_folder.h"
-#include "support/text.h"
 #include "testing/checks.h"
 #include "testing/numbers.h"
 #include "testing/photos.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "byte_images.h"
+#include "data/byte_images.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/loader.h"
 #include "stretto/data/transforms.h"

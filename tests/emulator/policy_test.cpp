@@ -5,9 +5,9 @@
 
 #include "devices.h"
 #include "gpu/training.h"
+#include "stretto/cli/command_line.h"
 #include "stretto/core/kernel_policy.h"
 #include "stretto/emulator/emulator.h"
-#include "stretto/recipes/command_line.h"
 #include "stretto/recipes/recipe.h"
 #include "testing/files.h"
 

@@ -1,7 +1,7 @@
 #include <fstream>
 
+#include "core/text.h"
 #include "fuzz/targets.h"
-#include "support/text.h"
 
 namespace {
 

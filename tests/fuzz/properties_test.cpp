@@ -1,6 +1,6 @@
+#include "core/text.h"
 #include "fuzz/targets.h"
 #include "stretto/core/random.h"
-#include "support/text.h"
 #include "testing/checks.h"
 
 namespace stretto::testing {

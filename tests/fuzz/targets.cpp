@@ -2,16 +2,16 @@
 
 #include <stdexcept>
 
-#include "checkpoint/file.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/mds/column.h"
+#include "data/mds/field.h"
+#include "data/mds/shard.h"
 #include "mds/codecs.h"
-#include "mds/column.h"
-#include "mds/field.h"
-#include "mds/shard.h"
 #include "stretto/data/image_folder.h"
 #include "stretto/stretto.h"
-#include "support/files.h"
-#include "support/text.h"
 #include "testing/files.h"
+#include "trainer/checkpoint/file.h"
 
 namespace stretto::testing {
 namespace {

@@ -3,12 +3,12 @@
 #include <optional>
 
 #include "autograd/evaluation.h"
+#include "core/check.h"
+#include "core/kernels/peak.h"
 #include "gpu/gpu.h"
 #include "stretto/core/kernel_policy.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/peak_kernel.h"
 #include "testing/checks.h"
 
 namespace stretto::testing {

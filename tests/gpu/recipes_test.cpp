@@ -1,5 +1,5 @@
 #include "gpu/gpu.h"
-#include "stretto/recipes/command_line.h"
+#include "stretto/cli/command_line.h"
 #include "stretto/recipes/recipe.h"
 #include "testing/checks.h"
 #include "testing/files.h"

@@ -2,10 +2,10 @@
 
 #include <zlib.h>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/weights.h"
-#include "support/check.h"
-#include "support/text.h"
 #include "testing/model_trace.h"
 
 namespace stretto::testing {

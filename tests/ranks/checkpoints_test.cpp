@@ -1,7 +1,7 @@
 #include <atomic>
 #include <thread>
 
-#include "support/check.h"
+#include "core/check.h"
 #include "testing/ranks.h"
 #include "testing/resuming.h"
 

@@ -1,5 +1,5 @@
+#include "core/check.h"
 #include "stretto/runtime/ranks.h"
-#include "support/check.h"
 #include "testing/resuming.h"
 #include "testing/servers.h"
 

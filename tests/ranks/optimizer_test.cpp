@@ -1,7 +1,7 @@
 #include <cmath>
 
+#include "core/collectives.h"
 #include "stretto/nn/models.h"
-#include "support/collectives.h"
 #include "testing/ranks.h"
 #include "testing/training.h"
 

@@ -1,7 +1,7 @@
 #include <regex>
 
+#include "core/files.h"
 #include "stretto/nn/model_folder.h"
-#include "support/files.h"
 #include "testing/classifiers.h"
 #include "testing/http_server.h"
 #include "testing/photos.h"

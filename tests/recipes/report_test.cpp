@@ -1,4 +1,4 @@
-#include "stretto/recipes/report.h"
+#include "stretto/cli/report.h"
 
 #include <fmt/format.h>
 

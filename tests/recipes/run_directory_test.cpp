@@ -1,4 +1,4 @@
-#include "recipes/src/commands/run_directory.h"
+#include "commands/run_directory.h"
 
 #include <set>
 #include "testing/classifiers.h"

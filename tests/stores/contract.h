@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stretto/data/object_store.h"
+#include "stretto/io/object_store.h"
 #include "testing/checks.h"
 #include "testing/files.h"
 

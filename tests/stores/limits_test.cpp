@@ -3,11 +3,11 @@
 #include <atomic>
 #include <thread>
 
-#include "download.h"
+#include "core/files.h"
+#include "io/cancellation.h"
+#include "io/download.h"
+#include "io/free_space.h"
 #include "streaming/source.h"
-#include "support/cancellation.h"
-#include "support/files.h"
-#include "support/free_space.h"
 #include "testing/http_server.h"
 #include "testing/shards.h"
 

@@ -2,12 +2,12 @@
 
 #include <list>
 
+#include "core/check.h"
+#include "io/digests.h"
+#include "io/ini.h"
 #include "stores/azure_address.h"
 #include "stores/contract.h"
 #include "stores/signature.h"
-#include "support/check.h"
-#include "support/digests.h"
-#include "support/ini.h"
 #include "testing/http_server.h"
 
 namespace stretto::testing {

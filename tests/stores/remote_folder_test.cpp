@@ -1,4 +1,4 @@
-#include "stretto/data/object_store.h"
+#include "stretto/io/object_store.h"
 #include "testing/resuming.h"
 
 namespace stretto::testing {

@@ -1,4 +1,4 @@
-#include "stores/names.h"
+#include "io/uri.h"
 #include "stretto/data/vision.h"
 #include "testing/http_server.h"
 #include "testing/shards.h"

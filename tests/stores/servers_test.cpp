@@ -1,7 +1,7 @@
+#include "core/check.h"
+#include "core/files.h"
+#include "core/stopwatch.h"
 #include "stores/contract.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/stopwatch.h"
 #include "testing/faulty_proxy.h"
 #include "testing/shards.h"
 

@@ -1,8 +1,8 @@
 #include <array>
 #include <future>
 
+#include "core/files.h"
 #include "streaming/shard_files.h"
-#include "support/files.h"
 #include "testing/http_server.h"
 #include "testing/shards.h"
 

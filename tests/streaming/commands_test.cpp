@@ -1,4 +1,4 @@
-#include "support/files.h"
+#include "core/files.h"
 #include "testing/golden.h"
 #include "testing/photos.h"
 #include "testing/shards.h"

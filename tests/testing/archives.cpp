@@ -3,8 +3,8 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include "support/check.h"
-#include "support/files.h"
+#include "core/check.h"
+#include "core/files.h"
 
 namespace stretto::testing {
 

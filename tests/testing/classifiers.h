@@ -1,9 +1,9 @@
 #pragma once
 
+#include "core/check.h"
+#include "core/text.h"
 #include "images/encoders.h"
 #include "stretto/stretto.h"
-#include "support/check.h"
-#include "support/text.h"
 #include "testing/golden.h"
 #include "testing/shell.h"
 

@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "support/check.h"
-#include "support/files.h"
+#include "core/check.h"
+#include "core/files.h"
 
 namespace stretto::testing {
 namespace {

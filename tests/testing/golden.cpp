@@ -6,7 +6,7 @@
 #include <fstream>
 #include <numeric>
 
-#include "support/check.h"
+#include "core/check.h"
 #include "testing/numbers.h"
 
 namespace stretto::testing {

@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "support/text.h"
+#include "core/text.h"
 #include "testing/checks.h"
 
 namespace stretto::testing {

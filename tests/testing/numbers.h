@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "kernels/src/comparison.h"
-#include "kernels/src/evaluation.h"
 #include "stretto/nn/module.h"
+#include "workshop/comparison.h"
+#include "workshop/evaluation.h"
 
 namespace stretto::testing {
 

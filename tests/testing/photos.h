@@ -1,7 +1,7 @@
 #pragma once
 
-#include "support/check.h"
-#include "support/files.h"
+#include "core/check.h"
+#include "core/files.h"
 #include "testing/files.h"
 #include "testing/golden.h"
 

@@ -4,10 +4,10 @@
 #include <mutex>
 #include <thread>
 
+#include "core/check.h"
+#include "core/collectives.h"
 #include "stretto/nn/residual.h"
 #include "stretto/runtime/ranks.h"
-#include "support/check.h"
-#include "support/collectives.h"
 #include "testing/training.h"
 
 namespace stretto::testing {

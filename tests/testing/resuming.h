@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "core/text.h"
 #include "stretto/algorithms/blurpool.h"
 #include "stretto/algorithms/label_smoothing.h"
 #include "stretto/algorithms/progressive_resizing.h"
 #include "stretto/data/vision.h"
 #include "stretto/trainer/callbacks.h"
-#include "support/text.h"
 #include "testing/files.h"
 #include "testing/golden.h"
 #include "testing/training.h"

@@ -11,10 +11,10 @@
 #include <random>
 #include <thread>
 
-#include "stretto/data/object_store.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/stopwatch.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/stopwatch.h"
+#include "stretto/io/object_store.h"
 #include "testing/checks.h"
 #include "testing/http_server.h"
 

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <iostream>
 
-#include "stretto/recipes/command_line.h"
+#include "stretto/cli/command_line.h"
 #include "testing/checks.h"
 #include "testing/files.h"
 

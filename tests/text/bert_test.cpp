@@ -1,8 +1,8 @@
 #include "stretto/nn/bert.h"
 
+#include "core/files.h"
+#include "core/text.h"
 #include "stretto/stretto.h"
-#include "support/files.h"
-#include "support/text.h"
 #include "testing/files.h"
 #include "testing/language.h"
 #include "testing/on_any_device.h"

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <set>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/data/mds.h"
 #include "stretto/data/text.h"
-#include "support/check.h"
-#include "support/text.h"
 #include "testing/checks.h"
 #include "testing/files.h"
 #include "testing/language.h"

@@ -1,8 +1,8 @@
 #include "class_labels.h"
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/data/text.h"
-#include "support/check.h"
-#include "support/text.h"
 #include "testing/checks.h"
 #include "testing/files.h"
 

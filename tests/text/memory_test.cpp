@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <new>
 
+#include "core/check.h"
+#include "core/files.h"
+#include "io/compression.h"
 #include "stretto/data/text.h"
-#include "support/check.h"
-#include "support/compression.h"
-#include "support/files.h"
 #include "testing/checks.h"
 #include "testing/files.h"
 

@@ -1,5 +1,6 @@
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/stretto.h"
-#include "support/text.h"
 #include "testing/language.h"
 #include "testing/shell.h"
 

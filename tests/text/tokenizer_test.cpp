@@ -2,12 +2,12 @@
 
 #include <zlib.h>
 
+#include "core/text.h"
+#include "data/text/decoding.h"
 #include "stretto/data/text.h"
-#include "support/text.h"
 #include "testing/checks.h"
 #include "testing/files.h"
 #include "testing/language.h"
-#include "text/decoding.h"
 
 namespace stretto::testing {
 namespace {

@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "stretto/recipes/report.h"
+#include "stretto/cli/report.h"
 #include "stretto/trainer/profiler.h"
 #include "testing/resuming.h"
 #include "testing/shell.h"

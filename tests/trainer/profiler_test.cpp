@@ -1,9 +1,9 @@
 #include <set>
 
+#include "core/kernels/work.h"
+#include "io/compression.h"
 #include "stretto/nn/models.h"
 #include "stretto/runtime/launch.h"
-#include "support/compression.h"
-#include "support/kernel_work.h"
 #include "testing/resuming.h"
 
 namespace stretto::testing {

@@ -4,8 +4,8 @@
 #include <list>
 #include <set>
 
-#include "support/check.h"
-#include "support/digests.h"
+#include "core/check.h"
+#include "io/digests.h"
 #include "testing/http_server.h"
 #include "testing/resuming.h"
 

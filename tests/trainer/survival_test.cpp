@@ -1,13 +1,13 @@
 #include <thread>
 
-#include "checkpoint/file.h"
+#include "core/files.h"
+#include "io/cancellation.h"
 #include "stretto/core/kernels/matmul.h"
 #include "stretto/stretto.h"
-#include "support/cancellation.h"
-#include "support/files.h"
 #include "testing/launches.h"
 #include "testing/ranks.h"
 #include "testing/resuming.h"
+#include "trainer/checkpoint/file.h"
 
 namespace stretto::testing {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "batches.h"
+#include "core/check.h"
+#include "core/collectives.h"
 #include "ranks/memory_vote.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/factories.h"
-#include "support/check.h"
-#include "support/collectives.h"
 
 namespace stretto {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "core/check.h"
+#include "core/token_batch.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/streams.h"
-#include "support/check.h"
-#include "support/token_batch.h"
 
 namespace stretto {
 namespace {

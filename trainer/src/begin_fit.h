@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run.h"
+#include "trainer/run.h"
 
 namespace stretto {
 

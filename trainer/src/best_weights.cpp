@@ -3,9 +3,9 @@
 #include <cmath>
 #include "checkpoint/parts.h"
 #include "checkpoint/saver.h"
+#include "core/check.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/tape.h"
-#include "support/check.h"
 
 namespace stretto {
 namespace {

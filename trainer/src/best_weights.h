@@ -1,7 +1,7 @@
 #pragma once
 
 #include "monitored_metric.h"
-#include "run.h"
+#include "trainer/run.h"
 
 // A fit that watches a metric ends with the weights that scored best.
 namespace stretto {

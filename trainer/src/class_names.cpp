@@ -4,12 +4,12 @@
 #include <cmath>
 #include <set>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "relabelled.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/vision.h"
 #include "stretto/nn/weights.h"
-#include "support/check.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

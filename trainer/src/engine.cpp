@@ -1,13 +1,13 @@
-#include "engine.h"
+#include "trainer/engine.h"
 
 #include <algorithm>
 #include <exception>
 
 #include "batches.h"
+#include "core/check.h"
+#include "core/collectives.h"
 #include "profiler/profiler.h"
 #include "ranks/same_data.h"
-#include "support/check.h"
-#include "support/collectives.h"
 
 namespace stretto {
 namespace {

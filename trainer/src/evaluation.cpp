@@ -6,15 +6,15 @@
 #include <utility>
 
 #include "batches.h"
-#include "metric_set.h"
+#include "core/check.h"
+#include "core/collectives.h"
+#include "core/stopwatch.h"
+#include "io/cancellation.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/streams.h"
-#include "support/cancellation.h"
-#include "support/check.h"
-#include "support/collectives.h"
-#include "support/stopwatch.h"
+#include "tasks/metric_set.h"
 
 namespace stretto {
 namespace {

@@ -1,5 +1,5 @@
 #include "class_names.h"
-#include "support/text.h"
+#include "core/text.h"
 
 namespace stretto {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <set>
 
+#include "core/memory/views.h"
+#include "core/rounding.h"
 #include "stretto/core/storage.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/transfer.h"
-#include "support/rounding.h"
-#include "support/views.h"
 
 namespace stretto {
 

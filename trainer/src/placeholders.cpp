@@ -3,8 +3,8 @@
 #include <map>
 #include <type_traits>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 #include "timestamp_fields.h"
 
 namespace stretto {

@@ -1,7 +1,7 @@
 #include "stretto/trainer/precision.h"
 
+#include "core/check.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 

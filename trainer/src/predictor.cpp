@@ -4,6 +4,7 @@
 #include <shared_mutex>
 
 #include "batches.h"
+#include "core/check.h"
 #include "generator_loan.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/tape.h"
@@ -11,7 +12,6 @@
 #include "stretto/nn/weights.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/trainer/trainer.h"
-#include "support/check.h"
 
 namespace stretto {
 

@@ -1,10 +1,10 @@
-#include "record_queue.h"
+#include "trainer/record_queue.h"
 
 #include <algorithm>
 #include <utility>
 
+#include "core/check.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
 
 namespace stretto {
 

@@ -1,6 +1,6 @@
 #include "relabelled.h"
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto {
 namespace {

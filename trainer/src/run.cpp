@@ -1,14 +1,14 @@
-#include "run.h"
+#include "trainer/run.h"
 
 #include <algorithm>
 
 #include "batches.h"
-#include "stores/names.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "io/uri.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/text.h"
-#include "trainer_options.h"
+#include "trainer/trainer_options.h"
 
 namespace stretto {
 

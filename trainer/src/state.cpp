@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "io/uri.h"
 #include "placeholders.h"
-#include "stores/names.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <charconv>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/in_place.h"
-#include "support/check.h"
-#include "support/text.h"
 #include "timestamp_fields.h"
 
 namespace stretto {

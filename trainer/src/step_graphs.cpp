@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/check.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/devices.h"
-#include "support/check.h"
 
 namespace stretto {
 namespace {

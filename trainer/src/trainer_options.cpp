@@ -1,4 +1,4 @@
-#include "trainer_options.h"
+#include "trainer/trainer_options.h"
 
 #include <algorithm>
 #include <array>
@@ -6,14 +6,14 @@
 #include <random>
 
 #include "batches.h"
-#include "metric_set.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "io/uri.h"
 #include "monitored_metric.h"
 #include "ranks/agreement.h"
-#include "ranks/deepspeed.h"
-#include "stores/names.h"
 #include "stretto/runtime/devices.h"
-#include "support/check.h"
-#include "support/text.h"
+#include "tasks/metric_set.h"
+#include "trainer/ranks/deepspeed.h"
 
 namespace stretto {
 namespace {

@@ -5,14 +5,14 @@
 
 #include "batches.h"
 #include "best_weights.h"
+#include "core/check.h"
+#include "core/collectives.h"
 #include "evaluation.h"
 #include "interval.h"
+#include "io/cancellation.h"
 #include "ranks/agreement.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/streams.h"
-#include "support/cancellation.h"
-#include "support/check.h"
-#include "support/collectives.h"
 
 namespace stretto {
 namespace {

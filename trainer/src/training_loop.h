@@ -10,10 +10,10 @@
 
 #include "auto_microbatching.h"
 #include "checkpoint/saver.h"
+#include "core/stopwatch.h"
 #include "profiler/profiler.h"
-#include "run.h"
 #include "step_graphs.h"
-#include "support/stopwatch.h"
+#include "trainer/run.h"
 #include "training_step.h"
 
 namespace stretto {

@@ -4,13 +4,13 @@
 #include <limits>
 
 #include "batches.h"
+#include "core/check.h"
+#include "core/collectives.h"
+#include "core/text.h"
+#include "core/token_batch.h"
 #include "ranks/agreement.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/streams.h"
-#include "support/check.h"
-#include "support/collectives.h"
-#include "support/text.h"
-#include "support/token_batch.h"
 #include "type_name.h"
 
 namespace stretto {

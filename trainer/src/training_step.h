@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "engine.h"
-#include "metric_set.h"
+#include "tasks/metric_set.h"
+#include "trainer/engine.h"
 
 namespace stretto {
 

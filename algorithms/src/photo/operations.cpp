@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "support/pixels.h"
+#include "data/pixels.h"
 
 namespace stretto::algorithms::photo {
 namespace {

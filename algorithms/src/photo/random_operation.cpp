@@ -1,8 +1,8 @@
 #include "photo/random_operation.h"
 
+#include "data/pixels.h"
 #include "draws.h"
 #include "photo/operations.h"
-#include "support/pixels.h"
 
 namespace stretto::algorithms {
 

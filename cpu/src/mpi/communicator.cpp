@@ -5,12 +5,12 @@
 #include <mutex>
 #include <thread>
 
+#include "core/check.h"
+#include "core/collectives.h"
+#include "core/text.h"
 #include "mpi/fellowship.h"
 #include "mpi/hosts.h"
 #include "stretto/cpu/ranks.h"
-#include "support/check.h"
-#include "support/collectives.h"
-#include "support/text.h"
 
 namespace stretto::cpu {
 namespace mpi {

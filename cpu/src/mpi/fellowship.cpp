@@ -5,9 +5,9 @@
 #include <functional>
 #include <thread>
 
-#include "support/check.h"
-#include "support/collectives.h"
-#include "support/stopwatch.h"
+#include "core/check.h"
+#include "core/collectives.h"
+#include "core/stopwatch.h"
 
 namespace stretto::cpu::mpi {
 namespace {

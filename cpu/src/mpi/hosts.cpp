@@ -6,9 +6,9 @@
 #include <thread>
 #include <vector>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "processor_limits.h"
-#include "support/check.h"
-#include "support/text.h"
 #include "threads.h"
 
 namespace stretto::cpu::mpi {

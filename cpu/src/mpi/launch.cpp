@@ -1,5 +1,5 @@
+#include "core/text.h"
 #include "stretto/cpu/ranks.h"
-#include "support/text.h"
 
 namespace stretto::cpu {
 

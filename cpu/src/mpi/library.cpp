@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto::cpu::mpi {
 namespace {

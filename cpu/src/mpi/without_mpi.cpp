@@ -1,5 +1,5 @@
+#include "core/check.h"
 #include "stretto/cpu/ranks.h"
-#include "support/check.h"
 
 namespace stretto::cpu {
 

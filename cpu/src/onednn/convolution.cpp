@@ -5,12 +5,12 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/check.h"
 #include "families.h"
 #include "onednn/library.h"
 #include "onednn/library_threads.h"
 #include "stretto/core/storage.h"
 #include "stretto/cpu/backend.h"
-#include "support/check.h"
 
 namespace stretto::cpu::onednn {
 namespace {

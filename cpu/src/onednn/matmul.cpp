@@ -4,12 +4,12 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/check.h"
+#include "core/kernels/matrix_layout.h"
 #include "families.h"
 #include "onednn/library.h"
 #include "onednn/library_threads.h"
 #include "stretto/cpu/backend.h"
-#include "support/check.h"
-#include "support/matrices.h"
 #include "threads.h"
 
 namespace stretto::cpu::onednn {

@@ -5,9 +5,9 @@
 #include <numeric>
 #include <vector>
 
+#include "core/kernels/attention_layout.h"
 #include "families.h"
 #include "reference/typed.h"
-#include "support/attention_layout.h"
 
 namespace stretto::cpu::reference {
 namespace {

@@ -4,9 +4,9 @@
 #include <functional>
 #include <numbers>
 
+#include "core/check.h"
 #include "families.h"
 #include "reference/typed.h"
-#include "support/check.h"
 
 namespace stretto::cpu::reference {
 namespace {

@@ -1,8 +1,8 @@
 #include "stretto/core/kernels/indexing.h"
 
+#include "core/check.h"
 #include "families.h"
 #include "reference/typed.h"
-#include "support/check.h"
 
 namespace stretto::cpu::reference {
 namespace {

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/check.h"
 #include "families.h"
 #include "reference/typed.h"
 #include "stretto/core/random.h"
-#include "support/check.h"
 
 namespace stretto::cpu::reference {
 namespace {

@@ -4,9 +4,9 @@
 #include <numbers>
 #include <vector>
 
+#include "core/kernels/dropping.h"
 #include "families.h"
 #include "reference/typed.h"
-#include "support/dropping.h"
 
 namespace stretto::cpu::reference {
 namespace {

@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/memory/host_copy.h"
+#include "core/memory/strided_loop.h"
 #include "stretto/core/kernels/table.h"
 #include "stretto/core/tensor.h"
-#include "support/host_copy.h"
-#include "support/strided_loop.h"
 #include "threads.h"
 
 // Reference kernels are written for float, double and int64_t. Tensors of the other types are

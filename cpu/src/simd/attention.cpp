@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/kernels/attention_layout.h"
 #include "families.h"
 #include "simd/dropout.h"
-#include "support/attention_layout.h"
 #include "threads.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/memory/views.h"
 #include "stretto/core/tensor.h"
-#include "support/views.h"
 
 namespace stretto::cpu::simd {
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "core/kernels/dropping.h"
 #include "simd/scratch.h"
-#include "support/dropping.h"
 
 namespace stretto::cpu::simd {
 

@@ -1,9 +1,9 @@
 #include <cstdint>
 
 #include "convolution/kept_weights.h"
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/cpu/backend.h"
-#include "support/check.h"
-#include "support/text.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/instruction_sets.cpp"

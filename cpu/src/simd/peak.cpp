@@ -1,8 +1,8 @@
 #include <numeric>
 #include <vector>
 
+#include "core/kernels/peak.h"
 #include "families.h"
-#include "support/peak_kernel.h"
 #include "threads.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "support/rounding.h"
+#include "core/rounding.h"
 
 namespace stretto::cpu::simd {
 

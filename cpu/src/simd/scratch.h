@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "core/rounding.h"
 #include "stretto/core/storage.h"
-#include "support/rounding.h"
 
 namespace stretto::cpu::simd {
 

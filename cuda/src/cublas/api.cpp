@@ -1,7 +1,7 @@
 #include "cublas/api.h"
 
+#include "core/check.h"
 #include "platform.h"
-#include "support/check.h"
 
 namespace stretto::cuda::cublas {
 namespace {

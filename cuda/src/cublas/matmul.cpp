@@ -1,9 +1,9 @@
 #include "capture.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "cublas/product.h"
 #include "families.h"
 #include "streams.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto::cuda {
 namespace {

@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "allocator.h"
+#include "core/check.h"
+#include "core/kernels/matrix_layout.h"
 #include "status.h"
 #include "stretto/core/kernel_policy.h"
-#include "support/check.h"
-#include "support/matrices.h"
 
 namespace stretto::cuda::cublas {
 namespace {

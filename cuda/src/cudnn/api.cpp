@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "core/check.h"
 #include "cublas/api.h"
 #include "platform.h"
-#include "support/check.h"
 
 namespace stretto::cuda::cudnn {
 namespace {

@@ -4,10 +4,10 @@
 #include <optional>
 
 #include "allocator.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "cudnn/runner.h"
 #include "families.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto::cuda::cudnn {
 namespace {

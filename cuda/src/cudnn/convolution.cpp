@@ -2,11 +2,11 @@
 #include <array>
 
 #include "allocator.h"
+#include "core/check.h"
+#include "core/memory/views.h"
 #include "cudnn/convolution_graph.h"
 #include "cudnn/runner.h"
 #include "families.h"
-#include "support/check.h"
-#include "support/views.h"
 
 namespace stretto::cuda {
 namespace cudnn {

@@ -1,6 +1,6 @@
 #include "cudnn/convolution_graph.h"
 
-#include "support/rounding.h"
+#include "core/rounding.h"
 
 namespace stretto::cuda::cudnn {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto::cuda::cudnn {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "allocator.h"
 #include "capture.h"
+#include "core/check.h"
 #include "status.h"
 #include "streams.h"
-#include "support/check.h"
 
 namespace stretto::cuda::cudnn {
 namespace {

@@ -1,11 +1,11 @@
 #include <functional>
 
 #include "allocator.h"
+#include "core/kernels/attention_layout.h"
 #include "cudnn/attention.h"
 #include "families.h"
 #include "kernels/numbers.cuh"
 #include "kernels/teams.cuh"
-#include "support/attention_layout.h"
 
 // A block takes some rows of one head of one sequence, and keeps each in the registers of a team.
 // The rows of the other side pass through shared memory, a tile at a time. No two threads write one

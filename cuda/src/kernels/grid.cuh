@@ -6,9 +6,9 @@
 #include <type_traits>
 #include "stretto/cuda/device.cuh"
 
+#include "core/rounding.h"
 #include "devices.h"
 #include "status.h"
-#include "support/rounding.h"
 
 // Left to choose how many blocks share a multiprocessor, the compiler spills registers to fit more.
 #define STRETTO_KERNEL __global__ __launch_bounds__(::stretto::cuda::block_size, 2)

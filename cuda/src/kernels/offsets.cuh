@@ -5,8 +5,8 @@
 #include <bit>
 #include <cstdint>
 
+#include "core/memory/strided_loop.h"
 #include "kernels/numbers.cuh"
-#include "support/strided_loop.h"
 
 namespace stretto::cuda {
 

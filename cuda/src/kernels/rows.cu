@@ -1,10 +1,10 @@
 #include <functional>
 #include <numbers>
 
+#include "core/kernels/dropping.h"
 #include "families.h"
 #include "kernels/fold.cuh"
 #include "stretto/core/kernels/rows.h"
-#include "support/dropping.h"
 
 namespace stretto::cuda {
 namespace {

@@ -3,11 +3,11 @@
 #include <set>
 
 #include "capture.h"
+#include "core/check.h"
 #include "devices.h"
 #include "nccl/connection.h"
 #include "status.h"
 #include "stretto/cuda/backend.h"
-#include "support/check.h"
 
 namespace stretto::cuda {
 namespace nccl {

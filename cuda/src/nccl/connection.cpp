@@ -3,10 +3,10 @@
 #include <chrono>
 #include <cstring>
 
+#include "core/check.h"
+#include "core/stopwatch.h"
 #include "devices.h"
 #include "faults.h"
-#include "support/check.h"
-#include "support/stopwatch.h"
 
 namespace stretto::cuda::nccl {
 namespace {

@@ -9,9 +9,9 @@
 #include <string>
 #include <thread>
 
+#include "core/collectives.h"
 #include "nccl/api.h"
 #include "streams.h"
-#include "support/collectives.h"
 
 namespace stretto::cuda::nccl {
 

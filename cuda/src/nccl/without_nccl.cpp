@@ -1,5 +1,5 @@
+#include "core/check.h"
 #include "stretto/cuda/backend.h"
-#include "support/check.h"
 
 namespace stretto::cuda {
 

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto::cuda::platform {
 

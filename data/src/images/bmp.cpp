@@ -12,8 +12,8 @@
 #include <memory>
 #include <vector>
 
-#include "images/decoder.h"
-#include "support/check.h"
+#include "core/check.h"
+#include "data/images/decoder.h"
 
 namespace stretto::data {
 namespace {

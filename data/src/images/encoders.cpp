@@ -8,8 +8,8 @@
 #include <jpeglib.h>
 #include <png.h>
 
-#include "images/decoder.h"
-#include "support/pixels.h"
+#include "data/images/decoder.h"
+#include "data/pixels.h"
 
 namespace stretto::data {
 

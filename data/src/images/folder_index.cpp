@@ -6,8 +6,8 @@
 #include <cstring>
 #include <utility>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto::data {
 namespace {

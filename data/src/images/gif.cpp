@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "images/decoder.h"
-#include "support/check.h"
+#include "core/check.h"
+#include "data/images/decoder.h"
 
 namespace stretto::data {
 namespace {

@@ -1,15 +1,15 @@
-#include "images/image_file.h"
+#include "data/images/image_file.h"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
-#include "images/decoder.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/memory/views.h"
+#include "core/text.h"
+#include "data/images/decoder.h"
 #include "stretto/data/image_folder.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
-#include "support/views.h"
 
 namespace stretto::data {
 namespace {

@@ -4,12 +4,12 @@
 #include <set>
 #include <utility>
 
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/images/listing.h"
 #include "images/folder_index.h"
-#include "images/listing.h"
 #include "images/preparation.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
 
 namespace stretto::data {
 namespace {

@@ -5,9 +5,9 @@
 #include <sstream>
 #include <utility>
 
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
 
 // The file is a checksum, a header, and then a line for each image: its percent-encoded path and
 // its facts.

@@ -6,12 +6,12 @@
 #include <future>
 #include <utility>
 
-#include "images/image_file.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "data/images/image_file.h"
+#include "data/sample_digests.h"
 #include "images/index_cache.h"
-#include "sample_digests.h"
 #include "stretto/runtime/devices.h"
-#include "support/check.h"
-#include "support/text.h"
 
 namespace stretto::data {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "images/listing.h"
+#include "data/images/listing.h"
 
 namespace stretto::data {
 

@@ -7,10 +7,10 @@
 #include <array>
 #include <vector>
 
-#include "images/decoder.h"
+#include "core/check.h"
+#include "data/images/decoder.h"
 #include "images/orientation.h"
 #include "jerror.h"
-#include "support/check.h"
 
 namespace stretto::data {
 namespace {

@@ -1,18 +1,18 @@
-#include "images/listing.h"
+#include "data/images/listing.h"
 
 #include <algorithm>
 #include <map>
 
 #include "class_labels.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/images/image_file.h"
+#include "data/split_names.h"
 #include "held_out.h"
 #include "images/folder_index.h"
-#include "images/image_file.h"
 #include "images/inspection.h"
 #include "images/split_folders.h"
-#include "split_names.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
 
 // From a folder's files to a split's samples and their classes.
 namespace stretto::data {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "images/decoder.h"
+#include "core/check.h"
+#include "data/images/decoder.h"
 #include "images/orientation.h"
-#include "support/check.h"
 
 namespace stretto::data {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/pixels.h"
+#include "data/pixels.h"
 
 namespace stretto::data {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "images/decoder.h"
+#include "data/images/decoder.h"
 
 namespace stretto::data {
 

@@ -1,10 +1,10 @@
-#include "images/resampling.h"
+#include "data/images/resampling.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
-#include "support/pixels.h"
+#include "data/pixels.h"
 
 namespace stretto::data {
 namespace {

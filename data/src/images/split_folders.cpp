@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <map>
 
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/split_names.h"
 #include "images/folder_index.h"
-#include "split_names.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
 
 namespace stretto::data {
 namespace {

@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "images/decoder.h"
-#include "support/shared_library.h"
+#include "data/images/decoder.h"
+#include "io/shared_library.h"
 
 namespace stretto::data {
 namespace {

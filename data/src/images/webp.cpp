@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "images/decoder.h"
+#include "data/images/decoder.h"
 #include "images/orientation.h"
-#include "support/shared_library.h"
+#include "io/shared_library.h"
 
 namespace stretto::data {
 namespace {

@@ -1,9 +1,9 @@
-#include "images/windows.h"
+#include "data/images/windows.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto::data {
 

@@ -11,8 +11,8 @@
 #include <array>
 #include <memory>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto::data {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "support/safetensors_io.h"
+#include "core/safetensors_io.h"
 
 namespace stretto::data {
 

@@ -1,10 +1,10 @@
-#include "mds/column.h"
+#include "data/mds/column.h"
 
 #include <algorithm>
 #include <array>
 #include <map>
 
-#include "support/text.h"
+#include "core/text.h"
 
 namespace stretto::data {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/safetensors_io.h"
+#include "core/text.h"
+#include "data/mds/field.h"
+#include "data/pixels.h"
 #include "images/encoders.h"
 #include "images/raw_pixels.h"
-#include "mds/field.h"
-#include "support/pixels.h"
-#include "support/safetensors_io.h"
-#include "support/text.h"
 
 namespace stretto::data {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "mds/column.h"
+#include "data/mds/column.h"
 
 namespace stretto::data {
 

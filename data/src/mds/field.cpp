@@ -1,14 +1,14 @@
-#include "mds/field.h"
+#include "data/mds/field.h"
 
 #include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "core/memory/views.h"
+#include "core/text.h"
+#include "data/mds/column.h"
 #include "images/raw_pixels.h"
-#include "mds/column.h"
 #include "stretto/data/image_folder.h"
-#include "support/text.h"
-#include "support/views.h"
 
 namespace stretto::data {
 namespace {

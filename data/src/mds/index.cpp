@@ -1,10 +1,10 @@
-#include "mds/index.h"
+#include "data/mds/index.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "stores/names.h"
+#include "io/uri.h"
 
 namespace stretto::data {
 namespace {

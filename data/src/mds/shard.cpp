@@ -1,7 +1,7 @@
-#include "mds/shard.h"
+#include "data/mds/shard.h"
 
+#include "io/digests.h"
 #include "mds/codecs.h"
-#include "support/digests.h"
 
 namespace stretto::data {
 namespace {

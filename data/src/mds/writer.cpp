@@ -2,12 +2,12 @@
 #include <future>
 #include <ranges>
 
+#include "core/text.h"
+#include "data/mds/index.h"
+#include "io/cancellation.h"
+#include "io/digests.h"
 #include "mds/codecs.h"
 #include "mds/encoding.h"
-#include "mds/index.h"
-#include "support/cancellation.h"
-#include "support/digests.h"
-#include "support/text.h"
 
 namespace stretto::data {
 namespace {

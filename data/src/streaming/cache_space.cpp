@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "support/files.h"
-#include "support/text.h"
+#include "core/files.h"
+#include "core/text.h"
 
 namespace stretto::data {
 namespace fs = std::filesystem;

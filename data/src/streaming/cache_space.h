@@ -10,8 +10,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/stopwatch.h"
 #include "streaming/catalog.h"
-#include "support/stopwatch.h"
 
 namespace stretto::data {
 

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "core/files.h"
+#include "core/text.h"
+#include "io/digests.h"
 #include "mds/codecs.h"
-#include "support/digests.h"
-#include "support/files.h"
-#include "support/text.h"
 
 namespace stretto::data {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "io/free_space.h"
 #include "streaming/source.h"
-#include "support/free_space.h"
 
 namespace stretto::data {
 

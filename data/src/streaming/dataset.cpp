@@ -1,9 +1,9 @@
 #include <atomic>
 #include <unordered_set>
 
+#include "core/text.h"
 #include "streaming/epoch_plan.h"
 #include "streaming/open_shards.h"
-#include "support/text.h"
 
 namespace stretto::data {
 namespace {

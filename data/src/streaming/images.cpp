@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "data/mds/column.h"
+#include "data/mds/field.h"
+#include "data/pixels.h"
 #include "images/preparation.h"
-#include "mds/column.h"
-#include "mds/field.h"
 #include "stretto/data/streaming.h"
-#include "support/pixels.h"
 
 namespace stretto::data {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "support/cancellation.h"
-#include "support/check.h"
+#include "core/check.h"
+#include "io/cancellation.h"
 
 namespace stretto::data {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "support/cancellation.h"
-#include "support/files.h"
-#include "support/stopwatch.h"
+#include "core/files.h"
+#include "core/stopwatch.h"
+#include "io/cancellation.h"
 
 namespace stretto::data {
 namespace fs = std::filesystem;

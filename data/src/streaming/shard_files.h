@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "mds/shard.h"
+#include "data/mds/shard.h"
 #include "streaming/cache_space.h"
 
 namespace stretto::data {

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <random>
 
-#include "stores/names.h"
-#include "support/cancellation.h"
-#include "support/digests.h"
-#include "support/stopwatch.h"
+#include "core/stopwatch.h"
+#include "io/cancellation.h"
+#include "io/digests.h"
+#include "io/uri.h"
 
 namespace stretto::data {
 namespace fs = std::filesystem;

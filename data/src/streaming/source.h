@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <optional>
 
-#include "mds/index.h"
+#include "data/mds/index.h"
+#include "io/descriptor.h"
 #include "stretto/data/streaming.h"
-#include "support/descriptor.h"
 
 namespace stretto::data {
 

@@ -1,6 +1,6 @@
-#include "support/check.h"
-#include "support/text.h"
-#include "text/records.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "data/text/records.h"
 
 namespace stretto::data {
 namespace {

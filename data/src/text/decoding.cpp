@@ -1,4 +1,4 @@
-#include "text/decoding.h"
+#include "data/text/decoding.h"
 
 #include <utf8proc.h>
 
@@ -8,9 +8,9 @@
 #include <iterator>
 #include <utility>
 
-#include "support/check.h"
-#include "support/compression.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "io/compression.h"
 
 namespace stretto::data {
 namespace {

@@ -6,13 +6,13 @@
 #include <unordered_map>
 
 #include "class_labels.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/text/records.h"
 #include "held_out.h"
-#include "support/check.h"
-#include "support/digests.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "io/digests.h"
 #include "text/held_texts.h"
-#include "text/records.h"
 #include "text/split_files.h"
 
 // A split's texts from its files. They are gone through twice, so that only those kept are held.

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "class_labels.h"
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto::data {
 

@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "support/check.h"
-#include "support/text.h"
-#include "text/records.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "data/text/records.h"
 
 namespace stretto::data {
 namespace {

@@ -1,4 +1,4 @@
-#include "text/records.h"
+#include "data/text/records.h"
 
 namespace stretto::data {
 

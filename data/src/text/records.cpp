@@ -1,9 +1,9 @@
-#include "text/records.h"
+#include "data/text/records.h"
 
 #include <algorithm>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto::data {
 namespace {

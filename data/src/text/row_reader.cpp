@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "text/records.h"
+#include "data/text/records.h"
 
 namespace stretto::data {
 namespace {

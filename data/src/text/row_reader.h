@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/decoding.h"
+#include "data/text/decoding.h"
 
 namespace stretto::data {
 

@@ -4,10 +4,10 @@
 #include <map>
 #include <set>
 
-#include "split_names.h"
-#include "support/check.h"
-#include "support/compression.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "data/split_names.h"
+#include "io/compression.h"
 
 namespace stretto::data {
 namespace {

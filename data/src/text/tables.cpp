@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
 
-#include "support/check.h"
-#include "text/records.h"
+#include "core/check.h"
+#include "data/text/records.h"
 #include "text/row_reader.h"
 
 // CSV and TSV, as spreadsheets and scripts write them.

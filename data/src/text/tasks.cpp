@@ -3,10 +3,10 @@
 #include <set>
 
 #include "class_labels.h"
-#include "support/check.h"
-#include "support/text.h"
-#include "support/token_batch.h"
-#include "text/records.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "core/token_batch.h"
+#include "data/text/records.h"
 #include "text/token_rows.h"
 
 // What a model is to learn from rows of tokens.

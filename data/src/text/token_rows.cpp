@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <new>
 
-#include "support/check.h"
-#include "support/token_batch.h"
-#include "text/records.h"
+#include "core/check.h"
+#include "core/token_batch.h"
+#include "data/text/records.h"
 
 namespace stretto::data {
 namespace {

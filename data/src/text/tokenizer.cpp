@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/check.h"
-#include "text/decoding.h"
+#include "core/check.h"
+#include "data/text/decoding.h"
 #include "text/word_piece.h"
 
 namespace stretto::data {

@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "support/check.h"
-#include "support/text.h"
-#include "text/decoding.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "data/text/decoding.h"
 
 namespace stretto::data {
 namespace {

@@ -3,9 +3,9 @@
 #include <queue>
 #include <unordered_map>
 
-#include "support/check.h"
-#include "text/decoding.h"
-#include "text/records.h"
+#include "core/check.h"
+#include "data/text/decoding.h"
+#include "data/text/records.h"
 #include "text/words.h"
 
 namespace stretto::data {

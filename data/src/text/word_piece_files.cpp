@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <set>
 
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
-#include "text/decoding.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "data/text/decoding.h"
 #include "text/tokenizer_files.h"
 #include "text/word_piece.h"
 

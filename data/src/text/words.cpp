@@ -6,7 +6,7 @@
 #include <array>
 #include <string>
 
-#include "text/decoding.h"
+#include "data/text/decoding.h"
 
 namespace stretto::data {
 namespace {

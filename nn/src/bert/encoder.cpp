@@ -1,12 +1,12 @@
 #include <algorithm>
 
 #include "bert/parts.h"
+#include "core/check.h"
+#include "core/profiling.h"
+#include "core/token_batch.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/initializers.h"
 #include "stretto/nn/layers.h"
-#include "support/check.h"
-#include "support/token_batch.h"
-#include "support/tracing.h"
 
 namespace stretto::nn {
 namespace {

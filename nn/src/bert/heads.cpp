@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "bert/parts.h"
+#include "core/check.h"
+#include "core/token_batch.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
-#include "support/check.h"
-#include "support/token_batch.h"
 
 namespace stretto::nn {
 namespace {

@@ -5,12 +5,12 @@
 
 #include "bert/parts.h"
 #include "config_file.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/weights.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
 
 // Hugging Face's model folders: config.json, and the names in model.safetensors.
 namespace stretto::nn {

@@ -1,7 +1,7 @@
+#include "core/check.h"
 #include "models/parts.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/whitening.h"
-#include "support/check.h"
 
 namespace stretto::nn {
 namespace {

@@ -2,11 +2,11 @@
 #include <cmath>
 #include <map>
 
+#include "core/check.h"
 #include "models/parts.h"
 #include "models/resnet.h"
 #include "stretto/nn/model_folder.h"
 #include "stretto/nn/residual.h"
-#include "support/check.h"
 
 namespace stretto::nn {
 namespace {

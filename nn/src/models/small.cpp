@@ -1,6 +1,6 @@
+#include "core/check.h"
 #include "models/parts.h"
 #include "stretto/nn/residual.h"
-#include "support/check.h"
 
 namespace stretto::nn {
 namespace {

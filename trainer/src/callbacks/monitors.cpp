@@ -1,8 +1,8 @@
+#include "core/check.h"
+#include "core/collectives.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/trainer/callbacks.h"
-#include "support/check.h"
-#include "support/collectives.h"
 
 namespace stretto::callbacks {
 namespace {

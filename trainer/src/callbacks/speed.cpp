@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/check.h"
 #include "stretto/trainer/callbacks.h"
-#include "support/check.h"
 
 namespace stretto::callbacks {
 namespace {

@@ -1,9 +1,9 @@
 #include <cmath>
 
+#include "core/check.h"
 #include "monitored_metric.h"
 #include "stretto/trainer/callbacks.h"
-#include "support/check.h"
-#include "trainer_options.h"
+#include "trainer/trainer_options.h"
 
 namespace stretto::callbacks {
 namespace {

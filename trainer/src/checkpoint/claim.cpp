@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "support/check.h"
+#include "core/check.h"
 
 namespace stretto {
 

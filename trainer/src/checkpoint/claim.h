@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checkpoint/shelf.h"
+#include "trainer/checkpoint/shelf.h"
 
 namespace stretto {
 

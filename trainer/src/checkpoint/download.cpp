@@ -1,12 +1,12 @@
 #include "checkpoint/download.h"
 
 #include "checkpoint/scratch_file.h"
-#include "checkpoint/shelf.h"
-#include "stores/names.h"
-#include "stretto/data/object_store.h"
-#include "support/files.h"
-#include "support/free_space.h"
-#include "terminal.h"
+#include "core/files.h"
+#include "io/free_space.h"
+#include "io/uri.h"
+#include "stretto/io/object_store.h"
+#include "trainer/checkpoint/shelf.h"
+#include "trainer/terminal.h"
 
 namespace stretto {
 namespace {

@@ -1,15 +1,15 @@
-#include "checkpoint/file.h"
+#include "trainer/checkpoint/file.h"
 
 #include <fnmatch.h>
 #include <zlib.h>
 
 #include <algorithm>
 
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "io/compression.h"
 #include "stretto/runtime/devices.h"
-#include "support/check.h"
-#include "support/compression.h"
-#include "support/files.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

@@ -7,11 +7,11 @@
 #include <ranges>
 
 #include "checkpoint/parts.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "io/compression.h"
 #include "placeholders.h"
-#include "stretto/data/object_store.h"
-#include "support/check.h"
-#include "support/compression.h"
-#include "support/text.h"
+#include "stretto/io/object_store.h"
 
 namespace stretto {
 namespace fs = std::filesystem;

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/shelf.h"
-#include "checkpoint/snapshot.h"
 #include "monitored_metric.h"
+#include "trainer/checkpoint/shelf.h"
+#include "trainer/checkpoint/snapshot.h"
 
 namespace stretto {
 

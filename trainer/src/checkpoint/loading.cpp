@@ -5,17 +5,17 @@
 
 #include "batches.h"
 #include "checkpoint/download.h"
-#include "checkpoint/model_source.h"
 #include "checkpoint/parts.h"
 #include "checkpoint/surgery.h"
 #include "class_names.h"
-#include "stores/names.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "io/uri.h"
 #include "stretto/data/vision.h"
 #include "stretto/nn/model_folder.h"
 #include "stretto/nn/weights.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "trainer/checkpoint/model_source.h"
 
 namespace stretto {
 namespace {

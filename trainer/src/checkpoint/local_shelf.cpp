@@ -1,8 +1,8 @@
-#include "checkpoint/shelf.h"
-#include "stores/names.h"
-#include "support/check.h"
-#include "support/directory_lock.h"
-#include "support/files.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "io/directory_lock.h"
+#include "io/uri.h"
+#include "trainer/checkpoint/shelf.h"
 
 namespace stretto {
 namespace fs = std::filesystem;

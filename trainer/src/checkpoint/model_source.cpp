@@ -1,12 +1,12 @@
-#include "checkpoint/model_source.h"
+#include "trainer/checkpoint/model_source.h"
 
 #include <cstdlib>
 
-#include "checkpoint/shelf.h"
-#include "stores/names.h"
-#include "stretto/data/object_store.h"
+#include "core/check.h"
+#include "io/uri.h"
+#include "stretto/io/object_store.h"
 #include "stretto/nn/model_folder.h"
-#include "support/check.h"
+#include "trainer/checkpoint/shelf.h"
 
 namespace stretto {
 namespace {

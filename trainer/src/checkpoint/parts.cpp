@@ -1,12 +1,12 @@
 #include "checkpoint/parts.h"
 
+#include "core/check.h"
+#include "core/collectives.h"
+#include "core/text.h"
+#include "io/uri.h"
 #include "placeholders.h"
 #include "ranks/agreement.h"
-#include "stores/names.h"
 #include "stretto/autograd/shaping.h"
-#include "support/check.h"
-#include "support/collectives.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "checkpoint/scratch_file.h"
-#include "checkpoint/shelf.h"
-#include "stretto/data/object_store.h"
-#include "support/files.h"
-#include "support/free_space.h"
-#include "support/text.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "io/free_space.h"
+#include "stretto/io/object_store.h"
+#include "trainer/checkpoint/shelf.h"
 
 namespace stretto {
 namespace {

@@ -6,12 +6,12 @@
 
 #include "best_weights.h"
 #include "checkpoint/parts.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
 #include "interval.h"
+#include "io/uri.h"
 #include "placeholders.h"
-#include "stores/names.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

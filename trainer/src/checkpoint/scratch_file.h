@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
 
 namespace stretto {
 

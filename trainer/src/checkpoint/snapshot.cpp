@@ -1,17 +1,17 @@
-#include "checkpoint/snapshot.h"
+#include "trainer/checkpoint/snapshot.h"
 
 #include <algorithm>
 #include <bit>
 
+#include "core/check.h"
+#include "core/memory/host_copy.h"
+#include "core/memory/views.h"
+#include "core/text.h"
+#include "io/uri.h"
 #include "ranks/agreement.h"
-#include "stores/names.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/nn/weights.h"
 #include "stretto/runtime/launch.h"
-#include "support/check.h"
-#include "support/host_copy.h"
-#include "support/text.h"
-#include "support/views.h"
 
 namespace stretto {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <mutex>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/nn/weights.h"
-#include "support/check.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine.h"
+#include "trainer/engine.h"
 
 namespace stretto {
 

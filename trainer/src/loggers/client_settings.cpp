@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "support/check.h"
-#include "support/files.h"
-#include "support/ini.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "io/ini.h"
 
 namespace stretto {
 namespace fs = std::filesystem;

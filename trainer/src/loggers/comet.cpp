@@ -1,10 +1,10 @@
+#include "core/check.h"
+#include "core/stopwatch.h"
+#include "core/text.h"
+#include "io/digests.h"
+#include "io/uri.h"
 #include "loggers/client_settings.h"
 #include "loggers/tracker.h"
-#include "stores/names.h"
-#include "support/check.h"
-#include "support/digests.h"
-#include "support/stopwatch.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

@@ -1,11 +1,11 @@
 #include <cstdio>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "interval.h"
+#include "io/uri.h"
 #include "loggers/common_options.h"
-#include "stores/names.h"
 #include "stretto/trainer/loggers.h"
-#include "support/check.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

@@ -3,8 +3,8 @@
 #include <array>
 #include <bit>
 
+#include "core/stopwatch.h"
 #include "json_text.h"
-#include "support/stopwatch.h"
 
 namespace stretto::event_file {
 namespace {

@@ -1,8 +1,8 @@
 #include <set>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/trainer/loggers.h"
-#include "support/check.h"
-#include "support/text.h"
 #include "timestamp_fields.h"
 
 namespace stretto {

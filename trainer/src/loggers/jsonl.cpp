@@ -2,13 +2,13 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "core/check.h"
+#include "core/files.h"
+#include "io/uri.h"
 #include "json_text.h"
 #include "loggers/common_options.h"
 #include "loggers/log_mark.h"
-#include "stores/names.h"
 #include "stretto/trainer/loggers.h"
-#include "support/check.h"
-#include "support/files.h"
 
 namespace stretto {
 namespace fs = std::filesystem;

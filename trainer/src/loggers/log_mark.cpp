@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "support/check.h"
-#include "support/files.h"
+#include "core/check.h"
+#include "core/files.h"
 
 namespace stretto {
 namespace fs = std::filesystem;

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/trainer/state_archive.h"
-#include "support/check.h"
-#include "support/text.h"
 
 namespace stretto {
 

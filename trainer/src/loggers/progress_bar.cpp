@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "stretto/trainer/loggers.h"
-#include "support/check.h"
-#include "support/text.h"
-#include "terminal.h"
+#include "trainer/terminal.h"
 
 namespace stretto {
 namespace {

@@ -8,12 +8,12 @@
 #include <set>
 #include <thread>
 
+#include "core/check.h"
+#include "core/stopwatch.h"
+#include "io/uri.h"
 #include "loggers/common_options.h"
 #include "loggers/logged_points.h"
 #include "loggers/tracker.h"
-#include "stores/names.h"
-#include "support/check.h"
-#include "support/stopwatch.h"
 
 namespace stretto {
 namespace {

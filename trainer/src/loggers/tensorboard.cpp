@@ -1,14 +1,14 @@
 #include <optional>
 
+#include "core/check.h"
+#include "core/files.h"
+#include "core/stopwatch.h"
+#include "core/text.h"
+#include "io/uri.h"
 #include "loggers/common_options.h"
 #include "loggers/event_file.h"
 #include "loggers/log_mark.h"
-#include "stores/names.h"
 #include "stretto/trainer/loggers.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/stopwatch.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace fs = std::filesystem;

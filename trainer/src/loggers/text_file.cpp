@@ -3,14 +3,14 @@
 #include <mutex>
 #include <optional>
 
+#include "core/check.h"
+#include "core/files.h"
+#include "core/message_listener.h"
+#include "core/text.h"
+#include "io/uri.h"
 #include "loggers/common_options.h"
 #include "loggers/stream_tap.h"
-#include "stores/names.h"
 #include "stretto/trainer/loggers.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/message_listener.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

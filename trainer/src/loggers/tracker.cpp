@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "stores/names.h"
-#include "support/check.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/text.h"
+#include "io/uri.h"
 
 namespace stretto {
 namespace {

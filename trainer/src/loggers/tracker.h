@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "io/http.h"
 #include "loggers/point_queue.h"
 #include "stretto/core/error.h"
 #include "stretto/trainer/remote_loggers.h"
-#include "support/http.h"
 
 namespace stretto {
 

@@ -1,10 +1,10 @@
 #include <cmath>
 
+#include "core/check.h"
+#include "core/text.h"
 #include "json_text.h"
 #include "loggers/client_settings.h"
 #include "loggers/tracker.h"
-#include "support/check.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

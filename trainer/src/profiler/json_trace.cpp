@@ -1,11 +1,11 @@
 #include <array>
 #include <deque>
 
+#include "core/check.h"
+#include "io/compression.h"
+#include "io/uri.h"
 #include "json_text.h"
-#include "stores/names.h"
 #include "stretto/trainer/profiler.h"
-#include "support/check.h"
-#include "support/compression.h"
 
 namespace stretto {
 namespace fs = std::filesystem;

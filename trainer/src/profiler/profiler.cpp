@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "engine.h"
+#include "core/check.h"
 #include "profiler/recorder.h"
-#include "support/check.h"
+#include "trainer/engine.h"
 
 namespace stretto {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "core/check.h"
+#include "core/kernels/work.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/streams.h"
-#include "support/check.h"
-#include "support/kernel_work.h"
 
 namespace stretto {
 

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "core/profiling.h"
+#include "core/stopwatch.h"
 #include "profiler/system_sampler.h"
-#include "support/stopwatch.h"
-#include "support/tracing.h"
 
 namespace stretto {
 

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <sstream>
 
-#include "support/stopwatch.h"
+#include "core/stopwatch.h"
 
 namespace stretto {
 namespace {

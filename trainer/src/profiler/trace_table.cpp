@@ -2,11 +2,11 @@
 #include <cstdio>
 #include <map>
 
-#include "stores/names.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "io/uri.h"
 #include "stretto/trainer/profiler.h"
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

@@ -4,12 +4,12 @@
 #include <bit>
 #include <chrono>
 
+#include "core/check.h"
+#include "core/collectives.h"
+#include "core/text.h"
 #include "ranks/memory_vote.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/ranks.h"
-#include "support/check.h"
-#include "support/collectives.h"
-#include "support/text.h"
 
 namespace stretto {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "run.h"
+#include "trainer/run.h"
 
 // What makes the ranks of a run one. Every rank must make each call.
 namespace stretto {

@@ -1,12 +1,12 @@
-#include "ranks/deepspeed.h"
+#include "trainer/ranks/deepspeed.h"
 
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "support/check.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "core/check.h"
+#include "core/files.h"
+#include "core/text.h"
 
 namespace stretto {
 namespace {

@@ -3,8 +3,8 @@
 #include <functional>
 #include <utility>
 
-#include "support/check.h"
-#include "support/collectives.h"
+#include "core/check.h"
+#include "core/collectives.h"
 
 namespace stretto {
 

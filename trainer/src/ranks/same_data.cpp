@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "support/check.h"
-#include "support/collectives.h"
+#include "core/check.h"
+#include "core/collectives.h"
 
 namespace stretto {
 namespace {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "stretto/core/tensor.h"
-#include "stretto/data/object_store.h"
+#include "stretto/io/object_store.h"
 
 #pragma GCC visibility push(default)
 

@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "stretto/core/options.h"
+#include "stretto/tasks/metrics.h"
 #include "stretto/trainer/callback.h"
 #include "stretto/trainer/loggers.h"
-#include "stretto/trainer/metrics.h"
 #include "stretto/trainer/profiler.h"
 #include "stretto/trainer/state.h"
 

@@ -1,0 +1,164 @@
+#include "commands/bench_costs.h"
+
+#include <algorithm>
+
+#include "core/kernels/peak.h"
+#include "core/kernels/work.h"
+#include "core/profiling.h"
+#include "core/stopwatch.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/runtime/devices.h"
+#include "stretto/runtime/launch.h"
+
+namespace stretto::recipes::commands {
+namespace {
+
+constexpr int least_repeats = 3;
+constexpr double seconds_per_case = 0.5;
+constexpr double least_share_shown = 0.005;
+
+/// Times each kernel that the calling thread launches, by the device's clock, while it exists.
+class KernelTimer : public Tracer {
+ public:
+  struct Launch {
+    std::string kernel;
+    double flops;
+    double bytes;
+    std::unique_ptr<StreamEvent> before;
+    std::unique_ptr<StreamEvent> after;
+  };
+
+  explicit KernelTimer(Device device)
+      : stream_(current_stream(device)), outer_(std::exchange(current_tracer, this)) {}
+  KernelTimer(const KernelTimer&) = delete;
+  KernelTimer& operator=(const KernelTimer&) = delete;
+  ~KernelTimer() override { current_tracer = outer_; }
+
+  void begin(const char* name, const void* kernel) override {
+    if (depth_++ > 0) return;
+    const KernelWork work =
+        kernel != nullptr ? work_of(name, kernel).value_or(KernelWork()) : KernelWork();
+    launches.push_back({work.variant != nullptr ? work.variant : name, work.flops,
+                        static_cast<double>(work.bytes()), record_event(stream_), nullptr});
+  }
+
+  void end() override {
+    if (--depth_ > 0) return;
+    try {
+      launches.back().after = record_event(stream_);
+    } catch (const Error&) {
+      launches
+          .pop_back();  // This is a destructor's call, and the next launch will report the fault.
+    }
+  }
+
+  std::vector<Launch> launches;
+
+ private:
+  Stream stream_;
+  Tracer* outer_;
+  int depth_ = 0;
+};
+
+/// One kernel's launches in one run of a case.
+struct KernelCost {
+  std::string kernel;
+  int64_t calls = 0;
+  double flops = 0;
+  double bytes = 0;
+  double seconds = 0;
+  double least_seconds = 0;
+};
+
+/// The costliest first. Each launch counts with its median time over the runs.
+std::vector<KernelCost> time_kernels(Device device, const std::function<void()>& work) {
+  work();
+  std::vector<std::vector<KernelTimer::Launch>> runs;
+  for (const Stopwatch clock; runs.size() < least_repeats || clock.seconds() < seconds_per_case;) {
+    KernelTimer timer(device);
+    work();
+    synchronize(device);
+    runs.push_back(std::move(timer.launches));
+  }
+  std::vector<KernelCost> costs;
+  for (size_t i = 0; i < runs.front().size(); ++i) {
+    std::vector<double> seconds;
+    seconds.reserve(runs.size());
+    for (const auto& run : runs)
+      seconds.push_back(run.at(i).after->seconds_since(*run.at(i).before));
+    std::ranges::sort(seconds);
+    const KernelTimer::Launch& launch = runs.front()[i];
+    const auto found = std::ranges::find(costs, launch.kernel, &KernelCost::kernel);
+    KernelCost& cost =
+        found != costs.end() ? *found : costs.emplace_back(KernelCost{launch.kernel});
+    ++cost.calls;
+    cost.flops += launch.flops;
+    cost.bytes += launch.bytes;
+    cost.seconds += seconds[seconds.size() / 2];
+    cost.least_seconds += seconds.front();
+  }
+  std::ranges::sort(costs, std::greater(), &KernelCost::seconds);
+  return costs;
+}
+
+/// For each second, in the best of some runs.
+struct Peaks {
+  double flops;
+  double bytes;
+};
+
+double measure_flops(const BenchTarget& target) {
+  const Device device = target.device;
+  const MultiplyAdds loop{int64_t{1} << 31, empty({}, {.device = device})};
+  if (can_launch(device, loop)) {
+    const double seconds =
+        time_kernels(device, [&] { launch(device, loop); }).front().least_seconds;
+    return 2 * loop.total.item() / seconds;
+  }
+  const Tensor square = randn({4096, 4096}, {target.dtype(), device});
+  const KernelCost cost = time_kernels(device, [&] { matmul(square, square); }).front();
+  return cost.flops / cost.least_seconds;
+}
+
+double measure_bytes(Device device) {
+  constexpr int64_t past_any_cache = int64_t{1} << 26;
+  const Tensor total = zeros({past_any_cache}, {.device = device});
+  const Tensor addend = zeros_like(total);
+  const KernelCost cost = time_kernels(device, [&] { total += addend; }).front();
+  return cost.bytes / cost.least_seconds;
+}
+
+std::string rows_of(const std::vector<KernelCost>& costs, const Peaks& peaks) {
+  const auto rate = [](double amount, double seconds, double peak) {
+    return amount > 0 ? fmt::format("{:>9.1f} {:>6.0f}%", amount / seconds / 1e9,
+                                    100 * amount / seconds / peak)
+                      : std::string(17, ' ');
+  };
+  std::string text;
+  for (const KernelCost& cost : costs) {
+    if (cost.seconds < least_share_shown * costs.front().seconds) break;
+    text += fmt::format("  {:<24} {:>5} {:>9.3f} {} {}\n", cost.kernel, cost.calls,
+                        1e3 * cost.seconds / static_cast<double>(cost.calls),
+                        rate(cost.flops, cost.seconds, peaks.flops),
+                        rate(cost.bytes, cost.seconds, peaks.bytes));
+  }
+  return text;
+}
+
+}  // namespace
+
+void print_costs(const std::vector<Workload>& workloads, const BenchTarget& target,
+                 const Print& print) {
+  const Peaks peaks{measure_flops(target), measure_bytes(target.device)};
+  print(fmt::format(
+      "Measured peaks: {:.0f} GFLOP/s, and {:.1f} GB/s to and from memory.\n"
+      "FLOPs are the direct method's, so Winograd's can pass 100%, as can bytes that stay in a "
+      "cache.\n\n"
+      "  {:<24} {:>5} {:>9} {:>9} {:>7} {:>9} {:>7}\n",
+      peaks.flops / 1e9, peaks.bytes / 1e9, "kernel", "calls", "ms each", "GFLOP/s", "of math",
+      "GB/s", "of mem."));
+  for (const Workload& workload : workloads)
+    print(workload.title + '\n' + rows_of(time_kernels(target.device, workload.prepare()), peaks));
+}
+
+}  // namespace stretto::recipes::commands

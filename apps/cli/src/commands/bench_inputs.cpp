@@ -1,0 +1,91 @@
+#include "commands/bench_inputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "core/token_batch.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/nn/bert.h"
+
+namespace stretto::recipes::commands {
+namespace {
+
+const Option* find_option(const std::vector<Option>& options, std::string_view name) {
+  const auto found = std::ranges::find(options, name, &Option::name);
+  return found != options.end() ? &*found : nullptr;
+}
+
+Component bert_of(const Registry& registry, const Recipe& recipe) {
+  Component model = find_model(registry, "bert_mlm");
+  for (const Option& option : model.options) {
+    option.set({recipe.get((option.name() == "vocab_size" ? "tokenizer." : "model.bert_mlm.") +
+                           option.name())});
+  }
+  return model;
+}
+
+}  // namespace
+
+Component find_model(const Registry& registry, const std::string& name) {
+  const auto plain = [](std::string text) {
+    std::erase_if(text, [](char letter) { return letter == '_' || letter == '-'; });
+    return lowercase(text);
+  };
+  std::vector<std::string> known;
+  for (Component& model : registry.models.components()) {
+    if (plain(known.emplace_back(model.info.name)) == plain(name)) return std::move(model);
+    const Option* variants = find_option(model.options, "model_name");
+    for (const std::string& variant :
+         variants != nullptr ? variants->choices() : std::vector<std::string>()) {
+      if (plain(known.emplace_back(variant)) != plain(name)) continue;
+      variants->set({variant});
+      return std::move(model);
+    }
+  }
+  for (const std::string& recipe : bundled_recipes()) {
+    if (!recipe.ends_with("_mlm")) continue;
+    known.push_back(recipe.substr(0, recipe.rfind('_')));
+    if (plain(known.back()) == plain(name) || plain(recipe) == plain(name))
+      return bert_of(registry, Recipe::load(recipe));
+  }
+  fail<UsageError>("unknown model {}; {}", in_quotes(name), suggestion(name, known));
+}
+
+void make_room_for(int64_t seq_length, const Component& model) {
+  const Option* positions = find_option(model.options, "max_position_embeddings");
+  if (positions != nullptr && std::stoll(positions->get().at(0)) < seq_length)
+    positions->set({std::to_string(seq_length)});
+}
+
+Batch random_images(const Component& model, const BenchStepOptions& options, Device device) {
+  const auto count = [&](std::string_view name, int64_t usual) {
+    const Option* option = find_option(model.options, name);
+    return option != nullptr ? std::stoll(option->get().at(0)) : usual;
+  };
+  const int64_t channels = count("in_channels", 3);
+  const int64_t usual_side = model.info.name == "resnet" ? 224 : channels == 1 ? 28 : 32;
+  const int64_t side = options.image_size > 0 ? options.image_size : usual_side;
+  return {.inputs = randn({options.batch_size, channels, side, side},
+                          {.device = device, .layout = Layout::channels_last}),
+          .targets = randint(count("num_classes", 10), {options.batch_size},
+                             {.dtype = DType::int64, .device = device})};
+}
+
+Batch random_tokens(const nn::Model& model, bool is_masked, const BenchStepOptions& options,
+                    Device device) {
+  const nn::BertOptions& bert = dynamic_cast<const nn::Bert&>(model).options();
+  const Shape shape{options.batch_size, options.seq_length};
+  const auto real = std::llround(static_cast<double>(options.seq_length) * (1 - options.padding));
+  const Tensor mask = contiguous(expand(arange(shape[1]) < std::max<int64_t>(real, 1), shape));
+  const Tensor ids = randint(bert.vocab_size, shape, {DType::int64});
+  const Batch batch{
+      .inputs = ids,
+      .targets = is_masked ? where(logical_and(mask, rand(shape) < 0.15), ids, unscored_label)
+                           : randint(bert.num_labels, {shape[0]}, {DType::int64}),
+      .extras = {{attention_mask_key, mask}}};
+  return batch.map([&](const Tensor& x) { return with_mirror(to(x, device), x); });
+}
+
+}  // namespace stretto::recipes::commands

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "recipes/settings.h"
+
+// Each command returns what goes to standard output.
+namespace stretto::recipes::commands {
+
+using Print = std::function<void(const std::string&)>;
+
+std::string train(const std::string& source, const RecipeOptions& options,
+                  const std::string& run_directory);
+std::string eval(const std::string& source, const RecipeOptions& options, std::string weights);
+
+/// For eval and predict: `source` may also be a run directory, which `weights` then is by default.
+Recipe trained_recipe(const std::string& source, const RecipeOptions& options,
+                      std::string& weights);
+/// Makes the trainer start from `weights` alone.
+void use_weights(TrainerOptions& options, const std::string& weights);
+
+struct PredictArguments {
+  std::string weights{};
+  std::vector<std::string> inputs{};          ///< With any KEY=VALUE among them.
+  std::vector<std::string> literal_inputs{};  ///< Those after "--".
+  std::string classes{};
+  int64_t top = 5;
+};
+
+/// Prints each line when it is ready. An input that cannot be read is an error only after the
+/// others.
+void predict(const std::string& source, RecipeOptions options, PredictArguments arguments,
+             const Print& print);
+
+struct BenchFlags {
+  std::string device = "auto";
+  std::string precision{};  ///< Empty for the device's default.
+};
+
+struct BenchStepOptions {
+  std::string model{};
+  int64_t batch_size = 0;
+  int64_t steps = 10;
+  int64_t warmup_steps = 2;
+  int64_t image_size = 0;  ///< 0 for the model's usual one.
+  int64_t seq_length = 128;
+  double padding = 0;
+  BenchFlags flags{};
+  bool inference = false;
+  bool blurpool = false;
+  bool capture_graphs = false;
+  bool autotune = false;
+};
+
+std::string bench_step(const BenchStepOptions& options, const Registry& registry);
+
+struct BenchOpsOptions {
+  std::string filter{};
+  std::optional<double> tolerance{};
+  bool has_plugins = false;
+};
+
+/// Prints each case when it is done. With custom kernels or cases, it checks and times those
+/// instead.
+void bench_ops(const BenchOpsOptions& options, const BenchFlags& flags, const Print& print);
+
+/// `kind` and `name` may be empty. With `as_markdown`, the options of everything selected, as
+/// tables.
+std::string list(const Registry& registry, const std::string& kind, const std::string& name,
+                 bool as_markdown);
+/// One table of all the components of a kind.
+std::string overview(const Registry& registry, const std::string& kind);
+
+}  // namespace stretto::recipes::commands

@@ -1,0 +1,4 @@
+stretto_module(tasks
+  USES nn data
+  SOURCES
+    confusion_metrics.cpp metrics.cpp)

@@ -1,0 +1,260 @@
+#include "stretto/tasks/metrics.h"
+
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "core/check.h"
+#include "core/collectives.h"
+#include "core/text.h"
+#include "core/token_batch.h"
+#include "stretto/autograd/ops.h"
+#include "tasks/metric_set.h"
+
+namespace stretto {
+namespace {
+
+/// What one batch adds to a mean.
+struct Contribution {
+  Tensor total;
+  Operand count;
+};
+
+class MeanMetric : public Metric {
+ public:
+  using Measure = std::function<Contribution(const Tensor& outputs, const Batch& batch)>;
+
+  MeanMetric(std::string name, Comparison direction, Measure measure, bool allows_capture = true)
+      : name_(std::move(name)),
+        direction_(direction),
+        measure_(std::move(measure)),
+        allows_capture_(allows_capture) {}
+
+  std::string name() const override { return name_; }
+  Comparison direction() const override { return direction_; }
+  void reset() override { total_ = {}; }
+  std::vector<Tensor> totals() const override { return {total_, count_}; }
+  bool allows_capture() const override { return allows_capture_; }
+
+  void update(const Tensor& outputs, const Batch& batch) override {
+    const NoGrad no_grad;
+    const auto [total, count] = measure_(outputs, batch);
+    if (!total_.defined()) {
+      total_ = zeros({}, {.dtype = DType::float64, .device = total.device()});
+      count_ = zeros_like(total_);
+    }
+    total_ += total;
+    count_ += count;
+  }
+
+  Tensor compute() const override {
+    require(total_.defined(), "{} has seen no batch", name_);
+    return total_ / count_;
+  }
+
+ private:
+  std::string name_;
+  Comparison direction_;
+  Measure measure_;
+  bool allows_capture_;
+  Tensor total_;
+  Tensor count_;
+};
+
+bool are_labels_for(const Tensor& outputs, const Tensor& targets) {
+  if (!targets.defined() || is_floating(targets.dtype()) || outputs.dim() < 2) return false;
+  Shape samples = outputs.shape();
+  samples.erase(1);
+  return targets.shape() == samples;
+}
+
+/// As a masked language model's are: [scored tokens, K], for targets [B, T].
+bool are_of_scored_tokens(const Tensor& outputs, const Batch& batch) {
+  return outputs.dim() == 2 && has_token_targets(batch);
+}
+
+Tensor count_labelled(const Tensor& labels) {
+  return sum(labels != CrossEntropyOptions().ignore_index);
+}
+
+Contribution right_guesses(const Tensor& outputs, const Batch& batch) {
+  const Classified of(outputs, batch);
+  return {sum(argmax(of.logits, 1) == of.labels) + of.taint(), count_labelled(of.labels)};
+}
+
+Contribution entropy(const Tensor& outputs, const Batch& batch) {
+  const Classified of(outputs, batch);
+  return {cross_entropy(of.logits, of.targets, {.reduction = Reduction::sum}),
+          count_labelled(of.labels)};
+}
+
+class Perplexity : public MeanMetric {
+ public:
+  Perplexity() : MeanMetric("LanguagePerplexity", Comparison::less, entropy) {}
+  Tensor compute() const override { return exp(MeanMetric::compute()); }
+};
+
+MetricPtr mean_loss(const nn::ModelPtr& model) {
+  return std::make_shared<MeanMetric>(
+      "Loss", Comparison::less, [model](const Tensor& outputs, const Batch& batch) {
+        const Tensor loss = mean(model->loss(outputs, batch));
+        const Tensor weight = model->loss_weight(batch);
+        if (!weight.defined()) return Contribution{loss * batch.size(), batch.size()};
+        return Contribution{where(weight > 0, loss, 0) * weight, weight};
+      });
+}
+
+/// Shapes cannot tell logits from other outputs, but a loss that is their cross-entropy does.
+bool gives_logits(nn::Model& model, const Tensor& outputs, const Batch& batch) {
+  if (!are_labels_for(outputs, batch.targets) && !are_of_scored_tokens(outputs, batch))
+    return false;
+  if (model.classifier_head()) return true;
+  const Tensor labels = are_labels_for(outputs, batch.targets)
+                            ? batch.targets
+                            : to(tensor(ScoredTokens(batch.targets).labels), outputs.device());
+  if (labels.size(0) != outputs.size(0) || outputs.size(1) < 2) return false;
+  const Tensor fit = (labels >= 0) * (labels < outputs.size(1)) + (labels == unscored_label);
+  if (!all(fit).item<bool>()) return false;
+  if (count_labelled(labels).item() == 0) return true;
+  const double loss = mean(model.loss(outputs, batch)).item();
+  const double expected = cross_entropy(outputs, labels).item();
+  return std::isnan(loss) ? std::isnan(expected)
+                          : std::abs(loss - expected) <= 1e-3 * expected + 1e-7;
+}
+
+}  // namespace
+
+Classified::Classified(const Tensor& outputs, const Batch& batch)
+    : logits(outputs), labels(batch.targets), targets(batch.targets) {
+  require(targets.defined(), "a classification metric needs targets, and the batch has none");
+  const bool has_one_logit = outputs.dim() == 1 || (outputs.dim() > 1 && outputs.size(1) == 1);
+  if (has_one_logit && targets.numel() == outputs.numel()) {
+    const Tensor odds = reshape(outputs, {-1, 1});
+    const Tensor given = flatten(targets);
+    logits = concatenate({zeros_like(odds), odds}, 1);
+    const bool is_soft = is_floating(given.dtype());
+    labels = to(is_soft ? given > 0.5 : given, DType::int64);
+    targets = is_soft ? stack({1 - given, given}, 1) : labels;
+  } else if (are_labels_for(outputs, targets)) {
+    return;
+  } else if (are_of_scored_tokens(outputs, batch)) {
+    const ScoredTokens scored(targets);
+    require(std::ssize(scored.labels) == outputs.size(0),
+            "a metric cannot compare outputs of shape {} with {} scored tokens", outputs.shape(),
+            scored.labels.size());
+    targets = labels = to(tensor(scored.labels), outputs.device());
+  } else {
+    require(
+        outputs.dim() >= 2 && targets.shape() == outputs.shape(),
+        "a classification metric cannot compare outputs of shape {} with {} targets of shape {}",
+        outputs.shape(), targets.dtype(), targets.shape());
+    labels = where(any(targets != 0, 1), argmax(targets, 1), unscored_label);
+  }
+}
+
+Tensor Classified::taint() const {
+  // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
+  const Tensor has_nan = any(logits != logits);
+  return where(has_nan, NAN, zeros({}, {DType::float64, logits.device()}));
+}
+
+std::vector<std::string> enum_names(Comparison /*any*/) { return {"auto", "less", "greater"}; }
+
+MetricPtr metrics::mean_of(std::string name,
+                           std::function<Tensor(const Tensor&, const Batch&)> measure,
+                           Comparison direction) {
+  require<UsageError>(!name.empty() && measure, "mean_of: a metric needs a name and a measure");
+  const auto contribution = [measure = std::move(measure)](const Tensor& outputs,
+                                                           const Batch& batch) {
+    const Tensor values = measure(outputs, batch);
+    return Contribution{sum(to(values, DType::float64)), values.numel()};
+  };
+  return std::make_shared<MeanMetric>(std::move(name), direction, contribution,
+                                      /*allows_capture=*/false);
+}
+
+std::vector<Option> metrics::AccuracyOptions::describe() {
+  return {{"top_k",
+           top_k,
+           "Count a sample as right if its target is among this many best guesses",
+           {.range = Range::between(1, 1e6)}}};
+}
+
+MetricPtr metrics::accuracy(const AccuracyOptions& options) {
+  if (const int64_t k = checked("accuracy", options).top_k; k > 1) {
+    return std::make_shared<MeanMetric>(
+        fmt::format("Top{}Accuracy", k), Comparison::greater,
+        [k](const Tensor& outputs, const Batch& batch) {
+          const Classified of(outputs, batch);
+          const Tensor guesses = topk(of.logits, std::min(k, of.logits.size(1)), 1).indices;
+          return Contribution{sum(guesses == unsqueeze(of.labels, 1)) + of.taint(),
+                              count_labelled(of.labels)};
+        });
+  }
+  return std::make_shared<MeanMetric>("Accuracy", Comparison::greater, right_guesses);
+}
+
+MetricPtr metrics::cross_entropy() {
+  return std::make_shared<MeanMetric>("CrossEntropy", Comparison::less, entropy);
+}
+
+MetricPtr metrics::masked_accuracy() {
+  return std::make_shared<MeanMetric>("MaskedAccuracy", Comparison::greater, right_guesses);
+}
+
+MetricPtr metrics::language_cross_entropy() {
+  return std::make_shared<MeanMetric>("LanguageCrossEntropy", Comparison::less, entropy);
+}
+
+MetricPtr metrics::language_perplexity() { return std::make_shared<Perplexity>(); }
+
+void check_metrics(const Metrics& metrics, const Communicator& ranks) {
+  require<UsageError>(std::ranges::count(metrics, nullptr) == 0, "trainer: a metric is null");
+  for (const MetricPtr& metric : metrics) {
+    require<UsageError>(std::ranges::count(metrics, metric->name(), &Metric::name) == 1,
+                        "two metrics are both named {}", in_quotes(metric->name()));
+    require<UsageError>(ranks.world_size() == 1 || !metric->totals().empty(),
+                        "the metric {} cannot be summed over ranks; override its totals()",
+                        in_quotes(metric->name()));
+  }
+}
+
+void sum_over_ranks(const Metrics& metrics, Communicator& ranks, bool counts) {
+  if (ranks.world_size() == 1) return;
+  const std::vector<int64_t> sizes = gathered(ranks, {std::ssize(metrics)});
+  require<UsageError>(std::ranges::count(sizes, sizes[0]) == ranks.world_size(),
+                      "the ranks' first batches do not agree on whether the model's outputs are "
+                      "logits; give the trainer its metrics");
+  for (const MetricPtr& metric : metrics) {
+    for (const Tensor& total : metric->totals()) {
+      if (!counts) fill_(total, 0);
+      ranks.all_reduce(total);
+    }
+  }
+}
+
+void reset_metrics(const Metrics& metrics) {
+  for (const MetricPtr& metric : metrics) metric->reset();
+}
+
+void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const Tensor& outputs,
+                    const Batch& batch) {
+  const NoGrad no_grad;
+  if (metrics.empty() && !gives_logits(*model, outputs, batch)) {
+    metrics = {mean_loss(model)};
+  } else if (metrics.empty() && are_of_scored_tokens(outputs, batch)) {
+    metrics = {metrics::masked_accuracy(), metrics::language_cross_entropy(),
+               metrics::language_perplexity()};
+  } else if (metrics.empty()) {
+    metrics = {metrics::accuracy(), metrics::cross_entropy()};
+  }
+  for (const MetricPtr& metric : metrics) metric->update(outputs.detach(), batch);
+}
+
+std::map<std::string, Tensor> compute_metrics(const Metrics& metrics) {
+  std::map<std::string, Tensor> values;
+  for (const MetricPtr& metric : metrics) values.emplace(metric->name(), metric->compute());
+  return values;
+}
+
+}  // namespace stretto

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "trainer/checkpoint/file.h"
+#include "trainer/run.h"
+
+namespace stretto {
+
+/// What a folder knows of a checkpoint from its header.
+struct CheckpointLabel {
+  bool resumes = false;       ///< It has more than the weights.
+  int64_t serial = 0;         ///< Counts the saves in its folder.
+  std::string name{};         ///< That it was given there, without the suffix of its compression.
+  bool is_permanent = false;  ///< It was saved while all were being kept.
+  std::string run_id{};
+  std::string run_name{};
+  int64_t batch = 0;
+  std::string score_name{};
+  std::optional<double> score{};
+  int64_t scored_since = 0;  ///< As in Progress.
+  /// The root mean square of the parameters, in the last checkpoint that had not diverged.
+  std::optional<double> sound_magnitude{};
+  bool has_diverged = false;         ///< They are ten times as large as that.
+  std::vector<std::string> parts{};  ///< The other ranks' files, by their names in the folder.
+
+  void persist(const StateArchive& archive);
+};
+
+// These are copies on the host, which training cannot change, of what this rank has.
+Checkpoint snapshot_of_weights(Run& run);
+Checkpoint snapshot_of_optimizer(Run& run);
+Checkpoint snapshot_of_run(Run& run);
+
+/// `all` has one for each rank.
+void save_other_generators(std::vector<Generator> all, Checkpoint& checkpoint);
+
+/// Loads all but the model, which must fit already.
+void restore_run(Run& run, Checkpoint& checkpoint);
+
+/// What must be the same if a run starts again from nothing: who it is, and where its logs stood.
+void persist_origin(Run& run, const StateArchive& archive);
+
+/// The model's, as the algorithms would have them saved. They are not copies.
+StateDict exported_weights(const Run& run);
+
+}  // namespace stretto
