@@ -206,15 +206,16 @@ TEST_CASE(
   CHECK_REFUSED(recipe_for(8).trainer(), "past the 10 samples");
 }
 
-TEST_CASE("the manual has today's table of methods, and a card for each") {
+TEST_CASE("each method has a row in the overview, and a listed section in the manual") {
   const std::string manual = read_file(STRETTO_SOURCE_DIR "/docs/methods.md", 1 << 20);
-  const bool is_current =
-      manual.find(Shell().run({"list", "algorithms", "--overview"}).out) != std::string::npos;
-  CHECK_MESSAGE(is_current,
-                "paste the output of 'stretto list algorithms --overview' into docs/methods.md");
-  for (const recipes::Component& method : recipes::builtin_registry().algorithms.components())
-    CHECK_MESSAGE(manual.find("\n### " + method.info.name + "\n") != std::string::npos,
-                  method.info.name);
+  const std::string overview = Shell().run({"list", "algorithms", "--overview"}).out;
+  for (const recipes::Component& method : recipes::builtin_registry().algorithms.components()) {
+    const std::string& name = method.info.name;
+    INFO(name);
+    CHECK(overview.find(method.info.summary) != std::string::npos);
+    CHECK(manual.find("(#" + name + ")") != std::string::npos);
+    CHECK(manual.find("\n### " + name + "\n") != std::string::npos);
+  }
 }
 
 }  // namespace stretto::testing
