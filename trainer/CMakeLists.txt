@@ -1,21 +1,24 @@
 stretto_module(trainer
-  USES tasks optim
+  USES tasks distributed
   LINKS Threads::Threads ZLIB::ZLIB nlohmann_json::nlohmann_json stretto_deps::utf8proc
   SOURCES
-    auto_microbatching.cpp batches.cpp begin_fit.cpp best_weights.cpp callback.cpp class_names.cpp
-    engine.cpp evaluation.cpp imagenet_synsets.cpp interval.cpp json_text.cpp monitored_metric.cpp
-    packed_buffers.cpp placeholders.cpp precision.cpp predictor.cpp record_queue.cpp relabelled.cpp
-    run.cpp state.cpp state_archive.cpp step_graphs.cpp terminal.cpp trainer.cpp trainer_options.cpp
-    training_loop.cpp training_step.cpp
+    batches.cpp best_weights.cpp callback.cpp class_names.cpp engine.cpp evaluation.cpp
+    imagenet_synsets.cpp interval.cpp json_text.cpp monitored_metric.cpp optimizers.cpp
+    placeholders.cpp precision.cpp predictor.cpp record_queue.cpp relabelled.cpp run.cpp state.cpp
+    state_archive.cpp terminal.cpp trainer.cpp trainer_options.cpp
     callbacks/monitors.cpp callbacks/speed.cpp callbacks/stoppers.cpp
     checkpoint/claim.cpp checkpoint/download.cpp checkpoint/file.cpp checkpoint/folder.cpp
-    checkpoint/loading.cpp checkpoint/local_shelf.cpp checkpoint/model_source.cpp
-    checkpoint/parts.cpp checkpoint/remote_shelf.cpp checkpoint/saver.cpp checkpoint/snapshot.cpp
+    checkpoint/loading.cpp checkpoint/local_store.cpp checkpoint/model_source.cpp
+    checkpoint/parts.cpp checkpoint/remote_store.cpp checkpoint/saver.cpp checkpoint/snapshot.cpp
     checkpoint/surgery.cpp
     loggers/client_settings.cpp loggers/comet.cpp loggers/console.cpp loggers/event_file.cpp
     loggers/in_memory.cpp loggers/jsonl.cpp loggers/log_mark.cpp loggers/logged_points.cpp
     loggers/mlflow.cpp loggers/progress_bar.cpp loggers/remote.cpp loggers/stream_tap.cpp
     loggers/tensorboard.cpp loggers/text_file.cpp loggers/tracker.cpp loggers/wandb.cpp
+    loop/auto_microbatching.cpp loop/batch_trainer.cpp loop/begin_fit.cpp loop/divergence_check.cpp
+    loop/evaluation_schedule.cpp loop/gradient_step.cpp loop/learning_rates.cpp
+    loop/packed_buffers.cpp loop/pausing.cpp loop/saving.cpp loop/step_graphs.cpp
+    loop/training_clock.cpp loop/training_log.cpp loop/training_loop.cpp
     profiler/json_trace.cpp profiler/profiler.cpp profiler/recorder.cpp profiler/system_sampler.cpp
     profiler/trace_table.cpp
     ranks/agreement.cpp ranks/deepspeed.cpp ranks/same_data.cpp)

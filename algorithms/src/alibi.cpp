@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "operating.h"
+#include "model_surgery.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/transformer.h"

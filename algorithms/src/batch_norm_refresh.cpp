@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "operating.h"
+#include "model_surgery.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 
@@ -44,7 +44,7 @@ void refresh_batch_norms(const State& state) {
         loader->batch(pass / loader->size(), pass % loader->size(), std::nullopt, state.device);
     if (transforms) batch = transforms(std::move(batch), state.device);
     const Autocast autocast(narrow_type(state.precision));
-    state.model->forward_batch(batch);
+    (*state.model)(batch);
   }
   if (state.communicator->world_size() == 1) return;
   for (const auto& [name, buffer] : state.model->named_buffers())

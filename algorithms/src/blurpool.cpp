@@ -1,6 +1,6 @@
 #include "stretto/algorithms/blurpool.h"
 
-#include "operating.h"
+#include "model_surgery.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto::algorithms {
@@ -85,7 +85,7 @@ std::vector<Option> BlurPoolOptions::describe() {
 
 BlurPoolCounts apply_blurpool(const nn::Module& model, const BlurPoolOptions& options) {
   validated(options);
-  operate<BlurConv2d, BlurMaxPool2d>(
+  apply_surgery<BlurConv2d, BlurMaxPool2d>(
       "blurpool", model,
       fmt::format("no max-pool, and no strided convolution of {} or more channels",
                   options.min_channels),

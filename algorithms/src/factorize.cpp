@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "operating.h"
+#include "model_surgery.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto::algorithms {
@@ -106,7 +106,7 @@ FactorizeCounts apply_factorization(const nn::Module& model, const FactorizeOpti
     undoes_surgery |= halves && !exactly<nn::Conv2d>(layer);
     return halves;
   };
-  operate<Factorized<nn::Conv2d>, Factorized<nn::Linear>>(
+  apply_surgery<Factorized<nn::Conv2d>, Factorized<nn::Linear>>(
       "factorize", model,
       "no layer as wide as min_channels or min_features that two would be quicker than",
       split_layer, optimizer);

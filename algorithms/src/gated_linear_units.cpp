@@ -1,6 +1,7 @@
 #include "stretto/algorithms/gated_linear_units.h"
 
-#include "operating.h"
+#include "model_surgery.h"
+#include "nn/fusion.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 
@@ -68,7 +69,7 @@ std::vector<Option> GatedLinearUnitsOptions::describe() {
 
 int64_t apply_gated_linear_units(const nn::Module& model, const GatedLinearUnitsOptions& options,
                                  optim::Optimizer* optimizer) {
-  operate<GatedFeedForward>(
+  apply_surgery<GatedFeedForward>(
       "gated_linear_units", model, "no feed-forward of a transformer",
       [&](const nn::ModulePtr& layer) -> nn::ModulePtr {
         const auto plain = exactly<nn::FeedForward>(layer);

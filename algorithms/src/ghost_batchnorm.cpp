@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "operating.h"
+#include "model_surgery.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 
@@ -57,11 +57,17 @@ class ChunkedBatchNorm : public nn::Module {
     const auto norm = exactly<nn::BatchNorm>(norm_.get());
     if (!norm || !norm->is_training() || x.dim() < 2 || x.size(0) <= largest_chunk_)
       return norm_(x);
-    if (x.dim() != 4) return reshape(forward(reshape(x, {x.size(0), x.size(1), -1, 1})), x.shape());
+    return nn::call_as(*norm, [&](const Tensor& input) { return normalize(*norm, input); }, x);
+  }
+
+ private:
+  Tensor normalize(const nn::BatchNorm& norm, const Tensor& x) const {
+    if (x.dim() != 4)
+      return reshape(normalize(norm, reshape(x, {x.size(0), x.size(1), -1, 1})), x.shape());
     const int64_t samples = x.size(0);
     const int64_t chunks = ceil_div(samples, largest_chunk_);
     const int64_t size = ceil_div(samples, chunks);
-    BatchNormArguments arguments = norm->arguments();
+    BatchNormArguments arguments = norm.arguments();
     arguments.momentum /= static_cast<double>(chunks);
     if (samples % size == 0) return normalize_chunks(x, chunks, arguments);
     const int64_t whole = samples / size * size;
@@ -69,7 +75,6 @@ class ChunkedBatchNorm : public nn::Module {
     return concatenate({first, batch_norm(slice(x, 0, whole, samples), arguments)});
   }
 
- private:
   nn::Child norm_;
   int64_t largest_chunk_;
 };
@@ -115,7 +120,7 @@ std::vector<Option> GhostBatchNormOptions::describe() {
 
 int64_t apply_ghost_batchnorm(const nn::Module& model, const GhostBatchNormOptions& options) {
   checked("ghost_batchnorm", options);
-  operate<ChunkedBatchNorm>(
+  apply_surgery<ChunkedBatchNorm>(
       "ghost_batchnorm", model, "no batch norm", [&](const nn::ModulePtr& layer) {
         const auto norm = exactly<nn::BatchNorm>(layer);
         return norm ? std::make_shared<ChunkedBatchNorm>(norm, options.ghost_batch_size) : nullptr;

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "draws.h"
-#include "operating.h"
+#include "model_surgery.h"
 #include "run_clock.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/random.h"
@@ -136,10 +136,11 @@ int64_t apply_gyro_dropout(const nn::Module& model, int64_t steps,
   require<UsageError>(steps > 0, "apply_gyro_dropout: the run needs at least one step, not {}",
                       steps);
   uint64_t count = layers_of<GyroLayer>(model).size();
-  operate<GyroLayer>("gyro_dropout", model, "no dropout layer", [&](const nn::ModulePtr& layer) {
-    return exactly<nn::Dropout>(layer) ? std::make_shared<GyroLayer>(options, count++, steps)
-                                       : nullptr;
-  });
+  apply_surgery<GyroLayer>(
+      "gyro_dropout", model, "no dropout layer", [&](const nn::ModulePtr& layer) {
+        return exactly<nn::Dropout>(layer) ? std::make_shared<GyroLayer>(options, count++, steps)
+                                           : nullptr;
+      });
   return static_cast<int64_t>(count);
 }
 

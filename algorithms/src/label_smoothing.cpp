@@ -17,6 +17,7 @@ class LabelSmoothing : public Algorithm {
   bool uses(Event event) const override {
     return event == Event::before_loss || event == Event::after_loss;
   }
+  bool supports_train_step() const override { return false; }
   bool allows_capture() const override { return true; }
   std::vector<Option> describe() override { return options_.describe(); }
 

@@ -1,7 +1,7 @@
 #include "stretto/algorithms/low_precision_groupnorm.h"
 
 #include "low_precision.h"
-#include "operating.h"
+#include "model_surgery.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 
@@ -21,9 +21,12 @@ class NarrowGroupNorm : public nn::Module {
     const auto narrow = [narrow_type = *dtype](const Tensor& part) {
       return part.defined() ? stretto::to(part, narrow_type) : part;
     };
-    const Autocast off(std::nullopt);
-    return group_norm(narrow(x), norm->options().num_groups, narrow(norm->weight()),
-                      narrow(norm->bias()), norm->options().eps);
+    const auto normalize = [&](const Tensor& input) {
+      const Autocast off(std::nullopt);
+      return group_norm(narrow(input), norm->options().num_groups, narrow(norm->weight()),
+                        narrow(norm->bias()), norm->options().eps);
+    };
+    return nn::call_as(*norm, normalize, x);
   }
 
  private:
@@ -46,7 +49,7 @@ std::vector<Option> LowPrecisionGroupNormOptions::describe() {
 }
 
 int64_t apply_low_precision_groupnorm(const nn::Module& model) {
-  operate<NarrowGroupNorm>(
+  apply_surgery<NarrowGroupNorm>(
       "low_precision_groupnorm", model, "no group norm", [](const nn::ModulePtr& layer) {
         return exactly<nn::GroupNorm>(layer) ? std::make_shared<NarrowGroupNorm>(layer) : nullptr;
       });

@@ -1,7 +1,7 @@
 #include "stretto/algorithms/low_precision_layernorm.h"
 
 #include "low_precision.h"
-#include "operating.h"
+#include "model_surgery.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto::algorithms {

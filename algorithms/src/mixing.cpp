@@ -2,6 +2,7 @@
 
 #include "batch_parts.h"
 #include "draws.h"
+#include "nn/losses.h"
 
 namespace stretto::algorithms {
 namespace {
@@ -76,7 +77,8 @@ void MixingAlgorithm::mix_losses(State& state) const {
   Batch other = state.batch;
   other.targets = mixture_.permuted(unmixed_targets_);
   const Autocast autocast(narrow_type(state.precision));
-  state.loss = mixture_.blend(state.loss, state.model->loss(state.outputs, other));
+  const nn::Losses losses = state.model->named_losses(state.all_outputs(), other);
+  state.loss = mixture_.blend(state.loss, nn::loss_to_train(losses));
 }
 
 }  // namespace stretto::algorithms

@@ -21,6 +21,7 @@ class MixingAlgorithm : public Algorithm {
   explicit MixingAlgorithm(bool mixes_losses) : mixes_losses_(mixes_losses) {}
 
   bool uses(Event event) const override;
+  bool supports_train_step() const override { return false; }
   bool allows_capture() const override { return true; }
   bool interpolates_loss() const override { return mixes_losses_; }
   Position position() const override {

@@ -50,6 +50,7 @@ int64_t count_classes(const State& state) {
 class NoOpModel : public Algorithm {
  public:
   bool uses(Event event) const override { return event == Event::init; }
+  bool supports_train_step() const override { return false; }
   bool is_required_on_load() const override { return true; }
 
   void apply(Event /*event*/, State& state, Logger& /*logger*/) override {

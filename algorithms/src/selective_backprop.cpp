@@ -7,6 +7,7 @@
 
 #include "batch_parts.h"
 #include "draws.h"
+#include "nn/losses.h"
 #include "run_clock.h"
 #include "run_origin.h"
 
@@ -35,7 +36,9 @@ Tensor quick_losses(nn::Model& model, Batch batch, double scale_factor) {
     batch.inputs =
         interpolate(batch.inputs, {.scale_factor = scale_factor, .mode = Interpolation::bilinear});
   }
-  return model.sample_losses(model.forward_batch(batch), batch);
+  const nn::Outputs outputs = model(batch);
+  return outputs.named.empty() ? model.sample_losses(outputs.main, batch)
+                               : nn::losses_one_by_one(model, outputs, batch);
 }
 
 SelectiveBackpropOptions checked_selection(const SelectiveBackpropOptions& options) {
@@ -51,6 +54,7 @@ class SelectiveBackprop : public Algorithm {
       : options_(checked_selection(options)) {}
 
   bool uses(Event event) const override { return event == Event::after_dataloader; }
+  bool supports_train_step() const override { return false; }
   std::vector<Option> describe() override { return options_.describe(); }
   void persist(const StateArchive& archive) override {
     if (origin_.persist(archive)) options_.whole_epochs = true;

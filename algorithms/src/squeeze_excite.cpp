@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "operating.h"
+#include "model_surgery.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/layers.h"
@@ -74,7 +74,7 @@ int64_t apply_squeeze_excite(const nn::Module& model, const SqueezeExciteOptions
         conv && std::min(conv->in_channels(), conv->out_channels()) >= options.min_channels;
     return is_wide ? std::make_shared<ExcitedConv2d>(conv, options.latent_channels) : nullptr;
   };
-  operate<ExcitedConv2d>(
+  apply_surgery<ExcitedConv2d>(
       "squeeze_excite", model,
       fmt::format("no convolution of {} or more channels (min_channels)", options.min_channels),
       excite, optimizer);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/collectives.h"
-#include "operating.h"
+#include "model_surgery.h"
 #include "run_clock.h"
 #include "run_origin.h"
 #include "stretto/autograd/ops.h"
@@ -21,15 +21,22 @@ class StochasticBlock : public nn::Module {
       allow_capture();  // Skipping a block is the host's choice.
   }
 
+  // The block's hooks see every call, whether or not its branch is dropped.
   Tensor forward(const Tensor& x) override {
-    auto& block = dynamic_cast<nn::ResidualBlock&>(*block_);
+    return nn::call_as(*block_, [this](const Tensor& input) { return run(*block_, input); }, x);
+  }
+
+  double rate = 0;
+
+ private:
+  Tensor run(nn::ResidualBlock& block, const Tensor& x) const {
     if (is_training() && method_ == StochasticMethod::block) {
       // Ranks that pool their statistics must run the same batch norms.
       if (of_first_rank(*SyncBatchNorm::ranks(), default_generator().uniform()) < 1 - rate)
-        return block(x);
+        return block.forward(x);
       return block.has_projection() ? block.activate(block.shortcut(x)) : x;
     }
-    if (rate == 0) return block(x);
+    if (rate == 0) return block.forward(x);
     const Tensor branch = block.branch(x);
     Shape per_sample{branch.size(0)};
     while (per_sample.size() < branch.dim()) per_sample.push_back(1);
@@ -40,10 +47,7 @@ class StochasticBlock : public nn::Module {
     return block.activate(kept + block.shortcut(x));
   }
 
-  double rate = 0;
-
- private:
-  nn::Child block_;
+  nn::ChildOf<nn::ResidualBlock> block_;
   StochasticMethod method_;
 };
 
@@ -143,7 +147,7 @@ std::vector<Option> StochasticDepthOptions::describe() {
 
 int64_t apply_stochastic_depth(const nn::Module& model, const StochasticDepthOptions& options) {
   checked_depth_options(options);
-  operate<StochasticBlock>(
+  apply_surgery<StochasticBlock>(
       "stochastic_depth", model, "no residual block of the kind in target_layer_name",
       [&](const nn::ModulePtr& layer) {
         return is_target(layer.get(), options.target_layer_name)

@@ -43,6 +43,7 @@ class SWA : public Algorithm {
            event == Event::fit_end || (options_.schedule_swa_lr && event == Event::batch_start);
   }
   std::vector<Option> describe() override { return options_.describe(); }
+  bool supports_train_step() const override { return !options_.schedule_swa_lr; }
   std::string conflict_with(const Algorithm& other) const override {
     return other.name() == name() ? "each would put its own average in the model" : "";
   }

@@ -51,7 +51,7 @@ Tensor augmented_outputs(nn::Model& model, const Batch& batch,
   const auto outputs_for = [&](const Tensor& images) {
     Batch view = batch;
     view.inputs = images;
-    return widened(model.forward_batch(view));
+    return widened(model(view).main);
   };
   const auto with_mirror = [&](const Tensor& images, const Tensor& outputs) {
     return options.flip ? (outputs + outputs_for(flip(images, 3))) / 2 : outputs;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "operating.h"
+#include "model_surgery.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 
@@ -56,14 +56,14 @@ int64_t apply_weight_standardization(const nn::Module& model,
   std::vector<nn::Conv2d*> chosen = layers_of<nn::Conv2d>(model);
   chosen.resize(std::max<int64_t>(
       std::ssize(chosen) - checked("weight_standardization", options).n_last_layers_ignore, 0));
-  operate<StandardizedConv2d>("weight_standardization", model,
-                              "no convolution besides those to be ignored",
-                              [&](const nn::ModulePtr& layer) {
-                                const auto conv = exactly<nn::Conv2d>(layer);
-                                return std::ranges::count(chosen, conv.get()) > 0
-                                           ? std::make_shared<StandardizedConv2d>(*conv)
-                                           : nullptr;
-                              });
+  apply_surgery<StandardizedConv2d>("weight_standardization", model,
+                                    "no convolution besides those to be ignored",
+                                    [&](const nn::ModulePtr& layer) {
+                                      const auto conv = exactly<nn::Conv2d>(layer);
+                                      return std::ranges::count(chosen, conv.get()) > 0
+                                                 ? std::make_shared<StandardizedConv2d>(*conv)
+                                                 : nullptr;
+                                    });
   record_surgery(model, "WeightStandardization", WeightStandardizationOptions(options).describe());
   return std::ssize(layers_of<StandardizedConv2d>(model));
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "operating.h"
+#include "model_surgery.h"
 #include "stretto/autograd/ops.h"
 
 namespace stretto::algorithms {

@@ -1,5 +1,10 @@
 #include "stretto/core/safetensors.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -12,6 +17,7 @@
 #include "core/memory/host_copy.h"
 #include "core/safetensors_io.h"
 #include "core/text.h"
+#include "stretto/core/storage.h"
 
 namespace stretto {
 namespace {
@@ -151,11 +157,11 @@ void sort_and_check_coverage(std::vector<Entry>& entries, std::optional<int64_t>
           *data_bytes);
 }
 
-Safetensors read_content(const ByteSource& source, const std::string& file_name,
-                         SafetensorsPart part) {
+/// Reads and checks the header. Returns its tensors in the order of their data.
+std::vector<Entry> read_entries(const ByteSource& source, const std::string& file_name,
+                                std::map<std::string, std::string>& metadata) {
   int64_t data_bytes = 0;
   const json header = read_header(source, file_name, data_bytes);
-  Safetensors result;
   std::vector<Entry> entries;
   for (const auto& [name, value] : header.items()) {
     if (name != metadata_key) {
@@ -164,25 +170,96 @@ Safetensors read_content(const ByteSource& source, const std::string& file_name,
     }
     for (const auto& [key, text] : value.items()) {
       require(text.is_string(), "its metadata {} is not text", in_quotes(key));
-      result.metadata[key] = text.get<std::string>();
+      metadata[key] = text.get<std::string>();
     }
   }
   sort_and_check_coverage(entries, source.size ? std::optional(data_bytes) : std::nullopt);
-  if (part == SafetensorsPart::metadata) return result;
+  return entries;
+}
 
-  for (const Entry& entry : entries) {
-    const Tensor tensor = Tensor::on_host(entry.shape, entry.dtype);
-    auto* bytes = static_cast<uint8_t*>(tensor.mutable_raw_data());
-    require(source.read_some(bytes, entry.end - entry.begin) == entry.end - entry.begin,
-            "it is truncated in the tensor {}", in_quotes(entry.name));
-    if (entry.dtype == DType::boolean) {
-      std::replace_if(bytes, bytes + tensor.numel(), [](uint8_t byte) { return byte > 1; }, 1);
-    }
-    result.tensors[entry.name] = tensor;
+Tensor read_tensor(const ByteSource& source, const Entry& entry) {
+  Tensor tensor = Tensor::on_host(entry.shape, entry.dtype);
+  auto* bytes = static_cast<uint8_t*>(tensor.mutable_raw_data());
+  require(source.read_some(bytes, entry.end - entry.begin) == entry.end - entry.begin,
+          "it is truncated in the tensor {}", in_quotes(entry.name));
+  if (entry.dtype == DType::boolean) {
+    std::replace_if(bytes, bytes + tensor.numel(), [](uint8_t byte) { return byte > 1; }, 1);
   }
+  return tensor;
+}
+
+Safetensors read_content(const ByteSource& source, const std::string& file_name,
+                         SafetensorsPart part) {
+  Safetensors result;
+  const std::vector<Entry> entries = read_entries(source, file_name, result.metadata);
+  if (part == SafetensorsPart::metadata) return result;
+  for (const Entry& entry : entries) result.tensors[entry.name] = read_tensor(source, entry);
   char further = 0;
   require(source.read_some(&further, 1) == 0, "it goes on after its last tensor");
   return result;
+}
+
+struct MappedFile {
+  std::shared_ptr<std::byte> data;  ///< Null for what cannot be mapped, such as a pipe.
+  size_t size = 0;
+};
+
+MappedFile map_file(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return {};
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return {};
+  struct stat status{};
+  const size_t size = ::fstat(descriptor, &status) == 0 ? status.st_size : 0;
+  void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  ::close(descriptor);
+  if (data == MAP_FAILED) return {};
+  return {{static_cast<std::byte*>(data), [size](void* start) { ::munmap(start, size); }}, size};
+}
+
+/// Marks a storage as lying in a mapped file.
+struct MappedStorageDeleter {
+  std::byte* file;
+
+  void operator()(Storage* storage) const { delete storage; }
+};
+
+Safetensors map_content(const MappedFile& file, const std::string& file_name) {
+  const std::span<std::byte> whole(file.data.get(), file.size);
+  Safetensors result;
+  const std::vector<Entry> entries = read_entries(source_of(whole), file_name, result.metadata);
+  for (const Entry& entry : entries) {
+    const std::span<std::byte> bytes =
+        whole.last(entries.back().end).subspan(entry.begin, entry.end - entry.begin);
+    const bool is_aligned = (bytes.data() - whole.data()) % size_of(entry.dtype) == 0;
+    if (!is_aligned || bytes.empty() || entry.dtype == DType::boolean) {
+      result.tensors[entry.name] = read_tensor(source_of(bytes), entry);
+      continue;
+    }
+    const std::shared_ptr<Storage> storage(
+        new Storage(bytes.data(), std::ssize(bytes), [mapping = file.data](void*) {}),
+        MappedStorageDeleter{file.data.get()});
+    storage->make_read_only();
+    result.tensors[entry.name] = {storage, entry.dtype, entry.shape, strides_for(entry.shape)};
+  }
+  return result;
+}
+
+template <class Read>
+Safetensors naming_file(const std::string& name, const Read& read) {
+  try {
+    return read();
+  } catch (const OutOfMemory& error) {
+    fail<OutOfMemory>("cannot read {}: {}", name, error.what());
+  } catch (const std::bad_alloc&) {
+    fail<OutOfMemory>("cannot read {}: there is no memory for its header", name);
+  } catch (const IoError&) {
+    throw;  // It names the file already.
+  } catch (const UsageError& error) {
+    fail<UsageError>("cannot read {}: {}", name, error.what());
+  } catch (const Error& error) {
+    fail("cannot read {}: {}", name, error.what());
+  }
 }
 
 }  // namespace
@@ -206,19 +283,7 @@ std::string_view safetensors_code(DType dtype) {
 
 Safetensors read_safetensors(const ByteSource& source, const std::string& name,
                              SafetensorsPart part) {
-  try {
-    return read_content(source, name, part);
-  } catch (const OutOfMemory& error) {
-    fail<OutOfMemory>("cannot read {}: {}", name, error.what());
-  } catch (const std::bad_alloc&) {
-    fail<OutOfMemory>("cannot read {}: there is no memory for its header", name);
-  } catch (const IoError&) {
-    throw;  // It names the file already.
-  } catch (const UsageError& error) {
-    fail<UsageError>("cannot read {}: {}", name, error.what());
-  } catch (const Error& error) {
-    fail("cannot read {}: {}", name, error.what());
-  }
+  return naming_file(name, [&] { return read_content(source, name, part); });
 }
 
 Safetensors load_safetensors(const std::filesystem::path& path) {
@@ -226,6 +291,21 @@ Safetensors load_safetensors(const std::filesystem::path& path) {
   return read_safetensors(
       {[&](void* to, int64_t bytes) { return file.read_some(to, bytes); }, file.size()},
       path.string());
+}
+
+Safetensors map_safetensors(const std::filesystem::path& path) {
+  const MappedFile file = map_file(path);
+  if (!file.data) return load_safetensors(path);  // It reads the file, or says why it cannot.
+  return naming_file(path.string(), [&] { return map_content(file, path.string()); });
+}
+
+void release_mapped_pages(const Tensor& x) {
+  const auto* mapped = std::get_deleter<MappedStorageDeleter>(x.storage());
+  // A storage that an optimizer has moved elsewhere is writable.
+  if (mapped == nullptr || !x.storage()->is_read_only() || !x.is_contiguous()) return;
+  const int64_t page = ::sysconf(_SC_PAGESIZE);
+  const int64_t offset = static_cast<const std::byte*>(x.raw_data()) - mapped->file;
+  ::madvise(mapped->file + offset / page * page, offset % page + bytes_of(x).size(), MADV_DONTNEED);
 }
 
 ByteSource source_of(std::span<const std::byte> buffer) {

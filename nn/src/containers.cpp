@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "nn/fusion.h"
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/residual.h"
@@ -14,12 +15,10 @@ namespace {
 
 using Layers = std::span<const Child>;
 
-/// The first layer, if it is exactly a `Layer`: a subclass may compute something else.
+/// The first layer, if it is a `Layer` that may be fused.
 template <class Layer>
 const Layer* first_as(Layers layers) {
-  if (layers.empty()) return nullptr;
-  const Module& module = *layers.front();
-  return typeid(module) == typeid(Layer) ? static_cast<const Layer*>(&module) : nullptr;
+  return layers.empty() ? nullptr : as_fusable<Layer>(layers.front());
 }
 
 /// Removes from the front of `layers` as many whole stages as stand there.
@@ -49,7 +48,7 @@ std::vector<ChainStage> take_stages(Layers& layers) {
 
 }  // namespace
 
-/// Runs layers, putting off their stages for as long as more may join the same chain.
+/// Runs layers, collecting their stages until a layer comes that cannot join the chain.
 class LayerRun {
  public:
   explicit LayerRun(Tensor x) : value_(std::move(x)) {}
@@ -84,11 +83,11 @@ class LayerRun {
 
  private:
   void add_module(const Child& layer) {
-    if (const auto* nested = first_as<Sequential>({&layer, 1}); nested != nullptr)
+    if (const auto* nested = as_fusable<Sequential>(layer); nested != nullptr)
       return add(nested->layers_);
 
     const auto* block = dynamic_cast<const ResidualBlock*>(layer.get().get());
-    if (block == nullptr || value_.dim() != 4) {
+    if (block == nullptr || block->has_hooks() || value_.dim() != 4) {
       value_ = layer(finish());
       return;
     }

@@ -1,13 +1,17 @@
 #include "stretto/nn/initializers.h"
 
 #include <cmath>
+#include <limits>
 
 #include "core/check.h"
+#include "skip_init.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto::nn {
 namespace {
+
+void leave_unset(const Tensor& x) { fill_(x.detach(), std::numeric_limits<double>::quiet_NaN()); }
 
 void initialize_weight(const Tensor& weight, Initializer initializer) {
   const auto elements = static_cast<double>(weight.numel());
@@ -45,10 +49,12 @@ void initialize_layer(const Module& module, Initializer initializer) {
 }  // namespace
 
 void uniform_(const Tensor& x, double low, double high) {
+  if (is_skipping_init()) return leave_unset(x);
   copy_(x.detach(), rand(x.shape(), options_of(x)) * (high - low) + low);
 }
 
 void normal_(const Tensor& x, double mean, double deviation) {
+  if (is_skipping_init()) return leave_unset(x);
   copy_(x.detach(), randn(x.shape(), options_of(x)) * deviation + mean);
 }
 

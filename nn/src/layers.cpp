@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "skip_init.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/initializers.h"
 
@@ -10,6 +11,7 @@ namespace stretto::nn {
 namespace {
 
 Tensor default_initial(const Shape& shape, int64_t fan_in) {
+  if (is_skipping_init()) return unset_weight(shape);
   const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
   Tensor value = empty(shape);
   uniform_(value, -bound, bound);
@@ -151,7 +153,8 @@ Embedding::Embedding(const EmbeddingOptions& options) : padding_idx_(options.pad
   require<UsageError>(rows > 0 && options.embedding_dim > 0,
                       "embedding: num_embeddings and embedding_dim must be positive, not {} and {}",
                       rows, options.embedding_dim);
-  const Tensor initial = randn({rows, options.embedding_dim});
+  const Shape shape{rows, options.embedding_dim};
+  const Tensor initial = is_skipping_init() ? unset_weight(shape) : randn(shape);
   if (padding_idx_) {
     require<UsageError>(*padding_idx_ >= 0 && *padding_idx_ < rows,
                         "embedding: padding_idx is {}, outside the {} rows", *padding_idx_, rows);

@@ -1,6 +1,9 @@
 #include "stretto/nn/model.h"
 
 #include "core/check.h"
+#include "core/text.h"
+#include "core/type_name.h"
+#include "nn/losses.h"
 #include "stretto/autograd/ops.h"
 
 namespace stretto::nn {
@@ -75,12 +78,42 @@ class Classifier : public Model {
 
 }  // namespace
 
+const Tensor& Outputs::at(const std::string& name) const {
+  if (const auto found = named.find(name); found != named.end()) return found->second;
+  std::vector<std::string> names;
+  names.reserve(named.size());
+  for (const auto& entry : named) names.push_back(entry.first);
+  fail("the model has no output named {}; it has: {}", in_quotes(name),
+       names.empty() ? "only the main one" : join(names));
+}
+
+Outputs Outputs::map(const std::function<Tensor(const Tensor&)>& function) const {
+  Outputs result{main.defined() ? function(main) : main, named};
+  for (auto& [name, value] : result.named) value = value.defined() ? function(value) : value;
+  return result;
+}
+
+Tensor Model::loss(const Tensor& /*outputs*/, const Batch& /*batch*/) {
+  fail<UsageError>("the model {} defines no loss; override loss or named_losses",
+                   type_name(typeid(*this)));
+}
+
+Outputs Model::operator()(const Batch& batch) {
+  return call_as(*this, [this](const Batch& given) { return named_outputs(given); }, batch);
+}
+
 Tensor Model::sample_losses(const Tensor& outputs, const Batch& batch) {
+  return losses_one_by_one(*this, {outputs}, batch);
+}
+
+Tensor losses_one_by_one(Model& model, const Outputs& outputs, const Batch& batch) {
   std::vector<Tensor> losses;
   losses.reserve(batch.size());
   for (int64_t i = 0; i < batch.size(); ++i) {
-    const auto row = [i](const Tensor& x) { return slice(x, 0, i, i + 1); };
-    losses.push_back(mean(loss(row(outputs), batch.map(row))));
+    const auto row = [&](const Tensor& x) {
+      return x.dim() > 0 && x.size(0) == batch.size() ? slice(x, 0, i, i + 1) : x;
+    };
+    losses.push_back(total_loss(model.named_losses(outputs.map(row), batch.map(row))));
   }
   return stack(losses);
 }
@@ -96,12 +129,18 @@ Tensor MultiLossModel::loss(const Tensor& outputs, const Batch& batch) {
   return total_loss(losses(outputs, batch));
 }
 
-Tensor total_loss(const std::map<std::string, Tensor>& parts) {
+Tensor total_loss(const Losses& parts) {
   require(!parts.empty(), "the model gave no losses");
+  for (const auto& [name, part] : parts)
+    require(part.defined(), "the loss {} is an undefined tensor", in_quotes(name));
   if (parts.contains("total")) return mean(parts.at("total"));
   Tensor total;
   for (const auto& [name, part] : parts) total = total.defined() ? total + mean(part) : mean(part);
   return total;
+}
+
+Tensor loss_to_train(const Losses& parts) {
+  return parts.size() == 1 && parts.contains("total") ? parts.at("total") : total_loss(parts);
 }
 
 Tensor soft_cross_entropy(const Tensor& logits, const Tensor& targets) {

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "core/profiling.h"
 #include "core/text.h"
+#include "core/type_name.h"
+#include "skip_init.h"
 #include "stretto/autograd/conversion.h"
 
 namespace stretto::nn {
@@ -34,17 +35,30 @@ Tensor Child::operator()(const Tensor& x) const { return (*get())(x); }
 
 void Child::replace(ModulePtr module) const {
   require(module != nullptr, "a module cannot be replaced by null");
-  module->train(get()->is_training());
+  const ModulePtr old = get();
+  module->train(old->is_training());
+  const auto is_old = [&](const auto& entry) { return entry.second == old; };
+  if (old->has_hooks() && module != old && std::ranges::none_of(module->named_modules(), is_old)) {
+    for (const auto& hook : old->hooks_) {
+      if (std::ranges::count(module->hooks_, hook) == 0) module->hooks_.push_back(hook);
+    }
+  }
   *slot_ = std::move(module);
 }
 
-Tensor Module::operator()(const Tensor& x) {
-  const RunningModule running(this);
-  return forward(x);
+void Child::fail_for_type(const std::type_info& expected) const {
+  const Module& module = **this;
+  fail("a parent needs its child to be a {}, but it is a {}; surgery may have replaced it",
+       type_name(expected), type_name(typeid(module)));
 }
 
+Tensor Module::operator()(const Tensor& x) { return call(*this, x); }
+
 Tensor Module::forward(const Tensor& /*x*/) {
-  fail("this module does not define forward(const Tensor&)");
+  fail(
+      "{} does not define forward(const Tensor&); to call a forward with another signature, use "
+      "nn::ChildOf or nn::call",
+      type_name(typeid(*this)));
 }
 
 void Module::collect(Named<Tensor> Module::* list, const std::string& prefix,
@@ -148,13 +162,14 @@ void Module::check_name(const std::string& name) const {
 
 Tensor Module::add_parameter(const std::string& name, const Tensor& value) {
   check_name(name);
-  if (value.defined()) parameters_.emplace_back(name, value.set_requires_grad());
+  if (value.defined())
+    parameters_.emplace_back(name, placed_for_loading(value).set_requires_grad());
   return value;
 }
 
 Tensor Module::add_buffer(const std::string& name, const Tensor& value) {
   check_name(name);
-  if (value.defined()) buffers_.emplace_back(name, value);
+  if (value.defined()) buffers_.emplace_back(name, placed_for_loading(value));
   return value;
 }
 

@@ -5,19 +5,13 @@
 
 #include "core/check.h"
 #include "core/profiling.h"
+#include "nn/fusion.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 #include "stretto/runtime/launch.h"
 
 namespace stretto::nn {
 namespace {
-
-/// Null for a subclass, which may compute something of its own.
-template <class Layer>
-Layer* as_plain(const Child& child) {
-  Module& module = *child;
-  return typeid(module) == typeid(Layer) ? static_cast<Layer*>(&module) : nullptr;
-}
 
 Tensor gelu_by_tanh(const Tensor& x) {
   constexpr double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -37,7 +31,7 @@ Tensor activate(const Child& linear, Activation activation, const Tensor& x) {
     case Activation::silu: return stretto::silu(linear(x));
     case Activation::gelu: break;
   }
-  const Linear* plain = as_plain<Linear>(linear);
+  const Linear* plain = as_fusable<Linear>(linear);
   if (plain == nullptr) return stretto::gelu(linear(x));
   const RunningModule running(plain);
   return linear_gelu(x, plain->weight(), plain->bias());
@@ -45,9 +39,9 @@ Tensor activate(const Child& linear, Activation activation, const Tensor& x) {
 
 Tensor add_and_normalize(const Child& norm, const Child& dropout, const Tensor& x,
                          const Tensor& residual) {
-  auto* plain = as_plain<LayerNorm>(norm);
+  auto* plain = as_fusable<LayerNorm>(norm);
   if (plain == nullptr) return norm((dropout ? dropout(x) : x) + residual);
-  const Dropout* fusable = dropout ? as_plain<Dropout>(dropout) : nullptr;
+  const Dropout* fusable = dropout ? as_fusable<Dropout>(dropout) : nullptr;
   const Tensor input = dropout && fusable == nullptr ? dropout(x) : x;
   const RunningModule running(plain);
   return plain->forward(input, residual,
@@ -66,7 +60,6 @@ SelfAttention::SelfAttention(const SelfAttentionOptions& options) : options_(opt
 }
 
 Tensor SelfAttention::forward(const Tensor& x, const PackedSequences& sequences) {
-  const RunningModule running(this);
   const int64_t heads = options_.num_heads;
   AttentionOptions how{.causal = options_.causal, .dropout = is_training() ? options_.dropout : 0};
   if (uses_alibi_) {

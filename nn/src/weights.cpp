@@ -5,9 +5,12 @@
 
 #include "config_file.h"
 #include "core/check.h"
+#include "core/safetensors_io.h"
 #include "core/text.h"
+#include "nn/saved_weights.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/reduction.h"
+#include "stretto/autograd/shaping.h"
 #include "stretto/nn/model_folder.h"
 
 namespace stretto::nn {
@@ -32,6 +35,48 @@ StateDict without_wrappers(const StateDict& state, const Module& module) {
     if (own.contains(name) || bare == name || !result.emplace(bare, value).second) return state;
   }
   return result;
+}
+
+/// Views of about a megabyte each, so that work on a large tensor needs little memory.
+std::vector<Tensor> pieces_of(const Tensor& x) {
+  constexpr int64_t most_elements = 1 << 18;
+  if (x.numel() <= most_elements) return {x.detach()};
+  return split(x.detach(), std::max<int64_t>(most_elements / (x.numel() / x.size(0)), 1), 0);
+}
+
+bool holds_nan(const Tensor& x) {
+  return is_floating(x.dtype()) && std::ranges::any_of(pieces_of(x), [](const Tensor& piece) {
+           // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
+           const bool found = any(piece != piece).item<bool>();
+           release_mapped_pages(piece);
+           return found;
+         });
+}
+
+void copy_in_pieces(const Tensor& destination, const Tensor& source) {
+  const std::vector<Tensor> to = pieces_of(destination);
+  const std::vector<Tensor> from = pieces_of(source);
+  for (size_t i = 0; i < to.size(); ++i) {
+    copy_(to[i], from[i]);
+    release_mapped_pages(from[i]);
+  }
+}
+
+/// A parameter that the file lacks keeps its value, which after SkipInit it does not have.
+void check_nothing_stays_unset(const Module& module, const StateDict& given) {
+  const StateDict own = module.state_dict();
+  for (const auto& [name, parameter] : module.named_parameters()) {
+    const auto gives_it = [&, storage = parameter.storage()](const auto& entry) {
+      const auto found = own.find(entry.first);
+      return found != own.end() && found->second.storage() == storage &&
+             entry.second.storage() != storage;
+    };
+    const auto found = given.find(name);
+    if (found != given.end() && gives_it(*found)) continue;
+    require<UsageError>(!holds_nan(parameter) || std::ranges::any_of(given, gives_it),
+                        "the weights lack {}, which has no value; build the model without SkipInit",
+                        in_quotes(name));
+  }
 }
 
 // A file's metadata are named and encoded as in a checkpoint.
@@ -107,8 +152,6 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
     }
   }
   for (const auto& [name, value] : given) {
-    // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
-    require(!any(value != value).item<bool>(), "the tensor {} holds NaN", in_quotes(name));
     if (!own.contains(name)) report.unexpected.push_back(name);
   }
 
@@ -125,8 +168,12 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
     faults += summary("missing", report.missing) + summary("unexpected", report.unexpected);
   }
   require<UsageError>(faults.empty(), "the weights do not fit the model{}", faults);
+  check_nothing_stays_unset(module, given);
+  for (const auto& [name, value] : given)
+    require(!holds_nan(value), "the tensor {} holds NaN", in_quotes(name));
+
   for (const auto& [name, value] : own) {
-    if (given.contains(name)) copy_(value, given.at(name).detach());
+    if (given.contains(name)) copy_in_pieces(value, given.at(name));
   }
   return report;
 }
@@ -137,7 +184,7 @@ LoadReport load_weights(Module& module, const std::filesystem::path& path,
   const std::filesystem::path folder = files[0].parent_path();
   Safetensors content;
   for (const std::filesystem::path& file : files) {
-    Safetensors part = load_safetensors(file);
+    Safetensors part = map_safetensors(file);
     content.tensors.merge(part.tensors);
     content.metadata.merge(part.metadata);
   }

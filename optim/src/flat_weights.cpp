@@ -1,4 +1,4 @@
-#include "flat_weights.h"
+#include "optim/flat_weights.h"
 
 #include <set>
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/check.h"
-#include "flat_state.h"
+#include "optim/flat_state.h"
 #include "stretto/autograd/ops.h"
 
 namespace stretto::optim {
@@ -61,7 +61,7 @@ void LossScaler::unscale(Optimizer& optimizer) {
 
 void LossScaler::step(Optimizer& optimizer) {
   serve(optimizer);
-  if (optimizer.flat_->layout().is_sharded()) unscale(optimizer);  // The step would do one shard.
+  if (optimizer.flat_->is_sharded()) unscale(optimizer);  // The step would do one shard.
   optimizer.step(scaling_);
   has_scaled_ = false;
 }

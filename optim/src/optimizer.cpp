@@ -7,9 +7,8 @@
 #include <utility>
 
 #include "core/check.h"
-#include "flat_state.h"
-#include "gradient_averaging.h"
 #include "muon.h"
+#include "optim/flat_state.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/launch.h"
 
@@ -80,27 +79,11 @@ void Optimizer::repack() {
   for (const ParameterGroup& group : groups_) {
     moments = std::max(moments, moments_needed(group.rule.update_at(0)));
   }
-  flat_ = std::make_unique<FlatState>(groups_, moments, distribution_, flat_.get());
+  auto next = make_flat_ != nullptr ? make_flat_(*this) : std::make_unique<FlatState>(groups_);
+  next->allocate(moments, flat_.get());
+  flat_ = std::move(next);
   const Device device = flat_->steps().device();
   halt_ = halt_.defined() ? to(halt_, device) : zeros({}, {DType::int64, device});
-}
-
-void Optimizer::distribute(const DistributionOptions& options) {
-  require<UsageError>(options.communicator != nullptr, "optimizer: the communicator is null");
-  require<UsageError>(options.zero_stage >= 0 && options.zero_stage <= 2,
-                      "optimizer: zero_stage must be 0, 1 or 2, not {}", options.zero_stage);
-  require<UsageError>(options.bucket_mib > 0, "optimizer: bucket_mib must be above 0, not {}",
-                      options.bucket_mib);
-  if (std::exchange(distribution_, options) != options && flat_) repack();
-}
-
-void Optimizer::average_gradients(const Tensor& loss) {
-  if (distribution_.communicator->world_size() > 1) {
-    pack();
-    GradientAveraging(flat_->gradients()).run(loss);
-  } else if (loss.defined()) {
-    loss.backward();
-  }
 }
 
 void Optimizer::step() { step({}); }
@@ -121,7 +104,7 @@ void Optimizer::step(const kernels::LossScaling& scaling) {
       [rules, rates = rates_](size_t group) { return rules[group].update_at((*rates)[group]); });
   if (has_muon)
     finish_muon_steps(steps_before.defined() ? flat_->steps() != steps_before : Tensor());
-  flat_->share_weights();
+  flat_->publish_weights();
 }
 
 void Optimizer::guard_step(const Tensor& loss) {
@@ -178,7 +161,7 @@ Tensor Optimizer::clip_grad_norm(double max_norm) {
   const Tensor gradients = flat_->gradients().held();
   flat_->gradients().clear_stale();
   const Tensor squares = sum(square(to(gradients, promote(gradients.dtype(), DType::float32))));
-  if (!flat_->gradients().is_whole()) distribution_.communicator->all_reduce(squares);
+  flat_->complete_sum(squares);
   Tensor norm = sqrt(squares);
   gradients *= where(is_finite(norm), minimum(max_norm / (norm + 1e-6), 1), 1);
   return norm;

@@ -71,7 +71,7 @@ void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
   model.eval();
   Tensor outputs;
   try {
-    outputs = model.forward_batch(batch);
+    outputs = model(batch).main;
   } catch (const Error& error) {
     fail<UsageError>("{} has inputs of shape {}, which the model cannot take: {}", what,
                      select(batch.inputs, 0, 0).shape(), error.what());

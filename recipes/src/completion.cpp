@@ -4,12 +4,12 @@
 #include "core/collectives.h"
 #include "held_out_data.h"
 #include "io/uri.h"
+#include "nn/saved_weights.h"
 #include "stretto/io/object_store.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/model_folder.h"
-#include "stretto/nn/weights.h"
-#include "trainer/checkpoint/shelf.h"
 #include "trainer/checkpoint/snapshot.h"
+#include "trainer/checkpoint/store.h"
 #include "trainer/trainer_options.h"
 
 namespace stretto::recipes {
@@ -35,13 +35,14 @@ nn::Metadata header_to_resume(const TrainerOptions& options, const fs::path& run
   if (!options.autoresume || options.save_folder.empty()) return {};
   const State state{.run_name = options.run_name, .run_directory = run_directory};
   const bool is_shared = options.save_filename.find("{run_name}") != std::string::npos;
-  const std::unique_ptr<Shelf> shelf = shelf_at(state.output_path(options.save_folder).string());
+  const std::unique_ptr<CheckpointStore> store =
+      open_checkpoint_store(state.output_path(options.save_folder).string());
   nn::Metadata newest;
   int64_t serial = 0;
-  for (const fs::path& file : shelf->files(std::ranges::count(options.save_filename, '/'))) {
+  for (const fs::path& file : store->files(std::ranges::count(options.save_filename, '/'))) {
     CheckpointLabel label;
     nn::Metadata metadata = header_or_nothing([&] {
-      Checkpoint header = shelf->read(file, SafetensorsPart::metadata);
+      Checkpoint header = store->read(file, SafetensorsPart::metadata);
       label.persist({header, StateArchive::Direction::load});
       return header;
     });

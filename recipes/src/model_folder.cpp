@@ -5,6 +5,7 @@
 
 #include "builtin_datasets.h"
 #include "core/files.h"
+#include "nn/saved_weights.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/model_folder.h"
 #include "stretto/nn/weights.h"

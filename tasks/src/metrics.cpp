@@ -1,5 +1,6 @@
 #include "stretto/tasks/metrics.h"
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <utility>
@@ -38,18 +39,22 @@ class MeanMetric : public Metric {
 
   void update(const Tensor& outputs, const Batch& batch) override {
     const NoGrad no_grad;
-    const auto [total, count] = measure_(outputs, batch);
-    if (!total_.defined()) {
-      total_ = zeros({}, {.dtype = DType::float64, .device = total.device()});
-      count_ = zeros_like(total_);
-    }
-    total_ += total;
-    count_ += count;
+    add(measure_(outputs, batch));
   }
 
   Tensor compute() const override {
     require(total_.defined(), "{} has seen no batch", name_);
     return total_ / count_;
+  }
+
+ protected:
+  void add(const Contribution& contribution) {
+    if (!total_.defined()) {
+      total_ = zeros({}, {.dtype = DType::float64, .device = contribution.total.device()});
+      count_ = zeros_like(total_);
+    }
+    total_ += contribution.total;
+    count_ += contribution.count;
   }
 
  private:
@@ -94,18 +99,68 @@ class Perplexity : public MeanMetric {
   Tensor compute() const override { return exp(MeanMetric::compute()); }
 };
 
-MetricPtr mean_loss(const nn::ModelPtr& model) {
-  return std::make_shared<MeanMetric>(
-      "Loss", Comparison::less, [model](const Tensor& outputs, const Batch& batch) {
-        const Tensor loss = mean(model->loss(outputs, batch));
-        const Tensor weight = model->loss_weight(batch);
-        if (!weight.defined()) return Contribution{loss * batch.size(), batch.size()};
-        return Contribution{where(weight > 0, loss, 0) * weight, weight};
-      });
+/// "Loss", or "Loss/<part>" for a named one. The first computes the losses for those that follow.
+class LossMetric : public MeanMetric {
+ public:
+  LossMetric(nn::ModelPtr model, const std::string& part, std::shared_ptr<nn::Losses> losses)
+      : MeanMetric(part == "total" ? "Loss" : "Loss/" + part, Comparison::less, nullptr),
+        model_(std::move(model)),
+        part_(part),
+        losses_(std::move(losses)) {}
+
+  bool is_part() const { return part_ != "total"; }
+
+  void update(const Tensor& outputs, const Batch& batch) override {
+    update_named({outputs}, batch);
+  }
+
+  void update_named(const nn::Outputs& outputs, const Batch& batch) override {
+    const NoGrad no_grad;
+    nn::Losses& losses = *losses_;
+    if (!is_part()) {
+      losses = model_->named_losses(outputs, batch);
+      losses.insert_or_assign("total", nn::total_loss(losses));
+    }
+    const Tensor loss =
+        losses.contains(part_) ? mean(losses.at(part_)) : zeros_like(losses.at("total"));
+    const Tensor weight = model_->loss_weight(batch);
+    add(weight.defined() ? Contribution{where(weight > 0, loss, 0) * weight, weight}
+                         : Contribution{loss * batch.size(), batch.size()});
+  }
+
+ private:
+  nn::ModelPtr model_;
+  std::string part_;
+  std::shared_ptr<nn::Losses> losses_;
+};
+
+/// For the whole loss, and for each part that it has on this batch.
+Metrics loss_metrics(const nn::ModelPtr& model, const nn::Outputs& outputs, const Batch& batch) {
+  const auto losses = std::make_shared<nn::Losses>();
+  Metrics metrics{std::make_shared<LossMetric>(model, "total", losses)};
+  for (const auto& [part, loss] : model->named_losses(outputs, batch)) {
+    if (part != "total") metrics.push_back(std::make_shared<LossMetric>(model, part, losses));
+  }
+  return metrics;
+}
+
+/// Parts of the loss can be summed over the ranks only if their first batches had the same ones.
+void drop_loss_parts_if_ranks_differ(Metrics& metrics, Communicator& ranks) {
+  const auto is_part = [](const MetricPtr& metric) {
+    const auto* loss = dynamic_cast<const LossMetric*>(metric.get());
+    return loss != nullptr && loss->is_part();
+  };
+  std::string parts;
+  for (const MetricPtr& metric : metrics) parts += is_part(metric) ? metric->name() : "";
+  const std::vector<int64_t> hashes =
+      gathered(ranks, {static_cast<int64_t>(std::hash<std::string>()(parts))});
+  if (std::ranges::count(hashes, hashes[0]) < ranks.world_size()) std::erase_if(metrics, is_part);
 }
 
 /// Shapes cannot tell logits from other outputs, but a loss that is their cross-entropy does.
-bool gives_logits(nn::Model& model, const Tensor& outputs, const Batch& batch) {
+bool gives_logits(nn::Model& model, const nn::Outputs& results, const Batch& batch) {
+  const Tensor& outputs = results.main;
+  if (!outputs.defined()) return false;
   if (!are_labels_for(outputs, batch.targets) && !are_of_scored_tokens(outputs, batch))
     return false;
   if (model.classifier_head()) return true;
@@ -116,7 +171,7 @@ bool gives_logits(nn::Model& model, const Tensor& outputs, const Batch& batch) {
   const Tensor fit = (labels >= 0) * (labels < outputs.size(1)) + (labels == unscored_label);
   if (!all(fit).item<bool>()) return false;
   if (count_labelled(labels).item() == 0) return true;
-  const double loss = mean(model.loss(outputs, batch)).item();
+  const double loss = nn::total_loss(model.named_losses(results, batch)).item();
   const double expected = cross_entropy(outputs, labels).item();
   return std::isnan(loss) ? std::isnan(expected)
                           : std::abs(loss - expected) <= 1e-3 * expected + 1e-7;
@@ -219,8 +274,9 @@ void check_metrics(const Metrics& metrics, const Communicator& ranks) {
   }
 }
 
-void sum_over_ranks(const Metrics& metrics, Communicator& ranks, bool counts) {
+void sum_over_ranks(Metrics& metrics, Communicator& ranks, bool counts) {
   if (ranks.world_size() == 1) return;
+  drop_loss_parts_if_ranks_differ(metrics, ranks);
   const std::vector<int64_t> sizes = gathered(ranks, {std::ssize(metrics)});
   require<UsageError>(std::ranges::count(sizes, sizes[0]) == ranks.world_size(),
                       "the ranks' first batches do not agree on whether the model's outputs are "
@@ -237,18 +293,19 @@ void reset_metrics(const Metrics& metrics) {
   for (const MetricPtr& metric : metrics) metric->reset();
 }
 
-void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const Tensor& outputs,
+void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const nn::Outputs& outputs,
                     const Batch& batch) {
   const NoGrad no_grad;
   if (metrics.empty() && !gives_logits(*model, outputs, batch)) {
-    metrics = {mean_loss(model)};
-  } else if (metrics.empty() && are_of_scored_tokens(outputs, batch)) {
+    metrics = loss_metrics(model, outputs, batch);
+  } else if (metrics.empty() && are_of_scored_tokens(outputs.main, batch)) {
     metrics = {metrics::masked_accuracy(), metrics::language_cross_entropy(),
                metrics::language_perplexity()};
   } else if (metrics.empty()) {
     metrics = {metrics::accuracy(), metrics::cross_entropy()};
   }
-  for (const MetricPtr& metric : metrics) metric->update(outputs.detach(), batch);
+  const nn::Outputs detached = outputs.map(&Tensor::detach);
+  for (const MetricPtr& metric : metrics) metric->update_named(detached, batch);
 }
 
 std::map<std::string, Tensor> compute_metrics(const Metrics& metrics) {

@@ -40,7 +40,9 @@ def fingerprint(tensor: Tensor) -> list[Any]:
     return [list(values.shape), *(float(f"{number.item():.12g}") for number in numbers)]
 
 
-def write_golden(name: str, data: dict[str, Any] | list[Any]) -> None:
+def write_golden(
+    name: str, data: dict[str, Any] | list[Any], packages: Sequence[str] = ("torch", "mosaicml")
+) -> None:
     """One entry to a line, so that a change shows as a small difference."""
 
     def compact(value: object) -> str:
@@ -50,5 +52,5 @@ def write_golden(name: str, data: dict[str, Any] | list[Any]) -> None:
         body = "{\n" + ",\n".join(f"{compact(k)}:{compact(v)}" for k, v in data.items()) + "\n}"
     else:
         body = "[\n" + ",\n".join(map(compact, data)) + "\n]"
-    made_with = compact({package: version(package) for package in ("torch", "mosaicml")})
+    made_with = compact({package: version(package) for package in packages})
     (GOLDEN / f"{name}.json").write_text(f'{{"made_with":{made_with},"data":{body}}}\n')

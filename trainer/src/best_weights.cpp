@@ -46,7 +46,7 @@ void restore_best(Run& run, CheckpointSaver* saver) {
   std::optional<LoadedFile> file;
   if (std::optional<Checkpoint> best = saver != nullptr ? saver->read_best() : run.best_weights)
     file = {"the best checkpoint", *std::move(best)};
-  share_loaded_file(*state.communicator, file);
+  broadcast_loaded_file(*state.communicator, file);
   if (!file) return;
 
   const StateArchive archive(file->checkpoint, StateArchive::Direction::load);

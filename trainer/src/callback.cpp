@@ -1,5 +1,5 @@
 #include "stretto/trainer/callback.h"
-#include "type_name.h"
+#include "core/type_name.h"
 
 #include <array>
 #include <utility>

@@ -6,10 +6,10 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "nn/saved_weights.h"
 #include "relabelled.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/vision.h"
-#include "stretto/nn/weights.h"
 
 namespace stretto {
 namespace {

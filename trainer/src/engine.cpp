@@ -6,6 +6,7 @@
 #include "batches.h"
 #include "core/check.h"
 #include "core/collectives.h"
+#include "optimizers.h"
 #include "profiler/profiler.h"
 #include "ranks/same_data.h"
 
@@ -188,7 +189,7 @@ template <class Work>
 void Engine::follow_surgery(const Work& work) {
   const nn::Named<Tensor> before = state_.model->named_parameters();
   work();
-  if (state_.optimizer) state_.optimizer->follow_surgery(before, state_.model->named_parameters());
+  update_optimizers_after_surgery(state_, before);
 }
 
 data::Loader& Engine::training_loader() {

@@ -49,10 +49,10 @@ void evaluate_batch(Engine& engine, Evaluator& evaluator, int64_t& size) {
     pieces.pop_front();
     pieces.insert(pieces.begin(), smaller.begin(), smaller.end());
     state.batch = pieces.front();
-    state.outputs = {};
+    state.set_outputs({});
     try {
       engine.run(Event::eval_before_forward);
-      state.outputs = in_precision(state, [&] { return state.model->forward_batch(state.batch); });
+      state.set_outputs(in_precision(state, [&] { return (*state.model)(state.batch); }));
     } catch (const OutOfMemory&) {
       size = std::min(size, samples_in(pieces.front(), spec)) / 2;
       if (size == 0 || !evaluator.device_eval_microbatch_size.value_or(1).is_auto()) throw;
@@ -60,8 +60,9 @@ void evaluate_batch(Engine& engine, Evaluator& evaluator, int64_t& size) {
       continue;
     }
     engine.run(Event::eval_after_forward);
-    in_precision(
-        state, [&] { update_metrics(evaluator.metrics, state.model, state.outputs, state.batch); });
+    in_precision(state, [&] {
+      update_metrics(evaluator.metrics, state.model, state.all_outputs(), state.batch);
+    });
     pieces.pop_front();
   }
   state.batch = whole;
@@ -188,7 +189,7 @@ std::vector<Tensor> predict(Engine& engine, const PredictOptions& options) {
     const int64_t tokens = tokens_in(state.batch, options.data_spec);
     engine.run(Event::predict_batch_start);
     engine.run(Event::predict_before_forward);
-    state.outputs = in_precision(state, [&] { return state.model->forward_batch(state.batch); });
+    state.set_outputs(in_precision(state, [&] { return (*state.model)(state.batch); }));
     engine.run(Event::predict_after_forward);
     if (options.return_outputs) outputs.push_back(to(state.outputs, Device::cpu()));
     state.predict_timestamp.finish_batch(samples, tokens, stopwatch.lap());

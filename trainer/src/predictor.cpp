@@ -5,7 +5,7 @@
 
 #include "batches.h"
 #include "core/check.h"
-#include "generator_loan.h"
+#include "generator_scope.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/core/kernel_policy.h"
@@ -27,7 +27,7 @@ struct Predictor::Impl {
 Predictor::Predictor(const PredictorOptions& options) {
   require<UsageError>(options.model != nullptr, "Predictor: there is no model");
   std::optional<Generator> own = Generator(0);
-  const GeneratorLoan loan(own);
+  const GeneratorScope own_random(own);
   const Trainer loaded({
       .model = options.model,
       .algorithms = options.algorithms,
@@ -66,7 +66,7 @@ Tensor Predictor::operator()(const Batch& batch) const {
   const std::shared_lock reading(impl_->weights_mutex);
   turn.unlock();
   Tensor outputs = in_precision(state, [&] {
-    Tensor result = state.model->forward_batch(moved);
+    Tensor result = (*state.model)(moved).main;
     for (const AlgorithmPtr& algorithm : impl_->algorithms)
       result = algorithm->refine_outputs(*state.model, moved, result);
     return result;

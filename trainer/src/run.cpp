@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "io/uri.h"
+#include "optimizers.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
 #include "trainer/trainer_options.h"
@@ -27,10 +28,11 @@ optim::ScheduleClock Run::rate_clock() const {
 
 std::vector<double> Run::scheduled_rates() const {
   std::vector<double> rates;
-  for (const optim::ParameterGroup& group : state.optimizer->groups()) {
+  for (const OptimizerGroup& one : groups_of(state)) {
+    const optim::ParameterGroup& group = one.group();
     const optim::Scheduler& scheduler = group.scheduler ? group.scheduler : state.scheduler;
     if (scheduler && (state.is_finished() || !state.train_dataloader)) {
-      rates.push_back(state.optimizer->lr(rates.size()));  // No schedule is asked past the end.
+      rates.push_back(one.lr());  // No schedule is asked past the end.
     } else {
       rates.push_back(group.rule.initial_lr() * (scheduler ? scheduler(rate_clock()) : 1));
     }
@@ -66,9 +68,10 @@ std::map<std::string, std::string> Run::settings() {
     all["train_shuffle"] = fmt::to_string(loader->options().shuffle);
     all["train_drop_last"] = fmt::to_string(loader->options().drop_last);
   }
-  for (size_t i = 0; state.optimizer && i < state.optimizer->groups().size(); ++i) {
-    const optim::UpdateRule& rule = state.optimizer->groups()[i].rule;
-    const std::string group = i == 0 ? "optimizer" : fmt::format("optimizer.group{}", i);
+  for (const OptimizerGroup& one : groups_of(state)) {
+    const optim::UpdateRule& rule = one.group().rule;
+    std::string group = one.name.empty() ? "optimizer" : "optimizers." + one.name;
+    if (one.index > 0) group += fmt::format(".group{}", one.index);
     all[group] = rule.name();
     for (const auto& [name, value] : rule.settings())
       all[fmt::format("{}.{}", group, name)] = value;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "batches.h"
-#include "begin_fit.h"
 #include "best_weights.h"
 #include "checkpoint/loading.h"
 #include "checkpoint/parts.h"
@@ -16,10 +15,14 @@
 #include "core/out_of_memory.h"
 #include "core/text.h"
 #include "evaluation.h"
-#include "generator_loan.h"
+#include "generator_scope.h"
 #include "io/digests.h"
 #include "io/directory_lock.h"
 #include "io/uri.h"
+#include "loop/begin_fit.h"
+#include "loop/training_loop.h"
+#include "nn/saved_weights.h"
+#include "optimizers.h"
 #include "ranks/agreement.h"
 #include "ranks/same_data.h"
 #include "stretto/core/kernel_policy.h"
@@ -29,20 +32,9 @@
 #include "trainer/checkpoint/snapshot.h"
 #include "trainer/run.h"
 #include "trainer/trainer_options.h"
-#include "training_loop.h"
 
 namespace stretto {
 namespace {
-
-void check_optimizer_fits(const optim::Optimizer& optimizer, const nn::Module& model) {
-  const std::vector<Tensor> parameters = model.parameters();
-  for (const optim::ParameterGroup& group : optimizer.groups()) {
-    if (std::ranges::find_first_of(parameters, group.parameters, &Tensor::is) != parameters.end()) {
-      return;
-    }
-  }
-  fail<UsageError>("trainer: the optimizer has none of the model's parameters");
-}
 
 /// The clock for the last batch of the run, as far as that can be known.
 optim::ScheduleClock final_clock(const State& state) {
@@ -103,7 +95,7 @@ std::string digest_of_labels(const data::Dataset& dataset) {
       "xxh64", {reinterpret_cast<const char*>(labels.data()), std::span(labels).size_bytes()});
 }
 
-/// Outlasts the loggers, which may write until they are closed.
+/// A base class, so that the locks outlast the loggers, which write until they are closed.
 struct Locks {
   std::optional<DirectoryLock> run_directory;
   std::optional<DirectoryLock> save_folder;
@@ -116,7 +108,7 @@ struct Trainer::Impl : Locks, Run {
 
   ~Impl() {
     try {
-      leave_loop();
+      close_loop();
     } catch (const std::exception& error) {
       warn("the fit did not end cleanly: {}", error.what());
     } catch (...) {
@@ -127,7 +119,7 @@ struct Trainer::Impl : Locks, Run {
   bool is_first_rank() const { return state.communicator->rank() == 0; }
 
   void set_up() {
-    share_identity(state);
+    broadcast_run_identity(state);
     if (is_first_rank()) open_directories();
     if (options.seed) seed_all(*options.seed);
     engine.run_with_surgery(Event::init);
@@ -136,21 +128,21 @@ struct Trainer::Impl : Locks, Run {
     state.class_names = nn::recorded_classes(state.model->metadata());
     while_doing("loading the weights", [&] {
       if (is_first_rank()) file = file_to_start_from(*this, saver ? &saver->folder() : nullptr);
-      share_loaded_file(*state.communicator, file);
+      broadcast_loaded_file(*state.communicator, file);
       if (file) load_model(*this, *file);
     });
     nn::record_classes(state.class_names, state.model->metadata());
     record_surgery(engine);
     state.model->to(state.device);
     prepare_to_train();
-    take_generator();
+    create_generator();
     if (file && file->resumes) resume(*this, *file);
     has_autoresumed = file && file->is_from_folder;
-    if (saver && options.autoresume && !has_autoresumed) saver->return_to_origin();
-    share_identity(state);
+    if (saver && options.autoresume && !has_autoresumed) saver->restore_origin();
+    broadcast_run_identity(state);
     engine.run_with_surgery(Event::after_load);
     state.model->to(state.device);
-    share_model(*this);
+    broadcast_model(*this);
     for (const Evaluator& evaluator : options.evaluators)
       check_same_data(state, evaluator.dataloader);
     check_same_data(state, options.eval_dataloader);
@@ -167,11 +159,11 @@ struct Trainer::Impl : Locks, Run {
     const bool is_remote = data::is_uri(options.save_folder);
     if (!is_remote && !fs::equivalent(folder, directory, ignored))
       save_folder.emplace(folder, patience);
-    saver = std::make_unique<CheckpointSaver>(*this, shelf_at(folder.string()));
+    saver = std::make_unique<CheckpointSaver>(*this, open_checkpoint_store(folder.string()));
   }
 
   /// With a seed, how many numbers surgery has drawn makes no difference to training.
-  void take_generator() {
+  void create_generator() {
     Generator& shared = default_generator();
     const Generator own =
         options.seed ? Generator(*options.seed).fork(0) : shared.fork(shared.bits());
@@ -179,12 +171,13 @@ struct Trainer::Impl : Locks, Run {
     own_generator = generator_for_rank(ranks, gather_generators(ranks, own).front());
   }
 
-  void distribute_optimizer() {
-    state.optimizer->distribute(
+  void distribute_optimizers() {
+    const optim::DistributionOptions distribution =
         state.communicator->world_size() == 1
             ? optim::DistributionOptions()
             : optim::DistributionOptions{state.communicator, options.zero_stage,
-                                         options.ddp_bucket_mib, options.ddp_reduce_in_bf16});
+                                         options.ddp_bucket_mib, options.ddp_reduce_in_bf16};
+    for (const NamedOptimizer& one : optimizers_of(state)) one.optimizer->distribute(distribution);
   }
 
   /// Also finds any fault in the schedules while nothing has been trained.
@@ -197,22 +190,25 @@ struct Trainer::Impl : Locks, Run {
     label_digest = digest_of_labels(*state.train_dataloader->dataset());
     state.batches_per_epoch = engine.training_batches(options.train_subset_num_batches);
     if (!state.optimizer) state.optimizer = optim::decoupled_sgdw(state.model->parameters());
-    check_optimizer_fits(*state.optimizer, *state.model);
-    distribute_optimizer();
-    const auto has_scheduler = [](const optim::ParameterGroup& group) {
-      return group.scheduler != nullptr;
+    check_optimizers_fit_model(state);
+    distribute_optimizers();
+    const auto has_scheduler = [](const OptimizerGroup& one) {
+      return one.group().scheduler != nullptr;
     };
     require<UsageError>(state.scale_schedule_ratio == 1 || state.scheduler ||
-                            std::ranges::any_of(state.optimizer->groups(), has_scheduler),
+                            std::ranges::any_of(groups_of(state), has_scheduler),
                         "scale_schedule_ratio needs a scheduler; without one, change max_duration");
     if (state.is_finished()) return;
-    state.optimizer->schedule(state.scheduler, final_clock(state));
-    state.optimizer->schedule(state.scheduler, rate_clock());
+    for (const NamedOptimizer& one : optimizers_of(state)) {
+      one.optimizer->schedule(state.scheduler, final_clock(state));
+      one.optimizer->schedule(state.scheduler, rate_clock());
+    }
   }
 
   /// Work that was queued before the failure was noticed may fail too, and must not fail later.
-  void settle_after_failure() {
-    state.outputs = state.loss = {};
+  void clean_up_after_failure() {
+    state.set_outputs({});
+    state.loss = {};
     state.batch = {};
     if (state.status == FitStatus::running) state.status = FitStatus::failed;
     const auto attempt = [](std::string_view what, const auto& action) {
@@ -227,7 +223,7 @@ struct Trainer::Impl : Locks, Run {
     attempt("a later batch failed too", [&] { synchronize(state.device); });
     // The next step then fires fit_start, at which algorithms undo what an evaluation left undone.
     attempt("the fit did not end cleanly", [&] {
-      if (loop) std::exchange(loop, nullptr)->leave();
+      if (loop) std::exchange(loop, nullptr)->close();
     });
     attempt("the last records were not logged", [&] { engine.logger().flush(); });
     attempt("the last checkpoint was not saved", [&] {
@@ -235,24 +231,24 @@ struct Trainer::Impl : Locks, Run {
     });
   }
 
-  /// For what one rank may fail at alone.
+  /// Runs `work`. If that fails here, the other ranks fail too instead of waiting for this one.
   template <class Work>
-  void telling_ranks(const Work& work) const try {
+  void abort_ranks_on_error(const Work& work) const try {
     work();
   } catch (...) {
-    tell_ranks_of_failure(*state.communicator);
+    abort_other_ranks(*state.communicator);
     throw;
   }
 
   void flush() {
-    telling_ranks([&] { engine.logger().flush(); });
+    abort_ranks_on_error([&] { engine.logger().flush(); });
   }
 
-  /// Works with the trainer's own generator. What was logged before a failure is not lost with it.
+  /// Runs `work` with the trainer's generator and kernel policy. A failure still flushes the logs.
   template <class Work>
   void run(const Work& work) {
     require<UsageError>(!engine.is_closed(), "the trainer has been closed");
-    const GeneratorLoan loan(own_generator);
+    const GeneratorScope own_random(own_generator);
     const KernelPolicyScope policy(
         {.tf32 = state.precision == Precision::tf32,
          .deterministic = options.deterministic_mode || kernel_policy().deterministic,
@@ -260,9 +256,9 @@ struct Trainer::Impl : Locks, Run {
          .workspace_bytes = options.workspace_mib << 20,
          .direct_convolution = options.direct_convolution || kernel_policy().direct_convolution});
     try {
-      telling_ranks(work);
+      abort_ranks_on_error(work);
     } catch (...) {
-      settle_after_failure();
+      clean_up_after_failure();
       throw;
     }
   }
@@ -284,7 +280,7 @@ struct Trainer::Impl : Locks, Run {
   /// Returns whether there is anything to train.
   bool open_loop(const FitOptions& fit) {
     if (!begin_fit(*this, fit)) {
-      if (saver) telling_ranks([&] { saver->tidy(); });
+      if (saver) abort_ranks_on_error([&] { saver->prune(); });
       state.status = FitStatus::finished;
       if (state.has_caught_up) run([&] { restore_best(*this, saver.get()); });
       return false;
@@ -299,10 +295,10 @@ struct Trainer::Impl : Locks, Run {
     return true;
   }
 
-  bool run_loop(TrainingLoop::Stint stint, const std::stop_token& stop) {
+  bool run_loop(TrainingLoop::Extent extent, const std::stop_token& stop) {
     run([&] {
       std::unique_ptr<TrainingLoop> running = std::move(loop);
-      if (while_doing("training", [&] { return running->run(stint, stop); }))
+      if (while_doing("training", [&] { return running->run(extent, stop); }))
         loop = std::move(running);
       if (state.status == FitStatus::finished) restore_best(*this, saver.get());
     });
@@ -310,8 +306,8 @@ struct Trainer::Impl : Locks, Run {
     return loop != nullptr;
   }
 
-  void leave_loop() {
-    if (loop) run_and_flush([&] { std::exchange(loop, nullptr)->leave_together(); });
+  void close_loop() {
+    if (loop) run_and_flush([&] { std::exchange(loop, nullptr)->close_on_all_ranks(); });
   }
 
   std::unique_ptr<CheckpointSaver> saver;
@@ -325,7 +321,7 @@ Trainer::Trainer(TrainerOptions options) {
     impl_ = std::make_unique<Impl>(std::move(options));
     impl_->set_up();
   } catch (...) {
-    tell_ranks_of_failure(impl_ ? *impl_->state.communicator : *hosts);
+    abort_other_ranks(impl_ ? *impl_->state.communicator : *hosts);
     throw;
   }
 }
@@ -337,23 +333,24 @@ Trainer::~Trainer() = default;
 void Trainer::fit(const FitOptions& options) {
   impl_->check_ready("fit", options);
   if (options.duration || options.reset_time || options.scheduler || options.train_dataloader)
-    impl_->leave_loop();
+    impl_->close_loop();
   if (impl_->loop || impl_->open_loop(options))
-    impl_->run_loop(TrainingLoop::Stint::to_the_end, options.stop_token);
+    impl_->run_loop(TrainingLoop::Extent::to_the_end, options.stop_token);
 }
 
 void Trainer::start_fit(const FitOptions& options) {
   impl_->check_ready("start_fit", options);
-  impl_->leave_loop();
-  if (impl_->open_loop(options)) impl_->run_loop(TrainingLoop::Stint::no_batch, options.stop_token);
+  impl_->close_loop();
+  if (impl_->open_loop(options))
+    impl_->run_loop(TrainingLoop::Extent::no_batch, options.stop_token);
 }
 
 bool Trainer::step() {
   impl_->check_ready("step", {});
   if (impl_->loop)
-    return impl_->run_loop(TrainingLoop::Stint::one_batch, impl_->loop->stop_token());
+    return impl_->run_loop(TrainingLoop::Extent::one_batch, impl_->loop->stop_token());
   if (state().status == FitStatus::finished && state().is_finished()) return false;
-  return impl_->open_loop({}) && impl_->run_loop(TrainingLoop::Stint::one_batch, {});
+  return impl_->open_loop({}) && impl_->run_loop(TrainingLoop::Extent::one_batch, {});
 }
 
 MetricValues Trainer::eval(const EvalOptions& options) {
@@ -382,8 +379,8 @@ std::vector<Tensor> Trainer::predict(const PredictOptions& options) {
 void Trainer::save_checkpoint(const std::filesystem::path& path) {
   require<UsageError>(state().status != FitStatus::running,
                       "save_checkpoint: within a fit, ask for one with save_when");
-  impl_->telling_ranks([&] {
-    if (state().optimizer) state().optimizer->pack();
+  impl_->abort_ranks_on_error([&] {
+    pack_optimizers(state());
     Checkpoint checkpoint = impl_->is_first_rank() ? snapshot_of_run(*impl_) : Checkpoint();
     add_other_ranks(*impl_, checkpoint);
     if (impl_->is_first_rank())
@@ -394,7 +391,7 @@ void Trainer::save_checkpoint(const std::filesystem::path& path) {
 
 void Trainer::save_weights(const std::filesystem::path& path) {
   if (!impl_->is_first_rank()) return;
-  impl_->telling_ranks([&] {
+  impl_->abort_ranks_on_error([&] {
     write_checkpoint(expand_home(state().run_directory) / expand_home(path),
                      snapshot_of_weights(*impl_));
   });
@@ -405,7 +402,7 @@ StateDict Trainer::weights() const { return exported_weights(*impl_); }
 void Trainer::close() {
   require<UsageError>(state().status != FitStatus::running,
                       "close: the trainer is in a fit; use should_pause");
-  impl_->leave_loop();
+  impl_->close_loop();
   impl_->engine.close();
   impl_->save_folder.reset();
   impl_->run_directory.reset();

@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "io/uri.h"
 #include "monitored_metric.h"
+#include "optimizers.h"
 #include "ranks/agreement.h"
 #include "stretto/runtime/devices.h"
 #include "tasks/metric_set.h"
@@ -334,6 +335,7 @@ TrainerOptions validated(TrainerOptions options) {
   require<UsageError>(
       !has_null(options.algorithms) && !has_null(options.callbacks) && !has_null(options.loggers),
       "trainer: an algorithm, callback or logger is null");
+  check_train_step(options);
   check_metrics(options.metrics, *options.communicator);
   check_subset("train_subset_num_batches", options.train_subset_num_batches);
   check_subset("eval_subset_num_batches", options.eval_subset_num_batches);
@@ -391,6 +393,15 @@ State initial_state(const TrainerOptions& options) {
                                                  : best_device();
   const Precision precision = resolve_precision(options.precision, device);
   const CountOrAuto microbatch = options.device_train_microbatch_size.value_or("auto");
+  const auto new_scaler = [&] {
+    return precision == Precision::amp_fp16
+               ? std::make_shared<optim::LossScaler>(device, options.loss_scaler)
+               : nullptr;
+  };
+  std::map<std::string, std::shared_ptr<optim::LossScaler>> scalers;
+  for (const auto& [name, optimizer] : options.optimizers) {
+    if (const auto scaler = new_scaler()) scalers[name] = scaler;
+  }
   std::random_device random;
   return {
       .run_name = options.run_name.empty() ? new_run_name(random) : options.run_name,
@@ -400,10 +411,11 @@ State initial_state(const TrainerOptions& options) {
       .device = device,
       .precision = precision,
       .model = options.model,
-      .optimizer = options.optimizer,
-      .loss_scaler = precision == Precision::amp_fp16
-                         ? std::make_shared<optim::LossScaler>(device, options.loss_scaler)
-                         : nullptr,
+      .optimizer =
+          options.optimizers.empty() ? options.optimizer : options.optimizers.begin()->second,
+      .loss_scaler = scalers.empty() ? new_scaler() : scalers.begin()->second,
+      .optimizers = options.optimizers,
+      .loss_scalers = scalers,
       .scheduler = options.scheduler,
       .scale_schedule_ratio = options.scale_schedule_ratio,
       .train_dataloader = options.train_dataloader,

@@ -29,6 +29,10 @@ Safetensors read_safetensors(const ByteSource& source, const std::string& name,
                              SafetensorsPart part = SafetensorsPart::all);
 void write_safetensors(const Safetensors& content, const ByteSink& sink);
 
+/// If `x` is a contiguous view of a tensor from `map_safetensors`, its pages stop counting toward
+/// the process's memory until they are read again. Any other tensor is left alone.
+void release_mapped_pages(const Tensor& x);
+
 /// Of a contiguous host tensor.
 std::string_view bytes_of(const Tensor& x);
 /// `x` if it is contiguous and on the host, else such a copy.

@@ -2,22 +2,14 @@
 
 #include "bert/parts.h"
 #include "core/check.h"
-#include "core/profiling.h"
 #include "core/token_batch.h"
+#include "nn/fusion.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/initializers.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto::nn {
 namespace {
-
-/// For the parts that take more than one argument, and so cannot be just any module.
-template <class Part>
-Part& part_as(const Child& child, std::string_view what) {
-  auto* part = dynamic_cast<Part*>(child.get().get());
-  require(part != nullptr, "bert: {} has been replaced by a module of another kind", what);
-  return *part;
-}
 
 /// Of one of a batch's extras; all `usual` if it has none.
 std::vector<int64_t> extra_values(const Batch& batch, const char* key, int64_t usual) {
@@ -92,11 +84,10 @@ BertLayer::BertLayer(const BertOptions& options)
 
 Tensor BertLayer::forward(const Tensor& x, const PackedSequences& sequences,
                           const Tensor& wanted_rows) {
-  const RunningModule running(this);
   const auto wanted = [&](const Tensor& rows) {
     return wanted_rows.defined() ? index_select(rows, 0, wanted_rows) : rows;
   };
-  const Tensor context = part_as<SelfAttention>(attention_, "an attention").forward(x, sequences);
+  const Tensor context = attention_(x, sequences);
   const Tensor projected = projection_(wanted(context));
   return feed_forward_(add_and_normalize(norm_, dropout_, projected, wanted(x)));
 }
@@ -121,7 +112,6 @@ BertEncoder::BertEncoder(const BertOptions& options) : options_(checked("bert", 
 }
 
 Tensor BertEncoder::run(const Tokens& tokens, const Tensor& wanted_rows) {
-  const RunningModule running(this);
   const Device device = word_weight_.device();
   const auto sent = [&](const std::vector<int64_t>& values) { return to(tensor(values), device); };
   if (tokens.ids.empty() || (wanted_rows.defined() && wanted_rows.numel() == 0))
@@ -138,13 +128,12 @@ Tensor BertEncoder::run(const Tokens& tokens, const Tensor& wanted_rows) {
 
   const PackedSequences sequences(tokens.lengths, device);
   for (const Child& layer : layers_) {
-    x = part_as<BertLayer>(layer, "a layer")
-            .forward(x, sequences, &layer == &layers_.back() ? wanted_rows : Tensor());
+    x = ChildOf<BertLayer>(layer)(x, sequences, &layer == &layers_.back() ? wanted_rows : Tensor());
   }
   return x;
 }
 
-Tensor BertEncoder::encode(const Batch& batch) {
+Tensor BertEncoder::forward(const Batch& batch) {
   const Tokens tokens(batch, options_);
   const Tensor rows = run(tokens, {});
   const Tensor after_zeros = pad(rows, {0, 0, 1, 0});
@@ -152,7 +141,7 @@ Tensor BertEncoder::encode(const Batch& batch) {
   return stretto::embedding(picks, after_zeros);
 }
 
-Tensor BertEncoder::encode(const Batch& batch, const std::vector<int64_t>& places) {
+Tensor BertEncoder::forward(const Batch& batch, const std::vector<int64_t>& places) {
   const Tokens tokens(batch, options_);
   std::vector<int64_t> rows;
   rows.reserve(places.size());

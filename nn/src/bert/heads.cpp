@@ -3,6 +3,7 @@
 #include "bert/parts.h"
 #include "core/check.h"
 #include "core/token_batch.h"
+#include "nn/fusion.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 
@@ -109,12 +110,6 @@ Bert::Bert(const BertOptions& options, std::string architecture)
     : options_(options),
       architecture_(std::move(architecture)),
       encoder_(add_module("bert", std::make_shared<BertEncoder>(options))) {}
-
-BertEncoder& Bert::encoder() const {
-  auto* encoder = dynamic_cast<BertEncoder*>(encoder_.get().get());
-  require(encoder != nullptr, "bert: the encoder has been replaced by a module of another kind");
-  return *encoder;
-}
 
 std::shared_ptr<Bert> bert_mlm(const BertOptions& options) {
   return std::make_shared<MaskedLanguageModel>(options);

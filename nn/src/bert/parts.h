@@ -12,7 +12,7 @@ class BertLayer : public Module {
   Tensor forward(const Tensor& x, const PackedSequences& sequences, const Tensor& wanted_rows);
 
  private:
-  Child attention_;
+  ChildOf<SelfAttention> attention_;
   Child projection_;
   Child norm_;
   Child dropout_;

@@ -2,8 +2,8 @@
 
 #include "config_file.h"
 #include "models/resnet.h"
+#include "nn/saved_weights.h"
 #include "stretto/nn/model_folder.h"
-#include "stretto/nn/weights.h"
 
 // ResNets as timm and transformers describe and name them.
 namespace stretto::nn {

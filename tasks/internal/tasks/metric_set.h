@@ -27,10 +27,10 @@ struct Classified {
 void check_metrics(const Metrics& metrics, const Communicator& ranks);
 void reset_metrics(const Metrics& metrics);
 /// If there are none, this batch decides which suit the run.
-void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const Tensor& outputs,
+void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const nn::Outputs& outputs,
                     const Batch& batch);
 /// Every rank must call it. Without `counts`, this one's updates were only to make the totals.
-void sum_over_ranks(const Metrics& metrics, Communicator& ranks, bool counts);
+void sum_over_ranks(Metrics& metrics, Communicator& ranks, bool counts);
 std::map<std::string, Tensor> compute_metrics(const Metrics& metrics);
 
 }  // namespace stretto

@@ -9,19 +9,19 @@
 
 namespace stretto {
 
-/// Where the loop stands, beyond what the timestamp says.
+/// The loop's position, beyond what the timestamp says. It is saved in checkpoints.
 struct Progress {
-  int64_t fit_number = 0;         ///< Of the present or the last fit, from 1.
-  Timestamp fit_origin{};         ///< When that began,
-  std::optional<Time> planned{};  ///< and its max_duration then.
-  bool is_complete = false;       ///< It has ended, and its last evaluation too.
-  std::string concluding{};       ///< The name of the event whose evaluations are under way.
+  int64_t fit_number = 0;         ///< Of the current or the last fit, from 1.
+  Timestamp fit_origin{};         ///< When that fit began.
+  std::optional<Time> planned{};  ///< Its max_duration when it began.
+  bool is_complete = false;       ///< It has ended, and so has its last evaluation.
+  std::string pending_event{};    ///< The event whose evaluations are still running, if any.
   std::map<std::string, bool> evaluation_is_due{};  ///< By label.
-  std::map<std::string, int64_t> last_evaluated{};  ///< By label, the batch count.
+  std::map<std::string, int64_t> last_evaluated{};  ///< The batch count, by label.
   bool save_is_due = false;
-  int64_t scored_since =
-      0;  ///< The last fit that started again or on other data. No score from before it counts.
-  std::optional<double> score{};  ///< Of `save_best_metric`, if these very weights have one.
+  /// The last fit that reset the time or changed the data. Scores from before it are ignored.
+  int64_t scored_since = 0;
+  std::optional<double> score{};  ///< Of `save_best_metric`, if the current weights have one.
 };
 
 /// What a checkpoint held that only a fit can use, since it may bring a duration or a scheduler.
@@ -38,13 +38,13 @@ struct Resumption {
 struct Run {
   explicit Run(TrainerOptions given);
 
-  /// The trainer's own, wherever it is: during its work, the calling thread has it on loan.
+  /// The trainer's generator. While the trainer works, that is the calling thread's default one.
   Generator& generator() { return own_generator ? *own_generator : default_generator(); }
   /// The clock that the rates were last set by.
   optim::ScheduleClock rate_clock() const;
-  /// For each group, what its schedule gives now.
+  /// The rate that the schedule now gives each group of each optimizer.
   std::vector<double> scheduled_rates() const;
-  /// What decides the results, as text, which is empty for what is unset.
+  /// The settings that affect the results, as text. An unset one is empty.
   std::map<std::string, std::string> settings();
 
   TrainerOptions options;

@@ -1,5 +1,6 @@
 #include "core/check.h"
 #include "core/collectives.h"
+#include "optimizers.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/trainer/callbacks.h"
@@ -12,10 +13,9 @@ class LRMonitor : public Callback {
   bool uses(Event event) const override { return event == Event::batch_end; }
 
   void run_event(Event /*event*/, State& state, Logger& logger) override {
-    const auto& groups = state.optimizer->groups();
-    for (size_t i = 0; i < groups.size(); ++i) {
-      logger.log_metrics(
-          {{fmt::format("lr-{}/group{}", groups[i].rule.name(), i), state.optimizer->lr(i)}});
+    for (const OptimizerGroup& one : groups_of(state)) {
+      const std::string name = one.name.empty() ? std::string(one.group().rule.name()) : one.name;
+      logger.log_metrics({{fmt::format("lr-{}/group{}", name, one.index), one.lr()}});
     }
   }
 };
@@ -62,16 +62,14 @@ class OptimizerMonitor : public Callback {
   };
 
   void remember_weights(const State& state) {
-    std::vector<StateDict> states = state.optimizer->parameter_states();
+    std::vector<StateDict> states = optimizer_states(state);
     const nn::Named<Tensor> named = state.model->named_parameters();
     auto kept = states.begin();
-    for (const optim::ParameterGroup& group : state.optimizer->groups()) {
-      for (const Tensor& parameter : group.parameters) {
-        const Tensor moment = (*kept++)["exp_avg"];
-        if (!on_any_rank(*state.communicator, moment.defined())) continue;
-        for (const auto& [name, own] : named) {
-          if (own.is(parameter)) before_[name] = {clone(parameter.detach()), moment};
-        }
+    for (const Tensor& parameter : optimized_parameters(state)) {
+      const Tensor moment = (*kept++)["exp_avg"];
+      if (!on_any_rank(*state.communicator, moment.defined())) continue;
+      for (const auto& [name, own] : named) {
+        if (own.is(parameter)) before_[name] = {clone(parameter.detach()), moment};
       }
     }
   }
@@ -81,7 +79,9 @@ class OptimizerMonitor : public Callback {
       logger.log_metrics({{fmt::format("l2_norm/{}/{}", what, name), sqrt(squares)}});
     };
     const int64_t zero_stage = state.optimizer->distribution().zero_stage;
-    if (zero_stage == 2) state.optimizer->flat();  // Brings back each grad().
+    for (const NamedOptimizer& one : optimizers_of(state)) {
+      if (zero_stage == 2) one.optimizer->flat();  // Brings back each grad().
+    }
     Tensor total = zeros({}, {.device = state.device});
     for (const auto& [name, parameter] : state.model->named_parameters()) {
       if (!parameter.grad().defined()) continue;
@@ -109,24 +109,26 @@ class NaNMonitor : public Callback {
   bool uses(Event event) const override { return event == Event::after_loss; }
 
   void run_event(Event /*event*/, State& state, Logger& /*logger*/) override {
-    if (is_sound(state.loss)) return;
+    if (all_finite(state.loss)) return;
     fail("the loss is not finite at batch {} (counting from 0): {}", state.timestamp.batch,
          cause(state));
   }
 
  private:
-  static bool is_sound(const Tensor& x) {
+  static bool all_finite(const Tensor& x) {
     return !x.defined() || !is_floating(x.dtype()) || all(is_finite(x.detach())).item<bool>();
   }
 
   static std::string cause(const State& state) {
-    if (!is_sound(state.batch.inputs)) return "nor are the inputs; check the data";
-    if (!is_sound(state.batch.targets)) return "nor are the targets; check the data";
+    if (!all_finite(state.batch.inputs)) return "nor are the inputs; check the data";
+    if (!all_finite(state.batch.targets)) return "nor are the targets; check the data";
     for (const auto& [name, parameter] : state.model->named_parameters()) {
-      if (!is_sound(parameter))
+      if (!all_finite(parameter))
         return fmt::format("nor is the parameter {}; try a lower learning rate", name);
     }
-    return is_sound(state.outputs)
+    if (!state.outputs.defined())
+      return "the inputs and parameters are, so check the loss function";
+    return all_finite(state.outputs)
                ? "the model's outputs are, so check the loss function"
                : "nor are the model's outputs, though its inputs and parameters are";
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/checkpoint/shelf.h"
+#include "trainer/checkpoint/store.h"
 
 namespace stretto {
 
@@ -10,7 +10,8 @@ namespace stretto {
 class FolderClaim {
  public:
   /// Throws a UsageError if another run has the folder, unless `overrides`.
-  FolderClaim(Shelf& shelf, Shelf::Path file, const std::string& run_id, bool overrides);
+  FolderClaim(CheckpointStore& store, CheckpointStore::Path file, const std::string& run_id,
+              bool overrides);
   FolderClaim(const FolderClaim&) = delete;
   FolderClaim& operator=(const FolderClaim&) = delete;
   ~FolderClaim();
@@ -21,8 +22,8 @@ class FolderClaim {
  private:
   std::map<std::string, std::string> owner();
 
-  Shelf& shelf_;
-  Shelf::Path file_;
+  CheckpointStore& store_;
+  CheckpointStore::Path file_;
   std::string process_;
   bool is_held_ = true;
 };

@@ -5,7 +5,7 @@
 #include "io/free_space.h"
 #include "io/uri.h"
 #include "stretto/io/object_store.h"
-#include "trainer/checkpoint/shelf.h"
+#include "trainer/checkpoint/store.h"
 #include "trainer/terminal.h"
 
 namespace stretto {

@@ -48,14 +48,15 @@ bool matches_glob(const std::string& glob, const std::string& name) {
 
 }  // namespace
 
-CheckpointFolder::CheckpointFolder(Shelf& shelf, const TrainerOptions& options, const State& state)
-    : shelf_(shelf),
-      path_(shelf.path()),
+CheckpointFolder::CheckpointFolder(CheckpointStore& store, const TrainerOptions& options,
+                                   const State& state)
+    : store_(store),
+      path_(store.path()),
       suffix_(compression_suffix(options)),
       filename_(without_compression(options.save_filename)),
       best_name_(without_compression(fill_placeholders(options.save_best_filename, state))) {
   if (filename_.find("{run_name}") != std::string::npos) only_run_name_ = state.run_name;
-  for (const fs::path& file : shelf.files(std::ranges::count(filename_, '/'))) {
+  for (const fs::path& file : store.files(std::ranges::count(filename_, '/'))) {
     has_damaged_ = has_damaged_ || file.extension() == damaged_suffix;
     if (file.extension() != damaged_suffix) examine(file, glob_for(filename_, state));
   }
@@ -66,7 +67,7 @@ CheckpointFolder::CheckpointFolder(Shelf& shelf, const TrainerOptions& options, 
 }
 
 void CheckpointFolder::examine(const fs::path& file, const std::string& glob) try {
-  Checkpoint header = shelf_.read(file, SafetensorsPart::metadata);
+  Checkpoint header = store_.read(file, SafetensorsPart::metadata);
   if (const auto part = header.metadata.find(part_key); part != header.metadata.end()) {
     found_parts_[file.lexically_relative(path_).string()] = part->second;
     return;
@@ -116,15 +117,15 @@ bool CheckpointFolder::is_to_resume_from(const Entry& entry) const {
 }
 
 Checkpoint CheckpointFolder::read_whole(const fs::path& file) {
-  Checkpoint checkpoint = shelf_.read(file, SafetensorsPart::all);
+  Checkpoint checkpoint = store_.read(file, SafetensorsPart::all);
   merge_parts(checkpoint, file.string(), [&](const std::string& part) {
-    require(shelf_.has(path_ / part), "{} is incomplete: {} is missing", file.string(), part);
-    return shelf_.read(path_ / part, SafetensorsPart::all);
+    require(store_.has(path_ / part), "{} is incomplete: {} is missing", file.string(), part);
+    return store_.read(path_ / part, SafetensorsPart::all);
   });
   return checkpoint;
 }
 
-std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
+std::optional<CheckpointFolder::Found> CheckpointFolder::last_valid() {
   for (const Unreadable& file : unreadable_)
     require<UsageError>(file.is_damaged, "autoresume: {}", file.reason);
   std::optional<Found> found;
@@ -159,7 +160,7 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_sound() {
   }
   for (const Unreadable& file : std::exchange(unreadable_, {})) {
     has_damaged_ = true;
-    warn_of_failure([&] { shelf_.rename(file.path, file.path.string() + damaged_suffix); });
+    warn_of_failure([&] { store_.rename(file.path, file.path.string() + damaged_suffix); });
     warn("{}\nautoresume has renamed it to *{}, and falls back to {}", file.reason, damaged_suffix,
          found->path.filename().string());
   }
@@ -192,7 +193,7 @@ void CheckpointFolder::check_best_name_is_free(const Policy& policy) const {
 }
 
 void CheckpointFolder::add(const Entry& entry, const Checkpoint& checkpoint) {
-  shelf_.write(entry.path, checkpoint);
+  store_.write(entry.path, checkpoint);
   std::erase_if(entries_, [&](const Entry& other) { return other.path == entry.path; });
   entries_.push_back(entry);
   parts_.insert(entry.label.parts.begin(), entry.label.parts.end());
@@ -224,11 +225,11 @@ void CheckpointFolder::link_best(const Policy& policy) {
   const fs::path original = found->path;
   Entry link{path_ / name, found->label};
   if (data::names_compressed_file(original)) link.path += original.extension();
-  shelf_.copy(original, link.path);
+  store_.copy(original, link.path);
   std::erase_if(entries_, [&](const Entry& other) {
     if (name_of(other.path) != name) return false;
     // It had another compression.
-    if (other.path != link.path) warn_of_failure([&] { shelf_.remove(other.path); });
+    if (other.path != link.path) warn_of_failure([&] { store_.remove(other.path); });
     return true;
   });
   entries_.insert(std::ranges::find(entries_, original, &Entry::path), link);
@@ -238,7 +239,7 @@ void CheckpointFolder::link_latest(const fs::path& file, const std::string& name
   const fs::path link = path_ / (without_compression(name) + suffix_);
   if (name.empty() || !can_link_ || link == file) return;
   try {
-    shelf_.link(file, link);
+    store_.link(file, link);
   } catch (const data::StoreError&) {
     throw;  // The link that is there would soon point to a file that has been deleted.
   } catch (const Error& error) {
@@ -247,7 +248,7 @@ void CheckpointFolder::link_latest(const fs::path& file, const std::string& name
   }
 }
 
-void CheckpointFolder::tidy(const Policy& policy) {
+void CheckpointFolder::prune(const Policy& policy) {
   link_best(policy);
   std::vector<Entry> own = entries_;
   std::erase_if(own, [&](const Entry& entry) {
@@ -260,7 +261,7 @@ void CheckpointFolder::tidy(const Policy& policy) {
     const bool is_spare =
         policy.most_kept >= 0 && newer[old.label.has_diverged]++ >= policy.most_kept;
     if (!is_spare || old.label.is_permanent) continue;
-    warn_of_failure([&] { shelf_.remove(old.path); });
+    warn_of_failure([&] { store_.remove(old.path); });
     std::erase_if(entries_, [&](const Entry& entry) { return entry.path == old.path; });
   }
   remove_spare_parts();
@@ -270,7 +271,7 @@ void CheckpointFolder::remove_stray_parts(const std::string& run_id) {
   // The parts of a damaged checkpoint may be what mends it.
   for (const auto& [name, label] : std::exchange(found_parts_, {})) {
     if (!has_damaged_ && !parts_.contains(name) && label.ends_with(run_id))
-      warn_of_failure([&] { shelf_.remove(path_ / name); });
+      warn_of_failure([&] { store_.remove(path_ / name); });
   }
 }
 
@@ -287,7 +288,7 @@ void CheckpointFolder::remove_spare_parts() {
   for (const Entry& entry : entries_)
     needed.insert(entry.label.parts.begin(), entry.label.parts.end());
   for (const std::string& part : std::exchange(parts_, needed)) {
-    if (!needed.contains(part)) warn_of_failure([&] { shelf_.remove(path_ / part); });
+    if (!needed.contains(part)) warn_of_failure([&] { store_.remove(path_ / part); });
   }
 }
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "monitored_metric.h"
-#include "trainer/checkpoint/shelf.h"
 #include "trainer/checkpoint/snapshot.h"
+#include "trainer/checkpoint/store.h"
 
 namespace stretto {
 
@@ -35,7 +35,7 @@ class CheckpointFolder {
     int64_t scored_since;
   };
 
-  CheckpointFolder(Shelf& shelf, const TrainerOptions& options, const State& state);
+  CheckpointFolder(CheckpointStore& store, const TrainerOptions& options, const State& state);
 
   /// With its label's name and number filled in.
   Entry next_entry(const State& state) const;
@@ -50,7 +50,7 @@ class CheckpointFolder {
 
   /// The last checkpoint that is sound. Damaged ones are set aside, unless none is sound: that is
   /// an error.
-  std::optional<Found> last_sound();
+  std::optional<Found> last_valid();
   // Each throws a UsageError if the coming saves might replace a file.
   void check_nothing_is_ahead(const State& state) const;
   void check_best_name_is_free(const Policy& policy) const;
@@ -61,7 +61,7 @@ class CheckpointFolder {
   /// Gives the best its second name, unless it has that.
   void link_best(const Policy& policy);
   /// That too; renews the link to the latest, and deletes what is not to be kept.
-  void tidy(const Policy& policy);
+  void prune(const Policy& policy);
 
  private:
   struct Unreadable {
@@ -78,7 +78,7 @@ class CheckpointFolder {
   void remove_spare_parts();
   void link_latest(const std::filesystem::path& file, const std::string& name);
 
-  Shelf& shelf_;
+  CheckpointStore& store_;
   std::filesystem::path path_;
   std::string suffix_;  // Of the compression.
   std::string filename_;

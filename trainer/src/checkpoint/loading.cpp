@@ -12,6 +12,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "io/uri.h"
+#include "nn/saved_weights.h"
 #include "stretto/data/vision.h"
 #include "stretto/nn/model_folder.h"
 #include "stretto/nn/weights.h"
@@ -134,7 +135,7 @@ void keep_microbatching(TrainerOptions& options, std::map<std::string, std::stri
 std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* folder) {
   const TrainerOptions& options = run.options;
   if (options.autoresume && folder != nullptr) {
-    if (std::optional<CheckpointFolder::Found> found = folder->last_sound()) {
+    if (std::optional<CheckpointFolder::Found> found = folder->last_valid()) {
       if (!options.load_path.empty())
         inform("autoresume has found a checkpoint, so load_path is not read");
       return LoadedFile{found->path.string(), std::move(found->checkpoint), true, true};

@@ -6,7 +6,7 @@
 #include "io/uri.h"
 #include "stretto/io/object_store.h"
 #include "stretto/nn/model_folder.h"
-#include "trainer/checkpoint/shelf.h"
+#include "trainer/checkpoint/store.h"
 
 namespace stretto {
 namespace {
@@ -122,10 +122,10 @@ const fs::path& ModelSource::folder() {
 
 Checkpoint read_header(const std::string& file) {
   if (!data::is_uri(file)) return read_checkpoint(file, file, SafetensorsPart::metadata);
-  const std::unique_ptr<Shelf> shelf = remote_shelf(parent_of_uri(file));
+  const std::unique_ptr<CheckpointStore> store = remote_checkpoint_store(parent_of_uri(file));
   const std::string name = percent_decoded(last_step_of(file));
-  const Shelf::Path target = shelf->follow(shelf->path() / name);
-  return shelf->read(target, SafetensorsPart::metadata);
+  const CheckpointStore::Path target = store->follow(store->path() / name);
+  return store->read(target, SafetensorsPart::metadata);
 }
 
 }  // namespace stretto

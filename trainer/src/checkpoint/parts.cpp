@@ -44,20 +44,20 @@ void append_rows(Checkpoint& checkpoint, const Checkpoint& part) {
 /// For work that may take long on some ranks, as an upload does.
 void together(Communicator& ranks, const std::function<void()>& work) {
   std::future<void> working = std::async(std::launch::async, work);
-  wait_together(ranks, &working);
+  wait_for_all_ranks(ranks, &working);
   working.get();
 }
 
-bool holds_part(Shelf& shelf, const std::string& name, const std::string& label) {
-  const Shelf::Path file = shelf.path() / name;
-  return shelf.has(file) && shelf.read(file, SafetensorsPart::metadata).metadata[part_key] == label;
+bool holds_part(CheckpointStore& store, const std::string& name, const std::string& label) {
+  const CheckpointStore::Path file = store.path() / name;
+  return store.has(file) && store.read(file, SafetensorsPart::metadata).metadata[part_key] == label;
 }
 
 /// Returns their names; or none, if the ranks prove to have folders of their own.
 std::vector<std::string> write_parts(const State& state, Checkpoint& part,
                                      const PartPlaces& places) {
   Communicator& ranks = *state.communicator;
-  const std::unique_ptr<Shelf> shelf = shelf_at(places.folder);
+  const std::unique_ptr<CheckpointStore> store = open_checkpoint_store(places.folder);
   const auto label_of = [&](int rank) {
     return part_label(rank, ranks.world_size(), state.run_id, places.serial);
   };
@@ -67,15 +67,15 @@ std::vector<std::string> write_parts(const State& state, Checkpoint& part,
 
   part.metadata[part_key] = label_of(ranks.rank());
   together(ranks, [&] {
-    if (ranks.rank() > 0) shelf->write(shelf->path() / own, part);
+    if (ranks.rank() > 0) store->write(store->path() / own, part);
   });
   bool is_missing = false;
   together(ranks, [&] {
     for (int rank = 1; ranks.rank() == 0 && !is_missing && rank < ranks.world_size(); ++rank)
-      is_missing = !holds_part(*shelf, names[rank - 1], label_of(rank));
+      is_missing = !holds_part(*store, names[rank - 1], label_of(rank));
   });
   if (!on_any_rank(ranks, is_missing)) return names;
-  if (ranks.rank() > 0) shelf->remove(shelf->path() / own);
+  if (ranks.rank() > 0) store->remove(store->path() / own);
   return {};
 }
 
@@ -103,7 +103,7 @@ std::vector<std::string> add_other_ranks(Run& run, Checkpoint& checkpoint, PartP
   return {};
 }
 
-void share_loaded_file(Communicator& ranks, std::optional<LoadedFile>& file) {
+void broadcast_loaded_file(Communicator& ranks, std::optional<LoadedFile>& file) {
   if (ranks.world_size() == 1 || !on_any_rank(ranks, file.has_value())) return;
   LoadedFile& shared = file ? *file : file.emplace();
   shared.name = of_rank(ranks, 0, shared.name);

@@ -25,7 +25,7 @@ struct PartPlaces {
 std::vector<std::string> add_other_ranks(Run& run, Checkpoint& checkpoint, PartPlaces places = {});
 
 /// Gives every rank what the first has found.
-void share_loaded_file(Communicator& ranks, std::optional<LoadedFile>& file);
+void broadcast_loaded_file(Communicator& ranks, std::optional<LoadedFile>& file);
 
 /// Makes `checkpoint` whole. `read` takes a name in its folder. A part that is missing, damaged or
 /// of another checkpoint is an Error.

@@ -37,8 +37,8 @@ double checked_magnitude(const Checkpoint& checkpoint,
 
 }  // namespace
 
-CheckpointSaver::CheckpointSaver(Run& run, std::unique_ptr<Shelf> shelf)
-    : run_(run), shelf_(std::move(shelf)), folder_(*shelf_, run.options, run.state) {}
+CheckpointSaver::CheckpointSaver(Run& run, std::unique_ptr<CheckpointStore> store)
+    : run_(run), store_(std::move(store)), folder_(*store_, run.options, run.state) {}
 
 CheckpointFolder::Policy CheckpointSaver::policy() const {
   const TrainerOptions& options = run_.options;
@@ -50,15 +50,15 @@ CheckpointFolder::Policy CheckpointSaver::policy() const {
           run_.progress.scored_since};
 }
 
-void CheckpointSaver::forget_origin() try {
-  if (std::exchange(may_have_origin_, false)) shelf_->remove(origin_path());
+void CheckpointSaver::remove_origin() try {
+  if (std::exchange(may_have_origin_, false)) store_->remove(origin_path());
 } catch (const Error& error) {
   warn("{}", error.what());
 }
 
-void CheckpointSaver::return_to_origin() {
-  if (!shelf_->has(origin_path())) return;
-  Checkpoint origin = shelf_->read(origin_path(), SafetensorsPart::all);
+void CheckpointSaver::restore_origin() {
+  if (!store_->has(origin_path())) return;
+  Checkpoint origin = store_->read(origin_path(), SafetensorsPart::all);
   persist_origin(run_, {origin, StateArchive::Direction::load});
   inform("no checkpoint was saved yet, so the run starts again");
 }
@@ -69,11 +69,11 @@ void CheckpointSaver::start() {
     folder_.check_best_name_is_free(policy());
   }
   if (data::is_uri(run_.options.save_folder) && !claim_) {
-    claim_.emplace(*shelf_, folder_.path() / (".owner" + folder_.owner_suffix()), run_.state.run_id,
+    claim_.emplace(*store_, folder_.path() / (".owner" + folder_.owner_suffix()), run_.state.run_id,
                    run_.options.save_overwrite);
   }
   // In a store, runs that share a folder by their names may be writing.
-  if (!claim_ || folder_.owner_suffix().empty()) shelf_->remove_partial_files();
+  if (!claim_ || folder_.owner_suffix().empty()) store_->remove_partial_files();
   folder_.remove_stray_parts(run_.state.run_id);
   folder_.link_best(policy());  // A kill may have come before that.
   const CheckpointFolder::Entry* best = folder_.best(policy());
@@ -89,7 +89,7 @@ void CheckpointSaver::start() {
   if (has_saved_) return;
   Checkpoint origin;
   persist_origin(run_, {origin, StateArchive::Direction::save});
-  shelf_->write(origin_path(), origin);
+  store_->write(origin_path(), origin);
   may_have_origin_ = true;
 }
 
@@ -101,10 +101,10 @@ void CheckpointSaver::note_parameters() {
 std::optional<Checkpoint> CheckpointSaver::read_best() {
   const CheckpointFolder::Entry* best = folder_.best(policy());
   if (best == nullptr) return std::nullopt;
-  return shelf_->read(best->path, SafetensorsPart::all);
+  return store_->read(best->path, SafetensorsPart::all);
 }
 
-void CheckpointSaver::tidy() { folder_.tidy(policy()); }
+void CheckpointSaver::prune() { folder_.prune(policy()); }
 
 bool CheckpointSaver::is_due(Event event, const Timestamp& before) const {
   const TrainerOptions& options = run_.options;
@@ -115,7 +115,7 @@ bool CheckpointSaver::is_due(Event event, const Timestamp& before) const {
                            : stretto::is_due(options.save_interval, event, before, run_.state);
 }
 
-void CheckpointSaver::judge(const std::string& label) {
+void CheckpointSaver::record_score(const std::string& label) {
   const std::optional<MonitoredMetric> metric = best_metric(run_.state);
   if (!metric || metric->label() != label) return;
   const double score = metric->value(run_.state);
@@ -160,7 +160,7 @@ void CheckpointSaver::save(bool is_for_pause) {
                         std::move(checkpoint), keeping);
 }
 
-void CheckpointSaver::assist(Run& run, bool is_for_pause) {
+void CheckpointSaver::join_save(Run& run, bool is_for_pause) {
   Checkpoint unused;
   if (is_for_pause || !run.options.save_weights_only) add_other_ranks(run, unused);
   run.state.communicator->barrier();
@@ -183,8 +183,8 @@ void CheckpointSaver::write(CheckpointFolder::Entry entry, Checkpoint checkpoint
     fail("the checkpoint {} was not saved, and those before it are kept: {}", entry.path.string(),
          error.what());
   }
-  folder_.tidy(policy);
-  forget_origin();
+  folder_.prune(policy);
+  remove_origin();
 }
 
 void CheckpointSaver::report_failure() {

@@ -13,16 +13,16 @@ namespace stretto {
 /// Copies the run on the training thread, and writes the copy on another. One is written at a time.
 class CheckpointSaver {
  public:
-  CheckpointSaver(Run& run, std::unique_ptr<Shelf> shelf);
+  CheckpointSaver(Run& run, std::unique_ptr<CheckpointStore> store);
 
   /// Not while a checkpoint is being written.
   CheckpointFolder& folder() { return folder_; }
 
   /// For a run that was killed before its first checkpoint: takes back its identity and its logs.
-  void return_to_origin();
+  void restore_origin();
   /// Before a fit logs anything.
   void start();
-  void tidy();
+  void prune();
   /// The checkpoint with the best score, if there is one. Not while one is being written.
   std::optional<Checkpoint> read_best();
   /// As a fit is left: lets another run have a folder in a store.
@@ -30,19 +30,19 @@ class CheckpointSaver {
 
   bool is_due(Event event, const Timestamp& before) const;
   /// After an evaluation: notes the score, and makes a save due if it is the best yet.
-  void judge(const std::string& label);
+  void record_score(const std::string& label);
 
   /// One for a pause can be resumed from, and is kept, whatever the options say.
   void save(bool is_for_pause);
   /// What the other ranks do meanwhile.
-  static void assist(Run& run, bool is_for_pause);
+  static void join_save(Run& run, bool is_for_pause);
   /// Throws if the last save has failed.
   void report_failure();
   /// The same, once it has ended.
   void wait();
   const std::future<void>& writing() const { return writing_; }
   /// After a fit that has finished.
-  void forget_origin();
+  void remove_origin();
 
  private:
   CheckpointFolder::Policy policy() const;
@@ -54,7 +54,7 @@ class CheckpointSaver {
   }
 
   Run& run_;
-  std::unique_ptr<Shelf> shelf_;
+  std::unique_ptr<CheckpointStore> store_;
   CheckpointFolder folder_;
   std::optional<FolderClaim> claim_;
   std::optional<double> sound_magnitude_;

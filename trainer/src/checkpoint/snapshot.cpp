@@ -8,9 +8,10 @@
 #include "core/memory/views.h"
 #include "core/text.h"
 #include "io/uri.h"
+#include "nn/saved_weights.h"
+#include "optimizers.h"
 #include "ranks/agreement.h"
 #include "stretto/autograd/in_place.h"
-#include "stretto/nn/weights.h"
 #include "stretto/runtime/launch.h"
 
 namespace stretto {
@@ -70,7 +71,7 @@ void persist_progress(Progress& progress, const StateArchive& archive) {
   archive.keep("fit_origin", progress.fit_origin);
   archive.keep("planned", progress.planned);
   archive.keep("is_complete", progress.is_complete);
-  archive.keep("concluding", progress.concluding);
+  archive.keep("concluding", progress.pending_event);
   archive.keep("evaluation_is_due", progress.evaluation_is_due);
   archive.keep("last_evaluated", progress.last_evaluated);
   archive.keep("save_is_due", progress.save_is_due);
@@ -91,22 +92,20 @@ void persist_results(State& state, const StateArchive& archive) {
   archive.keep("eval_seconds", state.eval_seconds);
 }
 
-/// The optimizer's, in its order. One that is not the model's goes by its place.
+/// The names of the optimized parameters. One that is not the model's is named by its position.
 std::vector<std::string> parameter_names(const State& state) {
   const nn::Named<Tensor> named = state.model->named_parameters();
   std::vector<std::string> names;
-  for (const optim::ParameterGroup& group : state.optimizer->groups()) {
-    for (const Tensor& parameter : group.parameters) {
-      const auto own = std::ranges::find_if(
-          named, [&](const auto& entry) { return entry.second.is(parameter); });
-      names.push_back(own != named.end() ? own->first : fmt::format("#{}", names.size()));
-    }
+  for (const Tensor& parameter : optimized_parameters(state)) {
+    const auto own =
+        std::ranges::find_if(named, [&](const auto& entry) { return entry.second.is(parameter); });
+    names.push_back(own != named.end() ? own->first : fmt::format("#{}", names.size()));
   }
   return names;
 }
 
 void save_parameter_states(Run& run, const StateArchive& archive) {
-  std::vector<StateDict> states = run.state.optimizer->parameter_states();
+  std::vector<StateDict> states = optimizer_states(run.state);
   const std::vector<std::string> names = parameter_names(run.state);
   for (size_t i = 0; i < names.size(); ++i) {
     states[i].erase("first_row");
@@ -115,11 +114,10 @@ void save_parameter_states(Run& run, const StateArchive& archive) {
 }
 
 void save_optimizer(Run& run, const StateArchive& archive) {
-  const optim::Optimizer& optimizer = *run.state.optimizer;
   save_parameter_states(run, archive);
   std::vector<double> rates = run.scheduled_rates();
   archive.keep("scheduled_rates", rates);
-  for (size_t group = 0; group < rates.size(); ++group) rates[group] = optimizer.lr(group);
+  std::ranges::transform(groups_of(run.state), rates.begin(), &OptimizerGroup::lr);
   archive.keep("rates", rates);
 }
 
@@ -148,11 +146,9 @@ void load_optimizer(Run& run, Checkpoint& checkpoint, Resumption& resumption) {
   archive.keep("rates", resumption.rates);
   archive.keep("scheduled_rates", resumption.scheduled_rates);
   if (!archive.contains("state")) return;
-  const std::vector<StateDict> states = run.state.optimizer->parameter_states();
+  const std::vector<StateDict> states = optimizer_states(run.state);
   const std::vector<std::string> names = parameter_names(run.state);
-  std::vector<Tensor> parameters;
-  for (const optim::ParameterGroup& group : run.state.optimizer->groups())
-    parameters.insert(parameters.end(), group.parameters.begin(), group.parameters.end());
+  const std::vector<Tensor> parameters = optimized_parameters(run.state);
   std::vector<std::string> fresh;
   for (size_t i = 0; i < names.size(); ++i) {
     StateDict saved;
@@ -191,10 +187,14 @@ void persist_run(Run& run, const StateArchive& archive) {
   persist_results(state, archive.within("metrics"));
   if (run.options.device_train_microbatch_size.value_or(1).is_auto())
     archive.keep("microbatch_size", state.device_train_microbatch_size);
-  if (state.loss_scaler) {
-    StateDict scaler = state.loss_scaler->state_dict();
-    archive.keep("scaler", scaler);
-  }
+  const auto keep_scaler = [](const StateArchive& in, const std::string& name, const auto& scaler) {
+    StateDict tensors = scaler->state_dict();
+    in.keep(name, tensors);
+  };
+  if (state.loss_scaler && state.loss_scalers.empty())
+    keep_scaler(archive, "scaler", state.loss_scaler);
+  for (const auto& [name, scaler] : state.loss_scalers)
+    keep_scaler(archive.within("scalers"), name, scaler);
   persist_members(run, archive, "algorithms");
   persist_members(run, archive, "callbacks");
   persist_origin(run, archive);

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "nn/saved_weights.h"
 #include "stretto/nn/weights.h"
 
 namespace stretto {

@@ -7,8 +7,10 @@
 #include "core/check.h"
 #include "core/collectives.h"
 #include "core/text.h"
+#include "optimizers.h"
 #include "ranks/memory_vote.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/distributed/broadcast.h"
 #include "stretto/runtime/ranks.h"
 
 namespace stretto {
@@ -33,9 +35,10 @@ std::map<std::string, std::string> shapes_of_model(const State& state) {
   std::map<std::string, std::string> shapes;
   for (const auto& [name, value] : state.model->state_dict())
     shapes[name] = fmt::format("{} {}", value.dtype(), value.shape());
-  for (size_t i = 0; state.optimizer && i < state.optimizer->groups().size(); ++i) {
+  const std::vector<OptimizerGroup> groups = groups_of(state);
+  for (size_t i = 0; i < groups.size(); ++i) {
     shapes[fmt::format("the number of parameters in group {}", i)] =
-        std::to_string(state.optimizer->groups()[i].parameters.size());
+        std::to_string(groups[i].group().parameters.size());
   }
   return shapes;
 }
@@ -53,7 +56,7 @@ CommunicatorPtr join_ranks(const TrainerOptions& options, Device device) {
   return ranks;
 }
 
-void share_identity(State& state) {
+void broadcast_run_identity(State& state) {
   state.run_name = of_rank(*state.communicator, 0, state.run_name);
   state.run_id = of_rank(*state.communicator, 0, state.run_id);
 }
@@ -73,20 +76,28 @@ std::vector<Generator> gather_generators(Communicator& ranks, const Generator& o
   return generators;
 }
 
-void share_model(Run& run) {
+void broadcast_model(Run& run) {
   Communicator& ranks = *run.state.communicator;
   if (ranks.world_size() == 1) return;
   require_same_on_all_ranks(ranks, "models", shapes_of_model(run.state));
   require_same_on_all_ranks(ranks, "settings", common_settings(run));
-  const NoGrad no_grad;
-  for (const auto& [name, value] : run.state.model->state_dict()) {
-    const Tensor packed = contiguous(value);
-    ranks.broadcast(packed);
-    if (ranks.rank() != 0 && !packed.is(value)) copy_(value, packed);
-  }
+  distributed::broadcast_weights(*run.state.model, ranks);
 }
 
-void wait_together(Communicator& ranks, const std::future<void>* work) {
+void sync_flags(Run& run) {
+  State& state = run.state;
+  const auto flag = [](bool value) { return value ? 1.0 : 0.0; };
+  const std::vector<double> any =
+      reduced(*state.communicator,
+              {flag(state.is_finished()), flag(!state.is_finished()),
+               flag(run.progress.save_is_due), flag(state.weights_have_changed)},
+              ReduceBy::max);
+  if (any[0] > 0 && any[1] > 0) state.stop_training();  // On all, so that they have one duration.
+  run.progress.save_is_due = any[2] > 0;
+  state.weights_have_changed = any[3] > 0;
+}
+
+void wait_for_all_ranks(Communicator& ranks, const std::future<void>* work) {
   const std::chrono::duration<double> beat(std::min(1.0, ranks.timeout() / 4));
   const auto is_busy = [&] {
     return work != nullptr && work->valid() && work->wait_for(beat) == std::future_status::timeout;
@@ -95,28 +106,28 @@ void wait_together(Communicator& ranks, const std::future<void>* work) {
   }
 }
 
-void average_losses(Communicator& ranks, std::map<std::string, Tensor>& losses) {
+void average_over_ranks(Communicator& ranks, std::map<std::string, Tensor>& values,
+                        const Tensor& like) {
   if (ranks.world_size() == 1) return;
   std::vector<std::string> names;
-  names.reserve(losses.size());
-  for (const auto& [name, loss] : losses) names.push_back(percent_encoded(name, ""));
+  names.reserve(values.size());
+  for (const auto& [name, value] : values) names.push_back(percent_encoded(name, ""));
   const std::string own = join(names, "\n");
   const std::vector<int64_t> hashes =
       gathered(ranks, {static_cast<int64_t>(std::hash<std::string>()(own))});
-  const Tensor total = losses.at("total");
   if (std::ranges::count(hashes, hashes.front()) < ranks.world_size()) {
     for (int rank = 0; rank < ranks.world_size(); ++rank) {
       for (const std::string& name : split(of_rank(ranks, rank, own), '\n'))
-        losses.try_emplace(percent_decoded(name), zeros_like(total));
+        values.try_emplace(percent_decoded(name), zeros_like(like));
     }
   }
-  for (auto& [name, loss] : losses) {
-    loss = to(loss, promote(total.dtype(), DType::float32)) / ranks.world_size();
-    ranks.all_reduce(loss);
+  for (auto& [name, value] : values) {
+    value = to(value, promote(like.dtype(), DType::float32)) / ranks.world_size();
+    ranks.all_reduce(value);
   }
 }
 
-void tell_ranks_of_failure(Communicator& ranks) try { throw; } catch (const std::exception& error) {
+void abort_other_ranks(Communicator& ranks) try { throw; } catch (const std::exception& error) {
   ranks.abort(error);
 } catch (...) {
   ranks.abort(Error("something was thrown that is not a std::exception"));

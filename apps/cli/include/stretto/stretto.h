@@ -17,6 +17,7 @@
 #include "stretto/data/text.h"
 #include "stretto/data/transforms.h"
 #include "stretto/data/vision.h"
+#include "stretto/distributed/broadcast.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/layers.h"

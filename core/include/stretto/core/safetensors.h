@@ -25,6 +25,10 @@ Safetensors load_safetensors(const std::filesystem::path& path);
 /// The same from the bytes of such a file, which are copied.
 Safetensors load_safetensors(std::span<const std::byte> buffer);
 
+/// The same without reading the data: the tensors are read-only views of the file, which the system
+/// pages in as they are used. The file must not be overwritten in place while they exist.
+Safetensors map_safetensors(const std::filesystem::path& path);
+
 /// Writes tensors of any layout and device in row-major order. The file appears whole or not at
 /// all.
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,

@@ -50,11 +50,17 @@ class BertEncoder : public Module {
  public:
   explicit BertEncoder(const BertOptions& options);
 
+  using Module::forward;
   /// [B, T, hidden_size], with zeros for the padding.
-  Tensor encode(const Batch& batch);
+  Tensor forward(const Batch& batch);
   /// [places, hidden_size]: only for the tokens at `places`, each of which is row * T + column. The
   /// last layer then does less.
-  Tensor encode(const Batch& batch, const std::vector<int64_t>& places);
+  Tensor forward(const Batch& batch, const std::vector<int64_t>& places);
+  // The same, with the encoder's hooks.
+  Tensor encode(const Batch& batch) { return call(*this, batch); }
+  Tensor encode(const Batch& batch, const std::vector<int64_t>& places) {
+    return call(*this, batch, places);
+  }
 
   /// [vocab_size, hidden_size]
   const Tensor& word_embeddings() const { return word_weight_; }
@@ -101,12 +107,12 @@ class Bert : public Model {
  protected:
   /// `architecture` is its class in `transformers`.
   Bert(const BertOptions& options, std::string architecture);
-  BertEncoder& encoder() const;
+  BertEncoder& encoder() const { return *encoder_; }
 
  private:
   BertOptions options_;
   std::string architecture_;
-  Child encoder_;
+  ChildOf<BertEncoder> encoder_;
 };
 
 /// Predicts masked tokens, with the word embeddings as its last weights. Targets are [B, T], with

@@ -11,7 +11,7 @@ namespace stretto::nn {
 
 /// Runs layers in order, adding `residual`, if there is one, before the last. Each run of plain
 /// Conv2d, BatchNorm and ReLU, through Sequentials and residual blocks too, becomes one
-/// `conv_chain`; anything else is simply called.
+/// `conv_chain`. Anything else, and any module with a hook, is simply called.
 Tensor run_layers(const std::vector<Child>& layers, const Tensor& x, const Tensor& residual = {});
 
 /// Its children are named 0, 1, 2, ...

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,25 @@ void uniform_(const Tensor& x, double low, double high);
 void normal_(const Tensor& x, double mean, double deviation);
 /// Makes a convolution's first filters pass the input channels through. Any others are left alone.
 void dirac_(const Tensor& weight);
+
+struct SkipInitOptions {
+  std::optional<DType> dtype{};  ///< Of the floating-point parameters and buffers.
+  std::optional<Device> device{};
+};
+
+/// Within its scope, the calling thread builds modules without drawing their random weights, and
+/// straight in the given type and device. Such weights are NaN until they are loaded.
+class SkipInit {
+ public:
+  explicit SkipInit(const SkipInitOptions& options = {});
+  SkipInit(const SkipInit&) = delete;
+  SkipInit& operator=(const SkipInit&) = delete;
+  ~SkipInit();
+
+ private:
+  SkipInitOptions options_;
+  const SkipInitOptions* outer_;
+};
 
 enum class Initializer : uint8_t {
   // For the weights of convolutions and linear layers.

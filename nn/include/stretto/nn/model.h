@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "stretto/core/batch.h"
@@ -14,14 +16,42 @@
 
 namespace stretto::nn {
 
-/// What a trainer trains. Supply `forward` and `loss`.
+/// A model's results for one batch.
+struct Outputs {
+  Tensor main{};  ///< What metrics, algorithms and predictions work on.
+  std::map<std::string, Tensor> named{};
+
+  /// One of `named`. If there is none, the Error lists those that there are.
+  const Tensor& at(const std::string& name) const;
+  /// Outputs of `function(tensor)` for each defined tensor.
+  Outputs map(const std::function<Tensor(const Tensor&)>& function) const;
+  auto tensors() { return std::tie(main, named); }
+};
+
+/// The parts of a loss, by name. The sum of their means is trained, unless one is named "total".
+using Losses = std::map<std::string, Tensor>;
+
+/// What a trainer trains. Supply `forward` and `loss`; or, for several outputs or losses,
+/// `named_outputs` and `named_losses`.
 class Model : public Module {
  public:
-  /// The mean over the batch.
-  virtual Tensor loss(const Tensor& outputs, const Batch& batch) = 0;
+  /// The mean over the batch. A model that only predicts needs none.
+  virtual Tensor loss(const Tensor& outputs, const Batch& batch);
 
   /// Override this instead of `forward` if the model needs the batch's extras.
   virtual Tensor forward_batch(const Batch& batch) { return forward(batch.inputs); }
+
+  /// Override this instead of either to return more than one tensor.
+  virtual Outputs named_outputs(const Batch& batch) { return {forward_batch(batch)}; }
+  /// Override this instead of `loss` to use named outputs, or to have each part logged.
+  virtual Losses named_losses(const Outputs& outputs, const Batch& batch) {
+    return {{"total", loss(outputs.main, batch)}};
+  }
+
+  using Module::operator();
+  /// Runs any model on a batch, with its hooks.
+  Outputs operator()(const Batch& batch);
+
   /// The loss of each sample, [N]. By default it calls `loss` for each, so a model that trains with
   /// selective backprop gains by overriding it.
   virtual Tensor sample_losses(const Tensor& outputs, const Batch& batch);
@@ -37,15 +67,19 @@ class Model : public Module {
 
 using ModelPtr = std::shared_ptr<Model>;
 
-/// A model whose loss has named parts, each of which a trainer logs. Supply `forward` and `losses`.
+/// A model with one output and named losses. Supply `forward` and `losses`.
 class MultiLossModel : public Model {
  public:
-  virtual std::map<std::string, Tensor> losses(const Tensor& outputs, const Batch& batch) = 0;
+  virtual Losses losses(const Tensor& outputs, const Batch& batch) = 0;
+
   Tensor loss(const Tensor& outputs, const Batch& batch) final;
+  Losses named_losses(const Outputs& outputs, const Batch& batch) final {
+    return losses(outputs.main, batch);
+  }
 };
 
 /// The mean of the part named "total", or without one the sum of the means of all.
-Tensor total_loss(const std::map<std::string, Tensor>& parts);
+Tensor total_loss(const Losses& parts);
 
 // Both losses take logits [N, K], and labels [N] or dense targets [N, K].
 

@@ -4,12 +4,14 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <typeinfo>
 #include <utility>
 #include <vector>
 
 #include "stretto/core/safetensors.h"
 #include "stretto/core/tensor.h"
+#include "stretto/nn/hooks.h"
 
 #pragma GCC visibility push(default)
 
@@ -24,7 +26,8 @@ using Named = std::vector<std::pair<std::string, T>>;
 /// Texts by their paths, as docs/checkpoints.md lists them.
 using Metadata = std::map<std::string, std::string>;
 
-/// A parent's handle to one of its children. It follows the child when surgery replaces it.
+/// A parent's handle to a child that maps one tensor to another; `ChildOf` is for any other. It
+/// follows the child when surgery replaces it.
 class Child {
  public:
   Child() = default;
@@ -35,7 +38,11 @@ class Child {
   Module* operator->() const { return get().get(); }
   Tensor operator()(const Tensor& x) const;
 
+  /// The new module takes over the old one's mode, and its hooks too unless it wraps the old one.
   void replace(ModulePtr module) const;
+
+ protected:
+  [[noreturn]] void fail_for_type(const std::type_info& expected) const;
 
  private:
   friend class Module;
@@ -50,9 +57,8 @@ class Child {
 ///       Tensor forward(const Tensor& x) override { return out_(relu(hidden_(x))); }
 ///
 ///      private:
-///       nn::Child hidden_ = add_module("hidden", nn::linear({.in_features = 784, .out_features =
-///       64})); nn::Child out_ = add_module("out", nn::linear({.in_features = 64, .out_features =
-///       10}));
+///       nn::Child hidden_ = add_module("hidden", nn::linear({784, 64}));
+///       nn::Child out_ = add_module("out", nn::linear({64, 10}));
 ///     };
 class Module {
  public:
@@ -61,9 +67,17 @@ class Module {
   Module& operator=(const Module&) = delete;
   virtual ~Module() = default;
 
-  /// A module that takes other arguments declares a `forward` of its own, and leaves this one.
+  /// A module with other arguments or results declares a `forward` of its own, which `ChildOf` and
+  /// `nn::call` find. If that takes one tensor and returns something else, C++ needs it `const`.
   virtual Tensor forward(const Tensor& x);
+  /// Runs `forward` with the module's hooks.
   Tensor operator()(const Tensor& x);
+
+  // Hooks run before and after each call, in the order of registration. A layer that has one is not
+  // fused with its neighbours. Do not add or remove one while another thread calls the module.
+  HookHandle register_forward_pre_hook(ForwardPreHook hook);
+  HookHandle register_forward_hook(ForwardHook hook);
+  bool has_hooks() const;
 
   // These cover the whole tree, in the order of definition, and list what is shared once.
   std::vector<Tensor> parameters() const;
@@ -76,8 +90,8 @@ class Module {
 
   /// Views of the parameters and buffers, under every name that they have.
   StateDict state_dict() const;
-  /// Weights pass through this as they are loaded, perhaps twice. A model overrides it to rename or
-  /// drop what other programs' files have.
+  /// A model overrides this to rename or drop tensors in other programs' files. Loading may apply
+  /// it twice.
   virtual StateDict adapt_weights(StateDict weights) const { return weights; }
 
   /// Throws a UsageError if the folder's config.json describes a model that takes the same weights,
@@ -118,6 +132,10 @@ class Module {
   Child add_module(const std::string& name, ModulePtr module);
 
  private:
+  friend class Child;
+  friend class detail::Call;
+
+  HookHandle add_hook(detail::Hook hook);
   void check_name(const std::string& name) const;
   void collect(Named<Tensor> Module::* list, const std::string& prefix, Named<Tensor>& found) const;
   void collect_modules(const std::string& prefix, Named<ModulePtr>& found) const;
@@ -126,12 +144,79 @@ class Module {
   Named<Tensor> parameters_;
   Named<Tensor> buffers_;
   Named<Child> children_;
+  std::vector<std::shared_ptr<detail::Hook>> hooks_;
   mutable Metadata metadata_;  // Like the weights, it can be changed through a const module.
   bool training_ = true;
   const std::type_info* capturable_as_ = nullptr;
 };
 
-/// Notes the mode of each module in a tree, and gives it back at the end of the scope.
+/// Runs `function(arguments...)` as a call of `module`, with its hooks. It is for a method other
+/// than `forward`, and for a wrapper that computes a layer's result itself.
+template <class Function, class... Arguments>
+auto call_as(Module& module, const Function& function, Arguments&&... arguments) {
+  detail::Call call(module);
+  if (!module.has_hooks()) return function(std::forward<Arguments>(arguments)...);
+  return detail::call_with_hooks(call, function, std::index_sequence_for<Arguments...>(),
+                                 std::forward<Arguments>(arguments)...);
+}
+
+namespace detail {
+
+/// Such a `forward` is preferred, or else a `using Module::forward` beside it would win.
+template <class Type, class... Arguments>
+concept HasConstForward = sizeof...(Arguments) == 1 && requires(const Type& module) {
+  module.forward(std::declval<Arguments>()...);
+};
+
+}  // namespace detail
+
+/// Runs `module.forward(arguments...)`, whatever its signature, with the module's hooks.
+template <class Type, class... Arguments>
+auto call(Type& module, Arguments&&... arguments) {
+  using Self = std::conditional_t<detail::HasConstForward<Type, Arguments...>, const Type, Type>;
+  const auto forward = [&module]<class... Given>(Given&&... given)
+      -> decltype(std::declval<Self&>().forward(std::forward<Given>(given)...)) {
+    return static_cast<Self&>(module).forward(std::forward<Given>(given)...);
+  };
+  return call_as(module, forward, std::forward<Arguments>(arguments)...);
+}
+
+/// A parent's handle to a child of a known class, with any `forward`.
+///
+///     nn::ChildOf<Cell> cell_ = add_module("cell", std::make_shared<Cell>());
+///     auto [output, state] = cell_(x, previous_state);
+///
+/// Surgery may replace the child with any `Type`. If it maps one tensor to another, calls also
+/// follow a replacement of another class, though `->` is then an error.
+template <class Type>
+class ChildOf : public Child {
+ public:
+  ChildOf() = default;
+  ChildOf(const Child& child) : Child(child) {
+    if (child && find() == nullptr) fail_for_type(typeid(Type));
+  }
+
+  Type& operator*() const {
+    Type* module = find();
+    if (module == nullptr) fail_for_type(typeid(Type));
+    return *module;
+  }
+  Type* operator->() const { return &**this; }
+
+  template <class... Arguments>
+  auto operator()(Arguments&&... arguments) const {
+    using Result = decltype(nn::call(**this, std::forward<Arguments>(arguments)...));
+    if constexpr (std::is_same_v<Result(std::remove_cvref_t<Arguments> * ...), Tensor(Tensor*)>) {
+      if (find() == nullptr) return Child::operator()(arguments...);
+    }
+    return nn::call(**this, std::forward<Arguments>(arguments)...);
+  }
+
+ private:
+  Type* find() const { return dynamic_cast<Type*>(get().get()); }
+};
+
+/// Records the mode of each module in a tree, and restores it at the end of the scope.
 class ModeScope {
  public:
   explicit ModeScope(Module& root);

@@ -17,14 +17,6 @@ namespace stretto::nn {
 enum class Activation : uint8_t { gelu, gelu_new, relu, silu };
 std::vector<std::string> enum_names(Activation);
 
-// These two are one fused operation while their layers are plain ones.
-
-/// activation(linear(x))
-Tensor activate(const Child& linear, Activation activation, const Tensor& x);
-/// norm(dropout(x) + residual). `dropout` may be unset.
-Tensor add_and_normalize(const Child& norm, const Child& dropout, const Tensor& x,
-                         const Tensor& residual);
-
 struct SelfAttentionOptions {
   int64_t hidden_size = 0;
   int64_t num_heads = 0;

@@ -17,6 +17,8 @@
 
 namespace stretto::optim {
 
+class [[gnu::visibility("hidden")]] FlatState;
+
 using NamedParameters = std::vector<std::pair<std::string, Tensor>>;
 
 struct ParameterGroup {
@@ -59,15 +61,17 @@ class Optimizer {
   /// Returns that norm as it was. Gradients that are not finite are left for a scaler to find.
   Tensor clip_grad_norm(double max_norm);
 
-  /// From now on it is one of several, with the same parameters and values on every rank. All ranks
-  /// must then make the same calls.
+  // The next two are defined by the module `distributed`.
+
+  /// Makes it one of a job's optimizers, which have the same parameters and values on every rank.
+  /// All ranks must then make the same calls.
   void distribute(const DistributionOptions& options);
-  const DistributionOptions& distribution() const { return distribution_; }
   /// Replaces each gradient with its mean over the ranks, where none counts as zero. Given a
   /// `loss`, it runs that backward pass too, and sends gradients while later ones are being
   /// computed.
   void average_gradients(const Tensor& loss = {});
 
+  const DistributionOptions& distribution() const { return distribution_; }
   const std::vector<ParameterGroup>& groups() const { return groups_; }
   double lr(size_t group = 0) const;
   void set_lr(double lr, size_t group = 0);
@@ -105,7 +109,6 @@ class Optimizer {
 
  private:
   friend class LossScaler;
-  class [[gnu::visibility("hidden")]] FlatState;
 
   void step(const kernels::LossScaling& scaling);
   void repack();
@@ -117,6 +120,7 @@ class Optimizer {
   std::shared_ptr<std::vector<double>> rates_;  // A graph with a step in it reads them too.
   DistributionOptions distribution_;
   std::unique_ptr<FlatState> flat_;
+  std::unique_ptr<FlatState> (*make_flat_)(const Optimizer&) = nullptr;  // Set by `distribute`.
   Tensor guarding_loss_;
   Tensor halt_;
 };

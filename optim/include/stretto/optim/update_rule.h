@@ -105,6 +105,8 @@ class UpdateRule {
   const std::map<std::string, std::string>& settings() const;
   /// The rate before any schedule.
   double initial_lr() const;
+  /// Whether it updates each element by itself. Muon needs whole matrices.
+  bool is_elementwise() const { return muon() == nullptr; }
 
  private:
   friend class Optimizer;

@@ -8,6 +8,7 @@
 
 #include "stretto/core/batch.h"
 #include "stretto/core/options.h"
+#include "stretto/nn/model.h"
 
 #pragma GCC visibility push(default)
 
@@ -27,6 +28,10 @@ class Metric {
   virtual Comparison direction() const { return Comparison::automatic; }
   virtual void reset() = 0;
   virtual void update(const Tensor& outputs, const Batch& batch) = 0;
+  /// What a trainer calls. Override it too if the metric needs a model's named outputs.
+  virtual void update_named(const nn::Outputs& outputs, const Batch& batch) {
+    update(outputs.main, batch);
+  }
   /// A tensor with one element; or a table of any shape, which only evaluations compute.
   virtual Tensor compute() const = 0;
   /// The tensors that `update` adds to, and from which alone `compute` works. On several ranks they

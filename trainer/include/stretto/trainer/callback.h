@@ -98,6 +98,10 @@ class Algorithm : public Participant {
   virtual bool interpolates_loss() const { return false; }
   /// Why a trainer must refuse it together with `other`; empty if they combine.
   virtual std::string conflict_with(const Algorithm& /*other*/) const { return {}; }
+  /// Whether it works with a `train_step`, where there are several optimizers and the model's own
+  /// outputs and loss are not computed. If not, a trainer refuses the combination.
+  virtual bool supports_train_step() const { return true; }
+
   /// The dataset to train on in place of `dataset`. It is asked when the state gets a new training
   /// loader, which itself stays as it is.
   virtual data::DatasetPtr adapt(const data::DatasetPtr& dataset) const { return dataset; }

@@ -79,8 +79,13 @@ struct State {
   Device device{};
   Precision precision{};  ///< Resolved.
   nn::ModelPtr model{};
+  /// With several, this and `loss_scaler` are those that are being applied, and otherwise the
+  /// first.
   optim::OptimizerPtr optimizer{};
   std::shared_ptr<optim::LossScaler> loss_scaler{};  ///< With amp_fp16.
+  // By name, if the trainer has a `train_step`; else empty.
+  std::map<std::string, optim::OptimizerPtr> optimizers{};
+  std::map<std::string, std::shared_ptr<optim::LossScaler>> loss_scalers{};
   optim::Scheduler scheduler{};
   double scale_schedule_ratio = 1;
   data::LoaderPtr train_dataloader{};
@@ -115,8 +120,9 @@ struct State {
   /// Set it on changing the weights as an epoch or the fit ends, so that they are evaluated again.
   bool weights_have_changed = false;
 
-  Batch batch{};  ///< From before_forward to after_backward, the microbatch.
-  Tensor outputs{};
+  Batch batch{};     ///< From before_forward to after_backward, the microbatch.
+  Tensor outputs{};  ///< The model's main output,
+  std::map<std::string, Tensor> named_outputs{};  ///< and any others.
   Tensor loss{};
 
   std::map<std::string, LateScalar> train_metrics{};   ///< Of the last batch.
@@ -129,6 +135,12 @@ struct State {
   std::string best_metric{};
   Comparison best_comparison = Comparison::automatic;
   std::optional<BestResult> best{};  ///< Once it has.
+
+  nn::Outputs all_outputs() const { return {outputs, named_outputs}; }
+  void set_outputs(nn::Outputs all) {
+    outputs = std::move(all.main);
+    named_outputs = std::move(all.named);
+  }
 
   /// These throw an Error that lists what there is, if `name` is not.
   double train_metric(const std::string& name) const;

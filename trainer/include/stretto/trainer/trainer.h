@@ -18,6 +18,7 @@
 #include "stretto/trainer/loggers.h"
 #include "stretto/trainer/profiler.h"
 #include "stretto/trainer/state.h"
+#include "stretto/trainer/train_step.h"
 
 #pragma GCC visibility push(default)
 
@@ -45,7 +46,11 @@ struct TrainerOptions {
   std::vector<Evaluator> evaluators{};
   std::optional<Time> max_duration{};
   optim::OptimizerPtr optimizer{};  ///< By default DecoupledSGDW, with a rate of 0.1.
-  optim::Scheduler scheduler{};
+  /// In place of that: several by name, each with its own part of the model's parameters.
+  std::map<std::string, optim::OptimizerPtr> optimizers{};
+  /// Trains on one batch with those, in place of the model's forward pass and loss.
+  std::function<void(TrainStep&)> train_step{};
+  optim::Scheduler scheduler{};  ///< For every group, of every optimizer, that has none of its own.
   std::vector<AlgorithmPtr> algorithms{};
   std::vector<CallbackPtr> callbacks{};
   std::vector<LoggerDestinationPtr> loggers{};

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "optim/flat_layout.h"
+
+namespace stretto::optim {
+
+/// The values of all parameters, laid end to end.
+///
+/// A parameter moves in, with its views. One that cannot move, because it is part of a larger
+/// tensor or the host program uses its memory, is *shared*: its place holds a copy.
+class FlatWeights {
+ public:
+  using Choice = std::function<bool(size_t parameter)>;
+
+  explicit FlatWeights(const FlatLayout& layout);
+
+  const Tensor& whole() const { return whole_; }
+  /// Whether these very parameters still belong here. Surgery, a move or another optimizer ends
+  /// that.
+  bool holds(const std::vector<Tensor>& parameters) const;
+
+  /// Copies the chosen ones of the shared parameters to their places, or back.
+  void read_shared(const Choice& is_chosen) const;
+  void write_shared(const Choice& is_chosen) const;
+
+ private:
+  const FlatLayout& layout_;
+  Tensor whole_;
+  std::vector<bool> is_shared_;
+};
+
+}  // namespace stretto::optim
