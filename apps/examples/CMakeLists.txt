@@ -5,7 +5,7 @@ cmake_minimum_required(VERSION 3.25)
 project(stretto_examples CXX)
 find_package(stretto REQUIRED)
 
-foreach(name custom_algorithm custom_model getting_started own_loop serve_while_training)
+foreach(name custom_algorithm custom_model gan getting_started own_loop serve_while_training vae)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE stretto::stretto)
 endforeach()
