@@ -19,8 +19,8 @@ stretto_module(data
     streaming/texts.cpp
     text/added_tokens.cpp text/decoding.cpp text/files.cpp text/held_texts.cpp text/json_records.cpp
     text/lines.cpp text/records.cpp text/row_reader.cpp text/split_files.cpp text/tables.cpp
-    text/tasks.cpp text/token_rows.cpp text/tokenizer.cpp text/tokenizer_files.cpp
-    text/vocabulary_learning.cpp text/word_piece_files.cpp text/words.cpp)
+    text/token_datasets.cpp text/token_rows.cpp text/tokenizer.cpp text/tokenizer_files.cpp
+    text/vocabulary_learning.cpp text/word_piece.cpp text/word_piece_files.cpp text/words.cpp)
 target_include_directories(stretto_data SYSTEM PRIVATE ${STRETTO_XXHASH_INCLUDE_DIR}
   ${STRETTO_STB_INCLUDE_DIR} ${STRETTO_tiff_INCLUDE_DIR} ${STRETTO_webpdemux_INCLUDE_DIR})
 target_link_libraries(stretto_data PRIVATE ${CMAKE_DL_LIBS})

@@ -11,10 +11,11 @@ file(CONFIGURE OUTPUT generated/bundled_recipes.inc CONTENT "@entries@" @ONLY)
 
 stretto_module(recipes
   USES algorithms
-  LINKS ${STRETTO_YAML} nlohmann_json::nlohmann_json
+  LINKS nlohmann_json::nlohmann_json
   SOURCES
-    assembly.cpp builtin_components.cpp builtin_datasets.cpp bundled.cpp completion.cpp document.cpp
-    held_out_data.cpp inheritance.cpp inputs.cpp language.cpp language_components.cpp
-    mds_dataset.cpp model_folder.cpp old_spellings.cpp overrides.cpp recipe.cpp registry.cpp
-    settings.cpp settings_reader.cpp settings_writer.cpp)
+    assembly.cpp builtin_components.cpp builtin_datasets.cpp bundled.cpp completion.cpp composer_spellings.cpp
+    held_out_data.cpp inheritance.cpp inputs.cpp listing.cpp
+    mds_dataset.cpp model_folder.cpp overrides.cpp recipe.cpp
+    settings.cpp settings_reader.cpp settings_writer.cpp text_datasets.cpp
+    text_setup.cpp)
 target_include_directories(stretto_recipes PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

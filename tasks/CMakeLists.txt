@@ -1,4 +1,14 @@
 stretto_module(tasks
   USES nn data
+  LINKS ${STRETTO_YAML} ZLIB::ZLIB nlohmann_json::nlohmann_json
   SOURCES
-    confusion_metrics.cpp metrics.cpp)
+    architecture.cpp data_spec.cpp models.cpp options.cpp precision.cpp prediction.cpp predictor.cpp
+    preprocessing.cpp registry.cpp surgery.cpp task.cpp yaml.cpp
+    architectures/bert.cpp architectures/resnet.cpp architectures/small_classifiers.cpp
+    classes/imagenet_synsets.cpp classes/matching.cpp classes/relabelled.cpp
+    folder/checkpoint_file.cpp folder/image_config.cpp folder/loading.cpp folder/location.cpp
+    folder/model_folder.cpp folder/run_config.cpp
+    kinds/classification.cpp kinds/guesses.cpp kinds/masked_language_modeling.cpp
+    kinds/regression.cpp
+    metrics/confusion.cpp metrics/means.cpp metrics/sets.cpp
+    tokenizers/word_piece.cpp)

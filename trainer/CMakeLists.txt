@@ -3,12 +3,12 @@ stretto_module(trainer
   LINKS Threads::Threads ZLIB::ZLIB nlohmann_json::nlohmann_json stretto_deps::utf8proc
   SOURCES
     batches.cpp best_weights.cpp callback.cpp class_names.cpp engine.cpp evaluation.cpp
-    imagenet_synsets.cpp interval.cpp json_text.cpp monitored_metric.cpp optimizers.cpp
-    placeholders.cpp precision.cpp predictor.cpp record_queue.cpp relabelled.cpp run.cpp state.cpp
+    interval.cpp json_text.cpp monitored_metric.cpp optimizers.cpp
+    placeholders.cpp record_queue.cpp run.cpp state.cpp
     state_archive.cpp terminal.cpp trainer.cpp trainer_options.cpp
     callbacks/monitors.cpp callbacks/speed.cpp callbacks/stoppers.cpp
-    checkpoint/claim.cpp checkpoint/download.cpp checkpoint/file.cpp checkpoint/folder.cpp
-    checkpoint/loading.cpp checkpoint/local_store.cpp checkpoint/model_source.cpp
+    checkpoint/claim.cpp checkpoint/file.cpp checkpoint/folder.cpp
+    checkpoint/loading.cpp checkpoint/local_store.cpp
     checkpoint/parts.cpp checkpoint/remote_store.cpp checkpoint/saver.cpp checkpoint/snapshot.cpp
     checkpoint/surgery.cpp
     loggers/client_settings.cpp loggers/comet.cpp loggers/console.cpp loggers/event_file.cpp

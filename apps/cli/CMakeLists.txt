@@ -1,6 +1,6 @@
 stretto_module(cli
   USES recipes workshop
-  LINKS ${STRETTO_YAML} nlohmann_json::nlohmann_json CLI11::CLI11
+  LINKS nlohmann_json::nlohmann_json CLI11::CLI11
   SOURCES
     command_line.cpp
     commands/bench_cases.cpp commands/bench_costs.cpp commands/bench_custom.cpp

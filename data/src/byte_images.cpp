@@ -6,7 +6,7 @@
 
 #include "core/check.h"
 #include "core/memory/views.h"
-#include "data/images/windows.h"
+#include "images/windows.h"
 #include "stretto/core/kernels/batching.h"
 #include "stretto/data/transforms.h"
 #include "stretto/runtime/devices.h"

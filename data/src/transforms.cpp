@@ -7,7 +7,7 @@
 #include "core/check.h"
 #include "core/memory/host_copy.h"
 #include "core/memory/views.h"
-#include "data/images/windows.h"
+#include "images/windows.h"
 #include "data/pixels.h"
 #include "stretto/core/kernels/batching.h"
 

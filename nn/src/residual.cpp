@@ -1,7 +1,7 @@
 #include "stretto/nn/residual.h"
 
 #include "core/check.h"
-#include "models/parts.h"
+#include "image_classifier.h"
 
 namespace stretto::nn {
 namespace {

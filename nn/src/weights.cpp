@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <atomic>
 
-#include "config_file.h"
 #include "core/check.h"
 #include "core/safetensors_io.h"
 #include "core/text.h"
+#include "nn/config_file.h"
+#include "nn/folder_files.h"
 #include "nn/saved_weights.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/reduction.h"
 #include "stretto/autograd/shaping.h"
-#include "stretto/nn/model_folder.h"
 
 namespace stretto::nn {
 namespace {

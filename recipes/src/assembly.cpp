@@ -8,22 +8,20 @@
 #include "core/text.h"
 #include "core/token_batch.h"
 #include "held_out_data.h"
-#include "language.h"
-#include "recipes/settings.h"
+#include "model_folder.h"
+#include "nn/folder_files.h"
+#include "settings.h"
 #include "stretto/algorithms/seq_length_warmup.h"
 #include "stretto/algorithms/surgeries.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/tape.h"
-#include "stretto/nn/bert.h"
 #include "stretto/runtime/devices.h"
+#include "tasks/models.h"
+#include "text_setup.h"
+#include "trainer/trainer_options.h"
 
 namespace stretto::recipes {
 namespace {
-
-template <class Product>
-Product make(const Component& component, const Context& context = {}) {
-  return std::any_cast<Product>(component.make(context));
-}
 
 template <class Product>
 std::vector<Product> make_all(const std::vector<Component>& components) {
@@ -77,6 +75,9 @@ void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
                      select(batch.inputs, 0, 0).shape(), error.what());
   }
   empty_cache(Device::cpu());  // Inference on one sample keeps the weights packed, for the next.
+  // A task that has been given to the model may make anything of the labels.
+  const tasks::TaskPtr task = tasks::task_of(model);
+  if (task && !task->has_classes() && &tasks::network_of(model) != &model) return;
   const int64_t classes = dataset.num_classes().value_or(0);
   // Of an evaluation's named classes, the trainer can say which are unknown.
   if (outputs.dim() == 2 && classes > outputs.size(1) &&
@@ -128,16 +129,16 @@ struct LoaderMaker {
     return loader;
   }
 
-  /// Of one sample. ALiBi will lift the model's limit on its length, but has not yet.
+  /// Of one sample. Surgery may lift the model's limit on its length, but has not yet.
   Batch first_batch(const data::Dataset& dataset) const {
     data::SampleRandom random(0);
     const data::Sample sample = dataset.get(0, random);
     const Batch batch = Batch{sample.input, sample.target, sample.extras}.map(
         [](const Tensor& part) { return unsqueeze(part, 0); });
-    const auto is_alibi = [](const Component& method) { return method.info.name == "alibi"; };
-    const bool may_get_alibi = std::ranges::any_of(settings.algorithms, is_alibi) ||
-                               nn::holds_changed_bert(context.model_folder);
-    return may_get_alibi && has_token_inputs(batch)
+    const auto lifts_limit = [](const Component& method) { return method.info.lifts_length_limit; };
+    const bool may_lose_limit = std::ranges::any_of(settings.algorithms, lifts_limit) ||
+                                nn::has_changed_layers(context.model_folder);
+    return may_lose_limit && has_token_inputs(batch)
                ? algorithms::set_batch_sequence_length(batch, 1)
                : batch;
   }
@@ -216,6 +217,7 @@ std::map<std::string, std::string> hyperparameters_of(const Settings& settings) 
   if (const auto& crop_pct = settings.inheritance.crop_pct)
     all["crop_pct"] = fmt::to_string(*crop_pct);
   add("model", settings.model);
+  if (settings.task) add("task", *settings.task);
   if (settings.train_dataset.component) add("train_dataset", *settings.train_dataset.component);
   if (settings.val_dataset.component) add("val_dataset", *settings.val_dataset.component);
   if (settings.train_data_spec) add("train_data_spec", *settings.train_data_spec);
@@ -231,8 +233,9 @@ TrainerOptions assemble_model(const Settings& settings, const Context& context, 
   options.precision =
       resolve_precision(options.precision, *options.device);  // Before any data is read.
   seed_all(options.seed.value_or(0));
-  options.model =
-      while_doing("making the model", [&] { return make<nn::ModelPtr>(settings.model, context); });
+  options.model = while_doing("making the model", [&] {
+    return tasks::make_model(settings.model, settings.task, context);
+  });
   options.algorithms = make_all<AlgorithmPtr>(settings.algorithms);
   options.callbacks = make_all<CallbackPtr>(settings.callbacks);
   make_loggers(settings, for_training, options);
@@ -247,23 +250,19 @@ TrainerOptions assemble_model(const Settings& settings, const Context& context, 
 
 /// For weights that are used as they are.
 Context context_of_weights(const Settings& settings) {
-  Context context = language_context(settings, false);
-  if (context.tokenizer && !context.model_folder.empty())
-    context.class_names = classes_of_bert(context.model_folder);
+  Context context = context_for(settings, false);
+  if (context.tokenizer && settings.weights && !context.model_folder.empty())
+    context.class_names = tasks::output_names(*settings.weights, settings.model);
   return context;
 }
 
-data::DatasetPtr dataset_of_inputs(const Settings& settings, Context context,
-                                   const std::vector<std::string>& inputs) {
-  require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
-  const DatasetSettings& dataset = settings.inference_dataset();
-  if (!dataset.component || !dataset.component->info.reads_inputs)
-    fail<UsageError>(
-        "{}: the recipe needs a val_dataset that says how to prepare an input, such as "
-        "image_folder",
-        settings.origin);
-  context.inputs = inputs;
-  return make<data::DatasetPtr>(*dataset.component, dataset.in(context));
+void check_methods_suit_task(const Settings& settings, const nn::Model& model) {
+  const tasks::TaskPtr task = tasks::task_of(model);
+  for (const Component& method : settings.algorithms) {
+    require<UsageError>(!method.info.needs_classes || !task || task->has_classes(),
+                        "{}: {} is for classifiers, not {}", settings.origin, method.info.name,
+                        settings.task.value_or(settings.model).info.name);
+  }
 }
 
 }  // namespace
@@ -279,15 +278,16 @@ TrainerOptions assemble_training(const Settings& settings) {
                      round_up(size, ranks));
   }
   check_text_recipe(settings);
-  Context context = language_context(settings, true);
+  Context context = context_for(settings, true);
   data::DatasetPtr text;  // It comes before the model, which has an output for each of its classes.
   if (context.tokenizer) {
     text = open_dataset(settings, "train_dataset", settings.train_dataset, context);
     context.class_names = text->class_names();
   }
   TrainerOptions options = assemble_model(settings, context, true);
+  check_methods_suit_task(settings, *options.model);
   if (context.tokenizer)
-    options.callbacks.push_back(model_folder_writer(settings, *context.tokenizer));
+    options.callbacks.push_back(model_folder_writer(settings, context.tokenizer));
   options.hyperparameters = hyperparameters_of(settings);
   options.optimizer = make_optimizer(settings, *options.model);
   options.scheduler = make_scheduler(settings.schedulers);
@@ -310,30 +310,36 @@ TrainerOptions assemble_evaluation(const Settings& settings) {
 }
 
 data::DatasetPtr assemble_inputs(const Settings& settings, const std::vector<std::string>& inputs) {
-  return dataset_of_inputs(settings, context_of_weights(settings), inputs);
-}
-
-TrainerOptions assemble_prediction(const Settings& settings,
-                                   const std::vector<std::string>& inputs) {
-  const Context context = context_of_weights(settings);
-  const data::DatasetPtr dataset = dataset_of_inputs(settings, context, inputs);
-  TrainerOptions options = assemble_model(settings, context, false);
-  options.callbacks.clear();
-  options.communicator = single_rank();
-  options.eval_data_spec = data_spec_for_inputs(settings);
-  options.eval_dataloader = data::loader(dataset, {.batch_size = 1});
-  return options;
+  Context context = context_of_weights(settings);
+  require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
+  const DatasetSettings& dataset = settings.inference_dataset();
+  if (!dataset.component || !dataset.component->info.reads_inputs) {
+    fail<UsageError>(
+        "{}: the recipe needs a val_dataset that says how to prepare an input, such as "
+        "image_folder",
+        settings.origin);
+  }
+  context.inputs = inputs;
+  return make<data::DatasetPtr>(*dataset.component, dataset.in(context));
 }
 
 PredictorOptions assemble_predictor(const Settings& settings) {
-  require<UsageError>(!settings.trainer.load_path.empty(),
-                      "{}: a predictor needs weights; set load_path", settings.origin);
-  return {.model = make<nn::ModelPtr>(settings.model, context_of_weights(settings)),
-          .load_path = settings.trainer.load_path,
-          .algorithms = make_all<AlgorithmPtr>(settings.algorithms),
+  const TrainerOptions& options = settings.trainer;
+  require<UsageError>(!options.load_path.empty(), "{}: a predictor needs weights; set load_path",
+                      settings.origin);
+  const Context context = context_of_weights(settings);
+  const std::vector<AlgorithmPtr> algorithms = make_all<AlgorithmPtr>(settings.algorithms);
+  return {.model = while_doing(
+              "making the model",
+              [&] { return tasks::make_model(settings.model, settings.task, context); }),
+          .load_path = with_first_rank(options.load_path),
+          .algorithms = {algorithms.begin(), algorithms.end()},
           .data_spec = data_spec_for_inputs(settings),
           .device = chosen_device(settings.device),
-          .precision = settings.trainer.precision};
+          .precision = options.precision,
+          .load_strict = options.load_strict,
+          .load_exclude_algorithms = options.load_exclude_algorithms,
+          .registry = settings.options.registry};
 }
 
 }  // namespace stretto::recipes

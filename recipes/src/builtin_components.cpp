@@ -1,53 +1,13 @@
 
 
 #include "builtin_datasets.h"
-#include "language.h"
 #include "stretto/algorithms/all.h"
-#include "stretto/nn/models.h"
 #include "stretto/recipes/registry.h"
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/remote_loggers.h"
 
 namespace stretto::recipes {
 namespace {
-
-enum class CifarResNetName : uint8_t {
-  resnet_9,
-  resnet_20,
-  resnet_32,
-  resnet_44,
-  resnet_56,
-  resnet_110
-};
-enum class ResNetName : uint8_t { resnet18, resnet34, resnet50, resnet101, resnet152 };
-
-std::vector<std::string> enum_names(CifarResNetName /*any*/) {
-  return {"resnet_9", "resnet_20", "resnet_32", "resnet_44", "resnet_56", "resnet_110"};
-}
-
-std::vector<std::string> enum_names(ResNetName /*any*/) {
-  return {"resnet18", "resnet34", "resnet50", "resnet101", "resnet152"};
-}
-
-/// Recipes give a depth as the number at the end of a name.
-template <auto DefaultName, class Options>
-struct NamedDepth {
-  decltype(DefaultName) model_name = DefaultName;
-  Options options{};
-
-  std::vector<Option> describe() {
-    std::vector<Option> list = options.describe();
-    list.insert(list.begin(), Option("model_name", model_name, "Which depth"));
-    return list;
-  }
-
-  Options resolved() const {
-    const std::string name = enum_names(model_name).at(static_cast<size_t>(model_name));
-    Options result = options;
-    result.depth = std::stoll(name.substr(name.find_first_of("123456789")));
-    return result;
-  }
-};
 
 /// Adds components by the functions that make them, from which it takes the type of their options.
 template <class Product>
@@ -60,23 +20,6 @@ auto adder_for(Catalog<Product>& catalog) {
           catalog.template add<Options...>(info, make);
         }
       };
-}
-
-void add_models(Catalog<nn::ModelPtr>& models) {
-  models.add<NamedDepth<ResNetName::resnet50, nn::ResNetOptions>>(
-      {"resnet", "torchvision's ResNets for ImageNet", {"composer_resnet"}},
-      [](const auto& named) { return nn::resnet(named.resolved()); });
-  models.add<NamedDepth<CifarResNetName::resnet_56, nn::ResNetCifarOptions>>(
-      {"resnet_cifar",
-       "The ResNets for small images",
-       {"resnet56_cifar10", "composer_resnet_cifar"}},
-      [](const auto& named) { return nn::resnet_cifar(named.resolved()); });
-  models.add<nn::AirbenchOptions>(
-      {"airbench", "The network of the CIFAR-10 speed record; train it with whitening"},
-      nn::airbench);
-  models.add<nn::MnistClassifierOptions>(
-      {"mnist_classifier", "Two convolutions and two linear layers", {"mnist_model"}},
-      nn::mnist_classifier);
 }
 
 void add_optimizers(Catalog<optim::UpdateRule>& optimizers) {
@@ -121,14 +64,24 @@ void add_schedulers(Catalog<optim::Scheduler>& schedulers) {
 
 void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
   const auto add = adder_for(catalog);
-  add({"alibi", "Has attention fall with distance, and trains on short rows"}, algorithms::alibi);
+  add({.name = "alibi",
+       .summary = "Has attention fall with distance, and trains on short rows",
+       .lifts_length_limit = true},
+      algorithms::alibi);
   add({"augmix", "Blends each image with chains of random operations on it"}, algorithms::augmix);
   add({"blurpool", "Blurs before each downsampling"}, algorithms::blurpool);
   add({"channels_last", "Stores filters in the order of the activations"},
       algorithms::channels_last);
-  add({"colout", "Drops random rows and columns of the images"}, algorithms::colout);
-  add({"cutmix", "Pastes a box from another image, and mixes the targets"}, algorithms::cutmix);
-  add({"cutout", "Blanks random squares of the images"}, algorithms::cutout);
+  add({.name = "colout",
+       .summary = "Drops random rows and columns of the images",
+       .needs_images = true},
+      algorithms::colout);
+  add({.name = "cutmix",
+       .summary = "Pastes a box from another image, and mixes the targets",
+       .needs_images = true},
+      algorithms::cutmix);
+  add({.name = "cutout", .summary = "Blanks random squares of the images", .needs_images = true},
+      algorithms::cutout);
   add({"ema", "Evaluates and saves a moving average of the weights"}, algorithms::ema);
   add({"factorize", "Splits each wide layer into two narrow ones"}, algorithms::factorize);
   add({"fused_layernorm", "Layer norm as Apex has it: one kernel, in 16 bits under amp"},
@@ -139,7 +92,9 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
   add({"gradient_clipping", "Limits the gradients"}, algorithms::gradient_clipping);
   add({"gyro_dropout", "Trains a fixed set of dropout masks, a few at a time"},
       algorithms::gyro_dropout);
-  add({"label_smoothing", "Spreads a little of each target over all classes"},
+  add({.name = "label_smoothing",
+       .summary = "Spreads a little of each target over all classes",
+       .needs_classes = true},
       algorithms::label_smoothing);
   add({"layer_freezing", "Stops training the first layers, more of them each epoch"},
       algorithms::layer_freezing);
@@ -147,10 +102,16 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
       algorithms::low_precision_groupnorm);
   add({"low_precision_layernorm", "Keeps layer norm in 16 bits"},
       algorithms::low_precision_layernorm);
-  add({"mixup", "Blends pairs of samples, and their targets"}, algorithms::mixup);
+  add({.name = "mixup",
+       .summary = "Blends pairs of samples, and their targets",
+       .needs_images = true},
+      algorithms::mixup);
   add({"no_op_model", "Replaces the model by one weight, to time the data"},
       algorithms::no_op_model);
-  add({"progressive_resizing", "Trains on small images first"}, algorithms::progressive_resizing);
+  add({.name = "progressive_resizing",
+       .summary = "Trains on small images first",
+       .needs_images = true},
+      algorithms::progressive_resizing);
   add({"randaugment", "Puts each image through random operations"}, algorithms::randaugment);
   add({"sam", "Takes the gradient from a little way uphill"}, algorithms::sam);
   add({"scale_schedule", "Shortens or lengthens the run and its schedule"},
@@ -162,7 +123,9 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
       algorithms::squeeze_excite);
   add({"stochastic_depth", "Drops residual branches at random"}, algorithms::stochastic_depth);
   add({"swa", "Ends the run from the mean of its later weights"}, algorithms::swa);
-  add({"test_time_augmentation", "Averages the outputs for mirrored and shifted views"},
+  add({.name = "test_time_augmentation",
+       .summary = "Averages the outputs for mirrored and shifted views",
+       .needs_images = true},
       algorithms::test_time_augmentation);
   add({"weight_standardization", "Gives each filter a mean of 0 and a variance of 1"},
       algorithms::weight_standardization);
@@ -234,8 +197,7 @@ void add_trace_handlers(Catalog<TraceHandlerPtr>& catalog) {
 
 Registry builtin_registry() {
   Registry registry;
-  add_models(registry.models);
-  add_language_models(registry.models);
+  static_cast<tasks::Registry&>(registry) = tasks::builtin_registry();
   add_datasets(registry.datasets);
   add_text_datasets(registry.datasets);
   add_optimizers(registry.optimizers);

@@ -5,6 +5,8 @@
 #include "mds_dataset.h"
 #include "stretto/core/error.h"
 #include "stretto/data/image_folder.h"
+#include "tasks/options.h"
+#include "tasks/preprocessing.h"
 
 namespace stretto::recipes {
 namespace {
@@ -32,23 +34,18 @@ struct PublishedDataset {
   decltype(&data::cifar10) open;
   data::ImageOptions defaults;
   std::vector<std::string> (*classes)();
-  int64_t side;
 };
 
 void add_published(Catalog<data::DatasetPtr>& datasets, ComponentInfo info,
                    const PublishedDataset& published) {
   info.reads_inputs = true;
   info.shared_options = {"mean", "std"};
-  const auto make = [published](const data::ImageOptions& options,
-                                const Context& context) -> data::DatasetPtr {
+  const auto make = [published, name = info.name](data::ImageOptions options,
+                                                  const Context& context) -> data::DatasetPtr {
     if (context.inputs.empty()) return published.open(context.datadir, context.split, options);
-    const data::ImageFolderOptions alike{
-        .resize_size = published.side,
-        .crop_size = published.side,
-        .mean = options.mean.empty() ? published.defaults.mean : options.mean,
-        .std = options.std.empty() ? published.defaults.std : options.std,
-        .grayscale = published.defaults.mean.size() == 1};
-    return std::make_shared<NamedInputs>(context, alike, published.classes());
+    const auto alike = tasks::published_image_options(name, tasks::values_of(options.describe()));
+    if (!alike) throw Error("the size of the images of " + name + " is not known");
+    return std::make_shared<NamedInputs>(context, *alike, published.classes());
   };
   datasets.add<data::ImageOptions>(info, make, published.defaults);
 }
@@ -56,7 +53,7 @@ void add_published(Catalog<data::DatasetPtr>& datasets, ComponentInfo info,
 data::DatasetPtr open_mds(const MDSSettings& settings, const Context& context) {
   if (context.inputs.empty()) return data::mds_images(settings.streams.source(), settings.images);
   return std::make_shared<NamedInputs>(
-      context, without_augmentation(settings.images.images, context.crop_pct),
+      context, tasks::without_augmentation(settings.images.images, context.crop_pct),
       std::vector<std::string>());
 }
 
@@ -73,8 +70,8 @@ auto folder_opener(std::vector<std::string> (*usual_classes)()) {
       classes.clear();  // Weights are often used far from their data.
     }
     if (classes.empty() && usual_classes != nullptr) classes = usual_classes();
-    return std::make_shared<NamedInputs>(context, without_augmentation(options, context.crop_pct),
-                                         classes);
+    return std::make_shared<NamedInputs>(
+        context, tasks::without_augmentation(options, context.crop_pct), classes);
   };
 }
 
@@ -90,32 +87,20 @@ ComponentInfo of_images(ComponentInfo info) {
 
 }  // namespace
 
-int64_t size_before_crop(int64_t crop_size, std::optional<double> crop_pct) {
-  return static_cast<int64_t>(static_cast<double>(crop_size) / crop_pct.value_or(0.875));
-}
-
-data::ImageFolderOptions without_augmentation(data::ImageFolderOptions options,
-                                              std::optional<double> crop_pct) {
-  // Random crops leave open how large the things in an image are.
-  if (std::exchange(options.augment, false) && options.crop_size > 0)
-    options.resize_size = size_before_crop(options.crop_size, crop_pct);
-  return options;
-}
-
 void add_datasets(Catalog<data::DatasetPtr>& datasets) {
   const std::map<std::string, std::string> augments{{"augment", "true"}};
   add_published(
       datasets,
       {"cifar10", "60,000 colour images of 10 classes, in the binary version", {}, augments},
-      {data::cifar10, data::cifar10_defaults(), data::cifar10_classes, 32});
+      {data::cifar10, data::cifar10_defaults(), data::cifar10_classes});
   add_published(
       datasets,
       {"cifar100", "60,000 colour images of 100 classes, in the binary version", {}, augments},
-      {data::cifar100, data::cifar100_defaults(), data::cifar100_classes, 32});
+      {data::cifar100, data::cifar100_defaults(), data::cifar100_classes});
   add_published(datasets, {"mnist", "70,000 handwritten digits"},
-                {data::mnist, data::mnist_defaults(), data::mnist_classes, 28});
+                {data::mnist, data::mnist_defaults(), data::mnist_classes});
   add_published(datasets, {"fashion_mnist", "70,000 grey images of clothes"},
-                {data::fashion_mnist, data::mnist_defaults(), data::fashion_mnist_classes, 28});
+                {data::fashion_mnist, data::mnist_defaults(), data::fashion_mnist_classes});
   datasets.add<data::ImageFolderOptions>(
       of_images({"image_folder", "Image files, in a folder for each class", {}, augments}),
       folder_opener(nullptr));

@@ -4,10 +4,11 @@
 #include "core/collectives.h"
 #include "held_out_data.h"
 #include "io/uri.h"
+#include "nn/folder_files.h"
 #include "nn/saved_weights.h"
 #include "stretto/io/object_store.h"
-#include "stretto/nn/bert.h"
-#include "stretto/nn/model_folder.h"
+#include "tasks/models.h"
+#include "tasks/preprocessing.h"
 #include "trainer/checkpoint/snapshot.h"
 #include "trainer/checkpoint/store.h"
 #include "trainer/trainer_options.h"
@@ -20,14 +21,10 @@ namespace fs = std::filesystem;
 /// Empty for a file that is missing or damaged, of which the trainer will say more.
 template <class Read>
 nn::Metadata header_or_nothing(const Read& read) try {
-  return read().metadata;
+  return read();
 } catch (const Error& error) {
   if (typeid(error) != typeid(Error) && typeid(error) != typeid(UsageError)) throw;
   return {};
-}
-
-nn::Metadata header_of_weights(ModelSource& weights) {
-  return header_or_nothing([&] { return read_header(weights.files().at(0)); });
 }
 
 /// That of the checkpoint which `autoresume` will find.
@@ -44,7 +41,7 @@ nn::Metadata header_to_resume(const TrainerOptions& options, const fs::path& run
     nn::Metadata metadata = header_or_nothing([&] {
       Checkpoint header = store->read(file, SafetensorsPart::metadata);
       label.persist({header, StateArchive::Direction::load});
-      return header;
+      return header.metadata;
     });
     if (!label.resumes || label.serial <= serial ||
         (is_shared && label.run_name != options.run_name))
@@ -83,58 +80,29 @@ void inherit_from_run(const nn::Metadata& header, Inheritance& inheritance) {
         join(inheritance.recorded_classes);
 }
 
-template <class Numbers>
-std::vector<std::string> as_texts(const Numbers& numbers) {
-  std::vector<std::string> texts;
-  texts.reserve(numbers.size());
-  for (const auto number : numbers) texts.push_back(fmt::to_string(number));
-  return texts;
-}
-
-void inherit_from_resnet(const fs::path& folder, Use use, Inheritance& inheritance) {
-  const nn::ResNetOptions resnet = nn::read_resnet_config(folder);
-  inheritance.model = {{"model_name", {fmt::format("resnet{}", resnet.depth)}},
-                       {"groups", {fmt::to_string(resnet.groups)}},
-                       {"width_per_group", {fmt::to_string(resnet.width_per_group)}},
-                       {"in_channels", {fmt::to_string(resnet.in_channels)}}};
-  const size_t classes = nn::read_class_names(folder).size();
-  // Few train ImageNet's own classes again, and the bundled recipe for that has them.
-  if (use != Use::training || (classes > 0 && classes != 1000))
-    inheritance.model["num_classes"] = {fmt::to_string(resnet.num_classes)};
-  if (resnet.in_channels == 1) inheritance.datasets["grayscale"] = {"true"};
-}
-
-void inherit_from_bert(const Settings& settings, const fs::path& folder, Use use,
-                       Inheritance& inheritance) {
-  nn::BertOptions bert = nn::read_bert_config(folder);
-  for (auto& [name, texts] : values_of(bert.describe())) {
-    if (name.find("dropout") != std::string::npos) inheritance.model[name] = texts;
-  }
-  // The length of a row of masked text is a choice of the evaluation, and truncates nothing.
-  const bool keeps_length =
-      use == Use::training || (use == Use::evaluation && settings.model.info.name == "bert_mlm");
-  if (keeps_length || !data::WordPiece::is_in(folder)) return;
-  int64_t length =
-      data::WordPiece::load(folder).model_max_length().value_or(bert.max_position_embeddings);
-  if (!nn::holds_changed_bert(folder)) length = std::min(length, bert.max_position_embeddings);
-  inheritance.datasets["max_seq_len"] = {fmt::to_string(length)};
-}
-
-void inherit_from_folder(const Settings& settings, const fs::path& folder, Use use,
+void inherit_from_folder(const Settings& settings, const tasks::ModelFolder& folder, Use use,
                          Inheritance& inheritance) {
-  if (!nn::describes_model(folder)) return;
-  const std::string& model = settings.model.info.name;
-  if (model == "resnet") inherit_from_resnet(folder, use, inheritance);
-  if (model == "bert_mlm" || model == "bert_classification")
-    inherit_from_bert(settings, folder, use, inheritance);
-  const std::optional<nn::ImagePreprocessing> images = nn::read_image_preprocessing(folder);
-  if (!images) return;
-  inheritance.crop_pct = images->crop_pct;
-  inheritance.datasets.insert({{"crop_size", {fmt::to_string(images->size)}},
-                               {"squash", {fmt::to_string(images->squash)}},
-                               {"interpolation", {images->interpolation}},
-                               {"mean", as_texts(images->mean)},
-                               {"std", as_texts(images->std)}});
+  if (!nn::describes_model(folder.directory())) return;
+  const tasks::ModelConfig config = tasks::config_of(folder, settings.model);
+  inheritance.model = config.options;
+  // Training takes a head only for named classes. Few train ImageNet's own again, and the bundled
+  // recipe for that has them.
+  const size_t classes = nn::read_class_names(folder.directory()).size();
+  if (use == Use::training && (classes == 0 || classes == 1000))
+    inheritance.model.erase("num_classes");
+
+  if (const auto images = folder.image_preprocessing()) {
+    inheritance.crop_pct = images->crop_pct;
+    inheritance.datasets = tasks::values_of(*images);
+  }
+  if (config.takes_grayscale) inheritance.datasets["grayscale"] = {"true"};
+
+  const std::optional<Component>& dataset = settings.inference_dataset().component;
+  const bool chooses_length =
+      use == Use::training || (use == Use::evaluation && dataset && dataset->info.packs_texts);
+  if (chooses_length || !settings.reads_text()) return;
+  if (const std::optional<int64_t> length = tasks::max_tokens_of(folder, config))
+    inheritance.datasets["max_seq_len"] = {fmt::to_string(*length)};
 }
 
 }  // namespace
@@ -152,11 +120,14 @@ std::shared_ptr<Settings> completed(const std::shared_ptr<Settings>& settings, U
   if (use == Use::training && options.autoresume)
     resumed = as_first_rank_reads(*ranks, [&] { return header_to_resume(options, run_directory); });
   // Text needs the folder's vocabulary, even once the weights come from a checkpoint.
-  next.weights = has_weights && (resumed.empty() || settings->reads_text())
-                     ? std::make_shared<ModelSource>(with_first_rank(options.load_path))
-                     : nullptr;
+  next.weights.reset();
+  if (has_weights && (resumed.empty() || settings->reads_text()))
+    next.weights.emplace(with_first_rank(options.load_path), settings->options.registry);
   const auto own_header = [&] {
-    return as_first_rank_reads(*ranks, [&] { return header_of_weights(*next.weights); });
+    return as_first_rank_reads(*ranks, [&] {
+      return header_or_nothing(
+          [&] { return next.weights ? next.weights->metadata() : nn::Metadata(); });
+    });
   };
   if (use == Use::training && resumed.empty() && has_weights && !options.load_weights_only)
     resumed = own_header();
@@ -170,18 +141,21 @@ std::shared_ptr<Settings> completed(const std::shared_ptr<Settings>& settings, U
     if (options.autoresume) inheritance.run_directory = run_directory;
   } else if (next.weights) {
     std::error_code ignored;
-    const fs::path& folder = next.weights->folder();
+    const fs::path& folder = next.weights->directory();
     const bool is_own_run =
         fs::equivalent(folder / "config.yaml", expand_home(settings->origin), ignored);
     inheritance.outranks_file = settings->is_bundled || (use != Use::training && !is_own_run);
-    inherit_from_folder(*settings, folder, use, inheritance);
+    inherit_from_folder(*settings, *next.weights, use, inheritance);
     // Training on with the same data must not evaluate on what the earlier run trained on.
     if (use == Use::training)
       inheritance.datasets.merge(split_of_own_data(own_header(), folder, settings->train_dataset)
                                      .value_or(OptionValues()));
   }
   const std::shared_ptr<Settings> result = read_again(next, next.source);
-  if (use == Use::evaluation && next.weights) hold_out_only_own_data(own_header(), *result);
+  if (use == Use::training || !next.weights) return result;
+  const nn::Metadata header = own_header();
+  if (!result->task) result->task = tasks::recorded_task(header, result->options.registry);
+  if (use == Use::evaluation) hold_out_only_own_data(header, next.weights->directory(), *result);
   return result;
 }
 

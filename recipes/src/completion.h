@@ -1,6 +1,6 @@
 #pragma once
 
-#include "recipes/settings.h"
+#include "settings.h"
 
 // What a recipe leaves to its weights' folder, or to the run that it resumes.
 namespace stretto::recipes {

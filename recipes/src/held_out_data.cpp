@@ -136,13 +136,13 @@ std::optional<OptionValues> split_of_own_data(const nn::Metadata& weights,
   return std::nullopt;
 }
 
-void hold_out_only_own_data(const nn::Metadata& weights, Settings& settings) {
+void hold_out_only_own_data(const nn::Metadata& weights, const std::filesystem::path& folder,
+                            Settings& settings) {
   const auto decide = [&](DatasetSettings& dataset) {
     if (!dataset.component) return;
     const std::vector<Option>& options = dataset.component->options;
     if (!values_of(options).contains("val_fraction")) return;
-    const std::optional<OptionValues> split =
-        split_of_own_data(weights, settings.weights->folder(), dataset);
+    const std::optional<OptionValues> split = split_of_own_data(weights, folder, dataset);
     dataset.shares_datadir = split.has_value();
     for (const auto& [name, texts] : split.value_or(OptionValues()))
       std::ranges::find(options, name, &Option::name)->set(texts);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "recipes/settings.h"
+#include "settings.h"
 
 // A share that training has held out is a test set only for the weights of that run.
 namespace stretto::recipes {
@@ -15,6 +15,7 @@ std::optional<OptionValues> split_of_own_data(const nn::Metadata& weights,
                                               const DatasetSettings& dataset);
 
 /// Has each evaluation score all of its data, unless there is such a split.
-void hold_out_only_own_data(const nn::Metadata& weights, Settings& settings);
+void hold_out_only_own_data(const nn::Metadata& weights, const std::filesystem::path& folder,
+                            Settings& settings);
 
 }  // namespace stretto::recipes

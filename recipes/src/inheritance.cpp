@@ -1,10 +1,10 @@
-#include "recipes/inheritance.h"
+#include "inheritance.h"
 
 #include <algorithm>
 
-#include "builtin_datasets.h"
 #include "core/check.h"
 #include "core/text.h"
+#include "tasks/preprocessing.h"
 
 namespace stretto::recipes {
 namespace {
@@ -59,8 +59,8 @@ OptionValues resizing_for(const Node& entry, const Component& component, double 
     return {};
   const double size = parse_number(values["crop_size"].at(0)).value_or(0);
   if (size < 1 || size > 1e6) return {};
-  return {
-      {"resize_size", {std::to_string(size_before_crop(static_cast<int64_t>(size), crop_pct))}}};
+  return {{"resize_size",
+           {std::to_string(tasks::size_before_crop(static_cast<int64_t>(size), crop_pct))}}};
 }
 
 /// An evaluation prepares its inputs as training does, in all that it does not say itself.
@@ -75,8 +75,9 @@ void follow_training(Node& entry, const Component& component, const Component& t
     const int64_t size = std::stoll(shared["crop_size"].at(0));
     const bool crops_at_random = theirs.at("augment").at(0) == "true" && size > 0;
     if (size > 0 || training.info.name == component.info.name) {
-      shared["resize_size"] = crops_at_random ? std::vector{std::to_string(size_before_crop(size))}
-                                              : theirs.at("resize_size");
+      shared["resize_size"] = crops_at_random
+                                  ? std::vector{std::to_string(tasks::size_before_crop(size))}
+                                  : theirs.at("resize_size");
     } else {
       shared.erase("crop_size");
     }
@@ -98,12 +99,6 @@ OptionValues Inheritance::recorded_for(const std::string& prefix,
     for (std::string& text : texts) text = std::string(trimmed(text));
     if (option.name() == "class_names") texts = recorded_classes;  // They may have commas.
   }
-  return values;
-}
-
-OptionValues values_of(const std::vector<Option>& options) {
-  OptionValues values;
-  for (const Option& option : options) values[option.name()] = option.get();
   return values;
 }
 

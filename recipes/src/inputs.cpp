@@ -3,8 +3,7 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "data/text/records.h"
-#include "recipes/settings.h"
+#include "settings.h"
 #include "stretto/data/image_folder.h"
 #include "stretto/data/text.h"
 

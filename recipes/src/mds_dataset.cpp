@@ -6,7 +6,7 @@
 #include "core/check.h"
 #include "io/digests.h"
 #include "io/uri.h"
-#include "recipes/settings.h"
+#include "settings.h"
 
 namespace stretto::recipes {
 namespace {

@@ -1,68 +1,97 @@
 #include "model_folder.h"
 
-#include <cmath>
-#include <cstring>
-
-#include "builtin_datasets.h"
+#include "core/check.h"
 #include "core/files.h"
+#include "core/text.h"
+#include "io/digests.h"
+#include "nn/folder_files.h"
 #include "nn/saved_weights.h"
-#include "stretto/nn/bert.h"
-#include "stretto/nn/model_folder.h"
-#include "stretto/nn/weights.h"
+#include "tasks/models.h"
+#include "tasks/preprocessing.h"
+#include "text_setup.h"
 
 namespace stretto::recipes {
 namespace {
 
-/// How the recipe prepares an image to predict for, if timm can say that.
-std::optional<nn::ImagePreprocessing> preprocessing_of(const Settings& settings) {
-  const DatasetSettings& dataset = settings.inference_dataset();
-  if (!dataset.component || settings.eval_data_spec) return std::nullopt;
-  data::ImageFolderOptions options;
-  const OptionValues values = values_of(dataset.component->options);
-  if (!values.contains("crop_size")) return std::nullopt;
-  for (const Option& option : options.describe()) {
-    if (values.contains(option.name())) option.set(values.at(option.name()));
-  }
-  options = without_augmentation(options, settings.inheritance.crop_pct);
-  if (options.crop_size <= 0 || options.resize_size < options.crop_size) return std::nullopt;
-  double crop_pct =
-      static_cast<double>(options.crop_size) / static_cast<double>(options.resize_size);
-  if (size_before_crop(options.crop_size, crop_pct) < options.resize_size)
-    crop_pct = std::nextafter(crop_pct, 0);
-  return nn::ImagePreprocessing{options.crop_size, crop_pct,
-                                options.squash,    values.at("interpolation").at(0),
-                                options.mean,      options.std};
+OptionValues input_options(const Settings& settings) {
+  const std::optional<Component>& dataset = settings.inference_dataset().component;
+  return dataset ? values_of(dataset->options) : OptionValues();
 }
 
-bool save_config_for_timm(const Settings& settings, const State& state,
-                          const std::filesystem::path& folder) {
-  const std::optional<nn::ImagePreprocessing> preprocessing = preprocessing_of(settings);
-  if (settings.model.info.name != "resnet" || !preprocessing) return false;
-  const OptionValues values = values_of(settings.model.options);
-  nn::ResNetOptions resnet{
-      .depth = std::stoll(values.at("model_name").at(0).substr(std::strlen("resnet")))};
-  for (const Option& option : resnet.describe()) option.set(values.at(option.name()));
-  return nn::save_resnet_config(folder, resnet, *preprocessing, state.model->metadata());
+std::optional<int64_t> row_length(const Settings& settings) {
+  const std::vector<std::string> texts = input_options(settings)["max_seq_len"];
+  return texts.empty() ? std::nullopt : std::optional<int64_t>(std::stoll(texts[0]));
 }
+
+/// How the recipe prepares an image to predict for, if a folder can say that.
+std::optional<tasks::ImagePreprocessing> image_preprocessing(const Settings& settings) {
+  const OptionValues values = input_options(settings);
+  if (settings.eval_data_spec || !values.contains("crop_size")) return std::nullopt;
+  return tasks::preprocessing_of(tasks::image_options_of(values, settings.inheritance.crop_pct));
+}
+
+/// Returns whether other programs can load the folder.
+bool write_model_config(const Component& model, const State& state,
+                        const std::optional<tasks::ImagePreprocessing>& images,
+                        const std::filesystem::path& folder) {
+  return tasks::architecture_of(model).write_config(
+      folder, {.network = tasks::network_of(*state.model),
+               .class_names = state.class_names,
+               .has_surgery = nn::records_surgery(state.model->metadata()),
+               .images = images});
+}
+
+class ModelFolderWriter : public Callback {
+ public:
+  ModelFolderWriter(const Settings& settings, data::TokenizerPtr tokenizer)
+      : model_(settings.model), tokenizer_(std::move(tokenizer)), length_(row_length(settings)) {}
+
+  bool uses(Event event) const override { return event == Event::fit_start; }
+
+  /// A vocabulary that is learned again from changed text would fit the weights in size alone.
+  void persist(const StateArchive& archive) override {
+    const std::string own = data::hex_digest("xxh64", join(tokenizer_->tokens(), "\n"));
+    std::string saved = own;
+    archive.keep("vocabulary", saved);
+    require<UsageError>(saved == own,
+                        "the run had another vocabulary; if its text has changed, set "
+                        "tokenizer.vocab to its run directory");
+  }
+
+  void run_event(Event /*event*/, State& state, Logger& /*logger*/) override {
+    if (state.run_directory.empty() || state.communicator->rank() != 0) return;
+    tokenizer_->save(expand_home(state.run_directory), length_);
+    write_model_config(model_, state, std::nullopt, state.run_directory);
+  }
+
+ private:
+  Component model_;
+  data::TokenizerPtr tokenizer_;
+  std::optional<int64_t> length_;
+};
 
 }  // namespace
 
+CallbackPtr model_folder_writer(const Settings& settings, const data::TokenizerPtr& tokenizer) {
+  return std::make_shared<ModelFolderWriter>(settings, tokenizer);
+}
+
 void save_model_folder(const Settings& settings, Trainer& trainer,
                        const std::filesystem::path& folder) {
-  const std::filesystem::path weights =
-      std::filesystem::absolute(expand_home(folder)) / nn::weights_file_names.back();
-  const std::filesystem::path second_name = weights.parent_path() / nn::weights_file_names.front();
+  const std::filesystem::path directory = std::filesystem::absolute(expand_home(folder));
+  const std::filesystem::path weights = directory / nn::weights_file_names.back();
   const State& state = trainer.state();
   trainer.save_weights(weights);
   if (state.communicator->rank() != 0) return;
 
-  const auto* bert = dynamic_cast<const nn::Bert*>(state.model.get());
-  if (bert != nullptr) bert->save_config(folder, state.class_names);
-  const bool others_can_load = bert != nullptr ? bert->is_standard()
-                                               : save_config_for_timm(settings, state, folder) &&
-                                                     !nn::records_surgery(state.model->metadata());
   std::error_code error;
-  if (!others_can_load) {
+  if (settings.reads_text() &&
+      !std::filesystem::equivalent(directory, expand_home(state.run_directory), error))
+    context_for(settings, true).tokenizer->save(directory, row_length(settings));
+
+  // Other programs look for the weights under a name of their own.
+  const std::filesystem::path second_name = directory / nn::weights_file_names.front();
+  if (!write_model_config(settings.model, state, image_preprocessing(settings), directory)) {
     std::filesystem::remove(second_name, error);
     return;
   }

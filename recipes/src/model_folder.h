@@ -1,10 +1,15 @@
 #pragma once
 
-#include "recipes/settings.h"
+#include "settings.h"
 
+// Writes model folders. tasks::ModelFolder reads them.
 namespace stretto::recipes {
 
-/// Saves the weights in `folder`, with whatever else timm or transformers needs to load them.
+/// As a fit starts, puts the tokenizer and config.json in the run directory, so that a checkpoint
+/// in it can be used before the run has ended.
+CallbackPtr model_folder_writer(const Settings& settings, const data::TokenizerPtr& tokenizer);
+
+/// Saves the weights in `folder`, with all else that is needed to use them.
 void save_model_folder(const Settings& settings, Trainer& trainer,
                        const std::filesystem::path& folder);
 

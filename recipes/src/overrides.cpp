@@ -5,7 +5,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "io/uri.h"
-#include "recipes/document.h"
+#include "document.h"
 
 namespace stretto::recipes {
 namespace {

@@ -8,11 +8,12 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "io/uri.h"
-#include "language.h"
 #include "model_folder.h"
-#include "old_spellings.h"
+#include "composer_spellings.h"
 #include "recipes/bundled.h"
-#include "recipes/settings.h"
+#include "settings.h"
+#include "tasks/preprocessing.h"
+#include "text_setup.h"
 #include "trainer/ranks/deepspeed.h"
 
 namespace stretto::recipes {
@@ -72,7 +73,7 @@ std::string spelled_as_in(const Node& root, const std::string& text, const Regis
       {"model", &registry.models},          {"optimizers", &registry.optimizers},
       {"schedulers", &registry.schedulers}, {"algorithms", &registry.algorithms},
       {"callbacks", &registry.callbacks},   {"loggers", &registry.loggers},
-      {"metrics", &registry.metrics}};
+      {"metrics", &registry.metrics},       {"task", &registry.tasks}};
   const size_t end = std::min(text.find('='), text.size());
   std::vector<std::string> steps = split(text.substr(0, end), '.');
   const std::string section = catalogs.contains(steps[0]) ? steps[0] : steps[0] + "s";
@@ -243,9 +244,11 @@ Predictor Recipe::predictor() const {
 }
 
 Batch Recipe::prepare(const std::vector<std::string>& inputs) const {
-  const data::LoaderOptions all_at_once{.batch_size = std::ssize(inputs), .num_workers = 0};
-  return data::loader(assemble_inputs(*completed(settings_, Use::prediction), inputs), all_at_once)
-      ->batch(0, 0);
+  return tasks::whole_batch(dataset_of(inputs));
+}
+
+data::DatasetPtr Recipe::dataset_of(const std::vector<std::string>& inputs) const {
+  return assemble_inputs(*completed(settings_, Use::prediction), inputs);
 }
 
 std::vector<Input> Recipe::inputs_in(const std::string& argument) const {
@@ -256,12 +259,10 @@ void Recipe::save_model(Trainer& trainer, const fs::path& folder) const {
   save_model_folder(*completed(settings_, Use::training), trainer, folder);
 }
 
-std::optional<data::WordPiece> Recipe::tokenizer() const {
-  return language_context(*completed(settings_, Use::prediction), true).tokenizer;
+data::TokenizerPtr Recipe::tokenizer() const {
+  return context_for(*completed(settings_, Use::prediction), true).tokenizer;
 }
 
-TrainerOptions Recipe::for_prediction(const std::vector<std::string>& inputs) const {
-  return assemble_prediction(*completed(settings_, Use::prediction), inputs);
-}
+const Registry& Recipe::registry() const { return settings_->options.registry; }
 
 }  // namespace stretto::recipes

@@ -1,4 +1,4 @@
-#include "recipes/settings.h"
+#include "settings.h"
 
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/ranks.h"
@@ -36,13 +36,14 @@ Context DatasetSettings::in(Context shared) const {
 
 std::vector<Option> TokenizerSettings::describe() {
   return joined(
-      {{"vocab", vocab,
-        "A vocab.txt or tokenizer.json, or its folder. One that lies with the weights comes first"},
+      {{"type", type, "One of the tokenizers, whose options go here too; by default the first"},
+       {"vocab", vocab,
+        "A tokenizer's file, or its folder. One that lies with the weights comes first"},
        {"vocab_size",
         vocab_size,
         "Without either, learn a vocabulary of this many tokens from the training text",
         {.range = Range::between(16, 1 << 20)}}},
-      options.describe());
+      format.options);
 }
 
 std::vector<Option> GroupSettings::describe() {

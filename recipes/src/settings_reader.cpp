@@ -4,18 +4,32 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "recipes/settings.h"
+#include "settings.h"
 
 namespace stretto::recipes {
 namespace {
 
 using Kind = Node::Kind;
 
-const std::vector<std::string> sections{
-    "model",      "train_dataset", "val_dataset",     "optimizers",     "parameter_groups",
-    "schedulers", "algorithms",    "callbacks",       "loggers",        "dataloader",
-    "evaluators", "metrics",       "train_data_spec", "eval_data_spec", "loss_scaler",
-    "profiler",   "datadir",       "tokenizer"};
+const std::vector<std::string> sections{"model",
+                                        "train_dataset",
+                                        "val_dataset",
+                                        "optimizers",
+                                        "parameter_groups",
+                                        "schedulers",
+                                        "algorithms",
+                                        "callbacks",
+                                        "loggers",
+                                        "dataloader",
+                                        "evaluators",
+                                        "metrics",
+                                        "train_data_spec",
+                                        "eval_data_spec",
+                                        "loss_scaler",
+                                        "profiler",
+                                        "datadir",
+                                        "tokenizer",
+                                        "task"};
 
 [[noreturn]] void reject_unknown(const Node& node, std::string_view what,
                                  const std::vector<std::string>& known) {
@@ -102,14 +116,8 @@ struct Section {
   const CatalogBase& catalog;
 
   Component find(const Node& entry) const {
-    std::vector<std::string> known;
-    for (Component& component : catalog.components()) {
-      if (component.info.name == entry.key ||
-          std::ranges::count(component.info.aliases, entry.key) > 0)
-        return std::move(component);
-      known.push_back(component.info.name);
-    }
-    reject_unknown(entry, fmt::format("{} {}", noun, in_quotes(entry.key)), known);
+    if (std::optional<Component> component = catalog.find(entry.key)) return *std::move(component);
+    reject_unknown(entry, fmt::format("{} {}", noun, in_quotes(entry.key)), catalog.names());
   }
 
   std::string path_of(const Node& entry) const { return key + "." + entry.key; }
@@ -269,6 +277,20 @@ void note_shared_datadirs(Settings& settings) {
   for (EvaluatorSettings& evaluator : settings.evaluators) compare(evaluator.dataset);
 }
 
+/// Its `type` decides which other options it has.
+void read_tokenizer(const Node& root, const Registry& registry, TokenizerSettings& tokenizer) {
+  const Node* given = root.find("tokenizer");
+  const Node* type = given != nullptr ? given->find("type") : nullptr;
+  if (type != nullptr && !type->text.empty() && type->kind == Kind::scalar) {
+    tokenizer.format = Section{"tokenizer", "tokenizer", registry.tokenizers}.find(
+        {.key = type->text, .origin = type->origin});
+  } else if (const std::vector<Component> all = registry.tokenizers.components(); !all.empty()) {
+    tokenizer.format = all.front();
+  }
+  if (given != nullptr) read_options(*given, "tokenizer", tokenizer.describe());
+  tokenizer.type = tokenizer.format.info.name;
+}
+
 void read_observers(const Node& root, const Registry& registry, Settings& settings) {
   settings.callbacks = Section{"callbacks", "callback", registry.callbacks}.read_all(root, false);
   settings.loggers = Section{"loggers", "logger", registry.loggers}.read_all(root, false);
@@ -305,8 +327,7 @@ void read_settings(const Node& root, Settings& settings) {
     read_options(*node, "dataloader", settings.describe_dataloader());
   }
 
-  if (const Node* node = root.find("tokenizer"))
-    read_options(*node, "tokenizer", settings.tokenizer.describe());
+  read_tokenizer(root, registry, settings.tokenizer);
   if (const Node* node = root.find("loss_scaler"))
     read_options(*node, "loss_scaler", settings.trainer.loss_scaler.describe());
 
@@ -319,6 +340,7 @@ void read_settings(const Node& root, Settings& settings) {
         inheritance.recorded_for("model." + blank.info.name + ".", blank.options)})
     inherit(*model, blank.options, values, inheritance.origin, inheritance.outranks_file);
   settings.model = models.read(*model, false);
+  settings.task = Section{"task", "task", registry.tasks}.read_single(root);
   read_data(root, registry, settings);
   note_shared_datadirs(settings);
   read_optimization(root, registry, settings);

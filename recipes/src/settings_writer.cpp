@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "recipes/settings.h"
+#include "settings.h"
 
 namespace stretto::recipes {
 namespace {
@@ -85,6 +85,7 @@ Node write_settings(Settings& settings) {
   root.children.insert(root.children.end(),
                        {
                            component_node("model", settings.model),
+                           optional_node("task", settings.task),
                            options_node("tokenizer", settings.tokenizer.describe()),
                            dataset_node("train_dataset", settings.train_dataset),
                            dataset_node("val_dataset", settings.val_dataset),

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "data/images/decoder.h"
+#include "images/decoder.h"
 #include "stretto/autograd/ops.h"
 #include "testing/checks.h"
 #include "testing/numbers.h"

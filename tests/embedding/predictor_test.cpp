@@ -1,4 +1,4 @@
-#include "stretto/trainer/predictor.h"
+#include "stretto/tasks/predictor.h"
 
 #include <span>
 

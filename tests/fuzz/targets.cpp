@@ -5,7 +5,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "data/mds/column.h"
-#include "data/mds/field.h"
+#include "mds/field.h"
 #include "data/mds/shard.h"
 #include "mds/codecs.h"
 #include "stretto/data/image_folder.h"

@@ -8,7 +8,7 @@
 #include "gpu/training.h"
 #include "stretto/runtime/interop.h"
 #include "stretto/runtime/streams.h"
-#include "stretto/trainer/predictor.h"
+#include "stretto/tasks/predictor.h"
 
 namespace stretto::testing {
 namespace {

@@ -1,7 +1,7 @@
 #include <regex>
 
 #include "core/files.h"
-#include "stretto/nn/model_folder.h"
+#include "nn/folder_files.h"
 #include "testing/classifiers.h"
 #include "testing/http_server.h"
 #include "testing/photos.h"
@@ -103,8 +103,8 @@ TEST_CASE("a timm folder sets the depth, the classes and the preprocessing") {
     const auto recipe = recipes::Recipe::load("run/config.yaml");
     CHECK(recipe.get("train_dataset.image_folder.interpolation") == "bicubic");
     CHECK(recipe.get("val_dataset.image_folder.resize_size") == "33");
-    const nn::ImagePreprocessing saved =
-        nn::read_image_preprocessing("run").value_or(nn::ImagePreprocessing());
+    const tasks::ImagePreprocessing saved =
+        tasks::ModelFolder("run").image_preprocessing().value_or(tasks::ImagePreprocessing());
     CHECK(
         (saved.size == 32 && static_cast<int>(32 / saved.crop_pct) == 33 && saved.std == timm.std));
     CHECK(nn::read_class_names("run") == Strings{"light", "dark", "grey"});

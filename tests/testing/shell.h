@@ -62,7 +62,7 @@ class Shell {
     {
       const Redirection out(STDOUT_FILENO, data_ / "out");
       const Redirection err(STDERR_FILENO, data_ / "err");
-      status = recipes::run_command_line(static_cast<int>(argv.size()), argv.data());
+      status = recipes::run_command_line(static_cast<int>(argv.size()), argv.data(), registry);
     }
     return {status, data_.read("out"), data_.read("err")};
   }
@@ -75,6 +75,7 @@ class Shell {
   }
 
   TempDir directory;
+  recipes::Registry registry = recipes::builtin_registry();
 
  private:
   TempDir data_;

@@ -5,11 +5,12 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "tasks/metric_set.h"
 
 namespace stretto {
 namespace {
 
-/// For a metric that declares none, or that the first batch has yet to choose.
+/// For a metric that declares none.
 Comparison direction_by_name(const std::string& name) {
   const auto ends_with = [text = lowercase(name)](const char* word) {
     return text.ends_with(word);
@@ -53,8 +54,11 @@ MonitoredMetric::MonitoredMetric(std::string_view owner, const State& state, std
     }
   }
   if (name_ == "MulticlassAccuracy") name_.erase(0, name_.find('A'));
+  const auto or_candidates = [&](const Metrics& given) {
+    return given.empty() ? candidate_metrics(state.model, name_) : given;
+  };
   if (is_of_training()) {
-    lower_is_better_ = is_lower_better(owner, name_, state.metrics, comparison);
+    lower_is_better_ = is_lower_better(owner, name_, or_candidates(state.metrics), comparison);
     return;
   }
 
@@ -66,12 +70,9 @@ MonitoredMetric::MonitoredMetric(std::string_view owner, const State& state, std
     fail<UsageError>("{}: no evaluator is labelled {}; {}", owner, in_quotes(label_),
                      suggestion(label_, labels));
   }
+  const Metrics metrics = or_candidates(evaluator->metrics);
   std::vector<std::string> names;
-  for (const MetricPtr& metric : evaluator->metrics) names.push_back(metric->name());
-  if (names.empty()) {  // The first batch will choose among these.
-    names = {"Accuracy",       "CrossEntropy",         "Loss",
-             "MaskedAccuracy", "LanguageCrossEntropy", "LanguagePerplexity"};
-  }
+  std::ranges::transform(metrics, std::back_inserter(names), &Metric::name);
   if (std::ranges::count(names, name_) == 0) {
     fail<UsageError>("{}: the evaluator {} has no metric {}; {}", owner, in_quotes(label_),
                      in_quotes(name_), suggestion(name_, names));
@@ -79,7 +80,7 @@ MonitoredMetric::MonitoredMetric(std::string_view owner, const State& state, std
   require<UsageError>(evaluator->when || evaluator->eval_interval.value_or("1ep").value() > 0,
                       "{} watches {}, but with an eval_interval of 0 that is never evaluated",
                       owner, in_quotes(key()));
-  lower_is_better_ = is_lower_better(owner, name_, evaluator->metrics, comparison);
+  lower_is_better_ = is_lower_better(owner, name_, metrics, comparison);
 }
 
 double MonitoredMetric::value(const State& state) const {

@@ -195,7 +195,7 @@ class Program {
 
   void add_predict() {
     CLI::App* command = add_recipe_command(
-        "predict", "Classify images or texts, or fill each [MASK]; a line of JSON for each");
+        "predict", "Run a trained model on images or texts; a line of JSON for each");
     add_weights(*command, predict_.weights);
     command
         ->add_option("inputs", predict_.inputs,
@@ -273,10 +273,10 @@ class Program {
         "--image-size", bench_.image_size, 1,
         "Pixels on a side; by default 32, 224 for the ImageNet ResNets, or 28 for one channel");
     add_bench_flags(command);
-    add_count("--seq-length", bench_.seq_length, 2, "For BERT: tokens in a row")
+    add_count("--seq-length", bench_.seq_length, 2, "For text: tokens in a row")
         ->capture_default_str();
     command
-        ->add_option("--padding", bench_.padding, "For BERT: the share of each row that is padding")
+        ->add_option("--padding", bench_.padding, "For text: the share of each row that is padding")
         ->check(CLI::Range(0.0, 1.0));
     command->add_flag("--inference", bench_.inference, "Only the forward pass, in evaluation mode");
     command->add_flag("--blurpool", bench_.blurpool, "Apply BlurPool to the model");

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "core/check.h"
-#include "data/images/decoder.h"
+#include "images/decoder.h"
 
 namespace stretto::data {
 namespace {

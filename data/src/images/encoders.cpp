@@ -8,7 +8,7 @@
 #include <jpeglib.h>
 #include <png.h>
 
-#include "data/images/decoder.h"
+#include "images/decoder.h"
 #include "data/pixels.h"
 
 namespace stretto::data {

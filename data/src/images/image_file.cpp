@@ -1,4 +1,4 @@
-#include "data/images/image_file.h"
+#include "images/image_file.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include "core/files.h"
 #include "core/memory/views.h"
 #include "core/text.h"
-#include "data/images/decoder.h"
+#include "images/decoder.h"
 #include "stretto/data/image_folder.h"
 
 namespace stretto::data {

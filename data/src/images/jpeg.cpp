@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/check.h"
-#include "data/images/decoder.h"
+#include "images/decoder.h"
 #include "images/orientation.h"
 #include "jerror.h"
 

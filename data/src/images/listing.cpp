@@ -7,7 +7,7 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "data/images/image_file.h"
+#include "images/image_file.h"
 #include "data/split_names.h"
 #include "held_out.h"
 #include "images/folder_index.h"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/check.h"
-#include "data/images/decoder.h"
+#include "images/decoder.h"
 #include "images/orientation.h"
 
 namespace stretto::data {

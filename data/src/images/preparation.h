@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "data/images/image_file.h"
+#include "images/image_file.h"
 #include "stretto/data/image_folder.h"
 
 namespace stretto::data {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "data/images/decoder.h"
+#include "images/decoder.h"
 
 namespace stretto::data {
 

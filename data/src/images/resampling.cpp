@@ -1,4 +1,4 @@
-#include "data/images/resampling.h"
+#include "images/resampling.h"
 
 #include <algorithm>
 #include <cmath>

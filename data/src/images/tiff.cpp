@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "data/images/decoder.h"
+#include "images/decoder.h"
 #include "io/shared_library.h"
 
 namespace stretto::data {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "data/images/decoder.h"
+#include "images/decoder.h"
 #include "images/orientation.h"
 #include "io/shared_library.h"
 

@@ -1,4 +1,4 @@
-#include "data/images/windows.h"
+#include "images/windows.h"
 
 #include <algorithm>
 #include <cmath>

@@ -5,7 +5,7 @@
 
 #include "core/safetensors_io.h"
 #include "core/text.h"
-#include "data/mds/field.h"
+#include "mds/field.h"
 #include "data/pixels.h"
 #include "images/encoders.h"
 #include "images/raw_pixels.h"

@@ -1,4 +1,4 @@
-#include "data/mds/field.h"
+#include "mds/field.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "data/mds/column.h"
-#include "data/mds/field.h"
+#include "mds/field.h"
 #include "data/pixels.h"
 #include "images/preparation.h"
 #include "stretto/data/streaming.h"

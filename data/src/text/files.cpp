@@ -9,7 +9,7 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "data/text/records.h"
+#include "text/records.h"
 #include "held_out.h"
 #include "io/digests.h"
 #include "text/held_texts.h"

@@ -6,7 +6,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
-#include "data/text/records.h"
+#include "text/records.h"
 
 namespace stretto::data {
 namespace {

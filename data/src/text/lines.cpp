@@ -1,4 +1,4 @@
-#include "data/text/records.h"
+#include "text/records.h"
 
 namespace stretto::data {
 

@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "data/text/records.h"
+#include "text/records.h"
 
 namespace stretto::data {
 namespace {

@@ -2,7 +2,7 @@
 #include <map>
 
 #include "core/check.h"
-#include "data/text/records.h"
+#include "text/records.h"
 #include "text/row_reader.h"
 
 // CSV and TSV, as spreadsheets and scripts write them.

@@ -5,7 +5,7 @@
 
 #include "core/check.h"
 #include "core/token_batch.h"
-#include "data/text/records.h"
+#include "text/records.h"
 
 namespace stretto::data {
 namespace {
@@ -19,6 +19,13 @@ void truncate_pair(std::vector<int64_t>& first, std::vector<int64_t>& second, si
   longer.resize(room - shorter.size());
 }
 
+/// 1, or 0 for a special token that the tokenizer lacks.
+int64_t width_of(int64_t id) { return id == SpecialTokens::none ? 0 : 1; }
+
+void append_special(std::vector<int32_t>& ids, int64_t id) {
+  if (id != SpecialTokens::none) ids.push_back(static_cast<int32_t>(id));
+}
+
 bool is_power_of_ten(int64_t count) {
   while (count % 10 == 0) count /= 10;
   return count == 1;
@@ -26,13 +33,15 @@ bool is_power_of_ten(int64_t count) {
 
 }  // namespace
 
-TokenRows::TokenRows(DatasetPtr texts, WordPiece tokenizer, int64_t length,
+TokenRows::TokenRows(DatasetPtr texts, TokenizerPtr tokenizer, int64_t length,
                      std::optional<bool> concatenate)
     : texts_(std::move(texts)),
       tokenizer_(std::move(tokenizer)),
       length_(length),
       is_streamed_(dynamic_cast<const StreamingDataset*>(texts_.get()) != nullptr) {
   require<UsageError>(texts_ != nullptr, "the dataset of texts is null");
+  require<UsageError>(tokenizer_ != nullptr, "the tokenizer is null");
+  special_ = tokenizer_->special();
   require<UsageError>(!is_streamed_ || !concatenate.value_or(false),
                       "streamed texts cannot be concatenated; store them in pieces of about "
                       "max_seq_len tokens");
@@ -40,7 +49,7 @@ TokenRows::TokenRows(DatasetPtr texts, WordPiece tokenizer, int64_t length,
 }
 
 std::vector<int64_t> TokenRows::encode(const std::string& text, int64_t index) const try {
-  return tokenizer_.encode(text);
+  return tokenizer_->encode(text);
 } catch (const Error& error) {
   fail("{}: {}", texts_->name_of(index), error.what());
 }
@@ -48,40 +57,39 @@ std::vector<int64_t> TokenRows::encode(const std::string& text, int64_t index) c
 TokenRow TokenRows::row_of(const Text& text, int64_t index) const {
   std::vector<int64_t> first = encode(text.text, index);
   std::vector<int64_t> second = encode(text.pair, index);
-  const size_t room = length_ - (text.pair.empty() ? 2 : 3);
-  TokenRow row{.ids = {static_cast<int32_t>(tokenizer_.special().cls)},
-               .label = text.label,
-               .is_truncated = first.size() + second.size() > room};
+  const size_t room =
+      length_ - width_of(special_.cls) - width_of(special_.sep) * (text.pair.empty() ? 1 : 2);
+  TokenRow row{.label = text.label, .is_truncated = first.size() + second.size() > room};
   if (row.is_truncated) truncate_pair(first, second, room);
-  first.push_back(tokenizer_.special().sep);
+  append_special(row.ids, special_.cls);
   row.ids.insert(row.ids.end(), first.begin(), first.end());
+  append_special(row.ids, special_.sep);
   if (text.pair.empty()) return row;
-  if (tokenizer_.marks_pairs()) row.pair_start = row.ids.size();
-  second.push_back(tokenizer_.special().sep);
+  if (tokenizer_->marks_pairs()) row.pair_start = row.ids.size();
   row.ids.insert(row.ids.end(), second.begin(), second.end());
+  append_special(row.ids, special_.sep);
   return row;
 }
 
 void TokenRows::make_rows(std::optional<bool> concatenate) try {
   require<UsageError>(texts_->size() <= INT32_MAX, "there are too many texts to hold; stream them");
-  const auto cls = static_cast<int32_t>(tokenizer_.special().cls);
-  const auto sep = static_cast<int32_t>(tokenizer_.special().sep);
+  const int64_t sep = special_.sep;
   std::vector<int32_t> open;
   uint32_t opening_text = 0;
   const auto close = [&] {
     if (open.empty()) return;
-    if (open.back() != sep) open.push_back(sep);
+    if (open.back() != sep) append_special(open, sep);
     rows_.push_back({opening_text, static_cast<int32_t>(joined_.size())});
     joined_.push_back(open);
     open.clear();
   };
   const auto append = [&](int64_t id, uint32_t index) {
     if (open.empty()) {
-      open.push_back(cls);
+      append_special(open, special_.cls);
       opening_text = index;
     }
     open.push_back(static_cast<int32_t>(id));
-    if (std::ssize(open) == length_ - 1) close();
+    if (std::ssize(open) == length_ - width_of(sep)) close();
   };
   int64_t truncated = 0;
   int64_t first_truncated = 0;
@@ -93,7 +101,7 @@ void TokenRows::make_rows(std::optional<bool> concatenate) try {
       continue;
     }
     for (const int64_t id : encode(text.text + ' ' + text.pair, index)) append(id, index);
-    if (!text.is_running && !open.empty()) append(sep, index);
+    if (!text.is_running && !open.empty() && sep != SpecialTokens::none) append(sep, index);
   }
   close();
 
@@ -124,7 +132,7 @@ TokenRow TokenRows::row(int64_t index) const {
 }
 
 Sample TokenRows::sample_of(const TokenRow& row) const {
-  std::vector<int64_t> ids(length_, tokenizer_.special().pad);
+  std::vector<int64_t> ids(length_, special_.pad);
   std::vector<int64_t> mask(length_);
   std::vector<int64_t> types(length_);
   for (size_t i = 0; i < row.ids.size(); ++i) {

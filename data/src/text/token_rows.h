@@ -9,7 +9,7 @@
 
 namespace stretto::data {
 
-/// From [CLS] to the last [SEP].
+/// With its special tokens, and without padding.
 struct TokenRow {
   std::vector<int32_t> ids{};
   size_t pair_start = SIZE_MAX;
@@ -32,11 +32,13 @@ class TokenRows : public Dataset {
 
  protected:
   /// `concatenate` fills each row with as many texts as it takes; by default with running ones.
-  TokenRows(DatasetPtr texts, WordPiece tokenizer, int64_t length, std::optional<bool> concatenate);
+  TokenRows(DatasetPtr texts, TokenizerPtr tokenizer, int64_t length,
+            std::optional<bool> concatenate);
 
   bool is_streamed() const { return is_streamed_; }
   const Dataset& source() const { return *texts_; }
-  const WordPiece& tokenizer() const { return tokenizer_; }
+  const Tokenizer& tokenizer() const { return *tokenizer_; }
+  const SpecialTokens& special() const { return special_; }
   int64_t length() const { return length_; }
   TokenRow row(int64_t index) const;
   /// Padded, and without a target.
@@ -53,7 +55,8 @@ class TokenRows : public Dataset {
   void make_rows(std::optional<bool> concatenate);
 
   DatasetPtr texts_;
-  WordPiece tokenizer_;
+  TokenizerPtr tokenizer_;
+  SpecialTokens special_;
   int64_t length_;
   bool is_streamed_;
   std::vector<RowPlace> rows_;

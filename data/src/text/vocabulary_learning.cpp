@@ -5,7 +5,7 @@
 
 #include "core/check.h"
 #include "data/text/decoding.h"
-#include "data/text/records.h"
+#include "text/records.h"
 #include "text/words.h"
 
 namespace stretto::data {

@@ -4,10 +4,10 @@
 #include <typeindex>
 
 #include "bert/parts.h"
-#include "config_file.h"
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "nn/config_file.h"
 #include "nn/saved_weights.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
@@ -17,7 +17,7 @@
 namespace stretto::nn {
 namespace {
 
-constexpr const char* changed_model_type = "stretto-bert";
+std::string changed_model_type() { return std::string(changed_layers_prefix) + "bert"; }
 
 void check_architecture(const Config& config) {
   static constexpr std::array known{"BertModel", "BertForMaskedLM", "BertForPreTraining",
@@ -30,7 +30,7 @@ void check_architecture(const Config& config) {
                         "the architecture {} is not supported; Stretto has {}", in_quotes(name),
                         join({known.begin(), known.end()}));
   }
-  require<UsageError>(type == "bert" || type == changed_model_type,
+  require<UsageError>(type == "bert" || type == changed_model_type(),
                       "the model_type {} is not supported; Stretto has bert", in_quotes(type));
   require_values(config, {{"position_embedding_type", "absolute"},
                           {"is_decoder", false},
@@ -124,13 +124,6 @@ BertOptions read_bert_config(const std::filesystem::path& folder) {
   return read_config(folder / config_name, options_from);
 }
 
-bool holds_changed_bert(const std::filesystem::path& folder) {
-  return !folder.empty() && is_file(folder / config_name) &&
-         read_config(folder / config_name, [](const Config& config) {
-           return config.value("model_type", Config()) == changed_model_type;
-         });
-}
-
 void BertEncoder::check_config(const std::filesystem::path& folder) const {
   BertOptions own = options_;
   BertOptions saved = read_bert_config(folder);
@@ -182,6 +175,11 @@ StateDict Bert::adapt_weights(StateDict weights) const {
   return adapted;
 }
 
+std::string Bert::task() const {
+  if (!architecture_.ends_with("Classification")) return "masked_language_modeling";
+  return options_.num_labels > 1 ? "classification" : "regression";
+}
+
 bool Bert::is_standard() const {
   const std::vector<std::type_index> plain{
       typeid(BertEncoder), typeid(BertLayer), typeid(Dropout), typeid(Embedding),
@@ -196,26 +194,18 @@ bool Bert::is_standard() const {
 
 void Bert::save_config(const std::filesystem::path& folder,
                        const std::vector<std::string>& class_names) const {
-  Config config{{"architectures", {architecture_}},
-                {"model_type", is_standard() ? "bert" : changed_model_type}};
   BertOptions options = options_;
-  for (const Option& option : options.describe()) {
-    for (const std::string& text : option.get()) {
-      const bool is_number = option.kind() == Option::Kind::number;
-      config[option.name()] = option.kind() == Option::Kind::choice ? Config(text)
-                              : is_number ? Config(parse_number(text).value_or(0))
-                                          : Config::parse(text);
-    }
-  }
+  Config config = config_of_options(options.describe());
+  config["architectures"] = Config::array({architecture_});
+  config["model_type"] = is_standard() ? "bert" : changed_model_type();
   // A trainer may have put the classes in the order of the weights that it started from.
   std::vector<std::string> names = recorded_classes(metadata());
   if (!class_names.empty() && !std::ranges::is_permutation(names, class_names)) names = class_names;
   config.erase("num_labels");  // It is the length of id2label.
-  for (int64_t i = 0; architecture_.ends_with("Classification") && i < options_.num_labels; ++i) {
-    const std::string name = i < std::ssize(names) ? names[i] : fmt::format("LABEL_{}", i);
-    config["id2label"][std::to_string(i)] = name;
-    config["label2id"][name] = i;
-  }
+  while (std::ssize(names) < options_.num_labels)
+    names.push_back(fmt::format("LABEL_{}", names.size()));
+  names.resize(options_.num_labels);
+  if (architecture_.ends_with("Classification")) add_class_names(config, names);
   write_config(folder, config);
 }
 

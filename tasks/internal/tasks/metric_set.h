@@ -12,21 +12,13 @@ namespace stretto {
 
 using Metrics = std::vector<MetricPtr>;
 
-/// What a classification metric compares.
-struct Classified {
-  Classified(const Tensor& outputs, const Batch& batch);
-
-  Tensor logits;   ///< [N, K, ...], with K at least 2.
-  Tensor labels;   ///< [N, ...]; -100 for what is not scored.
-  Tensor targets;  ///< The labels, or dense ones.
-
-  /// float64: NaN if a logit is, and else 0. Adding it keeps a count from hiding that.
-  Tensor taint() const;
-};
+/// All that `update_metrics` may choose from for this model. Parts of its loss are not known
+/// before a batch, so the one that is `wanted` is taken to exist.
+Metrics candidate_metrics(const nn::ModelPtr& model, const std::string& wanted);
 
 void check_metrics(const Metrics& metrics, const Communicator& ranks);
 void reset_metrics(const Metrics& metrics);
-/// If there are none, this batch decides which suit the run.
+/// If there are none, they become those of the model's task, or else its loss.
 void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const nn::Outputs& outputs,
                     const Batch& batch);
 /// Every rank must call it. Without `counts`, this one's updates were only to make the totals.

@@ -1,10 +1,8 @@
 #include "checkpoint/loading.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "batches.h"
-#include "checkpoint/download.h"
 #include "checkpoint/parts.h"
 #include "checkpoint/surgery.h"
 #include "class_names.h"
@@ -13,54 +11,37 @@
 #include "core/text.h"
 #include "io/uri.h"
 #include "nn/saved_weights.h"
-#include "stretto/data/vision.h"
-#include "stretto/nn/model_folder.h"
 #include "stretto/nn/weights.h"
-#include "trainer/checkpoint/model_source.h"
+#include "tasks/classes.h"
+#include "tasks/loading.h"
+#include "trainer/terminal.h"
 
 namespace stretto {
 namespace {
 
-/// Adds the file's name to what `action` throws.
-template <class Action>
-void naming(const LoadedFile& file, const Action& action) {
-  try {
-    action();
-  } catch (const UsageError& error) {
-    fail<UsageError>("{}: {}", file.name, error.what());
-  } catch (const Error& error) {
-    fail("{}: {}", file.name, error.what());
-  }
-}
-
-LoadedFile read_one_file(const TrainerOptions& options, const std::string& path) {
-  return data::is_uri(path) ? download_checkpoint(options, path)
-                            : LoadedFile{path, read_checkpoint(path, path)};
-}
-
-/// Weights that Stretto did not save have their classes in config.json.
-void add_classes_of_folder(ModelSource& source, Checkpoint& checkpoint) {
-  if (!checkpoint.metadata.empty() || source.folder().empty()) return;
-  nn::record_classes(nn::is_imagenet_model(source.folder()) ? data::imagenet_classes()
-                                                            : nn::read_class_names(source.folder()),
-                     checkpoint.metadata);
+tasks::ReadOptions read_options(const TrainerOptions& options) {
+  const auto show = [line = std::make_shared<StatusLine>()](int64_t received, int64_t size,
+                                                            bool is_done) {
+    if (!is_done && !line->is_stale()) return;
+    const std::string whole =
+        size > 0 ? fmt::format(" of {:.1f}", static_cast<double>(size) / 1e6) : "";
+    line->show("downloading", received, size,
+               fmt::format("{:.1f}{} MB", static_cast<double>(received) / 1e6, whole), is_done);
+  };
+  // What a run resumes from may stay in use, whereas weights alone are only copied.
+  tasks::ReadOptions result{.maps_file = options.load_weights_only,
+                            .piece_bytes = options.load_chunk_size};
+  if (options.load_progress_bar) result.on_progress = show;
+  return result;
 }
 
 LoadedFile read_given(const Run& run) {
   const TrainerOptions& options = run.options;
-  if (options.load_buffer)
-    return {buffer_name, read_checkpoint(source_of(*options.load_buffer), buffer_name)};
-  ModelSource source(options.load_path);
-  const std::vector<std::string> files = source.files();
-  LoadedFile whole = read_one_file(options, files[0]);
-  for (const std::string& shard : files | std::views::drop(1)) {
-    whole.checkpoint.tensors.merge(read_one_file(options, shard).checkpoint.tensors);
-    whole.name = data::without_secrets(options.load_path);
-  }
-  if (whole.checkpoint.metadata.empty() && nn::describes_model(source.folder()))
-    naming(whole, [&] { run.state.model->check_config(source.folder()); });
-  add_classes_of_folder(source, whole.checkpoint);
-  return whole;
+  tasks::SavedFile file = options.load_buffer
+                              ? tasks::read_weights(*options.load_buffer)
+                              : tasks::read_weights(tasks::ModelFolder(options.load_path),
+                                                    *run.state.model, read_options(options));
+  return {file.name, std::move(file.checkpoint)};
 }
 
 /// Parts are named from the save folder, in which a link or a second name lies itself.
@@ -87,7 +68,9 @@ void read_given_parts(const TrainerOptions& options, const CheckpointLabel& labe
                       label.parts.size() + 1);
   merge_parts(file.checkpoint, file.name, [&](const std::string& part) {
     try {
-      return read_one_file(options, place_of_part(options.load_path, label.name, part)).checkpoint;
+      return tasks::read_saved_file(place_of_part(options.load_path, label.name, part),
+                                    read_options(options))
+          .checkpoint;
     } catch (const UsageError& error) {
       fail<UsageError>("{} is incomplete: {}", file.name, error.what());
     }
@@ -146,7 +129,8 @@ std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* f
   LoadedFile file = read_given(run);
   file.resumes = !options.load_weights_only;
   CheckpointLabel label;
-  naming(file, [&] { label.persist({file.checkpoint, StateArchive::Direction::load}); });
+  tasks::naming_source(file.name,
+                       [&] { label.persist({file.checkpoint, StateArchive::Direction::load}); });
   require<UsageError>(
       !file.checkpoint.metadata.contains(part_key),
       "{} is one rank's part of a checkpoint; name that of rank 0, or write {{rank}}", file.name);
@@ -162,17 +146,16 @@ void load_model(Run& run, LoadedFile& file) {
   const std::vector<std::string> none;
   const std::vector<std::string>& ignored =
       file.is_from_folder ? options.save_ignore_keys : options.load_ignore_keys;
-  const StateArchive archive(file.checkpoint, StateArchive::Direction::load);
   std::vector<std::string> idle = drop_keys(file.checkpoint, ignored);
-  repeat_surgery(run.engine, archive, file.is_from_folder ? none : options.load_exclude_algorithms,
-                 file.name);
+  repeat_surgery(run.engine, file.checkpoint.metadata,
+                 file.is_from_folder ? none : options.load_exclude_algorithms, file.name);
 
   run.state.class_names = nn::recorded_classes(file.checkpoint.metadata);
-  StateDict weights;
-  archive.keep("model", weights);
-  std::erase_if(weights, [](const auto& entry) { return !entry.second.defined(); });
-  weights = nn::unwrapped(weights, *run.state.model);
-  if (!file.resumes && run.state.train_dataloader) fit_head(run.state, weights);
+  StateDict weights = nn::unwrapped(model_tensors(file.checkpoint), *run.state.model);
+  if (!file.resumes && run.state.train_dataloader) {
+    tasks::fit_head(*run.state.model, *run.state.train_dataloader->dataset(), run.state.class_names,
+                    weights);
+  }
   // What is ignored keeps its values, and so is not missing.
   for (const auto& [name, value] : run.state.model->state_dict()) {
     for (const std::string& pattern : ignored) {
@@ -186,29 +169,14 @@ void load_model(Run& run, LoadedFile& file) {
   if (!idle.empty() && !file.is_from_folder)
     warn("load_ignore_keys: nothing in {} matches {}", file.name, join(idle));
 
-  nn::LoadReport report;
-  try {
-    naming(file, [&] {
-      report = nn::load_state_dict(*run.state.model, weights,
-                                   {.strict = options.load_strict || file.is_from_folder});
-    });
-  } catch (const UsageError& error) {
-    if (file.is_from_folder) throw;
-    fail<UsageError>(
-        "{}\nThe model, its sizes and its num_classes must be those of the weights; a run's "
-        "config.yaml has "
-        "them{}",
-        error.what(),
-        run.state.train_dataloader
-            ? ".\nTo leave some out, such as a head, name them in load_ignore_keys. If surgery has "
-              "added parameters, set load_strict to false"
-            : "");
+  std::string advice = tasks::mismatch_advice;
+  if (run.state.train_dataloader) {
+    advice +=
+        ".\nTo leave some out, such as a head, name them in load_ignore_keys. If surgery has added "
+        "parameters, set load_strict to false";
   }
-  if (!report.missing.empty())
-    warn("{} lacks these, which keep their values: {}", file.name, first_few(report.missing));
-  if (!report.unexpected.empty())
-    warn("{} also holds these, which are unused: {}", file.name,
-         on_one_line(first_few(report.unexpected)));
+  tasks::load_tensors(*run.state.model, weights, options.load_strict || file.is_from_folder,
+                      file.name, file.is_from_folder ? "" : advice);
 }
 
 void check_resumed_fit(Run& run, const Resumption& resumption) {
@@ -238,7 +206,7 @@ void resume(Run& run, LoadedFile& file) {
   if (!state.optimizer && archive.contains("optimizers") && !state.model->parameters().empty()) {
     state.optimizer = optim::decoupled_sgdw(state.model->parameters());
   }
-  naming(file, [&] { restore_run(run, file.checkpoint); });
+  tasks::naming_source(file.name, [&] { restore_run(run, file.checkpoint); });
   std::map<std::string, std::string> saved;
   archive.keep("settings", saved);
   find_place_in_epoch(state, saved);

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "checkpoint/scratch_file.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "io/free_space.h"
+#include "io/scratch_file.h"
 #include "stretto/io/object_store.h"
+#include "tasks/loading.h"
 #include "trainer/checkpoint/store.h"
 
 namespace stretto {
@@ -24,7 +24,7 @@ class RemoteCheckpointStore : public CheckpointStore {
     std::vector<Path> found;
     for (const auto& [name, bytes] : store_.list()) {
       const bool is_hidden = name.starts_with('.') || name.find("/.") != std::string::npos;
-      if (!is_hidden && !is_partial(name) && !name.ends_with(link_suffix) &&
+      if (!is_hidden && !is_partial(name) && !name.ends_with(tasks::link_suffix) &&
           std::ranges::count(name, '/') <= depth)
         found.push_back(path() / name);
     }
@@ -40,26 +40,16 @@ class RemoteCheckpointStore : public CheckpointStore {
   bool has(const Path& file) override { return store_.size(name_of(file)).has_value(); }
 
   Path follow(const Path& name) override {
-    if (has(name) || !has(name.string() + link_suffix)) return name;
-    return path() / trimmed(store_.read(name_of(name) + link_suffix, 4096));
+    if (has(name) || !has(name.string() + tasks::link_suffix)) return name;
+    return path() / trimmed(store_.read(name_of(name) + tasks::link_suffix, 4096));
   }
 
   Checkpoint read(const Path& file, SafetensorsPart part) override {
+    if (part == SafetensorsPart::metadata)
+      return tasks::read_remote_header(store_, name_of(file), file.string());
     const ScratchFile scratch;
-    if (part == SafetensorsPart::all) {
-      fetch(file, scratch, INT64_MAX);
-      return read_checkpoint(scratch.path(), file.string());
-    }
-    // Nearly every header lies within the first, and even a huge model's within the second.
-    for (const int64_t bytes : {1 << 18, 1 << 24}) {
-      const bool is_whole = fetch(file, scratch, bytes);
-      try {
-        return read_checkpoint(scratch.path(), file.string(), part);
-      } catch (const Error&) {
-        if (is_whole || bytes == 1 << 24) throw;
-      }
-    }
-    return {};
+    tasks::download(store_, name_of(file), scratch);
+    return read_checkpoint(scratch.path(), file.string());
   }
 
   void write(const Path& file, const Checkpoint& checkpoint) override {
@@ -72,12 +62,12 @@ class RemoteCheckpointStore : public CheckpointStore {
 
   void copy(const Path& original, const Path& copy) override {
     const ScratchFile scratch;
-    fetch(original, scratch, INT64_MAX);
+    tasks::download(store_, name_of(original), scratch);
     store_.upload(name_of(copy), scratch.path());
   }
 
   void link(const Path& target, const Path& link) override try {
-    store_.write(name_of(link) + link_suffix, name_of(target));
+    store_.write(name_of(link) + tasks::link_suffix, name_of(target));
   } catch (const Error& error) {
     throw data::StoreError(error.what());  // No store lacks links, as a file system may.
   }
@@ -91,28 +81,6 @@ class RemoteCheckpointStore : public CheckpointStore {
 
  private:
   std::string name_of(const Path& file) const { return file.lexically_relative(path()).string(); }
-
-  /// Takes about `most` bytes, and leaves a hole for the rest. Returns whether there was no rest.
-  bool fetch(const Path& file, const ScratchFile& scratch, int64_t most) const try {
-    File copy(scratch.path(), "wb");
-    data::DownloadRoom room("download " + file.string(), scratch.path());
-    int64_t received = 0;
-    int64_t whole = 0;
-    store_.read(name_of(file), [&](std::string_view piece, int64_t size) {
-      room.admit(std::ssize(piece), most < size ? -1 : size);
-      copy.write(piece);
-      received += std::ssize(piece);
-      whole = std::max(size, received);
-      return received < most || size < 0;
-    });
-    copy.flush();
-    std::filesystem::resize_file(scratch.path(), whole);
-    return received == whole;
-  } catch (const UsageError&) {
-    throw;
-  } catch (const Error& error) {
-    throw data::StoreError(error.what());  // It says nothing of whether the checkpoint is sound.
-  }
 
   data::ObjectStore store_;
 };

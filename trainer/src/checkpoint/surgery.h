@@ -12,7 +12,7 @@ namespace stretto {
 void record_surgery(Engine& engine);
 
 /// Adds and applies those of them that the engine and the model lack. `source` is for messages.
-void repeat_surgery(Engine& engine, const StateArchive& archive,
+void repeat_surgery(Engine& engine, const nn::Metadata& saved,
                     const std::vector<std::string>& excluded, const std::string& source);
 
 }  // namespace stretto

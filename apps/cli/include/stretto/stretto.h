@@ -34,7 +34,7 @@
 #include "stretto/runtime/interop.h"
 #include "stretto/runtime/ranks.h"
 #include "stretto/runtime/streams.h"
+#include "stretto/tasks/predictor.h"
 #include "stretto/trainer/callbacks.h"
-#include "stretto/trainer/predictor.h"
 #include "stretto/trainer/remote_loggers.h"
 #include "stretto/trainer/trainer.h"

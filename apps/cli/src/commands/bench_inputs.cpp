@@ -7,7 +7,7 @@
 #include "core/text.h"
 #include "core/token_batch.h"
 #include "stretto/autograd/ops.h"
-#include "stretto/nn/bert.h"
+#include "tasks/yaml.h"
 
 namespace stretto::recipes::commands {
 namespace {
@@ -17,11 +17,18 @@ const Option* find_option(const std::vector<Option>& options, std::string_view n
   return found != options.end() ? &*found : nullptr;
 }
 
-Component bert_of(const Registry& registry, const Recipe& recipe) {
-  Component model = find_model(registry, "bert_mlm");
+int64_t count_in(const Component& model, std::string_view name, int64_t usual) {
+  const Option* option = find_option(model.options, name);
+  return option != nullptr && !option->get().empty() ? std::stoll(option->get()[0]) : usual;
+}
+
+/// With the vocabulary that the recipe would learn.
+Component model_of(const Registry& registry, const Recipe& recipe) {
+  const std::string name = yaml::parse_document(recipe.get("model"), "model").children.at(0).key;
+  Component model = find_model(registry, name);
   for (const Option& option : model.options) {
-    option.set({recipe.get((option.name() == "vocab_size" ? "tokenizer." : "model.bert_mlm.") +
-                           option.name())});
+    const std::string place = option.name() == "vocab_size" ? "tokenizer" : "model." + name;
+    option.set({recipe.get(fmt::format("{}.{}", place, option.name()))});
   }
   return model;
 }
@@ -48,7 +55,7 @@ Component find_model(const Registry& registry, const std::string& name) {
     if (!recipe.ends_with("_mlm")) continue;
     known.push_back(recipe.substr(0, recipe.rfind('_')));
     if (plain(known.back()) == plain(name) || plain(recipe) == plain(name))
-      return bert_of(registry, Recipe::load(recipe));
+      return model_of(registry, Recipe::load(recipe));
   }
   fail<UsageError>("unknown model {}; {}", in_quotes(name), suggestion(name, known));
 }
@@ -60,30 +67,29 @@ void make_room_for(int64_t seq_length, const Component& model) {
 }
 
 Batch random_images(const Component& model, const BenchStepOptions& options, Device device) {
-  const auto count = [&](std::string_view name, int64_t usual) {
-    const Option* option = find_option(model.options, name);
-    return option != nullptr ? std::stoll(option->get().at(0)) : usual;
-  };
-  const int64_t channels = count("in_channels", 3);
+  const int64_t channels = count_in(model, "in_channels", 3);
   const int64_t usual_side = model.info.name == "resnet" ? 224 : channels == 1 ? 28 : 32;
   const int64_t side = options.image_size > 0 ? options.image_size : usual_side;
   return {.inputs = randn({options.batch_size, channels, side, side},
                           {.device = device, .layout = Layout::channels_last}),
-          .targets = randint(count("num_classes", 10), {options.batch_size},
+          .targets = randint(count_in(model, "num_classes", 10), {options.batch_size},
                              {.dtype = DType::int64, .device = device})};
 }
 
-Batch random_tokens(const nn::Model& model, bool is_masked, const BenchStepOptions& options,
+bool takes_text(const Component& model) {
+  return find_option(model.options, "vocab_size") != nullptr;
+}
+
+Batch random_tokens(const Component& model, bool is_masked, const BenchStepOptions& options,
                     Device device) {
-  const nn::BertOptions& bert = dynamic_cast<const nn::Bert&>(model).options();
   const Shape shape{options.batch_size, options.seq_length};
   const auto real = std::llround(static_cast<double>(options.seq_length) * (1 - options.padding));
   const Tensor mask = contiguous(expand(arange(shape[1]) < std::max<int64_t>(real, 1), shape));
-  const Tensor ids = randint(bert.vocab_size, shape, {DType::int64});
+  const Tensor ids = randint(count_in(model, "vocab_size", 30522), shape, {DType::int64});
   const Batch batch{
       .inputs = ids,
       .targets = is_masked ? where(logical_and(mask, rand(shape) < 0.15), ids, unscored_label)
-                           : randint(bert.num_labels, {shape[0]}, {DType::int64}),
+                           : randint(count_in(model, "num_labels", 2), {shape[0]}, {DType::int64}),
       .extras = {{attention_mask_key, mask}}};
   return batch.map([&](const Tensor& x) { return with_mirror(to(x, device), x); });
 }

@@ -15,8 +15,10 @@ Component find_model(const Registry& registry, const std::string& name);
 void make_room_for(int64_t seq_length, const Component& model);
 
 Batch random_images(const Component& model, const BenchStepOptions& options, Device device);
-/// For a BERT. Of the tokens that are not padding, 15% are scored.
-Batch random_tokens(const nn::Model& model, bool is_masked, const BenchStepOptions& options,
+/// Whether it has a vocabulary.
+bool takes_text(const Component& model);
+/// With `is_masked`, 15% of the tokens that are not padding are scored.
+Batch random_tokens(const Component& model, bool is_masked, const BenchStepOptions& options,
                     Device device);
 
 }  // namespace stretto::recipes::commands

@@ -52,12 +52,14 @@ std::string bench_step(const BenchStepOptions& options, const Registry& registry
   if (options.blurpool) algorithms::apply_blurpool(*model);
   model->train(!options.inference);
   model->to(device);
-  const bool is_text = component.info.name.starts_with("bert_");
-  require<UsageError>(!is_text || !options.capture_graphs,
-                      "--capture-graphs is not for BERT, whose work depends on each batch");
+  const bool is_text = takes_text(component);
+  require<UsageError>(
+      !is_text || !options.capture_graphs,
+      "--capture-graphs is not for a model of text, whose work depends on each batch");
   const Batch batch =
-      is_text ? random_tokens(*model, component.info.name == "bert_mlm", options, device)
-              : random_images(component, options, device);
+      is_text
+          ? random_tokens(component, model->task() == "masked_language_modeling", options, device)
+          : random_images(component, options, device);
   const auto optimizer =
       is_text ? optim::adamw(model->parameters(), {.lr = 1e-4})
               : optim::decoupled_sgdw(model->parameters(),

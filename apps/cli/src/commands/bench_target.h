@@ -4,6 +4,7 @@
 
 #include "commands/commands.h"
 #include "core/check.h"
+#include "recipes/device_choice.h"
 
 namespace stretto::recipes::commands {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "recipes/settings.h"
+#include "stretto/recipes/recipe.h"
 
 // Each command returns what goes to standard output.
 namespace stretto::recipes::commands {
@@ -19,8 +19,6 @@ std::string eval(const std::string& source, const RecipeOptions& options, std::s
 /// For eval and predict: `source` may also be a run directory, which `weights` then is by default.
 Recipe trained_recipe(const std::string& source, const RecipeOptions& options,
                       std::string& weights);
-/// Makes the trainer start from `weights` alone.
-void use_weights(TrainerOptions& options, const std::string& weights);
 
 struct PredictArguments {
   std::string weights{};

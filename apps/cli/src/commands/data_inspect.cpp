@@ -4,7 +4,6 @@
 #include "commands/data.h"
 #include "commands/json_line.h"
 #include "core/text.h"
-#include "data/mds/field.h"
 #include "data/mds/shard.h"
 
 namespace stretto::recipes::commands {

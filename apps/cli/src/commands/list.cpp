@@ -4,59 +4,10 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "recipes/bundled.h"
+#include "recipes/listing.h"
 
 namespace stretto::recipes::commands {
 namespace {
-
-struct Kind {
-  std::string name;
-  std::vector<Component> components;
-};
-
-/// Owns the fields that the listed options refer to.
-struct Listing {
-  explicit Listing(const Registry& registry) {
-    std::vector<Component> datasets = registry.datasets.components();
-    for (Component& dataset : datasets) {
-      dataset.options = settings.val_dataset.describe(dataset);
-      for (const char* name : {"is_train", "shuffle", "drop_last"}) {
-        dataset.info.train_defaults[name] = "true";
-      }
-    }
-    kinds = {{"keys",
-              {{{"trainer", "The plain values at the top of a recipe"}, settings.describe()},
-               {{"dataloader", "The mapping of that name"}, settings.describe_dataloader()},
-               {{"tokenizer", "The mapping of that name, for text"}, settings.tokenizer.describe()},
-               {{"parameter_groups", "Each item also takes optimizers and schedulers"},
-                group.describe()},
-               {{"evaluators", "Each item also takes eval_dataset, metrics and data_spec"},
-                evaluator.describe()},
-               {{"loss_scaler", "For amp_fp16"}, settings.trainer.loss_scaler.describe()},
-               {{"profiler", "The mapping of that name, which also takes trace_handlers"},
-                profiler.describe()}}},
-             {"models", registry.models.components()},
-             {"datasets", datasets},
-             {"optimizers", registry.optimizers.components()},
-             {"schedulers", registry.schedulers.components()},
-             {"algorithms", registry.algorithms.components()},
-             {"callbacks", registry.callbacks.components()},
-             {"loggers", registry.loggers.components()},
-             {"metrics", registry.metrics.components()},
-             {"data_specs", registry.data_specs.components()},
-             {"trace_handlers", registry.trace_handlers.components()},
-             {"recipes", {}}};
-    for (const auto& [name, text] : bundled_texts()) {
-      kinds.back().components.push_back(
-          {.info = {name, std::string(trimmed(text.substr(1, text.find('\n'))))}});
-    }
-  }
-
-  Settings settings;
-  GroupSettings group;
-  EvaluatorSettings evaluator;
-  ProfilerOptions profiler;
-  std::vector<Kind> kinds;
-};
 
 std::string default_of(const Option& option, const ComponentInfo& info) {
   if (option.rules().required) return "required";
@@ -89,7 +40,7 @@ std::string summary_of(const ComponentInfo& info) {
              : fmt::format("{} (also called {})", info.summary, join(info.aliases));
 }
 
-std::string as_text(const Kind& kind, bool with_options) {
+std::string as_text(const ComponentKind& kind, bool with_options) {
   std::string text = kind.name + (kind.components.empty() ? ": none\n" : ":\n");
   for (const Component& component : kind.components) {
     text += fmt::format("  {:<26} {}\n", component.info.name, summary_of(component.info));
@@ -101,7 +52,7 @@ std::string as_text(const Kind& kind, bool with_options) {
   return text;
 }
 
-std::string as_tables(const Kind& kind) {
+std::string as_tables(const ComponentKind& kind) {
   std::string text = kind.components.empty() ? "" : fmt::format("\n## {}\n", kind.name);
   for (const Component& component : kind.components) {
     text += fmt::format("\n### `{}`\n\n{}.\n", component.info.name, summary_of(component.info));
@@ -125,18 +76,18 @@ void narrow(std::vector<Item>& items, std::string_view what, const std::string& 
                       suggestion(wanted, names));
 }
 
-void keep_kind(std::vector<Kind>& kinds, const std::string& kind) {
+void keep_kind(std::vector<ComponentKind>& kinds, const std::string& kind) {
   narrow(
-      kinds, "kinds", kind, [](const Kind& item) { return item.name; },
-      [&](const Kind& item) { return item.name == kind + "s"; });
+      kinds, "kinds", kind, [](const ComponentKind& item) { return item.name; },
+      [&](const ComponentKind& item) { return item.name == kind + "s"; });
 }
 
 }  // namespace
 
 std::string list(const Registry& registry, const std::string& kind, const std::string& name,
                  bool as_markdown) {
-  Listing listing(registry);
-  std::vector<Kind>& kinds = listing.kinds;
+  Listing listing = listing_of(registry);
+  std::vector<ComponentKind>& kinds = listing.kinds;
   if (!kind.empty()) keep_kind(kinds, kind);
   if (!name.empty()) {
     narrow(
@@ -148,7 +99,7 @@ std::string list(const Registry& registry, const std::string& kind, const std::s
   std::string text = as_markdown ? "# Components and their options\n\nThis page is the output of "
                                    "`stretto list --markdown`.\n"
                                  : "";
-  for (const Kind& item : kinds) {
+  for (const ComponentKind& item : kinds) {
     text += as_markdown ? as_tables(item) : as_text(item, !kind.empty());
   }
   if (kind.empty() && !as_markdown) {
@@ -158,7 +109,7 @@ std::string list(const Registry& registry, const std::string& kind, const std::s
 }
 
 std::string overview(const Registry& registry, const std::string& kind) {
-  Listing listing(registry);
+  Listing listing = listing_of(registry);
   keep_kind(listing.kinds, kind);
   std::string text = "| Name | What it does | Options, with their defaults |\n|---|---|---|\n";
   for (const Component& component : listing.kinds[0].components) {

@@ -1,13 +1,13 @@
 #include <algorithm>
-#include <cmath>
 
 #include "commands/commands.h"
-#include "commands/json_line.h"
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "data/text/decoding.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/core/kernel_policy.h"
+#include "tasks/preprocessing.h"
 
 namespace stretto::recipes::commands {
 namespace {
@@ -30,68 +30,34 @@ ClassNames read_class_list(const std::string& path) {
 }
 
 /// The first list that fits, from the most to the least trustworthy.
-ClassNames names_for(size_t outputs, const PredictArguments& arguments, const State& state) {
-  if (!arguments.classes.empty()) {
-    ClassNames given = read_class_list(arguments.classes);
+ClassNames class_names_for(size_t outputs, const std::string& file, const Predictor& predictor,
+                           const data::Dataset& inputs) {
+  if (!file.empty()) {
+    ClassNames given = read_class_list(file);
     require<UsageError>(given.size() == outputs,
-                        "{} has {} names, one on each line, but the model has {} outputs",
-                        arguments.classes, given.size(), outputs);
+                        "{} has {} names, one on each line, but the model has {} outputs", file,
+                        given.size(), outputs);
     return given;
   }
-  ClassNames names = state.class_names;
-  if (ClassNames of_data = state.evaluators.at(0).dataloader->dataset()->class_names();
-      names.empty() && of_data.size() == outputs) {
-    names = std::move(of_data);
+  if (!predictor.class_names().empty()) return predictor.class_names();
+  if (ClassNames of_data = inputs.class_names(); of_data.size() == outputs) {
     inform("the weights name no classes, so they are taken to be those of the recipe's dataset");
+    return of_data;
   }
-  if (ClassNames words = data::imagenet_classes();
-      names.size() == words.size() && names[0] == "n01440764")
-    return words;
-  if (names.empty())
-    warn("nothing names the {} classes, so they are numbered; --classes gives names", outputs);
-  while (names.size() < outputs) names.push_back(std::to_string(names.size()));
-  return names;
+  warn("nothing names the {} classes, so they are numbered; --classes gives names", outputs);
+  return {};
 }
 
-/// The best guess, with its name under `key`, and then the `top` ones.
-Json guesses_for(const std::string& input, const Tensor& logits, const char* key,
-                 const ClassNames& names, int64_t top) {
-  require(all(is_finite(logits)).item<bool>(), "the model's outputs for {} are not finite",
-          on_one_line(input));
-  const Ordered best = topk(softmax(to(logits, DType::float64), 0), std::min(top, logits.numel()));
-  Json guesses = Json::array();
-  for (int64_t rank = 0; rank < best.indices.numel(); ++rank) {
-    const auto index = select(best.indices, 0, rank).item<int64_t>();
-    const std::string rounded = fmt::format("{:.6g}", select(best.values, 0, rank).item());
-    guesses.push_back(
-        {{key, names[index]}, {"index", index}, {"probability", Json::parse(rounded)}});
-  }
-  Json result = guesses[0];
-  result["top"] = guesses;
-  return result;
-}
-
-/// `logits` are [T, vocabulary], for `ids` [T].
-Json fillings_for(const std::string& input, const Tensor& ids, const Tensor& logits,
-                  const data::WordPiece& tokenizer, int64_t top) {
-  const std::string& mask = tokenizer.tokens()[tokenizer.special().mask];
-  const std::vector<int64_t> row = ids.to_vector<int64_t>();
-  std::string filled = input;
-  Json masks = Json::array();
-  size_t at = 0;
-  for (int64_t place = 0; place < std::ssize(row); ++place) {
-    if (row[place] != tokenizer.special().mask) continue;
-    const Tensor known = slice(select(logits, 0, place), 0, 0, tokenizer.size());
-    masks.push_back(guesses_for(input, known, "token", tokenizer.tokens(), top));
-    const auto token = masks.back()["token"].get<std::string>();
-    const std::string word = token.substr(token.starts_with("##") ? 2 : 0);
-    at = filled.find(mask, at);
-    filled.replace(at, mask.size(), word);
-    at += word.size();
-  }
-  require<UsageError>(!masks.empty(), "{} has no {} to fill{}", in_quotes(input), mask,
-                      input.find(mask) != std::string::npos ? " within max_seq_len tokens" : "");
-  return {{"output", filled}, {"masks", masks}};
+/// For a model that names no task, classes that the user, the weights or the data name settle it.
+tasks::TaskPtr task_for(const PredictArguments& arguments, const Predictor& predictor,
+                        const data::Dataset& inputs) {
+  if (tasks::TaskPtr task = predictor.task()) return task;
+  require<UsageError>(
+      !arguments.classes.empty() || !predictor.class_names().empty() ||
+          !inputs.class_names().empty(),
+      "the model does not say what its outputs mean; add task=classification, task=regression or "
+      "another from 'list tasks'");
+  return tasks::classification();
 }
 
 class OneSample : public data::Dataset {
@@ -106,13 +72,23 @@ class OneSample : public data::Dataset {
   data::Sample sample_;
 };
 
-/// Null, after a warning, if it cannot be read.
-data::LoaderPtr loader_of_input(const data::Dataset& inputs, int64_t index) try {
+/// Nothing, after a warning, if it cannot be read.
+std::optional<Batch> batch_of_input(const data::Dataset& inputs, int64_t index) try {
   data::SampleRandom random(0);
-  return data::loader(std::make_shared<OneSample>(inputs.get(index, random)), {.num_workers = 0});
+  return tasks::whole_batch(std::make_shared<OneSample>(inputs.get(index, random)));
 } catch (const Error& error) {
   warn("{}", error.what());
-  return nullptr;
+  return std::nullopt;
+}
+
+KernelPolicy kernel_policy_of(const Recipe& recipe) {
+  KernelPolicy policy = kernel_policy();
+  policy.deterministic = policy.deterministic || recipe.get("deterministic_mode") == "true";
+  policy.direct_convolution =
+      policy.direct_convolution || recipe.get("direct_convolution") == "true";
+  policy.autotune = recipe.get("autotune") == "true";
+  policy.workspace_bytes = std::stoll(recipe.get("workspace_mib")) << 20;
+  return policy;
 }
 
 }  // namespace
@@ -132,39 +108,31 @@ void predict(const std::string& source, RecipeOptions options, PredictArguments 
       sources.push_back(std::move(input.source));
     }
   }
-  TrainerOptions trainer_options = recipe.for_prediction(inputs);
-  const std::optional<data::WordPiece> tokenizer = recipe.tokenizer();
-  use_weights(trainer_options, arguments.weights);
-  trainer_options.loggers.clear();
-  Trainer trainer(trainer_options);
-  ClassNames names;
+  const data::DatasetPtr dataset = recipe.dataset_of(inputs);
+  const Predictor predictor = recipe.predictor();
+  const tasks::TaskPtr task = task_for(arguments, predictor, *dataset);
+  const KernelPolicyScope policy(kernel_policy_of(recipe));
+
+  tasks::PredictionContext context{.tokenizer = recipe.tokenizer(),
+                                   .class_names = predictor.class_names(),
+                                   .top = arguments.top};
   int64_t unread = 0;
   for (int64_t i = 0; i < std::ssize(inputs); ++i) {
-    const data::LoaderPtr loader = loader_of_input(*trainer_options.eval_dataloader->dataset(), i);
-    if (!loader) {
+    const std::optional<Batch> batch = batch_of_input(*dataset, i);
+    if (!batch) {
       ++unread;
       continue;
     }
-    const Tensor outputs =
-        trainer.predict({.dataloader = loader, .data_spec = trainer_options.eval_data_spec}).at(0);
-    const Tensor logits = select(outputs, 0, 0);
-    Json line{{"input", inputs[i]}};
-    if (!sources[i].empty()) line["source"] = sources[i];
-    if (tokenizer && logits.dim() == 2) {
-      line.update(
-          fillings_for(inputs[i], trainer.state().batch.inputs, logits, *tokenizer, arguments.top));
-    } else if (logits.numel() == 1) {  // A regression, of which a softmax would say nothing.
-      require(std::isfinite(logits.item()), "the model's output for {} is not finite",
-              on_one_line(inputs[i]));
-      line["score"] = logits.item();
-    } else {
-      require<UsageError>(outputs.dim() == 2,
-                          "predict needs a classifier, but the model's outputs have shape {}",
-                          outputs.shape());
-      if (names.empty()) names = names_for(logits.numel(), arguments, trainer.state());
-      line.update(guesses_for(inputs[i], logits, "class", names, arguments.top));
-    }
-    print(json_line(line));
+    const Tensor outputs = select(predictor(*batch), 0, 0);
+    if (i == unread && task->has_classes() && outputs.numel() > 1)  // The first outputs.
+      context.class_names =
+          class_names_for(outputs.size(0), arguments.classes, predictor, *dataset);
+    context.input = inputs[i];
+    context.prepared = select(batch->inputs, 0, 0);
+    tasks::Prediction line;
+    line.set("input", inputs[i]);
+    if (!sources[i].empty()) line.set("source", sources[i]);
+    print(line.update(task->predict(outputs, context)).to_json() + '\n');
   }
   require(unread == 0, "{} of the {} inputs could not be read", unread, inputs.size());
 }

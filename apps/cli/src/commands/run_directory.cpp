@@ -11,8 +11,9 @@
 #include "core/text.h"
 #include "io/directory_lock.h"
 #include "io/uri.h"
-#include "recipes/document.h"
+#include "tasks/yaml.h"
 #include "stretto/io/object_store.h"
+#include "tasks/models.h"
 
 namespace stretto::recipes::commands {
 namespace fs = std::filesystem;
@@ -108,15 +109,15 @@ void RunDirectory::check_is_free() {
                       path_.string());
 }
 
-bool RunDirectory::has(const char* name) const {
+bool RunDirectory::has(const std::string& name) const {
   std::error_code ignored;
   return fs::exists(path_ / name, ignored);
 }
 
 std::string RunDirectory::recorded(const std::string& key) const try {
-  const Node config = parse_document(read_file(path_ / config_name, largest_document), config_name);
-  const Node* value = config.find(key);
-  return value != nullptr && value->kind == Node::Kind::scalar ? value->text : "";
+  const yaml::Node config = yaml::parse_document(read_file(path_ / config_name, yaml::largest_document), config_name);
+  const yaml::Node* value = config.find(key);
+  return value != nullptr && value->kind == yaml::Node::Kind::scalar ? value->text : "";
 } catch (const Error&) {
   return "";  // A checkpoint is enough to go on from.
 }
@@ -127,16 +128,18 @@ LoggerDestinationPtr RunDirectory::config_writer(const Recipe& recipe) const {
 
 bool RunDirectory::prepare(const State& state, const Recipe& recipe) {
   check_is_free();  // Another run may have come and gone before the trainer had the lock.
+  description_files_ = tasks::tokenizer_file_names(recipe.registry());
+  description_files_.insert(description_files_.end(), {config_name, "config.json"});
   // The log is what marks a run directory, so it comes before any other file.
   if (was_unused_) File(path_ / log_name, "ab").sync();
   const std::string place = state.output_path(recipe.get("save_folder")).string();
   const fs::path folder = data::is_uri(place) ? data::ObjectStore(place).uri() : place;
   if (was_unused_ || state.resumed_from.starts_with(folder.string())) return true;
-  const std::array written{config_name,        weights_name, "report.html",
-                           "config.json",      "vocab.txt",  "tokenizer_config.json",
-                           "model.safetensors"};
+  std::vector<std::string> written = description_files_;
+  written.insert(written.end(), {weights_name, "model.safetensors", "report.html"});
   require<UsageError>(
-      has(log_name) || std::ranges::none_of(written, [&](const char* name) { return has(name); }),
+      has(log_name) ||
+          std::ranges::none_of(written, [&](const std::string& name) { return has(name); }),
       "{} has files that a run would replace, but is not a run directory: it has no {}",
       path_.string(), log_name);
   const std::string earlier_folder = recorded("save_folder");
@@ -169,9 +172,8 @@ bool RunDirectory::prepare(const State& state, const Recipe& recipe) {
 void RunDirectory::clear_if_nothing_logged() const {
   std::error_code ignored;
   if (!was_unused_ || fs::file_size(path_ / log_name, ignored) != 0) return;
-  for (const char* name :
-       {config_name, log_name, "config.json", "vocab.txt", "tokenizer_config.json"})
-    fs::remove(path_ / name, ignored);
+  for (const std::string& name : description_files_) fs::remove(path_ / name, ignored);
+  fs::remove(path_ / log_name, ignored);
 }
 
 }  // namespace stretto::recipes::commands

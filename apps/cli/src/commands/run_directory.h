@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include <string>
+#include <vector>
 
 #include "stretto/recipes/recipe.h"
 
@@ -38,13 +39,14 @@ class RunDirectory {
   void clear_if_nothing_logged() const;
 
  private:
-  bool has(const char* name) const;
+  bool has(const std::string& name) const;
 
   void check_is_free();
 
   std::string run_name_;
   bool autoresume_;
   std::filesystem::path path_;
+  std::vector<std::string> description_files_;  ///< Those that a fit writes as it starts.
   bool was_unused_ = false;
   bool is_claimed_ = false;
 };

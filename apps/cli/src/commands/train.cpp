@@ -143,17 +143,13 @@ Recipe trained_recipe(const std::string& source, const RecipeOptions& options,
   return recipe.set("load_path", weights);
 }
 
-void use_weights(TrainerOptions& options, const std::string& weights) {
-  options.load_path = weights;
-  options.load_weights_only = true;
-  options.load_ignore_keys.clear();  // They were for the file that training started from.
-}
-
 std::string eval(const std::string& source, const RecipeOptions& options, std::string weights) {
   Recipe recipe = trained_recipe(source, options, weights);
   require_same_recipe(*launched_ranks(), recipe);
   TrainerOptions trainer_options = recipe.for_evaluation();
-  use_weights(trainer_options, weights);
+  trainer_options.load_path = weights;
+  trainer_options.load_weights_only = true;
+  trainer_options.load_ignore_keys.clear();  // They were for the file that training started from.
   int64_t samples = 0;
   trainer_options.callbacks.push_back(on_event(
       Event::eval_end, [&](State& state, Logger&) { samples += state.eval_timestamp.sample; }));

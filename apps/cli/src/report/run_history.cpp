@@ -8,7 +8,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "io/uri.h"
-#include "recipes/document.h"
+#include "tasks/yaml.h"
 
 namespace stretto::recipes {
 namespace fs = std::filesystem;
@@ -20,15 +20,15 @@ constexpr std::streamsize longest_line = 1 << 20;
 
 void read_config(const fs::path& path, RunHistory& run) {
   if (!fs::exists(path)) return;
-  const Node config = parse_document(read_file(path, largest_document), path.string());
-  if (const Node* name = config.find("run_name");
-      name != nullptr && name->kind == Node::Kind::scalar && !name->text.empty()) {
+  const yaml::Node config = yaml::parse_document(read_file(path, yaml::largest_document), path.string());
+  if (const yaml::Node* name = config.find("run_name");
+      name != nullptr && name->kind == yaml::Node::Kind::scalar && !name->text.empty()) {
     run.name = name->text;
   }
-  const Node* algorithms = config.find("algorithms");
+  const yaml::Node* algorithms = config.find("algorithms");
   if (algorithms == nullptr) return;
   std::vector<std::string> names;
-  for (const Node& item : algorithms->children) {
+  for (const yaml::Node& item : algorithms->children) {
     if (!item.children.empty()) names.push_back(item.children[0].key);
   }
   run.algorithms = names.empty() ? "none" : join(names);

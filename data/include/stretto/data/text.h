@@ -25,6 +25,8 @@ struct Text {
 
 /// Its `class_names` are the labels that occur, in order: by value if all are numbers.
 DatasetPtr texts(std::vector<Text> texts);
+/// One sample of any dataset of texts.
+Text text_at(const Dataset& texts, int64_t index);
 
 /// Names are matched whatever their case. `describe` lists those that are tried by default.
 struct TextColumns {
@@ -61,9 +63,9 @@ DatasetPtr text_files(const std::filesystem::path& path, Split split,
 
 DatasetPtr mds_texts(const StreamingOptions& source, const TextColumns& columns = {});
 
-// These give int64 token ids [max_seq_len], with [CLS] first and [SEP] after each text, and the
-// extras "attention_mask" and "token_type_ids". Longer texts are truncated, and a warning counts
-// them.
+// These give int64 token ids [max_seq_len], with the tokenizer's special tokens around each text,
+// and the extras "attention_mask" and "token_type_ids". Longer texts are truncated, and a warning
+// counts them.
 
 struct MaskedTextOptions {
   int64_t max_seq_len = 128;
@@ -75,7 +77,7 @@ struct MaskedTextOptions {
 
 /// Chooses tokens by the seed, the epoch and the sample, and at least one. Of those, 80% become
 /// [MASK] and 10% a random token. The targets are what they were, and -100 for the others.
-DatasetPtr masked_text(const DatasetPtr& texts, const WordPiece& tokenizer,
+DatasetPtr masked_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
                        const MaskedTextOptions& options = {});
 
 struct LabelledTextOptions {
@@ -86,11 +88,11 @@ struct LabelledTextOptions {
   std::vector<Option> describe();
 };
 
-DatasetPtr labelled_text(const DatasetPtr& texts, const WordPiece& tokenizer,
+DatasetPtr labelled_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
                          const LabelledTextOptions& options = {});
 
 /// With no targets, for prediction.
-DatasetPtr unlabelled_text(const DatasetPtr& texts, const WordPiece& tokenizer,
+DatasetPtr unlabelled_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
                            int64_t max_seq_len = 128);
 
 }  // namespace stretto::data

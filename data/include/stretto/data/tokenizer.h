@@ -14,6 +14,70 @@
 
 namespace stretto::data {
 
+/// Ids with a fixed role. A tokenizer leaves at `none` those that it lacks.
+struct SpecialTokens {
+  static constexpr int64_t none = -1;
+
+  int64_t pad = 0;
+  int64_t unknown = none;
+  int64_t cls = none;  ///< Starts each row.
+  int64_t sep = none;  ///< Follows each text.
+  int64_t mask = none;
+
+  bool contains(int64_t id) const {
+    return id == pad || id == unknown || id == cls || id == sep || id == mask;
+  }
+};
+
+/// Turns text into token ids and back. Any number of threads may use one at once.
+class Tokenizer {
+ public:
+  virtual ~Tokenizer() = default;
+
+  /// Adds no special tokens.
+  virtual std::vector<int64_t> encode(std::string_view text) const = 0;
+  virtual std::string decode(const std::vector<int64_t>& ids) const = 0;
+  /// By id.
+  virtual const std::vector<std::string>& tokens() const = 0;
+  /// Writes the files from which its TokenizerFormat loads it. `model_max_length`, if it is given,
+  /// is the length of the rows that the model was trained on.
+  virtual void save(const std::filesystem::path& folder,
+                    std::optional<int64_t> model_max_length) const = 0;
+
+  virtual SpecialTokens special() const { return {}; }
+  /// The text of one token, without any mark for its place in a word.
+  virtual std::string text_of(int64_t id) const { return decode({id}); }
+  /// The most tokens that its model takes, if the files that it was loaded from say.
+  virtual std::optional<int64_t> model_max_length() const { return std::nullopt; }
+  /// Whether the second text of a pair has the token type 1.
+  virtual bool marks_pairs() const { return false; }
+
+  int64_t size() const { return std::ssize(tokens()); }
+};
+
+using TokenizerPtr = std::shared_ptr<const Tokenizer>;
+
+/// How one kind of tokenizer is found in a model folder, loaded and learned. This is what a
+/// registry holds; docs/extending.md has an example.
+class TokenizerFormat {
+ public:
+  virtual ~TokenizerFormat() = default;
+
+  /// All the files in a folder that `load` may read. The first is the main one.
+  virtual std::vector<std::string> file_names() const = 0;
+  /// `path` is a folder, or whatever a recipe gives as `tokenizer.vocab`.
+  virtual TokenizerPtr load(const std::filesystem::path& path) const = 0;
+
+  /// Its options, in a recipe's `tokenizer`.
+  virtual std::vector<Option> describe() { return {}; }
+  /// Whether a folder has a tokenizer of this kind. By default, whether it has the main file.
+  virtual bool is_in(const std::filesystem::path& folder) const;
+  /// A vocabulary of at most `size` tokens, for a dataset of `Text`. By default it is a UsageError.
+  virtual TokenizerPtr learn(const Dataset& texts, int64_t size) const;
+};
+
+using TokenizerFormatPtr = std::shared_ptr<const TokenizerFormat>;
+
 /// What is left open is as a tokenizer_config.json beside the vocabulary says, if there is one.
 struct WordPieceOptions {
   std::optional<bool> do_lower_case{};  ///< By default, unless the vocabulary has capitals.
@@ -23,22 +87,9 @@ struct WordPieceOptions {
   std::vector<Option> describe();
 };
 
-/// The ids of [PAD], [UNK], [CLS], [SEP] and [MASK], or of what a tokenizer has in their places.
-struct SpecialTokens {
-  int64_t pad = 0;
-  int64_t unknown = 0;
-  int64_t cls = 0;
-  int64_t sep = 0;
-  int64_t mask = 0;
-
-  bool contains(int64_t id) const {
-    return id == pad || id == unknown || id == cls || id == sep || id == mask;
-  }
-};
-
 /// BERT's tokenizer, which gives the ids that Hugging Face's does. Copies share the vocabulary, and
 /// any number of threads may use one.
-class WordPiece {
+class WordPiece : public Tokenizer {
  public:
   /// A token's id is its place. One that goes on from another within a word starts with "##".
   explicit WordPiece(std::vector<std::string> tokens, const WordPieceOptions& options = {});
@@ -54,21 +105,22 @@ class WordPiece {
   /// Writes vocab.txt and tokenizer_config.json, and removes a tokenizer.json, which would be read
   /// instead. `model_max_length` is by default the one that was loaded.
   void save(const std::filesystem::path& folder,
-            std::optional<int64_t> model_max_length = {}) const;
+            std::optional<int64_t> model_max_length) const override;
+  void save(const std::filesystem::path& folder) const { save(folder, std::nullopt); }
 
-  /// Adds no [CLS] or [SEP]. Special and added tokens get their ids. Invalid UTF-8 is an Error.
-  std::vector<int64_t> encode(std::string_view text) const;
+  /// Special and added tokens in the text get their ids. Invalid UTF-8 is an Error.
+  std::vector<int64_t> encode(std::string_view text) const override;
   /// Words, with spaces between them.
-  std::string decode(const std::vector<int64_t>& ids) const;
+  std::string decode(const std::vector<int64_t>& ids) const override;
+  std::string text_of(int64_t id) const override;
+  /// The added ones come last.
+  const std::vector<std::string>& tokens() const override;
+  SpecialTokens special() const override;
+  std::optional<int64_t> model_max_length() const override;
+  bool marks_pairs() const override;
 
-  /// By id, with the added ones last.
-  const std::vector<std::string>& tokens() const;
-  int64_t size() const { return std::ssize(tokens()); }
-  const SpecialTokens& special() const;
-  /// The most tokens that its model takes, if the files that it was loaded from say.
-  std::optional<int64_t> model_max_length() const;
-  /// Whether the second text of a pair has the token type 1. Its files may say that it has not.
-  bool marks_pairs() const;
+  /// A copy, so that one can be given to a dataset directly.
+  operator TokenizerPtr() const { return std::make_shared<WordPiece>(*this); }
 
  private:
   struct [[gnu::visibility("hidden")]] Impl;

@@ -100,4 +100,8 @@ inline void append_unsigned(std::string& bytes, uint64_t value, int64_t width = 
   bytes.append(reinterpret_cast<const char*>(&value), width);
 }
 
+/// Throws unless the bytes are well-formed for the encoding. Of an image file it checks only the
+/// signature.
+void check_form(const MDSField& field);
+
 }  // namespace stretto::data

@@ -42,9 +42,6 @@ struct BertOptions {
 /// From the config.json of a Hugging Face model folder. Another architecture is a UsageError.
 BertOptions read_bert_config(const std::filesystem::path& folder);
 
-/// Whether its config.json is that of a BERT which surgery has changed.
-bool holds_changed_bert(const std::filesystem::path& folder);
-
 /// The embeddings and the layers, for a head of your own.
 class BertEncoder : public Module {
  public:
@@ -89,6 +86,7 @@ class Bert : public Model {
   const BertOptions& options() const { return options_; }
   Tensor forward(const Tensor& input_ids) override { return forward_batch({.inputs = input_ids}); }
 
+  std::string task() const override;
   /// Takes the older names of published files, and leaves out the heads for other tasks.
   StateDict adapt_weights(StateDict weights) const override;
   void check_config(const std::filesystem::path& folder) const override {

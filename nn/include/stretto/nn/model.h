@@ -63,6 +63,10 @@ class Model : public Module {
   /// For a classifier, how the names of its last layer start, such as "fc.". Its outputs are then
   /// known to be logits, and loading can fit that layer to other classes.
   virtual std::optional<std::string> classifier_head() const { return std::nullopt; }
+
+  /// What its outputs mean, as the name of one of Stretto's tasks; empty if it is none of those.
+  /// The task gives the default metrics, and explains predictions.
+  virtual std::string task() const { return classifier_head() ? "classification" : ""; }
 };
 
 using ModelPtr = std::shared_ptr<Model>;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "stretto/core/options.h"
@@ -27,6 +29,12 @@ struct ResNetOptions {
 
 /// torchvision's ResNets for ImageNet. Its weights, and timm's, load unchanged.
 ModelPtr resnet(const ResNetOptions& options = {});
+
+/// From the config.json of a folder that timm or transformers has saved. Another architecture is a
+/// UsageError.
+ResNetOptions read_resnet_config(const std::filesystem::path& folder);
+/// Such as "wide_resnet50_2", if timm has this network.
+std::optional<std::string> timm_name(const ResNetOptions& options);
 
 struct ResNetCifarOptions {
   int64_t depth = 56;  ///< 9, or 6n + 2: 20, 32, 44, 56, 110.

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "stretto/recipes/registry.h"
-#include "stretto/trainer/predictor.h"
+#include "stretto/tasks/predictor.h"
 
 #pragma GCC visibility push(default)
 
@@ -84,21 +84,21 @@ class Recipe {
   TrainerOptions for_training() const;
   /// The same, without the training data, the optimizer, saving and the loggers that keep a record.
   TrainerOptions for_evaluation() const;
-  /// The same, but its `eval_dataloader` gives `inputs`, such as image files or texts, one at a
-  /// time and prepared as the validation data would be. No dataset is opened.
-  TrainerOptions for_prediction(const std::vector<std::string>& inputs) const;
   Trainer trainer() const { return Trainer(for_training()); }
 
   /// The model, with its surgery and the weights at `load_path`. No dataset is opened.
   Predictor predictor() const;
   /// One batch of `inputs`, such as image files or texts, prepared as the validation data would be.
   Batch prepare(const std::vector<std::string>& inputs) const;
+  /// The same inputs as a dataset, which reads each when it is asked for.
+  data::DatasetPtr dataset_of(const std::vector<std::string>& inputs) const;
   /// The images in a folder, or the texts in a table or a text file; or else `argument` itself.
   std::vector<Input> inputs_in(const std::string& argument) const;
-  /// Saves the weights in `folder`, which timm or transformers can then load, if it has the model.
+  /// Makes `folder` a model folder. timm or transformers can load it, if it has the architecture.
   void save_model(Trainer& trainer, const std::filesystem::path& folder) const;
-  /// That of the weights at `load_path`, or else the recipe's. Nothing, if it has no text.
-  std::optional<data::WordPiece> tokenizer() const;
+  /// That of the weights at `load_path`, or else the recipe's. Null, if it has no text.
+  data::TokenizerPtr tokenizer() const;
+  const Registry& registry() const;
 
   struct [[gnu::visibility("hidden")]] Settings;
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "stretto/core/options.h"
+#include "stretto/tasks/inference_method.h"
 #include "stretto/trainer/event.h"
 #include "stretto/trainer/state.h"
 #include "stretto/trainer/state_archive.h"
@@ -83,17 +84,16 @@ CallbackPtr on_event(Event event, std::function<void(State&, Logger&)> action);
 ///
 /// Every algorithm's `match` is asked before any is applied. They run in the order given, and in
 /// reverse at the events whose names start with "after_", so that they nest.
-class Algorithm : public Participant {
+class Algorithm : public Participant, public tasks::InferenceMethod {
  public:
-  enum class Position : uint8_t { first, as_listed, last };
+  std::string name() const override { return Participant::name(); }
+  std::vector<Option> describe() override { return {}; }
 
   /// Asked at the events that it uses. With graphs, it is asked about those within a step once,
   /// before the step, and each pattern of answers gets a graph of its own.
   virtual bool match(Event /*event*/, const State& /*state*/) const { return true; }
   virtual void apply(Event event, State& state, Logger& logger) = 0;
 
-  /// Where it goes among the others, before any reversal.
-  virtual Position position() const { return Position::as_listed; }
   /// Whether it mixes the losses of several targets. A trainer refuses two such algorithms.
   virtual bool interpolates_loss() const { return false; }
   /// Why a trainer must refuse it together with `other`; empty if they combine.
@@ -108,18 +108,11 @@ class Algorithm : public Participant {
   /// Undoes whatever would outlast a step that has failed, or is to be tried again with less
   /// memory.
   virtual void abandon_step(State& /*state*/) {}
-  /// What a Predictor returns in place of the model's `outputs`. Any number of threads may call it.
-  virtual Tensor refine_outputs(nn::Model& /*model*/, const Batch& /*batch*/,
-                                Tensor outputs) const {
-    return outputs;
-  }
   /// May put other tensors in the place of the model's, in a checkpoint or weights about to be
   /// saved.
   virtual void export_weights(StateDict& /*weights*/) const {}
-  /// Whether the weights depend on what it does to the model at `init`. Saved weights then record
-  /// its name and options, and a trainer that loads them without it adds it; see
-  /// `register_surgery`.
-  virtual bool is_required_on_load() const { return false; }
+  /// Runs `apply` for the event of that name, with a state that has no data and no optimizer.
+  void set_up_model(tasks::SetupStage stage, tasks::ModelSetup& setup) final;
 };
 
 using AlgorithmPtr = std::shared_ptr<Algorithm>;

@@ -17,10 +17,10 @@
 #include "stretto/optim/loss_scaler.h"
 #include "stretto/optim/optimizer.h"
 #include "stretto/runtime/transfer.h"
+#include "stretto/tasks/data_spec.h"
 #include "stretto/tasks/metrics.h"
-#include "stretto/trainer/data_spec.h"
+#include "stretto/tasks/precision.h"
 #include "stretto/trainer/event.h"
-#include "stretto/trainer/precision.h"
 
 #pragma GCC visibility push(default)
 

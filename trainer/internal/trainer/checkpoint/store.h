@@ -43,8 +43,4 @@ class CheckpointStore {
 std::unique_ptr<CheckpointStore> open_checkpoint_store(const std::string& place);
 std::unique_ptr<CheckpointStore> remote_checkpoint_store(const std::string& uri);
 
-/// A store has no links, so one is a file with this suffix that holds its target's name, as in
-/// Composer.
-inline constexpr const char* link_suffix = ".symlink";
-
 }  // namespace stretto

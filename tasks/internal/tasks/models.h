@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "stretto/tasks/model_folder.h"
+
+// Finds a model's parts in a registry and a folder. ModelFolder and recipes share these.
+namespace stretto::tasks {
+
+Architecture& architecture_of(const Component& model);
+/// What `model_for` has wrapped; or else the model itself.
+const nn::Module& network_of(const nn::Model& model);
+
+/// Builds a network. If `task` is another than its own, it gets that one's loss, and its weights
+/// will record that.
+nn::ModelPtr make_model(const Component& model, const std::optional<Component>& task,
+                        const Context& context);
+/// The task that `make_model` has recorded, if any.
+std::optional<Component> recorded_task(const nn::Metadata& metadata, const Registry& registry);
+
+/// The last of the registry's formats that finds its tokenizer in `folder`.
+std::optional<Component> tokenizer_format_in(const std::filesystem::path& folder,
+                                             const Registry& registry);
+/// The files that any of them reads.
+std::vector<std::string> tokenizer_file_names(const Registry& registry);
+
+/// The classes of weights that Stretto did not save, which config.json names or implies.
+std::vector<std::string> published_class_names(const std::filesystem::path& folder);
+/// Empty if the folder has no config.json that describes a model.
+ModelConfig config_of(const ModelFolder& folder, const Component& model);
+/// A name for each output of a text model, which is LABEL_0 and so on if the folder has none.
+std::vector<std::string> output_names(const ModelFolder& folder, const Component& model);
+/// The most tokens that the folder's model and tokenizer take, if they have a limit.
+std::optional<int64_t> max_tokens_of(const ModelFolder& folder, const ModelConfig& config);
+
+}  // namespace stretto::tasks

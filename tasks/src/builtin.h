@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+
+#include "stretto/tasks/registry.h"
+
+// Stretto's own architectures, tasks and tokenizers. Each has a file that defines its function.
+namespace stretto::tasks {
+
+void add_resnets(Registry& registry);
+void add_small_classifiers(Registry& registry);
+void add_bert(Registry& registry);
+
+void add_classification(Registry& registry);
+void add_masked_language_modeling(Registry& registry);
+void add_regression(Registry& registry);
+
+void add_word_piece(Registry& registry);
+
+/// In the order in which they are listed. The first tokenizer is a recipe's default.
+inline constexpr std::array builtin_additions{
+    add_resnets,        add_small_classifiers,        add_bert,
+    add_classification, add_masked_language_modeling, add_regression,
+    add_word_piece};
+
+}  // namespace stretto::tasks

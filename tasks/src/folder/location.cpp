@@ -1,0 +1,119 @@
+#include "folder/location.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/check.h"
+#include "io/uri.h"
+#include "nn/folder_files.h"
+#include "stretto/io/object_store.h"
+#include "tasks/models.h"
+
+namespace stretto::tasks {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string without_query(const std::string& uri) { return uri.substr(0, uri.find('?')); }
+
+/// The query is kept. A whole host or bucket has no parent, and gives an empty URI.
+std::string parent_of_uri(const std::string& uri) {
+  const std::string plain = without_query(uri);
+  const size_t slash = plain.rfind('/');
+  return slash < plain.find("://") + 3 ? "" : plain.substr(0, slash) + uri.substr(plain.size());
+}
+
+std::string file_name_of_uri(const std::string& uri) {
+  const std::string plain = without_query(uri);
+  return plain.substr(plain.rfind('/') + 1);
+}
+
+/// A signed URL opens nothing but its own object, so a refusal counts as absence.
+bool is_in_store(const std::string& uri, const std::string& name) try {
+  return !uri.empty() && data::ObjectStore(uri).size(name).has_value();
+} catch (const UsageError&) {
+  return false;
+}
+
+/// The URI itself, unless it is a folder's.
+std::string weights_at(const std::string& uri) {
+  if (file_name_of_uri(uri).find(".safetensors") != std::string::npos) return uri;
+  for (const char* name : nn::weights_file_names) {
+    // A server that gives one file for any path has no folder there.
+    if (is_in_store(uri, name))
+      return is_in_store(uri, "no-such-file") ? uri : data::uri_below(uri, name);
+  }
+  return uri;
+}
+
+fs::path directory_on_disk(const fs::path& weights, const Registry& registry) {
+  std::error_code ignored;
+  if (weights.empty() || !fs::exists(weights, ignored)) return {};
+  fs::path own = fs::is_directory(weights, ignored) ? weights : fs::absolute(weights).parent_path();
+  const auto is_run = [&](const fs::path& folder) {
+    return fs::is_regular_file(folder / run_config_name, ignored);
+  };
+  if (nn::has_config(own) || is_run(own) || tokenizer_format_in(own, registry)) return own;
+  return own != weights && is_run(own / "..") ? own.parent_path() : "";
+}
+
+}  // namespace
+
+FolderLocation::FolderLocation(std::string path) : path_(std::move(path)) {
+  if (data::is_uri(path_)) path_ = weights_at(path_);
+}
+
+FolderLocation::~FolderLocation() {
+  std::error_code ignored;
+  if (!copy_.empty()) fs::remove_all(copy_, ignored);
+}
+
+bool FolderLocation::fetch(const std::string& uri, const std::string& name) {
+  constexpr int64_t largest = int64_t{256} << 20;
+  if (!is_in_store(uri, name)) return false;
+  if (copy_.empty()) {
+    std::string place = environment("TMPDIR", "/tmp") + "/stretto-model-XXXXXX";
+    require<UsageError>(mkdtemp(place.data()) != nullptr, "cannot create {}; set TMPDIR", place);
+    copy_ = place;
+  }
+  write_file(copy_ / name, data::ObjectStore(uri).read(name, largest));
+  return true;
+}
+
+fs::path FolderLocation::fetch_directory(const Registry& registry) {
+  std::vector<std::string> names = tokenizer_file_names(registry);
+  names.insert(names.begin(), {nn::config_name, run_config_name});
+  std::string uri = parent_of_uri(path_);
+  const auto has = [&](const std::string& name) { return is_in_store(uri, name); };
+  if (std::ranges::none_of(names, has)) {
+    uri = uri.empty() ? "" : parent_of_uri(uri);
+    if (!has(run_config_name)) return {};
+  }
+  names.emplace_back("preprocessor_config.json");
+  for (const std::string& name : names) fetch(uri, name);
+  return copy_;
+}
+
+std::vector<std::string> FolderLocation::weight_files() {
+  if (!data::is_uri(path_)) {
+    const std::vector<fs::path> files = nn::weights_files(path_);
+    return {files.begin(), files.end()};
+  }
+  const std::string name = file_name_of_uri(path_);
+  const std::string uri = parent_of_uri(path_);
+  if (!name.ends_with(".index.json") || !fetch(uri, name)) return {path_};
+  std::vector<std::string> shards;
+  for (const fs::path& shard : nn::weights_files(copy_ / name))
+    shards.push_back(data::uri_below(uri, shard.filename().string()));
+  return shards;
+}
+
+const fs::path& FolderLocation::directory(const Registry& registry) {
+  if (!directory_) {
+    directory_ = data::is_uri(path_) ? fetch_directory(registry)
+                                     : directory_on_disk(expand_home(path_), registry);
+  }
+  return *directory_;
+}
+
+}  // namespace stretto::tasks

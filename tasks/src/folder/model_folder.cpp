@@ -1,0 +1,199 @@
+#include "stretto/tasks/model_folder.h"
+
+#include <algorithm>
+#include <mutex>
+#include <ranges>
+
+#include "folder/location.h"
+#include "folder/run_config.h"
+#include "io/uri.h"
+#include "nn/config_file.h"
+#include "nn/folder_files.h"
+#include "nn/saved_weights.h"
+#include "stretto/data/text.h"
+#include "stretto/data/vision.h"
+#include "tasks/loading.h"
+#include "tasks/models.h"
+#include "tasks/preprocessing.h"
+
+namespace stretto::tasks {
+namespace {
+
+using Inputs = std::vector<std::string>;
+using InputReader = std::function<data::DatasetPtr(const Inputs&)>;
+
+/// timm's ImageNet-1k models name no classes.
+bool is_imagenet_model(const std::filesystem::path& folder) {
+  return nn::has_config(folder) &&
+         nn::read_config(folder / nn::config_name, [](const nn::Config& config) {
+           const nn::Config tag =
+               config.value("pretrained_cfg", nn::Config::object()).value("tag", nn::Config());
+           return config.value("num_classes", 0) == 1000 && !config.contains("label_names") &&
+                  tag.is_string() && tag.get<std::string>().find("in1k") != std::string::npos;
+         });
+}
+
+Component architecture_of_run(const SavedComponent& saved, const Registry& registry) {
+  const std::optional<Component> model = registry.models.find(saved.name);
+  if (!model) {
+    fail<UsageError>("the run's model is {}, which the registry lacks; it has {}",
+                     in_quotes(saved.name), join(registry.models.names()));
+  }
+  for (const auto& [name, texts] : saved.options) {
+    require<UsageError>(std::ranges::count(model->options, name, &Option::name) > 0,
+                        "the model {} has no option {}", saved.name, in_quotes(name));
+  }
+  set_values(model->options, saved.options);
+  return *model;
+}
+
+/// The last one that recognizes the folder gets it, so a program's own come before Stretto's.
+Component architecture_of_config(const ModelFolder& folder, const Registry& registry) {
+  const std::filesystem::path& directory = folder.directory();
+  require<UsageError>(nn::describes_model(directory),
+                      "no config.json or config.yaml describes the model; give the model itself");
+  const std::vector<Component> models = registry.models.components();
+  for (const Component& model : models | std::views::reverse) {
+    if (!architecture_of(model).recognizes(directory)) continue;
+    set_values(model.options, config_of(folder, model).options);
+    return model;
+  }
+  const std::string type = join(config_value(directory, "model_type"));
+  fail<UsageError>("the architecture {} is not supported; the registry has {}",
+                   in_quotes(type.empty() ? join(config_value(directory, "architecture")) : type),
+                   join(registry.models.names()));
+}
+
+InputReader image_reader(const data::ImageFolderOptions& options) {
+  return [options](const Inputs& files) {
+    return data::image_files({files.begin(), files.end()}, options);
+  };
+}
+
+InputReader text_reader(const data::TokenizerPtr& tokenizer, int64_t length) {
+  return [tokenizer, length](const Inputs& texts) {
+    return data::unlabelled_text(texts_of_inputs(texts), tokenizer, length);
+  };
+}
+
+/// A recipe can prepare any dataset's inputs. Here, only Stretto's own datasets are known.
+InputReader reader_of_run(const ModelFolder& folder, const RunConfig& run) {
+  const auto& [name, values] = run.dataset.value_or(SavedComponent());
+  if (!run.has_data_spec) {
+    if (const auto options = published_image_options(name, values)) return image_reader(*options);
+    if (name == "image_folder" || name == "imagenet" || name == "mds") {
+      const std::optional<ImagePreprocessing> images = folder.image_preprocessing();
+      return image_reader(
+          image_options_of(values, images ? std::optional(images->crop_pct) : std::nullopt));
+    }
+    if ((name == "labelled_text" || name == "masked_text") && folder.tokenizer()) {
+      data::LabelledTextOptions options;
+      set_values(options.describe(), values);
+      return text_reader(folder.tokenizer(), options.max_seq_len);
+    }
+  }
+  fail<UsageError>(
+      "only the run's recipe knows how to prepare its inputs; use recipes::Recipe::of_run");
+}
+
+InputReader reader_of_config(const ModelFolder& folder, const ModelConfig& config) {
+  if (const data::TokenizerPtr tokenizer = folder.tokenizer()) {
+    return text_reader(
+        tokenizer, max_tokens_of(folder, config).value_or(data::LabelledTextOptions().max_seq_len));
+  }
+  const std::optional<ImagePreprocessing> images = folder.image_preprocessing();
+  if (!images)
+    fail<UsageError>("the folder has neither a tokenizer nor a preprocessing for images");
+  data::ImageFolderOptions options = image_options_of(values_of(*images), std::nullopt);
+  options.resize_size = size_before_crop(images->size, images->crop_pct);
+  options.grayscale = config.takes_grayscale;
+  return image_reader(options);
+}
+
+}  // namespace
+
+struct ModelFolder::Impl {
+  Impl(const std::string& path, Registry known) : location(path), registry(std::move(known)) {}
+
+  Component architecture(const ModelFolder& folder) const {
+    const std::optional<RunConfig> run = read_run_config(folder.directory());
+    Component model;
+    naming_source(folder.name(), [&] {
+      model = run ? architecture_of_run(run->model, registry)
+                  : architecture_of_config(folder, registry);
+    });
+    return model;
+  }
+
+  InputReader reader(const ModelFolder& folder) {
+    const std::scoped_lock lock(mutex);
+    if (input_reader) return input_reader;
+    const std::optional<RunConfig> run = read_run_config(folder.directory());
+    const ModelConfig config = run ? ModelConfig() : config_of(folder, architecture(folder));
+    naming_source(folder.name(), [&] {
+      input_reader = run ? reader_of_run(folder, *run) : reader_of_config(folder, config);
+    });
+    return input_reader;
+  }
+
+  std::recursive_mutex mutex;  // For the location, and for what is read only once.
+  FolderLocation location;
+  Registry registry;
+  std::optional<data::TokenizerPtr> tokenizer;
+  InputReader input_reader;
+};
+
+ModelFolder::ModelFolder(const std::string& path, Registry registry)
+    : impl_(std::make_shared<Impl>(path, std::move(registry))) {}
+
+std::string ModelFolder::name() const { return data::without_secrets(impl_->location.path()); }
+
+const std::filesystem::path& ModelFolder::directory() const {
+  const std::scoped_lock lock(impl_->mutex);
+  return impl_->location.directory(impl_->registry);
+}
+
+std::vector<std::string> ModelFolder::weight_files() const {
+  const std::scoped_lock lock(impl_->mutex);
+  return impl_->location.weight_files();
+}
+
+nn::Metadata ModelFolder::metadata() const { return read_metadata(weight_files().at(0)); }
+
+nn::ModelPtr ModelFolder::make_model() const {
+  const nn::Metadata saved = metadata();
+  const Component model = impl_->architecture(*this);
+  Context context{.tokenizer = tokenizer(), .model_folder = directory()};
+  if (context.tokenizer) context.class_names = output_names(*this, model);
+  return tasks::make_model(model, recorded_task(saved, impl_->registry), context);
+}
+
+std::vector<std::string> ModelFolder::class_names() const {
+  const nn::Metadata saved = metadata();
+  return saved.empty() ? published_class_names(directory()) : nn::recorded_classes(saved);
+}
+
+data::TokenizerPtr ModelFolder::tokenizer() const {
+  const std::scoped_lock lock(impl_->mutex);
+  std::optional<data::TokenizerPtr>& loaded = impl_->tokenizer;
+  if (!loaded) {
+    const std::optional<Component> format = tokenizer_format_in(directory(), impl_->registry);
+    loaded = format ? make<data::TokenizerFormatPtr>(*format)->load(directory()) : nullptr;
+  }
+  return *loaded;
+}
+
+std::optional<ImagePreprocessing> ModelFolder::image_preprocessing() const {
+  return directory().empty() ? std::nullopt : read_image_preprocessing(directory());
+}
+
+Batch ModelFolder::prepare(const std::vector<std::string>& inputs) const {
+  require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
+  return whole_batch(impl_->reader(*this)(inputs));
+}
+
+std::vector<std::string> published_class_names(const std::filesystem::path& folder) {
+  return is_imagenet_model(folder) ? data::imagenet_classes() : nn::read_class_names(folder);
+}
+
+}  // namespace stretto::tasks

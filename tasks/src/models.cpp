@@ -1,0 +1,89 @@
+#include "tasks/models.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "nn/folder_files.h"
+#include "tasks/options.h"
+
+namespace stretto::tasks {
+namespace {
+
+constexpr const char* task_prefix = "task/";
+
+}  // namespace
+
+Architecture& architecture_of(const Component& model) {
+  return *std::any_cast<const ArchitecturePtr&>(model.owner);
+}
+
+nn::ModelPtr make_model(const Component& model, const std::optional<Component>& task,
+                        const Context& context) {
+  auto network = make<nn::ModelPtr>(model, context);
+  require<UsageError>(network != nullptr, "the model {} is null", model.info.name);
+  const bool has_named_task = &network_of(*network) == network.get();
+  if (!task || (has_named_task && task->info.name == network->task())) return network;
+  nn::ModelPtr result = model_for(network, make<TaskPtr>(*task));
+  SavedComponent{task->info.name, values_of(task->options)}.write(result->metadata(), task_prefix);
+  return result;
+}
+
+std::optional<Component> recorded_task(const nn::Metadata& metadata, const Registry& registry) {
+  const std::optional<SavedComponent> saved = SavedComponent::read(metadata, task_prefix);
+  if (!saved) return std::nullopt;
+  std::optional<Component> task = registry.tasks.find(saved->name);
+  if (!task) {
+    fail<UsageError>("the weights are for the task {}, which this program lacks; it has {}",
+                     in_quotes(saved->name), join(registry.tasks.names()));
+  }
+  set_values(task->options, saved->options);
+  return task;
+}
+
+std::optional<Component> tokenizer_format_in(const std::filesystem::path& folder,
+                                             const Registry& registry) {
+  if (folder.empty()) return std::nullopt;
+  const std::vector<Component> formats = registry.tokenizers.components();
+  for (const Component& format : formats | std::views::reverse) {
+    if (make<data::TokenizerFormatPtr>(format)->is_in(folder)) return format;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> tokenizer_file_names(const Registry& registry) {
+  std::vector<std::string> names;
+  for (const Component& format : registry.tokenizers.components()) {
+    for (const std::string& name : make<data::TokenizerFormatPtr>(format)->file_names()) {
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+  }
+  return names;
+}
+
+ModelConfig config_of(const ModelFolder& folder, const Component& model) {
+  if (!nn::describes_model(folder.directory())) return {};
+  return architecture_of(model).read_config(folder.directory());
+}
+
+std::vector<std::string> output_names(const ModelFolder& folder, const Component& model) {
+  const std::optional<int64_t> outputs = config_of(folder, model).num_outputs;
+  std::vector<std::string> names = nn::read_class_names(folder.directory());
+  if (!names.empty()) return names;
+  if (!outputs) return folder.class_names();
+  for (int64_t i = 0; i < *outputs; ++i) names.push_back(fmt::format("LABEL_{}", i));
+  return names;
+}
+
+std::optional<int64_t> max_tokens_of(const ModelFolder& folder, const ModelConfig& config) {
+  const data::TokenizerPtr tokenizer = folder.tokenizer();
+  if (!tokenizer) return std::nullopt;
+  const std::optional<int64_t> length = tokenizer->model_max_length();
+  if (!length || !config.max_tokens) return length ? length : config.max_tokens;
+  // Surgery such as ALiBi lifts the limit that config.json gives.
+  return nn::has_changed_layers(folder.directory()) ? *length
+                                                    : std::min(*length, *config.max_tokens);
+}
+
+}  // namespace stretto::tasks
