@@ -83,7 +83,7 @@ class LayerFreezing : public Algorithm {
   RunOrigin origin_;
   int64_t frozen_ = 0;
   double tenths_ = 0;
-  std::vector<Tensor> held_;  // Those that the user froze are not ours to thaw.
+  std::vector<Tensor> held_;  // Frozen here, and not by the user, so they may be thawed.
 };
 
 }  // namespace

@@ -10,8 +10,8 @@
 #include "stretto/nn/surgery.h"
 #include "stretto/optim/optimizer.h"
 
-// What the algorithms that change a model share. Most wrap a layer, which they hold as a child
-// without a name: its parameters then keep theirs, and later surgery still finds it.
+// Helpers for algorithms that change a model. Most wrap a layer as an unnamed child, so that its
+// parameters keep their names and later surgery still finds it.
 namespace stretto::algorithms {
 
 template <class Layer>
@@ -30,8 +30,9 @@ std::shared_ptr<Layer> exactly(const nn::ModulePtr& module) {
   return typeid(layer) == typeid(Layer) ? std::static_pointer_cast<Layer>(module) : nullptr;
 }
 
-/// Offers `policy` every module but the `Results` of an earlier call and their parts, and says what
-/// it replaced. If the model has no `Results` even then, it warns that the model has `lack`.
+/// Applies `policy` to every module, except the `Results` of an earlier call and their children,
+/// and reports what it replaced. If the model still has no `Results`, it warns that the model has
+/// `lack`.
 template <class... Results>
 void apply_surgery(std::string_view method, const nn::Module& model, std::string_view lack,
                    const nn::SurgeryPolicy& policy, optim::Optimizer* optimizer = nullptr) {
@@ -49,7 +50,7 @@ void apply_surgery(std::string_view method, const nn::Module& model, std::string
     warn("{} changed nothing: the model has {}", method, lack);
 }
 
-/// New layers join a model that may have been moved or converted.
+/// Gives a new layer the type and device of `weight`.
 inline nn::ModulePtr placed_like(const Tensor& weight, nn::ModulePtr module) {
   module->to(weight.dtype());
   module->to(weight.device());

@@ -4,8 +4,8 @@
 
 namespace stretto::algorithms {
 
-/// A run keeps the defaults that it was started with. Those were Composer's, if its checkpoint does
-/// not say.
+/// Tells whether a resumed run began with the first release, whose defaults were Composer's. Such a
+/// run keeps those defaults.
 class RunOrigin {
  public:
   /// Returns whether such a run has just been loaded.

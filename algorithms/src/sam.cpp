@@ -9,7 +9,7 @@
 namespace stretto::algorithms {
 namespace {
 
-/// A step uphill, and the way back.
+/// Moves the weights along the gradient, and later restores them.
 class Ascent {
  public:
   Ascent(optim::Optimizer& optimizer, const SamOptions& options) : optimizer_(&optimizer) {
@@ -30,7 +30,8 @@ class Ascent {
   void finish() const {
     go_back();
     optimizer_->flat();  // Under ZeRO, this brings back each grad().
-    // One gradient gets NaN if the norm was not finite. In the flat buffer's gaps it would stay.
+    // If the norm was not finite, one gradient becomes NaN so that the step is skipped. It must be
+    // a real gradient, because nothing overwrites the gaps in the flat buffer.
     for (const optim::ParameterGroup& group : optimizer_->groups()) {
       const auto has_gradient = [](const Tensor& x) { return x.grad().defined(); };
       const auto found = std::ranges::find_if(group.parameters, has_gradient);
@@ -75,7 +76,7 @@ class SAM : public Algorithm {
   }
 
   void abandon_step(State& /*state*/) override {
-    // A capture has moved nothing.
+    // During a capture no kernel has run, so there is nothing to restore.
     if (const std::optional<Ascent> ascent = std::exchange(ascent_, {}); ascent && !is_capturing())
       ascent->go_back();
   }

@@ -106,7 +106,8 @@ TEST_CASE("a typed child follows surgery") {
   const auto accumulate = [&] {
     return parent.accumulator(single(1), 2, std::vector{single(1), single(1)}, history).first;
   };
-  nn::replace_modules<Accumulator>(parent, [](Accumulator&) { return std::make_shared<Silenced>(); });
+  nn::replace_modules<Accumulator>(parent,
+                                   [](Accumulator&) { return std::make_shared<Silenced>(); });
   CHECK(accumulate().item() == 0);
   parent.accumulator.replace(nn::relu());
   CHECK_FAILS(accumulate(), "Accumulator", "ReLU", "surgery");
@@ -129,7 +130,7 @@ TEST_CASE("hooks see and replace the tensors among any arguments and results") {
     REQUIRE(outputs.size() == 1);
     outputs[0] = outputs[0] * inputs[0];
   });
-  Tensor x = single(1);
+  const Tensor x = single(1);
   std::vector<Tensor> terms{single(10), single(100)};
   std::vector<Tensor> history;
   CHECK(parent.accumulator(x, 3, terms, history).first.item() == (2 * 3 + 10) * 2);
@@ -137,9 +138,8 @@ TEST_CASE("hooks see and replace the tensors among any arguments and results") {
   REQUIRE(history.size() == 1);
   CHECK(history[0].item() == 2);
 
-  parent.squarer->register_forward_hook([](nn::Module&, Seen, Replaceable outputs) {
-    outputs[1] = outputs[0] * 5;
-  });
+  parent.squarer->register_forward_hook(
+      [](nn::Module&, Seen, Replaceable outputs) { outputs[1] = outputs[0] * 5; });
   parent.squarer(single(3)).second.backward();
   CHECK(parent.squarer->weight.grad().item() == 15);
 }
@@ -169,7 +169,8 @@ TEST_CASE("hooks run in order until they are removed") {
 }
 
 TEST_CASE("a hook stays through surgery, and is still called once") {
-  const auto conv = nn::conv2d({.in_channels = 16, .out_channels = 2, .kernel_size = 1, .stride = 2});
+  const auto conv =
+      nn::conv2d({.in_channels = 16, .out_channels = 2, .kernel_size = 1, .stride = 2});
   const auto network = nn::sequential({conv});
   int calls = 0;
   const nn::HookHandle hook =

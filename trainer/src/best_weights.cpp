@@ -53,7 +53,7 @@ void restore_best(Run& run, CheckpointSaver* saver) {
   StateDict saved;
   archive.keep("model", saved);
   const NoGrad no_grad;
-  // Under EMA these differ, and are the average and the weights that training goes on from.
+  // Under EMA these are two sets: the average, and the weights that are being trained.
   for (const StateDict& weights : {exported_weights(run), state.model->state_dict()}) {
     for (const auto& [name, value] : weights) {
       if (saved.contains(name) && saved.at(name).shape() == value.shape())

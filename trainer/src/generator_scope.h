@@ -7,8 +7,8 @@
 
 namespace stretto {
 
-/// Makes `own` the calling thread's generator for a scope. It is empty meanwhile, so scopes may
-/// nest.
+/// Makes `own` the calling thread's default generator for a scope. `own` is empty meanwhile, so a
+/// nested scope does nothing.
 class GeneratorScope {
  public:
   explicit GeneratorScope(std::optional<Generator>& own) : own_(own) {

@@ -162,7 +162,7 @@ struct Trainer::Impl : Locks, Run {
     saver = std::make_unique<CheckpointSaver>(*this, open_checkpoint_store(folder.string()));
   }
 
-  /// With a seed, how many numbers surgery has drawn makes no difference to training.
+  /// With a seed, training's random numbers do not depend on how many surgery has drawn.
   void create_generator() {
     Generator& shared = default_generator();
     const Generator own =
@@ -180,7 +180,7 @@ struct Trainer::Impl : Locks, Run {
     for (const NamedOptimizer& one : optimizers_of(state)) one.optimizer->distribute(distribution);
   }
 
-  /// Also finds any fault in the schedules while nothing has been trained.
+  /// It also tries the schedules, so that a fault in one is found before training.
   void prepare_to_train() {
     if (!state.train_dataloader) return;
     check_times(state, options);
@@ -205,7 +205,8 @@ struct Trainer::Impl : Locks, Run {
     }
   }
 
-  /// Work that was queued before the failure was noticed may fail too, and must not fail later.
+  /// Drains the device, the logs and the saver, so that their own failures do not surface in a
+  /// later call.
   void clean_up_after_failure() {
     state.set_outputs({});
     state.loss = {};

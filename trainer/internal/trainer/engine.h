@@ -25,19 +25,20 @@ class Engine {
   bool is_closed() const { return is_closed_; }
 
   void run(Event event);
-  /// For the events at which the model may change: the optimizer then follows its parameters.
+  /// Runs an event at which the model may change, and then updates the optimizers' parameters.
   void run_with_surgery(Event event);
 
   /// Adds an algorithm after `init` and `before_load` have passed, and runs it for those.
   void add_late(const AlgorithmPtr& algorithm);
-  /// This rank's share of the state's, or of the dataset that the algorithms make of its.
+  /// This rank's share of the training loader, after the algorithms have adapted its dataset.
   data::Loader& training_loader();
-  /// In an epoch, which ends on all ranks when one runs out.
+  /// The number of batches in an epoch. It ends on all ranks when one runs out of data.
   int64_t training_batches(int64_t subset);
   /// After a failure within a step.
   void abandon_step();
   const std::vector<AlgorithmPtr>& algorithms() const { return algorithms_; }
-  /// Each under "algorithms", "callbacks" or "loggers" and its name, which gets "#2" if it repeats.
+  /// An algorithm, callback or logger. `group` is "algorithms", "callbacks" or "loggers", and a
+  /// repeated `name` gets a suffix such as "#2".
   struct Member {
     std::string group;
     std::string name;
@@ -52,8 +53,8 @@ class Engine {
   /// The first algorithm, callback or logger that keeps a step from being captured, or null; and
   /// the first event at which it does.
   std::pair<const Participant*, Event> obstacle_to_capture() const;
-  /// Asks the algorithms now about the events within the coming step, which then follows their
-  /// answers.
+  /// Calls the algorithms' `match` now for every event of the coming step, and fixes the answers
+  /// for that step.
   std::vector<bool> decide_step();
 
   State& state() { return state_; }

@@ -24,11 +24,12 @@ struct Progress {
   std::optional<double> score{};  ///< Of `save_best_metric`, if the current weights have one.
 };
 
-/// What a checkpoint held that only a fit can use, since it may bring a duration or a scheduler.
+/// The parts of a checkpoint that are applied when a fit starts, since the fit may change the
+/// duration or the scheduler.
 struct Resumption {
   std::optional<Time> max_duration{};  ///< As callbacks had left it.
   std::vector<double> rates{};
-  std::vector<double> scheduled_rates{};  ///< They differ if a callback has set the rates.
+  std::vector<double> scheduled_rates{};  ///< Unlike `rates` if a callback set those.
   int64_t fit_number = 0;
   std::vector<std::string> class_names{};  ///< Of that fit's data.
   std::map<std::string, std::string> settings{};
@@ -54,9 +55,9 @@ struct Run {
   std::optional<Generator> own_generator;
   std::optional<Resumption> resumption;
   std::string label_digest;                 ///< Of the training data, if it lists its labels.
-  std::optional<Safetensors> best_weights;  ///< With their results, if no save_folder has them.
+  std::optional<Safetensors> best_weights;  ///< With their results, when nothing is saved.
   bool has_autoresumed = false;
-  int64_t fits_begun = 0;  ///< By this trainer, with those that it found finished.
+  int64_t fits_begun = 0;  ///< Including those that autoresume skipped.
 };
 
 }  // namespace stretto

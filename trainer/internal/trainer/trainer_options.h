@@ -4,16 +4,16 @@
 
 namespace stretto {
 
-/// `options`, once nothing is missing, out of range or at odds with another.
+/// Checks `options`, and returns them with aliases resolved. A fault is a UsageError.
 TrainerOptions validated(TrainerOptions options);
 
-/// With 0 for {rank}.
+/// Replaces {rank} in `path` with 0.
 std::string with_first_rank(std::string path);
 
 void check_fit_options(FitOptions options);
 void check_subset(std::string_view name, int64_t batches);
 
-/// `evaluator`, with the trainer's settings for those that it leaves open.
+/// Fills the evaluator's unset options from the trainer's.
 Evaluator completed(Evaluator evaluator, const TrainerOptions& options);
 
 State initial_state(const TrainerOptions& options);

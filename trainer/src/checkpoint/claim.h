@@ -4,9 +4,9 @@
 
 namespace stretto {
 
-/// Stands in for a lock on a folder in a store, which has none: a small file names the run and the
-/// process that may save there. Nothing shows whether a process has died, so a later one of the
-/// same run takes over, and the earlier one stops at its next save.
+/// A lock on a folder in an object store: a small file that names the run and the process that may
+/// save there. A dead process cannot be detected, so a later process of the same run takes over,
+/// and the earlier one fails at its next save.
 class FolderClaim {
  public:
   /// Throws a UsageError if another run has the folder, unless `overrides`.

@@ -34,7 +34,7 @@ std::string without_compression(const fs::path& name) {
   return (data::names_compressed_file(name) ? fs::path(name).replace_extension() : name).string();
 }
 
-/// For tidying, which is not worth stopping a run for.
+/// For clean-up, whose failure should not stop a run.
 template <class Action>
 void warn_of_failure(const Action& action) try {
   action();
@@ -135,9 +135,9 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_valid() {
     try {
       found = {entry->path, read_whole(entry->path)};
     } catch (const Error& error) {
-      if (typeid(error) != typeid(Error)) throw;  // It may be sound.
+      if (typeid(error) != typeid(Error)) throw;  // An I/O failure does not show damage.
       unreadable_.push_back({entry->path, error.what(), true});
-      for (const std::string& part : entry->label.parts) parts_.erase(part);  // They stay, too.
+      for (const std::string& part : entry->label.parts) parts_.erase(part);  // Keep its parts too.
       entry = entries_.erase(entry);
     }
   }
@@ -255,7 +255,7 @@ void CheckpointFolder::prune(const Policy& policy) {
     return entry.label.run_id != policy.run_id || !is_original(entry);
   });
   if (!own.empty() && policy.most_kept != 0) link_latest(own.back().path, policy.latest_name);
-  // Those that have diverged are counted apart, so that they never push out the sound ones.
+  // Diverged checkpoints are counted separately, so that they never push out the good ones.
   std::map<bool, int64_t> newer;
   for (const Entry& old : own | std::views::reverse) {
     const bool is_spare =
@@ -268,7 +268,7 @@ void CheckpointFolder::prune(const Policy& policy) {
 }
 
 void CheckpointFolder::remove_stray_parts(const std::string& run_id) {
-  // The parts of a damaged checkpoint may be what mends it.
+  // If a checkpoint is damaged, keep all parts: someone may need them to repair it.
   for (const auto& [name, label] : std::exchange(found_parts_, {})) {
     if (!has_damaged_ && !parts_.contains(name) && label.ends_with(run_id))
       warn_of_failure([&] { store_.remove(path_ / name); });
@@ -282,7 +282,7 @@ const CheckpointLabel* CheckpointFolder::last_of(const std::string& run_id) cons
   return nullptr;
 }
 
-// The best's second name keeps its parts, too.
+// The parts of the best checkpoint's copy are kept too.
 void CheckpointFolder::remove_spare_parts() {
   std::set<std::string> needed;
   for (const Entry& entry : entries_)

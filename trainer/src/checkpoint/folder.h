@@ -12,9 +12,9 @@
 
 namespace stretto {
 
-/// The checkpoints in `save_folder`. It knows them from their own headers, so no index can
-/// disagree with the files, whenever a run was killed. A file that no longer has the name that it
-/// was saved under is someone's copy, and is left alone. Nothing else may change the folder.
+/// The checkpoints in `save_folder`. They are listed from their own headers, so there is no index
+/// that a kill could leave stale. A file that was renamed after saving is treated as a user's copy,
+/// and is never deleted. Nothing else may change the folder.
 class CheckpointFolder {
  public:
   struct Entry {
@@ -25,7 +25,7 @@ class CheckpointFolder {
     std::filesystem::path path;
     Checkpoint checkpoint;
   };
-  /// Whose files these are, and which to keep.
+  /// Which run's checkpoints to manage, and which of them to keep.
   struct Policy {
     std::string run_id;
     std::optional<MonitoredMetric> metric;
@@ -37,30 +37,32 @@ class CheckpointFolder {
 
   CheckpointFolder(CheckpointStore& store, const TrainerOptions& options, const State& state);
 
-  /// With its label's name and number filled in.
+  /// The path, name and serial number of the next checkpoint.
   Entry next_entry(const State& state) const;
   const std::filesystem::path& path() const { return path_; }
-  /// With its placeholders. No part replaces another, whose checkpoint that would spoil.
+  /// The file name pattern for the other ranks' parts, chosen so that none overwrites a part of an
+  /// earlier checkpoint.
   std::string filename_for_parts(const CheckpointLabel& label) const;
-  /// For the name of a file that each run in the folder has one of. Empty, unless runs share it.
+  /// A suffix that tells apart the bookkeeping files of runs that share the folder; else empty.
   std::string owner_suffix() const;
   /// Null if the run has saved none.
   const CheckpointLabel* last_of(const std::string& run_id) const;
   const Entry* best(const Policy& policy) const;
 
-  /// The last checkpoint that is sound. Damaged ones are set aside, unless none is sound: that is
-  /// an error.
+  /// The latest undamaged checkpoint. Damaged ones are set aside; if all are damaged, that is an
+  /// error.
   std::optional<Found> last_valid();
   // Each throws a UsageError if the coming saves might replace a file.
   void check_nothing_is_ahead(const State& state) const;
   void check_best_name_is_free(const Policy& policy) const;
 
-  /// Deletes the parts of no checkpoint, which a killed save has left.
+  /// Deletes the parts that an interrupted save left behind.
   void remove_stray_parts(const std::string& run_id);
   void add(const Entry& entry, const Checkpoint& checkpoint);
-  /// Gives the best its second name, unless it has that.
+  /// Makes `best_name` refer to the best checkpoint.
   void link_best(const Policy& policy);
-  /// That too; renews the link to the latest, and deletes what is not to be kept.
+  /// Updates the links to the best and the latest checkpoints, and deletes those that the policy
+  /// does not keep.
   void prune(const Policy& policy);
 
  private:
@@ -88,8 +90,8 @@ class CheckpointFolder {
   std::vector<Entry> entries_;  // In the order of their saving.
   std::vector<Unreadable> unreadable_;
   bool has_damaged_ = false;
-  std::map<std::string, std::string> found_parts_;  // By name, whose each is.
-  std::set<std::string> parts_;                     // Of every entry that there has been.
+  std::map<std::string, std::string> found_parts_;  // Each part's label, by file name.
+  std::set<std::string> parts_;                     // Of all entries, deleted ones included.
 };
 
 }  // namespace stretto

@@ -6,8 +6,8 @@
 
 #include "checkpoint/loading.h"
 
-// What a checkpoint has of the ranks after the first. Under ZeRO each has a part of the optimizer's
-// state. Every rank must make the first two calls.
+// The other ranks' contributions to a checkpoint: their generators and, under ZeRO, their parts of
+// the optimizer's state. Every rank must call the first two functions.
 namespace stretto {
 
 /// In a part: which checkpoint it belongs to.
@@ -19,12 +19,12 @@ struct PartPlaces {
   int64_t serial = 0;      ///< Of the checkpoint.
 };
 
-/// Adds the others to the first rank's `checkpoint`; only its arguments count. If `places` give
-/// each part a name of its own, the ranks write them, and it returns those names once they have.
-/// Parts that the first rank cannot see there are gathered after all.
+/// Adds the other ranks' state to the first rank's `checkpoint`. Only the first rank's arguments
+/// are used. If `places` gives each part its own file, the ranks write those and the names are
+/// returned. If the first rank cannot see the files, it gathers the parts instead.
 std::vector<std::string> add_other_ranks(Run& run, Checkpoint& checkpoint, PartPlaces places = {});
 
-/// Gives every rank what the first has found.
+/// Sends the file that the first rank has loaded to every rank.
 void broadcast_loaded_file(Communicator& ranks, std::optional<LoadedFile>& file);
 
 /// Makes `checkpoint` whole. `read` takes a name in its folder. A part that is missing, damaged or

@@ -72,10 +72,10 @@ void CheckpointSaver::start() {
     claim_.emplace(*store_, folder_.path() / (".owner" + folder_.owner_suffix()), run_.state.run_id,
                    run_.options.save_overwrite);
   }
-  // In a store, runs that share a folder by their names may be writing.
+  // Other runs may be uploading to a shared remote folder, so their partial files must stay.
   if (!claim_ || folder_.owner_suffix().empty()) store_->remove_partial_files();
   folder_.remove_stray_parts(run_.state.run_id);
-  folder_.link_best(policy());  // A kill may have come before that.
+  folder_.link_best(policy());  // The run may have been killed before it made the link.
   const CheckpointFolder::Entry* best = folder_.best(policy());
   best_score_ = best != nullptr ? best->label.score : std::nullopt;
   const CheckpointLabel* last = folder_.last_of(run_.state.run_id);

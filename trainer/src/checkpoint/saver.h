@@ -15,30 +15,30 @@ class CheckpointSaver {
  public:
   CheckpointSaver(Run& run, std::unique_ptr<CheckpointStore> store);
 
-  /// Not while a checkpoint is being written.
+  /// Do not use it while a checkpoint is being written.
   CheckpointFolder& folder() { return folder_; }
 
-  /// For a run that was killed before its first checkpoint: takes back its identity and its logs.
+  /// Restores the id, name and log positions of a run that was killed before its first checkpoint.
   void restore_origin();
   /// Before a fit logs anything.
   void start();
   void prune();
   /// The checkpoint with the best score, if there is one. Not while one is being written.
   std::optional<Checkpoint> read_best();
-  /// As a fit is left: lets another run have a folder in a store.
+  /// Releases the claim on a remote folder, so that another run may use it.
   void release() { claim_.reset(); }
 
   bool is_due(Event event, const Timestamp& before) const;
   /// After an evaluation: notes the score, and makes a save due if it is the best yet.
   void record_score(const std::string& label);
 
-  /// One for a pause can be resumed from, and is kept, whatever the options say.
+  /// A checkpoint for a pause is always complete and always kept, whatever the options say.
   void save(bool is_for_pause);
-  /// What the other ranks do meanwhile.
+  /// The other ranks call this while the first calls `save`.
   static void join_save(Run& run, bool is_for_pause);
   /// Throws if the last save has failed.
   void report_failure();
-  /// The same, once it has ended.
+  /// Waits for the last save, and throws if it failed.
   void wait();
   const std::future<void>& writing() const { return writing_; }
   /// After a fit that has finished.
@@ -62,7 +62,7 @@ class CheckpointSaver {
   bool has_saved_ = false;
   bool may_have_origin_ = true;
   std::set<std::string> parameter_paths_;
-  std::future<void> writing_;  // Last, so that it ends before what it uses.
+  std::future<void> writing_;  // Declared last, so that it is joined first.
 };
 
 }  // namespace stretto

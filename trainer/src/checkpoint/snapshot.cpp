@@ -58,7 +58,8 @@ StateArchive generator_of_rank(const StateArchive& root, int64_t rank) {
   return root.within("rng").within(fmt::format("rank{}", rank));
 }
 
-/// Once the first rank's has been loaded. A rank that the saved run lacked starts from that.
+/// Call it after loading the first rank's generator. A rank that the saved run lacked derives its
+/// own from that.
 void load_own_generator(Run& run, const StateArchive& archive) {
   if (!archive.contains("rng")) return;
   const Communicator& ranks = *run.state.communicator;
@@ -166,7 +167,8 @@ void persist_members(Run& run, const StateArchive& archive, std::string_view onl
   std::string saved;
   if (archive.is_loading()) archive.within("settings").keep("algorithms", saved);
   for (const auto& [group, name, participant] : run.engine.members()) {
-    // With no state, an algorithm that the saved run lacked would take it for an older release's.
+    // Skip an algorithm that the saved run lacked. It would mistake its missing state for a
+    // checkpoint of an older release.
     const bool is_new =
         archive.is_loading() && group == "algorithms" &&
         archive.within("settings").contains("algorithms") &&

@@ -54,8 +54,13 @@ void BatchTrainer::optimize(const std::string& optimizer, const LossesFunction& 
     return parts;
   };
   const std::string key = "loss/train/" + optimizer;
-  is_optimizing_ = true;  // A failure ends the fit, and this object with it.
-  last_losses_[optimizer] = update({key, key + "/", &checked_losses}, false);
+  is_optimizing_ = true;
+  try {
+    last_losses_[optimizer] = update({key, key + "/", &checked_losses}, false);
+  } catch (...) {
+    is_optimizing_ = false;  // The train_step may catch the error and go on.
+    throw;
+  }
   is_optimizing_ = false;
 }
 

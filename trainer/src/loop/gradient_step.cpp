@@ -82,7 +82,8 @@ StepResult GradientStep::run_pass(const Objective& objective) {
   return result;
 }
 
-/// Every rank gets as many as the one with the most, so that their collectives pair up.
+/// Every rank runs the same number of microbatches, padded with weightless ones, so that their
+/// collectives match.
 std::vector<GradientStep::Microbatch> GradientStep::plan_microbatches(int64_t size) const {
   const std::vector<Batch> pieces =
       microbatches_of(state_.batch, size, state_.train_data_spec, most_in_microbatch(size));
@@ -107,7 +108,8 @@ std::vector<GradientStep::Microbatch> GradientStep::plan_microbatches(int64_t si
   return microbatches;
 }
 
-/// The counts stay on the device, so that the step neither waits for it nor depends on them.
+/// Weighs microbatches by the model's `loss_weight`. The weights stay on the device, so the step
+/// does not wait for it and can be captured.
 void GradientStep::weigh_by_model(std::vector<Microbatch>& microbatches) const {
   const NoGrad no_grad;
   Tensor total;
@@ -128,7 +130,8 @@ void GradientStep::weigh_by_model(std::vector<Microbatch>& microbatches) const {
     microbatch.share_on_device = microbatch.share_on_device / total;
 }
 
-/// A size that was asked for is a limit. With grad_accum, a whole batch's microbatches set it.
+/// The most samples that a microbatch may have after evening out. An explicit size is a hard limit;
+/// with grad_accum, the limit is that of a full batch.
 int64_t GradientStep::most_in_microbatch(int64_t size) const {
   if (!options_.even_microbatches.value_or(true)) return 0;
   if (state_.device_train_microbatch_size) return size;
@@ -216,8 +219,8 @@ nn::Losses GradientStep::compute_losses(const Objective& objective, const Batch&
 
 void GradientStep::finish_gradients() {
   if (averages_with(DdpSyncStrategy::forced_sync)) state_.optimizer->average_gradients();
-  // If nothing will look at the gradients, the optimizer unscales them as it reads them. Ranks must
-  // all round alike, though only the first has loggers.
+  // If nothing reads the gradients, the optimizer unscales them during its update. Several ranks
+  // always unscale here: only the first has loggers, and all must round alike.
   if (state_.loss_scaler && (options_.grad_clip_norm || engine_.is_used(Event::after_train_batch) ||
                              state_.communicator->world_size() > 1)) {
     state_.loss_scaler->unscale(*state_.optimizer);

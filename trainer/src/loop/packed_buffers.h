@@ -11,9 +11,10 @@ namespace stretto {
 /// copy or send them all.
 class PackedBuffers {
  public:
-  /// Bytes; undefined if there are no buffers.
+  /// The block, as bytes; undefined if the model has no buffers.
   const Tensor& block_of(const nn::Module& model, Device device);
-  /// After writing to that. Of a buffer whose memory the host program shares, it holds a copy.
+  /// Call this after writing to the block. It holds only a copy of any buffer whose memory the host
+  /// program shares.
   void write_back() const;
 
  private:

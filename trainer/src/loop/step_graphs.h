@@ -18,16 +18,16 @@ class StepGraphs {
   StepGraphs(Engine& engine, GradientStep& step)
       : engine_(engine), state_(engine.state()), step_(step) {}
 
-  /// Does the whole step on the state's batch; or returns nothing, if it must run eagerly. So must
-  /// the first step with each shape, which sets up what the capture will find.
+  /// Runs the whole step on the state's batch, or returns nothing if the step must run eagerly. The
+  /// first step with each shape does, so that everything is allocated before the capture.
   std::optional<StepResult> replay();
 
-  /// Before other work: drops the graphs if there may not be as much memory again as they hold.
+  /// Drops the graphs if the device has less free memory than they hold.
   void make_room();
   void clear() { entries_.clear(); }
 
  private:
-  /// What every graph has built in, and a callback might change between steps.
+  /// What the graphs depend on. If a callback changes any of it, they are captured again.
   struct Structure {
     std::vector<std::shared_ptr<const void>> objects{};
     std::vector<const void*> addresses{};

@@ -7,24 +7,26 @@
 // Keeps the ranks of a run in agreement. Every rank must make each call.
 namespace stretto {
 
-/// `options.communicator`, made ready for the device and for the options.
+/// Returns `options.communicator`, set up for the device and the options.
 CommunicatorPtr join_ranks(const TrainerOptions& options, Device device);
 
 /// Gives every rank the first one's name and id for the run.
 void broadcast_run_identity(State& state);
-/// Each rank's own, from the first one's. They have one seed, by which loaders order their data.
+/// Derives this rank's generator from the first rank's. All share one seed, by which loaders order
+/// their data.
 Generator generator_for_rank(const Communicator& ranks, const Generator& first);
-/// Those of all ranks.
+/// Every rank's generator, in the order of the ranks.
 std::vector<Generator> gather_generators(Communicator& ranks, const Generator& own);
 
-/// Throws a UsageError if the ranks' settings or models differ. Else gives all the first's weights.
+/// Gives every rank the first one's weights. Throws a UsageError if their settings or models
+/// differ.
 void broadcast_model(Run& run);
 
 /// Within a catch block: ends the other ranks' work with the same message.
 void abort_other_ranks(Communicator& ranks);
 
-/// Returns once no rank's `work` is still going. That may take longer than the timeout, which then
-/// catches only a rank that has died or frozen.
+/// Returns once every rank's `work` has ended. The ranks exchange heartbeats meanwhile, so the
+/// timeout catches only a rank that has died or frozen.
 void wait_for_all_ranks(Communicator& ranks, const std::future<void>* work);
 
 /// A callback may stop training or change the weights on one rank alone, and only the first rank

@@ -8,7 +8,7 @@
 
 namespace stretto {
 
-/// Makes a lack of memory on one rank a lack on all, at whatever point of their work it comes.
+/// Turns OutOfMemory on one rank into OutOfMemory on all, wherever in the step it happens.
 ///
 /// Within `run`, the ranks vote before each collective. One that has run out casts a last vote, and
 /// so the others throw in place of starting a collective that it would never join.

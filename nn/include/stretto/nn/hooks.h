@@ -74,6 +74,14 @@ class Call {
   std::vector<Tensor> inputs_;
 };
 
+}  // namespace detail
+}  // namespace stretto::nn
+
+#pragma GCC visibility pop
+
+// How a call finds its tensors.
+namespace stretto::nn::detail {
+
 template <class T>
 concept ListsTensors = requires(T& value) { std::tuple_size<decltype(value.tensors())>::value; };
 
@@ -149,7 +157,4 @@ auto call_with_hooks(Call& call, const Function& function, std::index_sequence<i
   }
 }
 
-}  // namespace detail
-}  // namespace stretto::nn
-
-#pragma GCC visibility pop
+}  // namespace stretto::nn::detail

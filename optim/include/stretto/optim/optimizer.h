@@ -50,11 +50,12 @@ class Optimizer {
 
   /// Parameters without a gradient are left alone, and do not decay.
   void step();
-  /// Makes the next step, a scaler's too, depend on `loss`. If that is not finite, or without a
-  /// scaler a gradient is not, it changes nothing, and nor do the guarded steps after it. The
-  /// device decides, so the host need not wait.
+  /// Guards the next step, also one made through a scaler. The step changes nothing if `loss` is
+  /// not finite or, without a scaler, if a gradient is not. All later guarded steps are then
+  /// skipped too. The check runs on the device, so the host need not wait.
   void guard_step(const Tensor& loss);
-  /// A kernels::HaltCause on the device, which says why. Fill it with 0 to let steps go on.
+  /// Why guarded steps are being skipped: a kernels::HaltCause on the device. Fill it with 0 to
+  /// resume them.
   Tensor halt();
   void zero_grad() const;
   /// Scales the gradients down, if need be, so that their joint L2 norm is at most `max_norm`.
@@ -84,9 +85,10 @@ class Optimizer {
   /// a rank has only some rows of some parameters, from the one that "first_row" gives.
   std::vector<StateDict> parameter_states();
 
-  /// Takes a model's parameters from before and after surgery. Those that have gone leave. A new
-  /// one starts without state, in the group of its nearest relative: of those that are like it a
-  /// matrix or not, and a weight or a bias, the one whose name starts most alike.
+  /// Updates the groups after surgery, given the model's parameters before and after. Removed
+  /// parameters are dropped. A new one starts without state, in the group of the most similar old
+  /// one: first by being a matrix or not, then by the last part of its name, then by the longest
+  /// common prefix.
   void follow_surgery(const NamedParameters& before, const NamedParameters& after);
 
   struct Flat {
@@ -97,8 +99,8 @@ class Optimizer {
   /// them changes the originals. At ZeRO's stage 2, every rank then has all gradients until
   /// `zero_grad`.
   Flat flat();
-  /// Call this after writing to those weights. It matters for a parameter that is part of a larger
-  /// tensor or lies in the host program's memory, of which they hold a copy.
+  /// Call this after writing to `flat().weights`. It holds only a copy of a parameter that is part
+  /// of a larger tensor, or that lies in the host program's memory.
   void write_back_weights() const;
 
   /// Moves parameters, gradients and state into flat buffers, unless they are there already.

@@ -20,7 +20,7 @@
 // reverse.
 namespace stretto {
 
-/// How often a value comes. A logger takes those of its own level and the ones before it.
+/// How often a value is logged. A logger receives its own level and the less frequent ones.
 enum class LogLevel : uint8_t { fit, epoch, batch };
 
 std::vector<std::string> enum_names(LogLevel);
@@ -48,20 +48,20 @@ class Participant {
  public:
   virtual ~Participant() = default;
 
-  /// In checkpoints, profiles and messages. By default its class, without namespaces.
+  /// Its name in checkpoints, profiles and messages. By default that is its class, without
+  /// namespaces.
   virtual std::string name() const;
   /// Its options, which are logged, and compared with a checkpoint's. Leave out secrets.
   virtual std::vector<Option> describe() { return {}; }
   /// Saves or loads whatever it would need to go on as if the run had not been interrupted.
   virtual void persist(const StateArchive& /*archive*/) {}
 
-  /// It is not called at the other events. The answer must not change.
+  /// Whether to call it at `event`. The answer must not change.
   virtual bool uses(Event /*event*/) const { return true; }
 
-  /// Whether what it does within a step, from before_train_batch to after_train_batch, may be
-  /// captured in a Graph: it launches the same work for the same shapes, and reads and logs
-  /// nothing. It is then not called within a step that is replayed. One that uses none of those
-  /// events need not say.
+  /// Whether its work from before_train_batch to after_train_batch may be captured in a Graph. That
+  /// work must launch the same kernels for the same shapes, and read and log nothing, because a
+  /// replayed step does not call it. This is ignored if it uses none of those events.
   virtual bool allows_capture() const { return false; }
 };
 
@@ -89,8 +89,8 @@ class Algorithm : public Participant, public tasks::InferenceMethod {
   std::string name() const override { return Participant::name(); }
   std::vector<Option> describe() override { return {}; }
 
-  /// Asked at the events that it uses. With graphs, it is asked about those within a step once,
-  /// before the step, and each pattern of answers gets a graph of its own.
+  /// Whether to apply it now. With graphs, this is called before the step for all events within it,
+  /// and each combination of answers gets its own graph.
   virtual bool match(Event /*event*/, const State& /*state*/) const { return true; }
   virtual void apply(Event event, State& state, Logger& logger) = 0;
 
@@ -102,11 +102,10 @@ class Algorithm : public Participant, public tasks::InferenceMethod {
   /// outputs and loss are not computed. If not, a trainer refuses the combination.
   virtual bool supports_train_step() const { return true; }
 
-  /// The dataset to train on in place of `dataset`. It is asked when the state gets a new training
-  /// loader, which itself stays as it is.
+  /// Returns the dataset to train on instead of `dataset`. It is called for each new training
+  /// loader, and does not change that loader.
   virtual data::DatasetPtr adapt(const data::DatasetPtr& dataset) const { return dataset; }
-  /// Undoes whatever would outlast a step that has failed, or is to be tried again with less
-  /// memory.
+  /// Undoes its temporary changes when a step fails, or is about to be repeated with less memory.
   virtual void abandon_step(State& /*state*/) {}
   /// May put other tensors in the place of the model's, in a checkpoint or weights about to be
   /// saved.
@@ -117,7 +116,8 @@ class Algorithm : public Participant, public tasks::InferenceMethod {
 
 using AlgorithmPtr = std::shared_ptr<Algorithm>;
 
-/// For a function that does an algorithm's surgery by itself: has the model's weights record that.
+/// Records a surgery in the model's metadata. Call it from a function that does an algorithm's
+/// surgery without a trainer.
 void record_surgery(const nn::Module& model, const std::string& name,
                     const std::vector<Option>& options);
 

@@ -30,10 +30,11 @@ struct State;
 
 using MetricValues = std::map<std::string, double>;
 
-/// Takes the place of an interval. It is asked at batch_end, epoch_end, iteration_end and fit_end.
+/// A condition to use instead of an interval. It is called at batch_end, epoch_end, iteration_end
+/// and fit_end.
 using When = std::function<bool(const State&, Event)>;
 
-/// Data to evaluate on, under a label. What it leaves open is the trainer's.
+/// Data to evaluate on, under a label. Options that are left unset come from the trainer.
 struct Evaluator {
   std::string label = "eval";
   data::LoaderPtr dataloader{};
@@ -47,7 +48,7 @@ struct Evaluator {
   std::vector<Option> describe();
 };
 
-/// Of the last fit. One that is stepped through is `paused` between its steps.
+/// The status of the last fit. A fit that is run by `step` is `paused` between steps.
 enum class FitStatus : uint8_t { not_started, running, paused, finished, failed };
 
 /// The evaluation whose weights a fit has ended with.
@@ -67,11 +68,10 @@ struct State {
   std::filesystem::path run_directory{};
   std::string resumed_from{};  ///< The checkpoint, if more than weights were loaded,
   std::vector<std::string> changed_settings{};  ///< and how this run differs from the one in it.
-  /// A fit has been called that the checkpoint had not finished, or the one that it ended with.
-  /// Until then a program is only repeating earlier calls, and a logger should not yet cut its log
-  /// back.
+  /// False while a resumed program repeats calls to `fit` that its checkpoint had already
+  /// completed. A logger should not truncate its log to the checkpoint until this is true.
   bool has_caught_up = false;
-  std::filesystem::path last_checkpoint{};  ///< That this trainer has saved, or is still writing.
+  std::filesystem::path last_checkpoint{};  ///< The latest that it saved, or is still writing.
   FitStatus status{};
 
   /// Never null. It serves the device, and every rank must make the same calls on it.
@@ -79,8 +79,8 @@ struct State {
   Device device{};
   Precision precision{};  ///< Resolved.
   nn::ModelPtr model{};
-  /// With several, this and `loss_scaler` are those that are being applied, and otherwise the
-  /// first.
+  /// With several optimizers, this and `loss_scaler` belong to the one being applied, or between
+  /// updates to the first.
   optim::OptimizerPtr optimizer{};
   std::shared_ptr<optim::LossScaler> loss_scaler{};  ///< With amp_fp16.
   // By name, if the trainer has a `train_step`; else empty.
@@ -90,8 +90,8 @@ struct State {
   double scale_schedule_ratio = 1;
   data::LoaderPtr train_dataloader{};
   DataSpec train_data_spec{};
-  /// By output: those of the training data or the loaded weights, in the order of the weights if
-  /// both have the same. Often there are none.
+  /// The class of each output, from the training data or the loaded weights; often empty. If both
+  /// have the same classes, the weights decide the order.
   std::vector<std::string> class_names{};
   std::vector<Evaluator> evaluators{};
   std::vector<MetricPtr> metrics{};  ///< The trainer's, if it was given any.
@@ -106,18 +106,20 @@ struct State {
   Timestamp timestamp{};          ///< Of all ranks. Its clocks leave out evaluation.
   double eval_seconds = 0;        ///< Spent in all evaluations.
 
-  // Of the present, or the last, evaluation or prediction.
+  // These describe the current or the last evaluation or prediction.
   std::string eval_label{};
   int64_t eval_batches = 0;
   Timestamp eval_timestamp{};
   Timestamp predict_timestamp{};
 
-  /// How often the events from before_train_batch to after_train_batch come in this step. An
-  /// algorithm may raise it from 1. The first pass's loss is logged, and the last's gradients used.
+  /// How many times the events from before_train_batch to after_train_batch run in this step. An
+  /// algorithm such as SAM may raise it. The first pass's loss is logged, and the last pass's
+  /// gradients are applied.
   int64_t gradient_passes = 1;
   int64_t gradient_pass = 0;  ///< The present one, from 0.
 
-  /// Set it on changing the weights as an epoch or the fit ends, so that they are evaluated again.
+  /// Set this after changing the weights at the end of an epoch or fit, to have them evaluated
+  /// again.
   bool weights_have_changed = false;
 
   Batch batch{};     ///< From before_forward to after_backward, the microbatch.
@@ -134,7 +136,7 @@ struct State {
   /// stopper's.
   std::string best_metric{};
   Comparison best_comparison = Comparison::automatic;
-  std::optional<BestResult> best{};  ///< Once it has.
+  std::optional<BestResult> best{};  ///< Set when the fit has ended with them.
 
   nn::Outputs all_outputs() const { return {outputs, named_outputs}; }
   void set_outputs(nn::Outputs all) {
@@ -142,7 +144,7 @@ struct State {
     named_outputs = std::move(all.named);
   }
 
-  /// These throw an Error that lists what there is, if `name` is not.
+  /// For an unknown `name`, these throw an Error that lists the known ones.
   double train_metric(const std::string& name) const;
   double eval_metric(const std::string& name, const std::string& label = "eval") const;
   Tensor eval_table(const std::string& name, const std::string& label = "eval") const;

@@ -33,7 +33,7 @@ class StateArchive {
   bool is_loading() const { return direction_ == Direction::load; }
   /// The part of this one that is called `name`.
   StateArchive within(const std::string& name) const;
-  /// Of the values and parts that it holds.
+  /// The names of the values and parts that it holds.
   std::set<std::string> names() const;
   bool contains(const std::string& name) const;
 

@@ -12,9 +12,8 @@ namespace stretto {
 /// What `TrainerOptions::train_step` gets for each batch.
 ///
 ///     .train_step = [gan](TrainStep& step) {
-///       step.optimize("critic", [&](const Batch& batch) { return gan->critic_losses(batch); });
-///       step.optimize("generator", [&](const Batch& batch) { return gan->generator_loss(batch);
-///       });
+///       step.optimize("critic", [&](const Batch& b) { return gan->critic_losses(b); });
+///       step.optimize("generator", [&](const Batch& b) { return gan->generator_loss(b); });
 ///     },
 class TrainStep {
  public:

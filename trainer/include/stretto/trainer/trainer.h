@@ -41,14 +41,15 @@ struct TrainerOptions {
   nn::ModelPtr model{};
   data::LoaderPtr train_dataloader{};
   DataSpec train_data_spec{};
-  data::LoaderPtr eval_dataloader{};  ///< Short for an evaluator with the label "eval",
-  DataSpec eval_data_spec{};          ///< and with this.
+  data::LoaderPtr eval_dataloader{};  ///< Shorthand for an evaluator with the label "eval".
+  DataSpec eval_data_spec{};          ///< That evaluator's data spec.
   std::vector<Evaluator> evaluators{};
   std::optional<Time> max_duration{};
   optim::OptimizerPtr optimizer{};  ///< By default DecoupledSGDW, with a rate of 0.1.
-  /// In place of that: several by name, each with its own part of the model's parameters.
+  /// Several optimizers by name, instead of `optimizer`. Each has its own part of the model's
+  /// parameters.
   std::map<std::string, optim::OptimizerPtr> optimizers{};
-  /// Trains on one batch with those, in place of the model's forward pass and loss.
+  /// Trains on one batch with `optimizers`, instead of the model's forward pass and loss.
   std::function<void(TrainStep&)> train_step{};
   optim::Scheduler scheduler{};  ///< For every group, of every optimizer, that has none of its own.
   std::vector<AlgorithmPtr> algorithms{};
@@ -63,13 +64,14 @@ struct TrainerOptions {
   CommunicatorPtr communicator{};
   optim::LossScalerOptions loss_scaler{};  ///< For amp_fp16.
   std::optional<ProfilerOptions> profiler{};
-  /// Relative output paths lie inside it, and no other trainer can use it meanwhile. By default
-  /// they start at the working directory.
+  /// The base of relative output paths; by default the working directory. The trainer locks it
+  /// against other trainers.
   std::filesystem::path run_directory{};
-  /// Logged with the trainer's own settings, and like them compared with a checkpoint's.
+  /// These are logged with the trainer's settings, and compared with a checkpoint's on resuming.
   std::map<std::string, std::string> hyperparameters{};
-  /// Asked between batches, of evaluation too. If it says so, the fit saves a checkpoint, given a
-  /// `save_folder`, and returns with the status `paused`. The next fit goes on from there.
+  /// Called between batches, during evaluation too. If it returns true, the fit saves a checkpoint,
+  /// given a `save_folder`, and returns with the status `paused`. The next fit continues from
+  /// there.
   std::function<bool()> should_pause{};
   When save_when{};  ///< In place of `save_interval`.
 
@@ -122,7 +124,7 @@ struct TrainerOptions {
   std::string save_best_filename = "best.safetensors";
 
   std::string load_path{};
-  /// In place of that: such a file's bytes, uncompressed.
+  /// The uncompressed bytes of a checkpoint, instead of `load_path`.
   std::optional<std::span<const std::byte>> load_buffer{};
   bool load_weights_only = false;
   bool load_strict = true;
@@ -136,14 +138,14 @@ struct TrainerOptions {
   std::vector<Option> describe();
 };
 
-/// What a fit changes, for itself and for those after it.
+/// Changes that hold for this fit and for later ones.
 struct FitOptions {
   std::optional<Time> duration{};  ///< Train for this much longer.
   bool reset_time = false;         ///< Start the counters, and so the schedule, from zero again.
   optim::Scheduler scheduler{};
   data::LoaderPtr train_dataloader{};
-  /// For this call alone. A stop that any thread requests acts as `should_pause` does, and also
-  /// ends a wait for a batch.
+  /// Holds for this call only. A stop requested from any thread acts like `should_pause`, and also
+  /// interrupts a wait for data.
   std::stop_token stop_token{};
 };
 
@@ -164,8 +166,8 @@ struct PredictOptions {
 
 /// Runs the training loop. Construction applies the algorithms' surgery and loads any checkpoint.
 ///
-/// It also takes a random generator of its own, from `seed` or else from the calling thread's, so
-/// neither other trainers nor the thread that calls `fit` change its results.
+/// The trainer has its own random generator, seeded from `seed` or else from the calling thread's.
+/// So other trainers, and the thread that calls `fit`, cannot change its results.
 class Trainer {
  public:
   explicit Trainer(TrainerOptions options);
@@ -177,23 +179,24 @@ class Trainer {
   /// that is not finite is an error. With `autoresume`, a fit that the checkpoint has already
   /// finished returns at once.
   void fit(const FitOptions& options = {});
-  /// The same, one batch at a time, with the events and the results of one `fit`. Returns whether
-  /// that goes on: `while (trainer.step()) { ... }`. Between steps the status is `paused`, and
-  /// anything may be done that may be between fits; `fit()` does the rest.
+  /// Runs a fit one batch at a time, with the same events and results: `while (trainer.step()) {}`.
+  /// Returns whether there is more to do. Between steps the status is `paused`, and any call that
+  /// is allowed between fits is allowed; `fit()` runs the remaining batches.
   bool step();
-  /// Starts a fit with options, such as a further one, for `step` to carry out.
+  /// Starts a fit with options, for `step` to carry out.
   void start_fit(const FitOptions& options);
-  /// Returns the first evaluator's results. Those of all are in the state.
+  /// Returns the first evaluator's results. The state has those of every evaluator.
   MetricValues eval(const EvalOptions& options = {});
   /// The model's outputs for each batch, on the host. Each rank gets those of its share.
   std::vector<Tensor> predict(const PredictOptions& options = {});
 
-  // For use between fits. A name that ends in .gz, .bz2, .xz or .zst compresses the file.
-  // The first rank writes it, but for a checkpoint all must call.
+  // Call these between fits. A name that ends in .gz, .bz2, .xz or .zst compresses the file. Only
+  // the first rank writes, but every rank must call `save_checkpoint`.
   void save_checkpoint(const std::filesystem::path& path);
   /// As nn::save_weights does, but with checksums.
   void save_weights(const std::filesystem::path& path);
-  /// What that would save, which under EMA is the average. Training goes on changing the tensors.
+  /// The weights that `save_weights` would write; under EMA, the average. They are views, which
+  /// further training changes.
   StateDict weights() const;
 
   /// Closes the callbacks and loggers, which may wait some seconds for a server, and unlocks the

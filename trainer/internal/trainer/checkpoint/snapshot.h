@@ -9,7 +9,7 @@ namespace stretto {
 struct CheckpointLabel {
   bool resumes = false;       ///< It has more than the weights.
   int64_t serial = 0;         ///< Counts the saves in its folder.
-  std::string name{};         ///< That it was given there, without the suffix of its compression.
+  std::string name{};         ///< Its file name, without a compression suffix.
   bool is_permanent = false;  ///< It was saved while all were being kept.
   std::string run_id{};
   std::string run_name{};
@@ -25,7 +25,7 @@ struct CheckpointLabel {
   void persist(const StateArchive& archive);
 };
 
-// These are copies on the host, which training cannot change, of what this rank has.
+// These copy this rank's state to the host, so that training can continue while it is written.
 Checkpoint snapshot_of_weights(Run& run);
 Checkpoint snapshot_of_optimizer(Run& run);
 Checkpoint snapshot_of_run(Run& run);
@@ -36,10 +36,11 @@ void save_other_generators(std::vector<Generator> all, Checkpoint& checkpoint);
 /// Loads all but the model, which must fit already.
 void restore_run(Run& run, Checkpoint& checkpoint);
 
-/// What must be the same if a run starts again from nothing: who it is, and where its logs stood.
+/// A run's origin is its id, its name and the positions in its logs. A run that is killed before
+/// its first checkpoint restarts from there.
 void persist_origin(Run& run, const StateArchive& archive);
 
-/// The model's, as the algorithms would have them saved. They are not copies.
+/// The model's weights as they are saved, after the algorithms' `export_weights`. They are views.
 StateDict exported_weights(const Run& run);
 
 }  // namespace stretto
