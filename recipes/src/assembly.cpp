@@ -252,7 +252,7 @@ TrainerOptions assemble_model(const Settings& settings, const Context& context, 
 Context context_of_weights(const Settings& settings) {
   Context context = context_for(settings, false);
   if (context.tokenizer && settings.weights && !context.model_folder.empty())
-    context.class_names = tasks::output_names(*settings.weights, settings.model);
+    context.class_names = tasks::label_names(*settings.weights, settings.model, settings.task);
   return context;
 }
 

@@ -85,11 +85,11 @@ void inherit_from_folder(const Settings& settings, const tasks::ModelFolder& fol
   if (!nn::describes_model(folder.directory())) return;
   const tasks::ModelConfig config = tasks::config_of(folder, settings.model);
   inheritance.model = config.options;
-  // Training takes a head only for named classes. Few train ImageNet's own again, and the bundled
-  // recipe for that has them.
+  // In training, labelled texts size the head. So does the recipe if the weights name no classes,
+  // or ImageNet's: few train those again, and the bundled recipe for that has them.
   const size_t classes = nn::read_class_names(folder.directory()).size();
-  if (use == Use::training && (classes == 0 || classes == 1000))
-    inheritance.model.erase("num_classes");
+  if (use != Use::training || (!settings.reads_text() && classes > 0 && classes != 1000))
+    inheritance.model.insert(config.head_options.begin(), config.head_options.end());
 
   if (const auto images = folder.image_preprocessing()) {
     inheritance.crop_pct = images->crop_pct;

@@ -34,9 +34,11 @@ std::optional<tasks::ImagePreprocessing> image_preprocessing(const Settings& set
 bool write_model_config(const Component& model, const State& state,
                         const std::optional<tasks::ImagePreprocessing>& images,
                         const std::filesystem::path& folder) {
+  const tasks::TaskPtr task = tasks::task_of(*state.model);
+  const bool names_outputs = !task || task->has_classes();
   return tasks::architecture_of(model).write_config(
       folder, {.network = tasks::network_of(*state.model),
-               .class_names = state.class_names,
+               .class_names = names_outputs ? state.class_names : std::vector<std::string>(),
                .has_surgery = nn::records_surgery(state.model->metadata()),
                .images = images});
 }

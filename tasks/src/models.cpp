@@ -67,7 +67,10 @@ ModelConfig config_of(const ModelFolder& folder, const Component& model) {
   return architecture_of(model).read_config(folder.directory());
 }
 
-std::vector<std::string> output_names(const ModelFolder& folder, const Component& model) {
+std::vector<std::string> label_names(const ModelFolder& folder, const Component& model,
+                                     const std::optional<Component>& task) {
+  // config.json names the outputs, which for such a task are not the labels.
+  if (task && !make<TaskPtr>(*task)->has_classes()) return folder.class_names();
   const std::optional<int64_t> outputs = config_of(folder, model).num_outputs;
   std::vector<std::string> names = nn::read_class_names(folder.directory());
   if (!names.empty()) return names;

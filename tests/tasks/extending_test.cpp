@@ -1,7 +1,8 @@
 #include "core/files.h"
+#include "nn/folder_files.h"
 #include "testing/classifiers.h"
 
-// An architecture, a task and a tokenizer that a program adds. They use only public headers.
+// An architecture, a task and a tokenizer that a program adds.
 namespace stretto::testing {
 namespace {
 
@@ -195,7 +196,14 @@ TEST_CASE("a program's own task takes the place of a bundled architecture's") {
       "model={bert_classification: {hidden_size: 8, num_hidden_layers: 1, num_attention_heads: 1, "
       "intermediate_size: 8, num_labels: 1}}",
       "max_duration=1ep", "eval_interval=1ep"};
-  CHECK(result_of(shell.train_toy(bert)).contains("metrics/eval/Miss"));
+  const double miss = result_of(shell.train_toy(bert))["metrics/eval/Miss"];
+  // Its one output is not one of the six labels, which the weights name.
+  CHECK(nn::read_class_names("run").empty());
+  CHECK(result_of(shell.run({"eval", "-f", "run"}))["metrics/eval/Miss"] == miss);
+  const Strings elsewhere{"eval", "-f",        "bert_finetune", "--weights",
+                          "run",  "--datadir", "words",         "metrics=null"};
+  CHECK(result_of(shell.run(elsewhere))["metrics/eval/Miss"].get<double>() ==
+        doctest::Approx(miss));
   CHECK(result_of(shell.run({"predict", "-f", "run", "ab"})).contains("letters_a"));
 
   // A program that lacks the task must not answer with another.

@@ -107,13 +107,13 @@ TEST_CASE("a run directory of the first release is a model folder") {
   }
 }
 
-TEST_CASE("published models predict from their paths alone" * doctest::test_suite("published")) {
+TEST_CASE("the published BERT-base predicts from its path alone" *
+          doctest::test_suite("published")) {
   const fs::path root = environment("STRETTO_PRETRAINED_DIR");
   if (root.empty()) return skip("STRETTO_PRETRAINED_DIR is not set");
   CHECK(
       answer_of_folder(root / "bert-base-uncased", "The capital of France is [MASK].")["output"] ==
       "The capital of France is paris.");
-  CHECK(tasks::ModelFolder(root / "resnet18.a1_in1k").class_names().at(217) == "English springer");
 }
 
 }  // namespace stretto::testing

@@ -27,7 +27,7 @@ struct ReadOptions {
   bool maps_file = false;
   int64_t piece_bytes = 1 << 20;  ///< Of a download.
   /// `size` is negative if the store does not say.
-  std::function<void(int64_t received, int64_t size, bool is_done)> on_progress{};
+  std::function<void(int64_t received, int64_t size, bool is_last)> on_progress{};
 };
 
 /// Downloads about `most` bytes, and leaves a hole for the rest. Returns whether it got all. A

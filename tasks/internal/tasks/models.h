@@ -28,8 +28,9 @@ std::vector<std::string> tokenizer_file_names(const Registry& registry);
 std::vector<std::string> published_class_names(const std::filesystem::path& folder);
 /// Empty if the folder has no config.json that describes a model.
 ModelConfig config_of(const ModelFolder& folder, const Component& model);
-/// A name for each output of a text model, which is LABEL_0 and so on if the folder has none.
-std::vector<std::string> output_names(const ModelFolder& folder, const Component& model);
+/// What the labels of a text model mean. A head whose outputs have no names gets LABEL_0 and so on.
+std::vector<std::string> label_names(const ModelFolder& folder, const Component& model,
+                                     const std::optional<Component>& task);
 /// The most tokens that the folder's model and tokenizer take, if they have a limit.
 std::optional<int64_t> max_tokens_of(const ModelFolder& folder, const ModelConfig& config);
 

@@ -53,6 +53,7 @@ class BertArchitecture : public Architecture {
       return entry.first.find("dropout") == std::string::npos;
     });
     return {.options = dropouts,
+            .head_options = {{"num_labels", {fmt::to_string(saved.num_labels)}}},
             .num_outputs = saved.num_labels,
             .max_tokens = saved.max_position_embeddings};
   }

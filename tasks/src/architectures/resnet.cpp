@@ -76,8 +76,8 @@ class ResNetArchitecture : public Architecture {
     return {.options = {{"model_name", {fmt::format("resnet{}", resnet.depth)}},
                         {"groups", {fmt::to_string(resnet.groups)}},
                         {"width_per_group", {fmt::to_string(resnet.width_per_group)}},
-                        {"in_channels", {fmt::to_string(resnet.in_channels)}},
-                        {"num_classes", {fmt::to_string(resnet.num_classes)}}},
+                        {"in_channels", {fmt::to_string(resnet.in_channels)}}},
+            .head_options = {{"num_classes", {fmt::to_string(resnet.num_classes)}}},
             .num_outputs = resnet.num_classes,
             .takes_grayscale = resnet.in_channels == 1};
   }

@@ -55,7 +55,9 @@ Component architecture_of_config(const ModelFolder& folder, const Registry& regi
   const std::vector<Component> models = registry.models.components();
   for (const Component& model : models | std::views::reverse) {
     if (!architecture_of(model).recognizes(directory)) continue;
-    set_values(model.options, config_of(folder, model).options);
+    const ModelConfig config = config_of(folder, model);
+    set_values(model.options, config.options);
+    set_values(model.options, config.head_options);
     return model;
   }
   const std::string type = join(config_value(directory, "model_type"));
@@ -163,9 +165,10 @@ nn::Metadata ModelFolder::metadata() const { return read_metadata(weight_files()
 nn::ModelPtr ModelFolder::make_model() const {
   const nn::Metadata saved = metadata();
   const Component model = impl_->architecture(*this);
+  const std::optional<Component> task = recorded_task(saved, impl_->registry);
   Context context{.tokenizer = tokenizer(), .model_folder = directory()};
-  if (context.tokenizer) context.class_names = output_names(*this, model);
-  return tasks::make_model(model, recorded_task(saved, impl_->registry), context);
+  if (context.tokenizer) context.class_names = label_names(*this, model, task);
+  return tasks::make_model(model, task, context);
 }
 
 std::vector<std::string> ModelFolder::class_names() const {

@@ -21,12 +21,12 @@ namespace {
 
 tasks::ReadOptions read_options(const TrainerOptions& options) {
   const auto show = [line = std::make_shared<StatusLine>()](int64_t received, int64_t size,
-                                                            bool is_done) {
-    if (!is_done && !line->is_stale()) return;
+                                                            bool is_last) {
+    if (!is_last && !line->is_stale()) return;
     const std::string whole =
         size > 0 ? fmt::format(" of {:.1f}", static_cast<double>(size) / 1e6) : "";
     line->show("downloading", received, size,
-               fmt::format("{:.1f}{} MB", static_cast<double>(received) / 1e6, whole), is_done);
+               fmt::format("{:.1f}{} MB", static_cast<double>(received) / 1e6, whole), is_last);
   };
   // What a run resumes from may stay in use, whereas weights alone are only copied.
   tasks::ReadOptions result{.maps_file = options.load_weights_only,

@@ -25,7 +25,9 @@ struct ImagePreprocessing {
 
 /// What a folder's config.json says about its model.
 struct ModelConfig {
-  OptionValues options{};                ///< For the architecture.
+  OptionValues options{};  ///< For the architecture.
+  /// Those that size its head. Training on other classes leaves them out.
+  OptionValues head_options{};
   std::optional<int64_t> num_outputs{};  ///< Of its head.
   std::optional<int64_t> max_tokens{};   ///< The longest row that it takes.
   bool takes_grayscale = false;
@@ -34,7 +36,7 @@ struct ModelConfig {
 /// What an architecture is told about a trained model, to describe it in a folder.
 struct TrainedModel {
   const nn::Module& network;
-  std::vector<std::string> class_names{};
+  std::vector<std::string> class_names{};  ///< By output, if its outputs are classes.
   bool has_surgery = false;
   std::optional<ImagePreprocessing> images{};  ///< If its inputs can be described so.
 };
