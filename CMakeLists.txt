@@ -31,7 +31,8 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-set(STRETTO_MODULES core io runtime autograd workshop nn optim distributed data tasks trainer algorithms recipes)
+set(STRETTO_MODULES
+  core io runtime autograd program workshop nn optim distributed data tasks trainer algorithms recipes)
 set(STRETTO_BACK_ENDS cpu)
 if(STRETTO_HAS_CUDA)
   list(APPEND STRETTO_BACK_ENDS cuda)

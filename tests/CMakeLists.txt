@@ -49,8 +49,8 @@ function(stretto_skipped_gpu_test name reason)
 endfunction()
 
 set(modules
-  stores core cpu autograd workshop nn optim data streaming tasks trainer algorithms recipes embedding ranks
-  text fuzz)
+  stores core cpu autograd program workshop nn optim data streaming tasks trainer algorithms recipes
+  embedding ranks text fuzz)
 list(TRANSFORM modules APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB test_sources CONFIGURE_DEPENDS ${patterns})
 add_executable(stretto_tests

@@ -1,7 +1,7 @@
 #include "stretto/autograd/autocast.h"
 
-#include "checks.h"
 #include "core/check.h"
+#include "ops/common.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/runtime/factories.h"
 
@@ -33,9 +33,16 @@ Tensor autocast_narrow(const Tensor& x, std::optional<Layout> layout) {
   if (!current || !x.defined()) return x;
   const DType dtype = cast_type(x, *current);
   if (dtype == x.dtype() || !layout) return to(x, dtype);
-  return copied_to("to", x, empty(x.shape(), {dtype, x.device(), *layout}));
+  return converted(x, dtype, *layout);
 }
 
-Tensor autocast_wide(const Tensor& x) { return to(x, cast_type(x, DType::float32)); }
+Tensor autocast_wide(const Tensor& x) {
+  return x.defined() ? to(x, cast_type(x, DType::float32)) : x;
+}
+
+void autocast_inputs(AutocastRule rule, Tensors& inputs) {
+  if (rule == AutocastRule::none) return;
+  for (Tensor& x : inputs) x = rule == AutocastRule::narrow ? autocast_narrow(x) : autocast_wide(x);
+}
 
 }  // namespace stretto

@@ -4,14 +4,23 @@
 #include <ostream>
 #include <utility>
 
-#include "core/autograd_slot.h"
+#include "core/active_trace.h"
 #include "core/check.h"
 #include "core/memory/host_copy.h"
 #include "core/memory/storage_watch.h"
 #include "core/memory/views.h"
+#include "core/tape_link.h"
 #include "stretto/core/storage.h"
 
 namespace stretto {
+namespace {
+
+void check_has_values(const Tensor& x) {
+  require(!is_placeholder(x), "a {} tensor of shape {} was made while tracing, and has no values",
+          x.dtype(), x.shape());
+}
+
+}  // namespace
 
 struct Tensor::Impl {
   std::shared_ptr<Storage> storage;
@@ -20,8 +29,7 @@ struct Tensor::Impl {
   int64_t offset = 0;
   int64_t numel = 0;
   DType dtype{};
-  bool wants_grad = false;
-  std::shared_ptr<AutogradSlot> autograd;
+  TapeLink link{};
 };
 
 Tensor::Tensor(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape,
@@ -34,7 +42,7 @@ Tensor::Tensor(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape
           "Tensor: shape {} with strides {} at offset {} does not fit in {} elements", shape,
           strides, offset, capacity);
   impl_ = std::make_shared<Impl>(
-      Impl{std::move(storage), shape, strides, offset, shape.numel(), dtype, false, nullptr});
+      Impl{std::move(storage), shape, strides, offset, shape.numel(), dtype});
 }
 
 Tensor Tensor::on_host(const Shape& shape, DType dtype, Layout layout) {
@@ -60,12 +68,15 @@ bool Tensor::is_contiguous(Layout layout) const {
   return views::same_strides(shape(), strides(), strides_for(shape(), layout));
 }
 
-const void* Tensor::raw_data() const {
+const void* Tensor::raw_data(SourceLine caller) const {
+  if (active_trace != nullptr) active_trace->refuse_read(*this, caller);
+  check_has_values(*this);
   if (storage_watcher != nullptr) (*storage_watcher)(storage());
   return storage()->data() + offset() * size_of(dtype());
 }
 
 void* Tensor::mutable_raw_data() const {
+  check_has_values(*this);
   require(!storage()->is_read_only(),
           "a tensor of shape {} lies in read-only memory, and cannot be changed; clone it",
           shape());
@@ -77,29 +88,32 @@ void Tensor::expect(DType dtype) const {
   require(dtype == this->dtype(), "data: the tensor holds {}, not {}", this->dtype(), dtype);
 }
 
-void Tensor::read(DType dtype, void* values, int64_t count) const {
+void Tensor::read(DType dtype, void* values, int64_t count, SourceLine caller) const {
+  if (active_trace != nullptr) active_trace->refuse_read(*this, caller);
   require(numel() == count, "item: a tensor of shape {} is not a single value", shape());
   const auto borrowed = std::make_shared<Storage>(values, count * size_of(dtype), nullptr);
   host_copy(fetch_to_host(*this), Tensor(borrowed, dtype, shape(), strides_for(shape())));
 }
 
-bool Tensor::requires_grad() const {
-  return impl().wants_grad || (impl_->autograd && impl_->autograd->is_result());
-}
+bool Tensor::requires_grad() const { return impl().link.requires_grad; }
 
 Tensor Tensor::set_requires_grad(bool wanted) const {
-  require(!impl().autograd || !impl_->autograd->is_result(),
+  require(!impl().link.vertex || impl_->link.vertex->is_leaf(),
           "set_requires_grad: the tensor is the result of a recorded operation; detach() it first");
   require(!wanted || is_floating(dtype()), "set_requires_grad: a {} tensor has no gradient",
           dtype());
-  impl_->wants_grad = wanted;
+  impl_->link.requires_grad = wanted;
   return *this;
 }
 
-Tensor Tensor::grad() const { return impl().autograd ? impl_->autograd->grad() : Tensor(); }
+Tensor Tensor::grad() const {
+  const TapeLink& link = impl().link;
+  return link.vertex ? link.vertex->grad(link.output) : Tensor();
+}
 
 void Tensor::clear_grad() const {
-  if (impl().autograd) impl_->autograd->clear_grad();
+  const TapeLink& link = impl().link;
+  if (link.vertex) link.vertex->clear_grad(link.output);
 }
 
 Tensor Tensor::detach() const { return views::restride(*this, shape(), strides()); }
@@ -112,7 +126,20 @@ void Tensor::set_data(const Tensor& other) const {
   impl_->dtype = other.dtype();
 }
 
-std::shared_ptr<AutogradSlot>& Tensor::autograd_slot() const { return impl().autograd; }
+TapeLink& TapeLink::of(const Tensor& x) { return x.impl().link; }
+bool TapeLink::is_only_handle(const Tensor& x) { return x.impl_.use_count() == 1; }
+
+Tensor placeholder(const Shape& shape, DType dtype, Device device) {
+  // Never 0 bytes, which a real storage without memory has.
+  const int64_t bytes = std::max<int64_t>(shape.numel(), 1) * size_of(dtype);
+  return {std::make_shared<Storage>(nullptr, bytes, nullptr, device), dtype, shape,
+          strides_for(shape)};
+}
+
+bool is_placeholder(const Tensor& x) {
+  const Storage& storage = *x.storage();
+  return storage.data() == nullptr && storage.bytes() > 0;
+}
 
 template <class T>
 Tensor tensor(const std::vector<T>& values, const Shape& shape) {
@@ -134,6 +161,8 @@ template Tensor tensor(const std::vector<double>&, const Shape&);
 
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return "undefined";
+  if (is_placeholder(tensor))
+    return fmt::format("{}{} on {}", tensor.dtype(), tensor.shape(), tensor.device());
   constexpr int64_t shown = 16;
   std::string text;
   const auto print = [&](const auto& values, fmt::string_view pattern) {

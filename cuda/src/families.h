@@ -39,7 +39,7 @@ void copy(const kernels::Copy& k, Stream stream);
 void binary(const kernels::Binary& k, Stream stream);
 
 // The operations with long formulas, on floating-point types.
-void long_unary(const kernels::Unary& k, Stream stream);
-void long_binary(const kernels::Binary& k, Stream stream);
+void costly_unary(const kernels::Unary& k, Stream stream);
+void costly_binary(const kernels::Binary& k, Stream stream);
 
 }  // namespace stretto::cuda

@@ -36,7 +36,6 @@ std::vector<ChainStage> take_stages(Layers& layers) {
     const auto* norm = first_as<BatchNorm>(rest);
     if (norm == nullptr) return stages;
     stage.norm = norm->arguments();
-    stage.module = layers.front().get().get();
     layers = rest.subspan(1);
     if (first_as<ReLU>(layers) != nullptr) {
       stage.activation = ChainActivation::relu;

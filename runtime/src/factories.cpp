@@ -3,6 +3,7 @@
 #include <numeric>
 #include <span>
 
+#include "core/active_trace.h"
 #include "core/check.h"
 #include "core/memory/views.h"
 #include "stretto/core/kernels/elementwise.h"
@@ -19,6 +20,14 @@ Tensor allocate(const Shape& shape, const Shape& strides, DType dtype, Device de
   Backend& backend = backend_for(device);
   return {backend.allocate(shape.numel() * size_of(dtype), backend.current_stream(device)), dtype,
           shape, strides};
+}
+
+/// `make(shape, value)`; or while tracing, a placeholder for that.
+template <class Options, class Make>
+Tensor made_or_traced(const char* name, const Shape& shape, std::optional<double> value,
+                      const Options& options, const Make& make) {
+  if (active_trace == nullptr) return make(shape, value.value_or(0));
+  return active_trace->record({name, shape, options.dtype, options.device, value, make});
 }
 
 Tensor filled(Tensor x, double value) {
@@ -45,10 +54,22 @@ Tensor draw(kernels::RandomFill kernel, const Shape& shape, const TensorOptions&
   return kernel.output;
 }
 
+Tensor permutation(int64_t count, Device device) {
+  // Sorts keys of 64 random bits, which are as good as distinct.
+  const Tensor words =
+      draw({.distribution = kernels::Distribution::bits}, {count, 2}, {DType::int32, device});
+  const Tensor keys(words.storage(), DType::int64, {1, count}, {count, 1});
+  const Tensor order = empty({1, count}, {DType::int64, device});
+  if (count > 0) launch(device, kernels::ArgSort{.input = keys, .indices = order});
+  return views::select(order, 0, 0);
+}
+
 Tensor random(const char* op, const kernels::RandomFill& kernel, const Shape& shape,
               const TensorOptions& options) {
   require(is_floating(options.dtype), "{}: needs a floating-point type, not {}", op, options.dtype);
-  return draw(kernel, shape, options);
+  return made_or_traced(op, shape, {}, options, [kernel, options](const Shape& sizes, double) {
+    return draw(kernel, sizes, options);
+  });
 }
 
 }  // namespace
@@ -66,11 +87,16 @@ Tensor take_random_state(int64_t draws, Device device) {
 TensorOptions options_of(const Tensor& x, Layout layout) { return {x.dtype(), x.device(), layout}; }
 
 Tensor empty(const Shape& shape, const TensorOptions& options) {
-  return allocate(shape, strides_for(shape, options.layout), options.dtype, options.device);
+  return made_or_traced("empty", shape, {}, options, [options](const Shape& sizes, double) {
+    return allocate(sizes, strides_for(sizes, options.layout), options.dtype, options.device);
+  });
 }
 
 Tensor full(const Shape& shape, double value, const TensorOptions& options) {
-  return filled(empty(shape, options), value);
+  return made_or_traced("full", shape, value, options,
+                        [options](const Shape& sizes, double number) {
+                          return filled(empty(sizes, options), number);
+                        });
 }
 
 Tensor zeros(const Shape& shape, const TensorOptions& options) { return full(shape, 0, options); }
@@ -79,16 +105,22 @@ Tensor ones(const Shape& shape, const TensorOptions& options) { return full(shap
 Tensor empty_like(const Tensor& x) { return empty_like(x, x.dtype()); }
 
 Tensor empty_like(const Tensor& x, DType dtype) {
+  if (active_trace != nullptr) return empty(x.shape(), {dtype, x.device()});
   return allocate(x.shape(), views::dense_strides(x), dtype, x.device());
 }
 
-Tensor full_like(const Tensor& x, double value) { return filled(empty_like(x), value); }
+Tensor full_like(const Tensor& x, double value) {
+  return active_trace != nullptr ? full(x.shape(), value, options_of(x))
+                                 : filled(empty_like(x), value);
+}
 Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
 Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
 
 Tensor arange(int64_t count, const IntegerOptions& options) {
-  return integers({count}, options,
-                  [](std::span<int64_t> values) { std::iota(values.begin(), values.end(), 0); });
+  return made_or_traced("arange", {count}, {}, options, [options](const Shape& sizes, double) {
+    return integers(sizes, options,
+                    [](std::span<int64_t> values) { std::iota(values.begin(), values.end(), 0); });
+  });
 }
 
 Tensor rand(const Shape& shape, const TensorOptions& options) {
@@ -112,19 +144,23 @@ Tensor bernoulli(const Shape& shape, double probability, double value,
 
 Tensor randint(int64_t bound, const Shape& shape, const IntegerOptions& options) {
   require(bound > 0, "randint: the bound must be positive, not {}", bound);
-  return integers(shape, options, [bound](std::span<int64_t> values) {
-    for (int64_t& value : values) value = default_generator().below(bound);
-  });
+  // A double cannot hold every bound, and only its low part can follow a batch size.
+  const int64_t high_part = bound - bound % (int64_t{1} << 32);
+  const auto make = [options, high_part](const Shape& sizes, double low_part) {
+    return integers(
+        sizes, options,
+        [limit = high_part + static_cast<int64_t>(low_part)](std::span<int64_t> values) {
+          for (int64_t& value : values) value = default_generator().below(limit);
+        });
+  };
+  return made_or_traced("randint", shape, static_cast<double>(bound - high_part), options, make);
 }
 
 Tensor randperm(int64_t count, Device device) {
-  // Sorts keys of 64 random bits, which are as good as distinct.
-  const Tensor words =
-      draw({.distribution = kernels::Distribution::bits}, {count, 2}, {DType::int32, device});
-  const Tensor keys(words.storage(), DType::int64, {1, count}, {count, 1});
-  const Tensor order = empty({1, count}, {DType::int64, device});
-  if (count > 0) launch(device, kernels::ArgSort{.input = keys, .indices = order});
-  return views::select(order, 0, 0);
+  const IntegerOptions options{.device = device};
+  return made_or_traced("randperm", {count}, {}, options, [device](const Shape& sizes, double) {
+    return permutation(sizes[0], device);
+  });
 }
 
 }  // namespace stretto

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/active_trace.h"
 #include "core/check.h"
 #include "stretto/core/random.h"
 #include "stretto/runtime/launch.h"
@@ -38,6 +39,7 @@ bool is_capturing() { return being_captured != nullptr; }
 
 Tensor uploaded(Device device, DType dtype, const Shape& shape,
                 const std::function<void(const Tensor&)>& fill) {
+  const TraceScope untraced(nullptr);  // To a trace, the result is a constant.
   const bool is_captured = being_captured != nullptr && being_captured->stream.device == device;
   // Not in the graph's own memory, where an earlier part of the replay might overwrite it.
   const Stream stream = is_captured ? being_captured->stream : current_stream(device);

@@ -7,8 +7,7 @@
 namespace stretto::testing {
 
 using kernels::Arrange, kernels::as_given, kernels::channels_last, kernels::scattered;
-using kernels::as_type, kernels::builtin_cases, kernels::evaluate, kernels::OpCase,
-    kernels::Tensors;
+using kernels::as_type, kernels::builtin_cases, kernels::evaluate, kernels::OpCase;
 using Args = OpCase::Args;
 using Input = OpCase::Input;
 using Role = OpCase::Role;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include "core/kernels/formulas.h"
 #include "core/kernels/peak.h"
 #include "stretto/core/kernels/attention.h"
 #include "stretto/core/kernels/batching.h"
@@ -61,13 +62,6 @@ KernelWork attention_work(const kernels::AttentionProblem& problem, int products
 
 const auto& describers() {
   using namespace kernels;
-  static constexpr std::array unary_names{"negate", "abs",  "sign",    "relu", "floor", "ceil",
-                                          "round",  "exp",  "expm1",   "log",  "log1p", "sqrt",
-                                          "rsqrt",  "sin",  "cos",     "tanh", "erf",   "sigmoid",
-                                          "gelu",   "silu", "softplus"};
-  static constexpr std::array binary_names{
-      "add",    "subtract", "multiply",      "maximum",       "minimum",
-      "divide", "pow",      "relu_backward", "gelu_backward", "silu_backward"};
   static constexpr std::array reduce_names{"sum", "mean", "max", "min"};
   static constexpr auto named = [](const auto& names, auto op) {
     return static_cast<size_t>(op) < names.size() ? names[static_cast<size_t>(op)] : nullptr;
@@ -122,10 +116,10 @@ const auto& describers() {
                            k.third_moments, k.steps, k.scaling.scale, k.scaling.counts}};
       }),
       by<Unary>([](const auto& k) {
-        return KernelWork{{k.input, k.output}, 0, named(unary_names, k.op)};
+        return KernelWork{{k.input, k.output}, 0, formulas::name_of(k.op)};
       }),
       by<Binary>([](const auto& k) {
-        return KernelWork{{k.left, k.right, k.output}, 0, named(binary_names, k.op)};
+        return KernelWork{{k.left, k.right, k.output}, 0, formulas::name_of(k.op)};
       }),
       by<Reduce>([](const auto& k) {
         return KernelWork{{k.input, k.output}, 0, named(reduce_names, k.op)};

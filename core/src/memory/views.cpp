@@ -100,30 +100,30 @@ Shape broadcast(std::string_view op, const Shape& a, const Shape& b) {
   return result;
 }
 
-Shape memory_order(const Tensor& x) {
+Shape memory_order(const Shape& shape, const Shape& strides) {
   // Dimensions of size 1 and expanded ones say nothing about the order, so they keep their place.
-  const auto matters = [&](int dim) { return x.shape()[dim] > 1 && x.strides()[dim] > 0; };
+  const auto matters = [&](int dim) { return shape[dim] > 1 && strides[dim] > 0; };
   Shape order;
-  for (int dim = 0; dim < x.dim(); ++dim) order.push_back(dim);
-  for (int i = 0; i < x.dim(); ++i) {
-    for (int j = i + 1; j < x.dim() && matters(i); ++j) {
-      const auto stride_at = [&](int place) { return x.strides()[static_cast<int>(order[place])]; };
+  for (int dim = 0; dim < shape.size(); ++dim) order.push_back(dim);
+  for (int i = 0; i < shape.size(); ++i) {
+    for (int j = i + 1; j < shape.size() && matters(i); ++j) {
+      const auto stride_at = [&](int place) { return strides[static_cast<int>(order[place])]; };
       if (matters(j) && stride_at(j) > stride_at(i)) std::swap(order[i], order[j]);
     }
   }
   return order;
 }
 
-Shape dense_strides(const Tensor& x) {
-  const Shape order = memory_order(x);
-  Shape strides = x.shape();
+Shape dense_strides(const Shape& shape, const Shape& strides) {
+  const Shape order = memory_order(shape, strides);
+  Shape dense = shape;
   int64_t stride = 1;
-  for (int place = x.dim() - 1; place >= 0; --place) {
+  for (int place = shape.size() - 1; place >= 0; --place) {
     const auto dim = static_cast<int>(order[place]);
-    strides[dim] = stride;
-    stride *= std::max<int64_t>(x.shape()[dim], 1);
+    dense[dim] = stride;
+    stride *= std::max<int64_t>(shape[dim], 1);
   }
-  return strides;
+  return dense;
 }
 
 bool is_dense(const Tensor& x) { return same_strides(x.shape(), x.strides(), dense_strides(x)); }

@@ -2,9 +2,9 @@
 
 #include <cmath>
 #include <functional>
-#include <numbers>
 
 #include "core/check.h"
+#include "core/kernels/formulas.h"
 #include "families.h"
 #include "reference/typed.h"
 
@@ -12,25 +12,6 @@ namespace stretto::cpu::reference {
 namespace {
 
 using namespace kernels;
-
-template <class T>
-T sigmoid(T x) {
-  return 1 / (1 + std::exp(-x));
-}
-
-template <class T>
-T normal_cdf(T x) {
-  return std::erfc(-x / std::numbers::sqrt2_v<T>) / 2;
-}
-
-template <class T>
-T normal_pdf(T x) {
-  return std::exp(-x * x / 2) * std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>;
-}
-
-/// Integers wrap around instead of overflowing.
-template <class T>
-using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 
 /// The steps that are spelled out as constants are the ones that the compiler can vectorize.
 template <class T, class Function>
@@ -77,61 +58,24 @@ void map_binary(const In<T>& left, const In<T>& right, const Out<Result>& output
   });
 }
 
-template <class T, class Map>
-void with_float_function(UnaryOp op, const Map& map) {
-  switch (op) {
-    case UnaryOp::floor: return map([](T x) { return std::floor(x); });
-    case UnaryOp::ceil: return map([](T x) { return std::ceil(x); });
-    case UnaryOp::round: return map([](T x) { return std::nearbyint(x); });
-    case UnaryOp::exp: return map([](T x) { return std::exp(x); });
-    case UnaryOp::expm1: return map([](T x) { return std::expm1(x); });
-    case UnaryOp::log: return map([](T x) { return std::log(x); });
-    case UnaryOp::log1p: return map([](T x) { return std::log1p(x); });
-    case UnaryOp::sqrt: return map([](T x) { return std::sqrt(x); });
-    case UnaryOp::rsqrt: return map([](T x) { return 1 / std::sqrt(x); });
-    case UnaryOp::sin: return map([](T x) { return std::sin(x); });
-    case UnaryOp::cos: return map([](T x) { return std::cos(x); });
-    case UnaryOp::tanh: return map([](T x) { return std::tanh(x); });
-    case UnaryOp::erf: return map([](T x) { return std::erf(x); });
-    case UnaryOp::sigmoid: return map([](T x) { return sigmoid(x); });
-    case UnaryOp::gelu: return map([](T x) { return x * normal_cdf(x); });
-    case UnaryOp::silu: return map([](T x) { return x * sigmoid(x); });
-    case UnaryOp::softplus:
-      return map([](T x) { return std::max(x, T{0}) + std::log1p(std::exp(-std::abs(x))); });
-    default: fail("unary: operation {} is unknown", static_cast<int>(op));
-  }
+/// Calls `map` with the formula of `op`, which must be defined for T.
+template <class T, class Op, class Map>
+void with_formula_for(Op op, const Map& map) {
+  formulas::with_formula(op, [&]<class Formula>(Formula formula) {
+    if constexpr (std::is_floating_point_v<T> || Formula::domain == formulas::Domain::any) {
+      map(formula);
+    } else {
+      fail("{}: the kernel needs a floating-point type", Formula::name);
+    }
+  });
 }
 
 void unary(const Unary& k) {
   with_compute_type(k.output.dtype(), [&]<class T>(T) {
     const In<T> input(k.input);
     const Out<T> output(k.output);
-    const auto map = [&](const auto& function) { map_unary(input, output, function); };
-    switch (k.op) {
-      case UnaryOp::negate: return map([](Wrapping<T> x) { return -x; });
-      case UnaryOp::abs: return map([](T x) { return x < 0 ? -Wrapping<T>(x) : Wrapping<T>(x); });
-      case UnaryOp::sign: return map([](T x) { return int{x > 0} - int{x < 0}; });
-      case UnaryOp::relu: return map([](T x) { return x < 0 ? T{0} : x; });
-      default:
-        if constexpr (std::is_floating_point_v<T>) return with_float_function<T>(k.op, map);
-        require(k.op <= UnaryOp::round, "unary: the operation needs a floating-point type");
-        return map([](T x) { return x; });
-    }
+    with_formula_for<T>(k.op, [&](auto formula) { map_unary(input, output, formula); });
   });
-}
-
-template <class T, class Map>
-void with_float_function(BinaryOp op, const Map& map) {
-  switch (op) {
-    case BinaryOp::divide: return map(std::divides<T>());
-    case BinaryOp::pow: return map([](T a, T b) { return b == 2 ? a * a : std::pow(a, b); });
-    case BinaryOp::relu_backward: return map([](T grad, T x) { return x > 0 ? grad : T{0}; });
-    case BinaryOp::gelu_backward:
-      return map([](T grad, T x) { return grad * (normal_cdf(x) + x * normal_pdf(x)); });
-    case BinaryOp::silu_backward:
-      return map([](T grad, T x) { return grad * sigmoid(x) * (1 + x * sigmoid(-x)); });
-    default: fail("binary: operation {} is unknown", static_cast<int>(op));
-  }
 }
 
 void binary(const Binary& k) {
@@ -139,17 +83,7 @@ void binary(const Binary& k) {
     const In<T> left(k.left);
     const In<T> right(k.right);
     const Out<T> output(k.output);
-    const auto map = [&](const auto& function) { map_binary(left, right, output, function); };
-    switch (k.op) {
-      case BinaryOp::add: return map(std::plus<Wrapping<T>>());
-      case BinaryOp::subtract: return map(std::minus<Wrapping<T>>());
-      case BinaryOp::multiply: return map(std::multiplies<Wrapping<T>>());
-      case BinaryOp::maximum: return map([](T a, T b) { return a > b || std::isnan(a) ? a : b; });
-      case BinaryOp::minimum: return map([](T a, T b) { return a < b || std::isnan(a) ? a : b; });
-      default:
-        if constexpr (std::is_floating_point_v<T>) return with_float_function<T>(k.op, map);
-        fail("binary: the operation needs a floating-point type");
-    }
+    with_formula_for<T>(k.op, [&](auto formula) { map_binary(left, right, output, formula); });
   });
 }
 

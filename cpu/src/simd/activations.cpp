@@ -2,6 +2,7 @@
 #include <array>
 #include <numbers>
 
+#include "core/kernels/formulas.h"
 #include "families.h"
 #include "simd/column_sums.h"
 #include "simd/conversion.h"
@@ -59,24 +60,63 @@ struct Logistic {
   Vec share_below;
 };
 
-/// GELU and SiLU are each x times the share of a distribution below x. With `grad`, the gradient.
-template <class Distribution>
-void gate_by(const float* input, const float* grad, int64_t length, float* output) {
+/// A vector, for the formulas of functions.def. A costly one gets a vector kernel as soon as all
+/// that it calls is defined for this type.
+struct Lanes {
+  HWY_INLINE Lanes(Vec all) : all(all) {}
+  HWY_INLINE Lanes(float each) : all(splat(each)) {}
+
+  Vec all;
+};
+
+HWY_INLINE Lanes operator+(Lanes a, Lanes b) { return hn::Add(a.all, b.all); }
+HWY_INLINE Lanes operator*(Lanes a, Lanes b) { return hn::Mul(a.all, b.all); }
+HWY_INLINE Lanes normal_cdf(Lanes x) { return Normal(x.all).share_below; }
+HWY_INLINE Lanes normal_pdf(Lanes x) { return Normal(x.all).density; }
+HWY_INLINE Lanes logistic_cdf(Lanes x) { return Logistic(x.all).share_below; }
+HWY_INLINE Lanes logistic_pdf(Lanes x) { return Logistic(x.all).density; }
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define STRETTO_UNARY(NAME, DOMAIN, AUTOCAST, FORMULA, ...)                  \
+  template <class T>                                                         \
+  HWY_INLINE auto in_vectors(formulas::Formula<kernels::UnaryOp::NAME>, T x) \
+      -> decltype(FORMULA) {                                                 \
+    return FORMULA;                                                          \
+  }
+#define STRETTO_BINARY(NAME, DOMAIN, AUTOCAST, FORMULA, ...)                       \
+  template <class T>                                                               \
+  HWY_INLINE auto in_vectors(formulas::Formula<kernels::BinaryOp::NAME>, T a, T b) \
+      -> decltype(FORMULA) {                                                       \
+    return FORMULA;                                                                \
+  }
+#include "stretto/core/kernels/functions.def"
+// NOLINTEND(bugprone-macro-parentheses)
+
+template <class Formula, class... Operands>
+HWY_FLATTEN void map_vectors(int64_t length, float* output, const Operands*... inputs) {
   for (int64_t i = 0; i < length; i += lanes) {
     const int64_t count = std::min(lanes, length - i);
-    const Vec x = load(input + i, count);
-    const Distribution at(x);
-    store(grad == nullptr
-              ? hn::Mul(x, at.share_below)
-              : hn::Mul(load(grad + i, count), hn::MulAdd(x, at.density, at.share_below)),
-          output + i, count);
+    store(in_vectors(Formula(), Lanes(load(inputs + i, count))...).all, output + i, count);
   }
 }
 
-void activate(bool is_gelu, const float* input, const float* grad, int64_t length, float* output) {
-  is_gelu ? gate_by<Normal>(input, grad, length, output)
-          : gate_by<Logistic>(input, grad, length, output);
+/// Null if the formula has no vector form. There is one of `Operands` for each operand.
+template <class... Operands, class Op>
+auto vector_loop(Op op) {
+  void (*loop)(int64_t, float*, const Operands*...) = nullptr;
+  formulas::with_formula(op, [&]<class Formula>(Formula formula) {
+    if constexpr (Formula::domain == formulas::Domain::costly &&
+                  requires { in_vectors(formula, Lanes(Operands())...); })
+      loop = map_vectors<Formula, Operands...>;
+  });
+  return loop;
 }
+
+using UnaryLoop = void (*)(int64_t, float*, const float*);
+using BinaryLoop = void (*)(int64_t, float*, const float*, const float*);
+
+UnaryLoop unary_loop(kernels::UnaryOp op) { return vector_loop<float>(op); }
+BinaryLoop binary_loop(kernels::BinaryOp op) { return vector_loop<float, float>(op); }
 
 HWY_FLATTEN void shift_and_activate(const kernels::BiasGelu& k, int64_t begin, int64_t end) {
   const int64_t width = k.bias.numel();
@@ -118,7 +158,8 @@ HWY_AFTER_NAMESPACE();
 namespace stretto::cpu::simd {
 namespace {
 
-HWY_EXPORT(activate);
+HWY_EXPORT(unary_loop);
+HWY_EXPORT(binary_loop);
 HWY_EXPORT(shift_and_activate);
 HWY_EXPORT(shift_and_differentiate);
 
@@ -126,12 +167,11 @@ bool is_dense_float(const Tensor& x, const Tensor& output) {
   return x.dtype() == DType::float32 && is_dense_like(x, output);
 }
 
-void run_activation(bool is_gelu, const Tensor& input, const float* grad, const Tensor& output) {
-  const auto* from = input.data<float>();
+template <class Loop, class... Inputs>
+void run_loop(Loop loop, const Tensor& output, const Inputs*... inputs) {
   auto* to = output.mutable_data<float>();
   parallel_ranges(output.numel(), 4, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(activate)(is_gelu, from + begin, grad != nullptr ? grad + begin : nullptr,
-                                   end - begin, to + begin);
+    loop(end - begin, to + begin, (inputs + begin)...);
   });
 }
 
@@ -157,23 +197,25 @@ void add_activations(kernels::Table& table) {
       .name = "simd",
       .claims =
           [](const Unary& k) {
-            return (k.op == UnaryOp::gelu || k.op == UnaryOp::silu) &&
+            return HWY_DYNAMIC_DISPATCH(unary_loop)(k.op) != nullptr &&
                    is_dense_float(k.input, k.output);
           },
-      .run = [](const Unary& k,
-                Stream) { run_activation(k.op == UnaryOp::gelu, k.input, nullptr, k.output); },
+      .run =
+          [](const Unary& k, Stream) {
+            run_loop(HWY_DYNAMIC_DISPATCH(unary_loop)(k.op), k.output, k.input.data<float>());
+          },
   });
   table.add<Binary>({
       .name = "simd",
       .claims =
           [](const Binary& k) {
-            return (k.op == BinaryOp::gelu_backward || k.op == BinaryOp::silu_backward) &&
+            return HWY_DYNAMIC_DISPATCH(binary_loop)(k.op) != nullptr &&
                    is_dense_float(k.left, k.output) && is_dense_float(k.right, k.output);
           },
       .run =
           [](const Binary& k, Stream) {
-            run_activation(k.op == BinaryOp::gelu_backward, k.right, k.left.data<float>(),
-                           k.output);
+            run_loop(HWY_DYNAMIC_DISPATCH(binary_loop)(k.op), k.output, k.left.data<float>(),
+                     k.right.data<float>());
           },
   });
 }

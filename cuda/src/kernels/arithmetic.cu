@@ -1,70 +1,13 @@
 #include <functional>
 
 #include "families.h"
-#include "kernels/map.cuh"
+#include "kernels/formulas.cuh"
 
-// The operations that memory limits. Those with long formulas are kept out of these kernels, whose
-// occupancy their registers would lower.
+// The elementwise functions that memory limits. functions.cu has the costly ones.
 namespace stretto::cuda {
 namespace {
 
 using namespace kernels;
-
-/// Integers wrap around instead of overflowing.
-template <class T>
-using Wrapping =
-    std::conditional_t<is_float<T>, T, std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>>;
-
-struct SimpleFunction {
-  template <class T, int Width>
-  __device__ Pack<T, Width> operator()(const Pack<T, Width>& values) const {
-    const auto each = [&](const auto& function) {
-      return lanewise([&](T x) { return static_cast<T>(function(x)); }, values);
-    };
-    switch (op) {
-      case UnaryOp::negate: return each([](Wrapping<T> x) { return -x; });
-      case UnaryOp::abs:
-        return each([](T x) { return x > T{} ? Wrapping<T>(x) : Wrapping<T>() - Wrapping<T>(x); });
-      case UnaryOp::sign:
-        return each([](T x) { return int{x > T{}} - int{std::less<T>()(x, T{})}; });
-      case UnaryOp::relu: return each([](T x) { return std::max(x, T{}); });
-      default: break;
-    }
-    if constexpr (is_float<T>) {
-      if (op == UnaryOp::floor) return each([](T x) { return std::floor(x); });
-      if (op == UnaryOp::ceil) return each([](T x) { return std::ceil(x); });
-      return each([](T x) { return std::rint(x); });
-    } else {
-      return values;
-    }
-  }
-
-  UnaryOp op;
-};
-
-struct Arithmetic {
-  template <class T, int Width>
-  __device__ Pack<T, Width> operator()(const Pack<T, Width>& left,
-                                       const Pack<T, Width>& right) const {
-    const auto each = [&](const auto& function) {
-      return lanewise([&](T a, T b) { return static_cast<T>(function(a, b)); }, left, right);
-    };
-    if constexpr (is_float<T>) {
-      if (op == BinaryOp::divide) return each(std::divides<T>());
-      if (op == BinaryOp::relu_backward)
-        return each([](T grad, T x) { return x > 0 ? grad : T{}; });
-    }
-    switch (op) {
-      case BinaryOp::add: return each(std::plus<Wrapping<T>>());
-      case BinaryOp::subtract: return each(std::minus<Wrapping<T>>());
-      case BinaryOp::multiply: return each(std::multiplies<Wrapping<T>>());
-      case BinaryOp::maximum: return each([](T a, T b) { return a > b || is_nan(a) ? a : b; });
-      default: return each([](T a, T b) { return a < b || is_nan(a) ? a : b; });
-    }
-  }
-
-  BinaryOp op;
-};
 
 struct Comparison {
   template <class T, int Width>
@@ -82,9 +25,9 @@ struct Comparison {
 };
 
 void unary(const Unary& k, Stream stream) {
-  if (k.op > UnaryOp::round) return long_unary(k, stream);
+  if (is_costly(k)) return costly_unary(k, stream);
   with_type(k.output.dtype(), [&]<class T>(T) {
-    map<T, Source<T>>(Unary::name, stream, SimpleFunction{k.op}, k.output, k.input);
+    map<T, Source<T>>(Unary::name, stream, Elementwise<UnaryOp, false>{k.op}, k.output, k.input);
   });
 }
 
@@ -98,9 +41,10 @@ void compare(const Compare& k, Stream stream) {
 }  // namespace
 
 void binary(const Binary& k, Stream stream) {
-  if (k.op > BinaryOp::divide && k.op != BinaryOp::relu_backward) return long_binary(k, stream);
+  if (is_costly(k)) return costly_binary(k, stream);
   with_type(k.output.dtype(), [&]<class T>(T) {
-    map<T, Source<T>, Source<T>>(Binary::name, stream, Arithmetic{k.op}, k.output, k.left, k.right);
+    map<T, Source<T>, Source<T>>(Binary::name, stream, Elementwise<BinaryOp, false>{k.op}, k.output,
+                                 k.left, k.right);
   });
 }
 

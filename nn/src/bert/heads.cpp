@@ -77,10 +77,7 @@ class SequenceClassifier : public Bert {
   }
 
   Tensor forward_batch(const Batch& batch) override {
-    std::vector<int64_t> firsts;
-    for (int64_t row = 0; has_token_inputs(batch) && row < batch.size(); ++row)
-      firsts.push_back(row * batch.inputs.size(1));
-    return classifier_(dropout_(stretto::tanh(pooler_(encoder().encode(batch, firsts)))));
+    return classifier_(dropout_(stretto::tanh(pooler_(first_tokens(batch)))));
   }
 
   std::optional<std::string> classifier_head() const override {
@@ -99,6 +96,15 @@ class SequenceClassifier : public Bert {
   }
 
  private:
+  Tensor first_tokens(const Batch& batch) const {
+    // A list of places would tie a trace to its batch size.
+    if (is_tracing()) return select(encoder().encode(batch), 1, 0);
+    std::vector<int64_t> firsts;
+    for (int64_t row = 0; has_token_inputs(batch) && row < batch.size(); ++row)
+      firsts.push_back(row * batch.inputs.size(1));
+    return encoder().encode(batch, firsts);
+  }
+
   Child pooler_;
   Child dropout_;
   Child classifier_;

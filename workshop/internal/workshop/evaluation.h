@@ -8,8 +8,6 @@
 // Runs a case, for the checks here and for the tests.
 namespace stretto::kernels {
 
-using Tensors = std::vector<Tensor>;
-
 /// Scattered float64 values in [low, high), which float32 holds exactly. The oracle scripts make
 /// the same ones, so that golden files need store no inputs.
 Tensor pattern(const Shape& shape, int64_t seed, double low = -1, double high = 1);

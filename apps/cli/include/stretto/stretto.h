@@ -38,3 +38,4 @@
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/remote_loggers.h"
 #include "stretto/trainer/trainer.h"
+#include "stretto/program/program.h"

@@ -4,6 +4,7 @@
 #include <optional>
 #include <type_traits>
 #include <utility>
+#include <variant>
 
 #include "stretto/core/tensor.h"
 
@@ -15,35 +16,37 @@ namespace stretto {
 /// A tensor or a plain number.
 class Operand {
  public:
-  Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
+  using Number = std::variant<bool, int64_t, double>;
 
-  template <class Number>
-    requires std::is_arithmetic_v<Number>
-  Operand(Number number) : is_number_(true) {
-    using Wide = std::conditional_t<std::is_floating_point_v<Number>, double, int64_t>;
-    using Held = std::conditional_t<std::is_same_v<Number, bool>, bool, Wide>;
-    tensor_ = Tensor::on_host({}, dtype_of<Held>());
-    *tensor_.mutable_data<Held>() = static_cast<Held>(number);
+  Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
+  Operand(Number number) : number_(number) {}
+
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Operand(T number) {
+    using Wide = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
+    number_ = static_cast<std::conditional_t<std::is_same_v<T, bool>, bool, Wide>>(number);
   }
 
-  /// A number is held as a scalar on the host.
+  /// Undefined for a number.
   const Tensor& tensor() const { return tensor_; }
-  bool is_number() const { return is_number_; }
+  const std::optional<Number>& number() const { return number_; }
 
  private:
   Tensor tensor_;
-  bool is_number_ = false;
+  std::optional<Number> number_;
 };
+
+// add, subtract, multiply, divide, pow, maximum, minimum and the rest of the table. Integers
+// divide, and are raised to powers, in float32.
+#define STRETTO_BINARY(name, ...) Tensor name(const Operand& a, const Operand& b);
+#include "stretto/core/kernels/functions.def"
 
 Tensor operator+(const Operand& a, const Operand& b);
 Tensor operator-(const Operand& a, const Operand& b);
 Tensor operator*(const Operand& a, const Operand& b);
-/// Integers divide, and are raised to powers, in float32.
 Tensor operator/(const Operand& a, const Operand& b);
-Tensor pow(const Operand& base, const Operand& exponent);
 Tensor square(const Tensor& x);
-Tensor maximum(const Operand& a, const Operand& b);
-Tensor minimum(const Operand& a, const Operand& b);
 Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high);
 
 // Element by element, giving boolean tensors.

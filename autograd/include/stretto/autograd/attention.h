@@ -28,21 +28,30 @@ struct AttentionOptions {
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options = {});
 
-/// Sequences that lie one after another in the rows of a tensor, with no padding.
+/// Sequences that lie one after another in the rows of a tensor.
 class PackedSequences {
  public:
+  /// With no padding between them.
   PackedSequences(const std::vector<int64_t>& lengths, Device device);
+  /// Each in `width` rows, of which those beyond its one of `lengths`, integers [count], are
+  /// padding. The host need not know the lengths, so this form can be traced.
+  PackedSequences(Tensor lengths, int64_t width);
 
-  int64_t count() const { return starts_.numel() - 1; }
+  int64_t count() const { return count_; }
   int64_t rows() const { return rows_; }
   int64_t longest() const { return longest_; }
-  /// int64 [count + 1], on the device: the first row of each, and then `rows()`.
+  /// int64 [count + 1], on the device: the first row of each, and then `rows()`. Undefined if all
+  /// take the same number of rows.
   const Tensor& starts() const { return starts_; }
+  /// Undefined if there is no padding.
+  const Tensor& lengths() const { return lengths_; }
 
  private:
+  int64_t count_;
   int64_t rows_ = 0;
   int64_t longest_ = 0;
   Tensor starts_;
+  Tensor lengths_;
 };
 
 /// Within each of the sequences. All three and the result are [rows, heads, D].

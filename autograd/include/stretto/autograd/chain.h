@@ -38,7 +38,6 @@ struct ChainStage {
   int64_t shortcut = 0;
   /// Optional. Batch statistics cancel it, so with them its gradient is exactly 0.
   Tensor conv_bias{};
-  const void* module = nullptr;  ///< The one that a profile names for this stage.
 };
 
 /// Runs images through the stages. `residual` is short for that of the last. The result is that of

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -31,6 +32,27 @@ class NoGrad : public GradMode {
   NoGrad() : GradMode(false) {}
 };
 
+/// Whether the calling thread is within `trace`, where tensors have no values. A model that reads
+/// them to save work takes another way then.
+bool is_tracing();
+
+struct GradOptions {
+  Tensor gradient{};  ///< Of the output itself; needed unless it has one element.
+  /// Keep saved activations for another backward pass. By default they are kept with
+  /// `create_graph`.
+  std::optional<bool> retain_graph{};
+  bool create_graph = false;  ///< Record this pass, so that its results have gradients too.
+  /// Give an undefined tensor, and no error, for an input that the output does not depend on.
+  bool allow_unused = false;
+};
+
+/// The gradient of `output` with respect to each of `inputs`, which may be leaves or computed
+/// tensors. It changes no tensor's `grad()`.
+///
+///     const Tensor slope = grad(sum(y), {x}, {.create_graph = true})[0];
+///     const Tensor curvature = grad(sum(slope), {x})[0];
+Tensors grad(const Tensor& output, const Tensors& inputs, const GradOptions& options = {});
+
 /// A tensor that a gradient will need. Reading it is an error if it has since been changed in
 /// place.
 class SavedTensor {
@@ -58,7 +80,8 @@ using BackwardFunction =
     std::function<Gradients(const Tensor& grad_output, const BackwardContext&)>;
 
 /// Defines a differentiable function: returns `output`, linked to `inputs` through `backward`,
-/// which runs without recording. The built-in operations are written the same way.
+/// which runs without recording. It has no second derivative and cannot be traced; an Operation
+/// gives both.
 ///
 ///     Tensor cube(const Tensor& x) {
 ///       const Tensor value = x.detach();

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <iosfwd>
 #include <memory>
@@ -16,9 +18,33 @@
 
 namespace stretto {
 
-class AutogradSlot;
 class Storage;
+class Tensor;
 struct BackwardOptions;
+
+/// A line of the caller's code, for an error to name.
+struct SourceLine {
+  static SourceLine here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+
+  const char* file;
+  int line;
+};
+
+/// Gets a tensor's gradient, and returns another to go on with, or an undefined one to keep it.
+using GradientHook = std::function<Tensor(const Tensor&)>;
+
+/// A hook stays when its handle is dropped.
+class GradientHookHandle {
+ public:
+  GradientHookHandle() = default;
+  void remove() const;
+
+ private:
+  friend class Tensor;
+  std::weak_ptr<GradientHook> hook_;
+};
 
 /// A handle to a strided view of shared storage. Copies of a handle are the same tensor, and
 /// `const` protects the handle, not the elements. Operations are free functions.
@@ -54,9 +80,9 @@ class Tensor {
   /// The others lie where `strides` says, which for images is seldom row-major order: call
   /// `contiguous` first, or use `to_vector`.
   template <class T>
-  const T* data() const {
+  const T* data(SourceLine caller = SourceLine::here()) const {
     expect(dtype_of<T>());
-    return static_cast<const T*>(raw_data());
+    return static_cast<const T*>(raw_data(caller));
   }
   /// The same for writing. Each call counts as an in-place change.
   template <class T>
@@ -64,25 +90,25 @@ class Tensor {
     expect(dtype_of<T>());
     return static_cast<T*>(mutable_raw_data());
   }
-  const void* raw_data() const;
+  const void* raw_data(SourceLine caller = SourceLine::here()) const;
   void* mutable_raw_data() const;
 
   /// The only element, converted to `T`. Waits for the device.
   template <class T = double>
-  T item() const {
+  T item(SourceLine caller = SourceLine::here()) const {
     T value{};
-    read(dtype_of<T>(), &value, 1);
+    read(dtype_of<T>(), &value, 1, caller);
     return value;
   }
   /// All elements in row-major order, converted to `T`. Waits for the device.
   template <class T = float>
-  std::vector<T> to_vector() const {
+  std::vector<T> to_vector(SourceLine caller = SourceLine::here()) const {
     if constexpr (std::is_same_v<T, bool>) {
-      const std::vector<double> numbers = to_vector<double>();
+      const std::vector<double> numbers = to_vector<double>(caller);
       return std::vector<bool>(numbers.begin(), numbers.end());
     } else {
       std::vector<T> values(static_cast<size_t>(numel()));
-      read(dtype_of<T>(), values.data(), numel());
+      read(dtype_of<T>(), values.data(), numel(), caller);
       return values;
     }
   }
@@ -94,6 +120,19 @@ class Tensor {
   /// backward passes add to it until then, and afterwards it keeps its values.
   Tensor grad() const;
   void clear_grad() const;
+  /// Has backward passes fill `grad()` of a computed tensor too.
+  void retain_grad() const;
+  /// Calls `hook` in each backward pass, once this tensor's gradient in that pass is complete. A
+  /// hook that only looks may return nothing.
+  GradientHookHandle register_hook(GradientHook hook) const;
+  template <std::invocable<const Tensor&> Hook>
+    requires std::is_void_v<std::invoke_result_t<Hook, const Tensor&>>
+  GradientHookHandle register_hook(Hook hook) const {
+    return register_hook(GradientHook([hook](const Tensor& gradient) mutable {
+      hook(gradient);
+      return Tensor();
+    }));
+  }
   /// Adds the gradient of this tensor to that of every tensor that asked for one.
   void backward() const;
   void backward(const BackwardOptions& options) const;
@@ -104,18 +143,18 @@ class Tensor {
   /// how a parameter moves while optimizers and modules keep hold of it.
   void set_data(const Tensor& other) const;
 
-  /// Belongs to the autograd module.
-  std::shared_ptr<AutogradSlot>& autograd_slot() const;
-
  private:
+  friend struct TapeLink;
   struct Impl;
 
   Impl& impl() const;
   void expect(DType dtype) const;
-  void read(DType dtype, void* values, int64_t count) const;
+  void read(DType dtype, void* values, int64_t count, SourceLine caller) const;
 
   std::shared_ptr<Impl> impl_;
 };
+
+using Tensors = std::vector<Tensor>;
 
 struct BackwardOptions {
   Tensor gradient{};          ///< Of the tensor itself; needed unless it has one element.

@@ -29,9 +29,11 @@ std::optional<Tensor> reshape(const Tensor& x, const Shape& shape);
 Shape broadcast(std::string_view op, const Shape& a, const Shape& b);
 
 /// Dimensions from the slowest in memory to the fastest.
-Shape memory_order(const Tensor& x);
+Shape memory_order(const Shape& shape, const Shape& strides);
+inline Shape memory_order(const Tensor& x) { return memory_order(x.shape(), x.strides()); }
 /// Gap-free strides with the dimensions in the same order as those of `x`.
-Shape dense_strides(const Tensor& x);
+Shape dense_strides(const Shape& shape, const Shape& strides);
+inline Shape dense_strides(const Tensor& x) { return dense_strides(x.shape(), x.strides()); }
 /// Whether the elements fill a block of memory, in any order.
 bool is_dense(const Tensor& x);
 /// Whether both put each element at the same distance from the first.

@@ -23,30 +23,10 @@ struct Copy {
   Tensor output{};
 };
 
+/// One for each unary row of functions.def.
 enum class UnaryOp : uint8_t {
-  // For every type.
-  negate,
-  abs,
-  sign,
-  relu,
-  floor,
-  ceil,
-  round,
-  // For floating-point types.
-  exp,
-  expm1,
-  log,
-  log1p,
-  sqrt,
-  rsqrt,
-  sin,
-  cos,
-  tanh,
-  erf,
-  sigmoid,
-  gelu,
-  silu,
-  softplus,
+#define STRETTO_UNARY(name, ...) name,
+#include "stretto/core/kernels/functions.def"
 };
 
 struct Unary {
@@ -56,20 +36,10 @@ struct Unary {
   Tensor output{};
 };
 
+/// One for each binary row of functions.def.
 enum class BinaryOp : uint8_t {
-  // For every type.
-  add,
-  subtract,
-  multiply,
-  maximum,
-  minimum,
-  // For floating-point types.
-  divide,
-  pow,
-  // `left` is the gradient of an activation's output, and `right` its input.
-  relu_backward,
-  gelu_backward,
-  silu_backward,
+#define STRETTO_BINARY(name, ...) name,
+#include "stretto/core/kernels/functions.def"
 };
 
 /// Operands have the output's type, but a 16-bit output may have a float32 scalar for one.

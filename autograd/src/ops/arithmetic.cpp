@@ -1,0 +1,128 @@
+#include "stretto/autograd/arithmetic.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "core/check.h"
+#include "core/memory/views.h"
+#include "ops/operands.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/runtime/launch.h"
+
+namespace stretto {
+namespace {
+
+using kernels::CompareOp;
+
+struct Compare {
+  CompareOp kind;
+  NumberOperands numbers;
+
+  std::string_view name() const {
+    return std::array{"equal", "not_equal", "less", "less_equal"}[static_cast<size_t>(kind)];
+  }
+  Attributes attributes() { return numbers.attributes(); }
+
+  Specs infer(const Tensors& x) const { return {numbers.with("compare", x).spec(DType::boolean)}; }
+
+  Tensors forward(const Tensors& x, const ForwardContext& /*context*/) const {
+    const OperandPair pair = numbers.with("compare", x);
+    DType dtype = pair.common_type();
+    // A number must not wrap around to fit a narrow integer type.
+    if (type_category(dtype) == 1 && (numbers.a || numbers.b)) dtype = DType::int64;
+    const Tensor result = pair.new_result(DType::boolean);
+    launch(result.device(), kernels::Compare{kind, pair.prepare(pair.a(), dtype),
+                                             pair.prepare(pair.b(), dtype), result});
+    return {result};
+  }
+};
+
+/// Its inputs are the two alternatives, and then the condition.
+struct Where {
+  static constexpr const char* name = "where";
+  NumberOperands numbers;
+
+  Attributes attributes() { return numbers.attributes(); }
+
+  Specs infer(const Tensors& x) const {
+    require(x[2].dtype() == DType::boolean, "where: the condition is {}, not bool", x[2].dtype());
+    const OperandPair pair = numbers.with(name, x);
+    return {pair.spec(pair.common_type())};
+  }
+
+  Tensors forward(const Tensors& x, const ForwardContext& context) const {
+    const OperandPair pair = numbers.with(name, x);
+    const auto& [shape, dtype, device] = context.result();
+    const Tensor result = pair.new_result(dtype);
+    launch(device, kernels::Where{views::expand(x[2], shape), pair.prepare(pair.a(), dtype),
+                                  pair.prepare(pair.b(), dtype), result});
+    context.keep_input(2);
+    return {result};
+  }
+
+  static Gradients gradient(const Tensors& grads, const GradientContext& context) {
+    const Tensor condition = context.input(2);
+    return {context.needs[0] ? where(condition, grads[0], 0) : Tensor(),
+            context.needs[1] ? where(condition, 0, grads[0]) : Tensor(),
+            {}};
+  }
+};
+
+Tensor compare(CompareOp kind, const Operand& a, const Operand& b) {
+  return apply_one(Compare{kind, {a, b}}, {a.tensor(), b.tensor()});
+}
+
+}  // namespace
+
+Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }
+Tensor operator-(const Operand& a, const Operand& b) { return subtract(a, b); }
+Tensor operator*(const Operand& a, const Operand& b) { return multiply(a, b); }
+Tensor operator/(const Operand& a, const Operand& b) { return divide(a, b); }
+Tensor operator-(const Tensor& x) { return negate(x); }
+
+Tensor square(const Tensor& x) {
+  const Tensor wide = autocast_wide(x);
+  return wide * wide;
+}
+
+Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high) {
+  const auto is_whole = [](std::optional<double> value) {
+    return !value || *value == std::trunc(*value);
+  };
+  if (!is_floating(x.dtype()) && !(is_whole(low) && is_whole(high))) {
+    return clamp(to(x, DType::float32), low, high);
+  }
+  const auto bound = [&](double value) { return full({}, value, options_of(x)); };
+  const Tensor raised = low ? where(x < *low, bound(*low), x) : x;
+  return high ? where(raised > *high, bound(*high), raised) : raised;
+}
+
+Tensor operator==(const Operand& a, const Operand& b) { return compare(CompareOp::equal, a, b); }
+Tensor operator!=(const Operand& a, const Operand& b) {
+  return compare(CompareOp::not_equal, a, b);
+}
+Tensor operator<(const Operand& a, const Operand& b) { return compare(CompareOp::less, a, b); }
+Tensor operator<=(const Operand& a, const Operand& b) {
+  return compare(CompareOp::less_equal, a, b);
+}
+Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
+Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
+
+Tensor logical_and(const Tensor& a, const Tensor& b) {
+  return minimum(to(a, DType::boolean), to(b, DType::boolean));
+}
+Tensor logical_or(const Tensor& a, const Tensor& b) {
+  return maximum(to(a, DType::boolean), to(b, DType::boolean));
+}
+Tensor logical_not(const Tensor& x) { return x == false; }
+
+Tensor is_finite(const Tensor& x) {
+  return abs(x.detach()) < std::numeric_limits<double>::infinity();
+}
+
+Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
+  return apply_one(Where{{if_true, if_false}}, {if_true.tensor(), if_false.tensor(), condition});
+}
+
+}  // namespace stretto

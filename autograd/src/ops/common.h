@@ -1,0 +1,75 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+
+#include "stretto/autograd/arithmetic.h"
+#include "stretto/autograd/convolution.h"
+#include "stretto/autograd/operation.h"
+#include "stretto/core/kernels/convolution.h"
+#include "stretto/core/kernels/elementwise.h"
+#include "stretto/core/kernels/random.h"
+
+// What the operations share: checks of their arguments, and steps that are not recorded.
+namespace stretto {
+
+using Specs = std::vector<TensorSpec>;
+using Attributes = std::vector<Attribute>;
+
+/// `apply`, for the first output.
+inline Tensor apply_one(const Operation& operation, Tensors inputs) {
+  return std::move(apply(operation, std::move(inputs))[0]);
+}
+
+/// Undefined tensors are skipped.
+void check_same_device(std::string_view op, const Tensor& first,
+                       std::initializer_list<Tensor> others);
+void check_same_type_and_device(std::string_view op, const Tensor& first,
+                                std::initializer_list<Tensor> others);
+void check_floating(std::string_view op, const Tensor& x);
+/// Floating-point, [N, C, H, W] and not empty.
+void check_images(std::string_view op, const Tensor& x);
+void check_at_least(std::string_view op, std::string_view what, Size2d value, int64_t least);
+
+/// Checks a convolution's arguments, and returns the shape of its result.
+Shape conv_output_shape(std::string_view op, const TensorSpec& x, const Tensor& weight,
+                        const ConvOptions& options);
+kernels::ConvGeometry geometry_of(const ConvOptions& options);
+/// `weight` in one of the two layouts that kernels take.
+Tensor packed_weight(const Tensor& weight);
+/// A convolution's weights under autocast.
+Tensor autocast_filters(const Tensor& weight);
+
+/// Channels-last; undefined if `x` is.
+Tensor as_images(const Tensor& x);
+/// Uninitialized and channels-last, with the type and device of `x`.
+Tensor new_images(const Shape& shape, const Tensor& x);
+
+/// Unrecorded and contiguous, with all dimensions but the last merged; undefined if `x` is.
+Tensor as_matrix(const Tensor& x);
+/// `vector`, contiguous, in the type in which kernels compute on `x`.
+Tensor widened_vector(const Tensor& vector, const Tensor& x);
+/// Checks the probability, and takes the random state for a mask of `elements`. Undefined if
+/// nothing is dropped.
+Tensor draw_dropout(std::string_view op, double probability, int64_t elements, Device device);
+/// What a kernel's DropoutMask multiplies the elements of `like` by, in row-major order.
+Tensor dropout_factors(double probability, const Tensor& state, const TensorSpec& like);
+
+/// A copy in that type and layout.
+Tensor converted(const Tensor& x, DType dtype, Layout layout);
+
+/// `x` in the type that autocast gives to the operands of products. If that takes a copy, the copy
+/// has `layout`. Undefined if `x` is.
+Tensor autocast_narrow(const Tensor& x, std::optional<Layout> layout = std::nullopt);
+/// `x` in float32, if it has 16 bits and autocast is on. Undefined if `x` is.
+Tensor autocast_wide(const Tensor& x);
+
+/// The gradient of `gather`: zeros of `shape`, with `source` added at `index`.
+Tensor scatter_sum(const Tensor& source, int dim, const Tensor& index, const Shape& shape);
+
+/// Promotes, broadcasts and launches, unrecorded. The result goes to `output`.
+void launch_binary(std::string_view op, kernels::BinaryOp kind, const Operand& a, const Operand& b,
+                   const Tensor& output);
+
+}  // namespace stretto

@@ -1,0 +1,204 @@
+#include "stretto/autograd/indexing.h"
+
+#include <functional>
+#include <string>
+
+#include "core/check.h"
+#include "core/memory/views.h"
+#include "ops/common.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/core/kernels/indexing.h"
+#include "stretto/runtime/launch.h"
+
+namespace stretto {
+namespace {
+
+Tensor as_indices(std::string_view op, const Tensor& index) {
+  require(!is_floating(index.dtype()) && index.dtype() != DType::boolean,
+          "{}: indices must be integers, not {}", op, index.dtype());
+  return to(index, DType::int64);
+}
+
+void check_indices(std::string_view op, const Shape& shape, int dim, const Tensor& index) {
+  bool fits = index.dim() == shape.size();
+  for (int d = 0; fits && d < shape.size(); ++d) fits = d == dim || index.size(d) <= shape[d];
+  require(fits, "{}: indices of shape {} do not fit shape {} outside dimension {}", op,
+          index.shape(), shape, dim);
+}
+
+/// Runs `work`, and puts `problem` before the message of a kernel that finds a bad index.
+template <class Work>
+void explaining_indices(const Work& work, const std::function<std::string()>& problem) {
+  try {
+    work();
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    fail("{} ({})", problem(), error.what());
+  }
+}
+
+/// Its inputs are the values and the int64 indices.
+struct Gather {
+  static constexpr const char* name = "gather";
+  int dim;
+
+  Attributes attributes() const { return {{"dim", dim}}; }
+
+  Specs infer(const Tensors& x) const {
+    check_same_device(name, x[0], {x[1]});
+    check_indices(name, x[0].shape(), dim, x[1]);
+    return {spec_of(x[0], x[1].shape())};
+  }
+
+  Tensors forward(const Tensors& x, const ForwardContext& context) const {
+    const Tensor result = context.new_result();
+    launch(result.device(), kernels::Gather{dim, x[0], x[1], result});
+    context.keep_input(1);
+    return {result};
+  }
+
+  Gradients gradient(const Tensors& grads, const GradientContext& context) const {
+    return {scatter_sum(grads[0], dim, context.input(1), context.input_spec(0).shape), {}};
+  }
+};
+
+/// Its inputs are the source, the int64 indices, and what to add to, which by default is zeros.
+struct ScatterAdd {
+  static constexpr const char* name = "scatter_add";
+  int dim;
+  Shape shape;
+
+  Attributes attributes() { return {{"dim", dim}, {"shape", shape}}; }
+
+  Specs infer(const Tensors& x) const {
+    check_same_device(name, x[0], {x[1]});
+    if (x[2].defined()) check_same_type_and_device(name, x[2], {x[0]});
+    require(x[0].shape() == x[1].shape(),
+            "scatter_add: the source has shape {}, and the indices {}", x[0].shape(), x[1].shape());
+    check_indices(name, shape, dim, x[1]);
+    return {spec_of(x[0], shape)};
+  }
+
+  Tensors forward(const Tensors& x, const ForwardContext& context) const {
+    const Tensor result = x[2].defined() ? clone(x[2]) : zeros(shape, options_of(x[0]));
+    launch(result.device(), kernels::ScatterAdd{dim, x[0], x[1], result});
+    if (context.needs_grad(0)) context.keep_input(1);
+    return {result};
+  }
+
+  Gradients gradient(const Tensors& grads, const GradientContext& context) const {
+    return {context.needs[0] ? gather(grads[0], dim, context.input(1)) : Tensor(), {}, grads[0]};
+  }
+};
+
+/// Its inputs are the weight and the int64 indices.
+struct Embedding {
+  static constexpr const char* name = "embedding";
+  std::optional<int64_t> padding_idx;
+
+  Attributes attributes() {
+    return padding_idx ? Attributes{{"padding_idx", *padding_idx}} : Attributes();
+  }
+
+  Specs infer(const Tensors& x) const {
+    const Tensor& weight = x[0];
+    check_floating(name, weight);
+    check_same_device(name, weight, {x[1]});
+    require(weight.dim() == 2, "embedding: the weight has shape {}, not [N, C]", weight.shape());
+    require(!padding_idx || (*padding_idx >= 0 && *padding_idx < weight.size(0)),
+            "embedding: padding_idx is {}, outside the {} rows", padding_idx.value_or(0),
+            weight.size(0));
+    Shape shape = x[1].shape();
+    shape.push_back(weight.size(1));
+    return {spec_of(weight, shape)};
+  }
+
+  /// [indices, C], with each index repeated along its row.
+  static Tensor by_row(const Tensor& indices, int64_t width) {
+    return views::restride(contiguous(indices), {indices.numel(), width}, {1, 0});
+  }
+
+  static Tensors forward(const Tensors& x, const ForwardContext& context) {
+    const Tensor index = by_row(x[1], x[0].size(1));
+    const Tensor rows = empty(index.shape(), options_of(x[0]));
+    explaining_indices(
+        [&] { launch(rows.device(), kernels::Gather{0, x[0], index, rows}); },
+        [&] { return fmt::format("embedding: an index is outside the {} rows", x[0].size(0)); });
+    context.keep_input(1);
+    return {reshape(rows, context.result().shape)};
+  }
+
+  Gradients gradient(const Tensors& grads, const GradientContext& context) const {
+    const Shape& shape = context.input_spec(0).shape;
+    const Tensor column = reshape(context.input(1), {context.input_spec(1).shape.numel(), 1});
+    Tensor rows = reshape(grads[0], {column.size(0), shape[1]});
+    if (padding_idx) rows = where(column == *padding_idx, 0, rows);
+    return {scatter_sum(rows, 0, expand(column, rows.shape()), shape), {}};
+  }
+
+  Gradients fused_gradient(const Tensors& grads, const GradientContext& context) const {
+    const Shape& shape = context.input_spec(0).shape;
+    const Tensor index = by_row(context.input(1), shape[1]);
+    const Tensor whole = scatter_sum(reshape(grads[0], index.shape()), 0, index, shape);
+    if (padding_idx) fill_(views::select(whole, 0, *padding_idx), 0);
+    return {whole, {}};
+  }
+};
+
+}  // namespace
+
+Tensor gather(const Tensor& x, int dim, const Tensor& index) {
+  return apply_one(Gather{wrap_dim("gather", dim, x.shape())}, {x, as_indices("gather", index)});
+}
+
+Tensor scatter_add(const Tensor& x, int dim, const Tensor& index, const Tensor& source) {
+  return apply_one(ScatterAdd{wrap_dim("scatter_add", dim, x.shape()), x.shape()},
+                   {source, as_indices("scatter_add", index), x});
+}
+
+Tensor scatter_sum(const Tensor& source, int dim, const Tensor& index, const Shape& shape) {
+  return apply_one(ScatterAdd{dim, shape}, {source, index, {}});
+}
+
+Tensor index_select(const Tensor& x, int dim, const Tensor& index) {
+  dim = wrap_dim("index_select", dim, x.shape());
+  check_same_device("index_select", x, {index});
+  require(index.dim() == 1, "index_select: the indices have shape {}, not one dimension",
+          index.shape());
+  if (x.dim() == 4 && !x.is_contiguous() && x.is_contiguous(Layout::channels_last)) {
+    const int place = dim == 0 ? 0 : dim == 1 ? 3 : dim - 1;  // Images keep their layout.
+    return permute(index_select(permute(x, {0, 2, 3, 1}), place, index), {0, 3, 1, 2});
+  }
+  Shape line;
+  for (int d = 0; d < x.dim(); ++d) line.push_back(d == dim ? index.numel() : 1);
+  Shape shape = x.shape();
+  shape[dim] = index.numel();
+  return gather(x, dim, expand(reshape(as_indices("index_select", index), line), shape));
+}
+
+Tensor embedding(const Tensor& indices, const Tensor& weight, std::optional<int64_t> padding_idx) {
+  return apply_one(Embedding{padding_idx}, {weight, as_indices("embedding", indices)});
+}
+
+Tensor flip(const Tensor& x, int dim) {
+  const int64_t size = x.shape()[wrap_dim("flip", dim, x.shape())];
+  return index_select(x, dim,
+                      size - 1 - arange(size, {.dtype = DType::int64, .device = x.device()}));
+}
+
+Tensor one_hot(const Tensor& labels, int64_t classes, DType dtype) {
+  require(classes > 0, "one_hot: the number of classes must be positive, not {}", classes);
+  const Tensor column = unsqueeze(as_indices("one_hot", labels), -1);
+  Shape shape = labels.shape();
+  shape.push_back(classes);
+  Tensor result;
+  explaining_indices(
+      [&] {
+        result = scatter_sum(to(column >= 0, dtype), labels.dim(), maximum(column, 0), shape);
+      },
+      [&] { return fmt::format("one_hot: a label is outside the {} classes", classes); });
+  return result;
+}
+
+}  // namespace stretto

@@ -1,0 +1,180 @@
+#include "stretto/autograd/matmul.h"
+
+#include <optional>
+
+#include "core/check.h"
+#include "core/memory/views.h"
+#include "ops/common.h"
+#include "stretto/autograd/ops.h"
+#include "stretto/core/kernels/matmul.h"
+#include "stretto/core/kernels/rows.h"
+#include "stretto/runtime/launch.h"
+#include "stretto/runtime/transfer.h"
+
+namespace stretto {
+namespace {
+
+/// `x`, copied only if its matrices are neither row- nor column-major.
+Tensor for_blas(const Tensor& x) {
+  const auto is_major = [&](int inner, int outer) {
+    return (x.size(inner) == 1 || x.stride(inner) == 1) &&
+           (x.size(outer) == 1 || x.stride(outer) >= x.size(inner));
+  };
+  return is_major(2, 1) || is_major(1, 2) ? x : contiguous(x);
+}
+
+Shape without_last(Shape shape, int count) {
+  for (; count > 0; --count) shape.erase(shape.size() - 1);
+  return shape;
+}
+
+Shape appended(Shape shape, std::initializer_list<int64_t> sizes) {
+  for (const int64_t size : sizes) shape.push_back(size);
+  return shape;
+}
+
+/// a [..., K] × b [K, N] + bias [N], as one tall product; or a [B, M, K] × b [B, K, N].
+struct Matmul {
+  static constexpr AutocastRule autocast = AutocastRule::narrow;
+  bool is_linear = false;  // Then b is [N, K], as a linear layer's weight is.
+
+  std::string_view name() const { return is_linear ? "linear" : "matmul"; }
+
+  Specs infer(const Tensors& x) const {
+    const Tensor& a = x[0];
+    const Tensor& b = x[1];
+    const Tensor& bias = x[2];
+    check_floating(name(), a);
+    check_same_type_and_device(name(), a, {b, bias});
+    if (is_linear) {
+      require(a.dim() > 0 && b.dim() == 2 && a.size(-1) == b.size(1),
+              "linear: an input of shape {} does not fit a weight of shape {}", a.shape(),
+              b.shape());
+      require(!bias.defined() || bias.shape() == Shape{b.size(0)},
+              "linear: a bias of shape {} does not fit a weight of shape {}",
+              bias.defined() ? bias.shape() : Shape(), b.shape());
+    } else {
+      require(a.size(-1) == b.size(-2) && (b.dim() == 2 || a.size(0) == b.size(0)),
+              "matmul: shapes {} and {} cannot be multiplied", a.shape(), b.shape());
+    }
+    return {spec_of(a, appended(without_last(a.shape(), 1), {b.size(is_linear ? 0 : -1)}))};
+  }
+
+  static Tensor as_batch(const Tensor& a, const Tensor& b) {
+    if (b.dim() == 3) return a;
+    const Shape shape{1, without_last(a.shape(), 1).numel(), a.size(-1)};
+    const std::optional<Tensor> view = views::reshape(a, shape);
+    return view ? *view : views::restride(contiguous(a), shape, strides_for(shape));
+  }
+
+  Tensors forward(const Tensors& x, const ForwardContext& context) const {
+    const Tensor left = as_batch(x[0], x[1]);
+    Tensor right = x[1].dim() == 3 ? x[1] : views::unsqueeze(x[1], 0);
+    if (is_linear) right = views::permute(right, {0, 2, 1});
+    const Tensor& bias = x[2];
+    const Tensor result = context.new_result();
+    if (left.numel() > 0 && right.numel() > 0) {
+      launch(result.device(),
+             kernels::Matmul{for_blas(left), for_blas(right),
+                             bias.defined() ? contiguous(bias) : bias, as_batch(result, x[1])});
+    } else {
+      transfer(views::expand(bias.defined() ? bias : zeros({}, options_of(result)), result.shape()),
+               result);
+    }
+    if (context.needs_grad(0)) context.keep_input(1);
+    if (context.needs_grad(1))
+      context.keep_input(0, left.storage() == x[0].storage() ? x[0] : reshape(left, x[0].shape()));
+    return {result};
+  }
+
+  Tensor right_gradient(const Tensor& grad, const GradientContext& context) const {
+    const Shape& strides = context.input_strides(1);
+    const int rank = strides.size();
+    const auto rows = [rank](const Tensor& y) {
+      return y.dim() == rank ? y : reshape(y, {without_last(y.shape(), 1).numel(), y.size(-1)});
+    };
+    // It is made to lie in memory as the operand does.
+    const bool is_column_major = strides[rank - 2] == 1 && strides[rank - 1] > 1;
+    const Tensor a = rows(context.input(0));
+    const Tensor product = is_column_major == is_linear
+                               ? apply_one(Matmul(), {transpose(a), rows(grad), {}})
+                               : apply_one(Matmul(), {transpose(rows(grad)), a, {}});
+    return is_column_major ? transpose(product) : product;
+  }
+
+  Gradients gradient(const Tensors& grads, const GradientContext& context) const {
+    Gradients gradients{{}, {}, grads[0]};
+    if (context.needs[0]) {
+      const Tensor b = context.input(1);
+      gradients[0] = apply_one(Matmul(), {grads[0], is_linear ? b : transpose(b), {}});
+    }
+    if (context.needs[1]) gradients[1] = right_gradient(grads[0], context);
+    return gradients;
+  }
+};
+
+/// gelu(x + bias), for x [..., C] with no size 0.
+struct BiasGelu {
+  static constexpr const char* name = "bias_gelu";
+  static constexpr AutocastRule autocast = AutocastRule::narrow;
+
+  static Specs infer(const Tensors& x) {
+    check_same_type_and_device("linear", x[0], {x[1]});
+    require(x[1].shape() == Shape{x[0].size(-1)},
+            "linear: a bias of shape {} does not fit {} outputs", x[1].shape(), x[0].size(-1));
+    return {spec_of(x[0])};
+  }
+
+  static Tensors forward(const Tensors& x, const ForwardContext& context) {
+    const Tensor result = context.new_result();
+    launch(result.device(),
+           kernels::BiasGelu{as_matrix(x[0]), widened_vector(x[1], x[0]), as_matrix(result)});
+    return {result};
+  }
+
+  static Tensors decompose(const Tensors& x) { return {gelu(x[0] + x[1])}; }
+
+  static Gradients fused_gradient(const Tensors& grads, const GradientContext& context) {
+    const Tensor input = as_matrix(context.input(0));
+    const Tensor bias = widened_vector(context.input(1), input);
+    const kernels::BiasGeluBackward k{input, bias, as_matrix(grads[0]), empty_like(input),
+                                      empty_like(bias)};
+    launch(input.device(), k);
+    return {reshape(k.grad_input, grads[0].shape()), k.grad_bias};
+  }
+};
+
+Tensor product_of(const Tensor& a, const Tensor& b) {
+  require(a.dim() > 0 && b.dim() > 0 && a.size(-1) == b.size(b.dim() == 1 ? 0 : -2),
+          "matmul: shapes {} and {} cannot be multiplied", a.shape(), b.shape());
+  if (b.dim() == 1) return squeeze(product_of(a, unsqueeze(b, 1)), -1);
+  if (b.dim() == 2) return apply_one(Matmul(), {a, b, {}});
+  if (a.dim() == 1) return squeeze(product_of(unsqueeze(a, 0), b), -2);
+
+  const Shape batch =
+      views::broadcast("matmul", without_last(a.shape(), 2), without_last(b.shape(), 2));
+  const auto as_batch = [&](const Tensor& x) {
+    return reshape(expand(x, appended(batch, {-1, -1})), {batch.numel(), x.size(-2), x.size(-1)});
+  };
+  return reshape(apply_one(Matmul(), {as_batch(a), as_batch(b), {}}),
+                 appended(batch, {a.size(-2), b.size(-1)}));
+}
+
+}  // namespace
+
+// Converted first, so that an operand is not broadcast while it is wide.
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  return product_of(autocast_narrow(a), autocast_narrow(b));
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return apply_one(Matmul{.is_linear = true}, {x, weight, bias});
+}
+
+Tensor linear_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (!bias.defined() || x.numel() == 0 || weight.numel() == 0)
+    return gelu(linear(x, weight, bias));
+  return apply_one(BiasGelu(), {linear(x, weight), bias});
+}
+
+}  // namespace stretto

@@ -1,0 +1,105 @@
+#include "tape/leaf.h"
+
+#include "core/check.h"
+#include "core/memory/views.h"
+#include "stretto/autograd/conversion.h"
+#include "stretto/autograd/in_place.h"
+#include "stretto/autograd/tape.h"
+#include "stretto/core/storage.h"
+#include "stretto/runtime/factories.h"
+#include "stretto/runtime/launch.h"
+
+namespace stretto {
+namespace {
+
+Leaf& leaf_of(std::string_view op, const Tensor& x, const Tensor& gradient) {
+  require(x.shape() == gradient.shape() && x.dtype() == gradient.dtype(),
+          "{}: a {} gradient of shape {} does not fit a {} tensor of shape {}", op,
+          gradient.dtype(), gradient.shape(), x.dtype(), x.shape());
+  std::shared_ptr<TapeVertex>& vertex = TapeLink::of(x).vertex;
+  if (!vertex) vertex = std::make_shared<Leaf>();
+  require(vertex->is_leaf(), "{}: the tensor is the result of a recorded operation", op);
+  return as_leaf(*vertex);
+}
+
+}  // namespace
+
+Tensor Leaf::grad(int /*output*/) const {
+  if (!has_grad_) return {};
+  // A graph reuses all its memory anyway, and must not depend on a storage that may move.
+  return is_placed() && !is_capturing() ? lent_.detach() : buffer_;
+}
+
+void Leaf::clear_grad(int /*output*/) {
+  if (!is_placed()) {
+    buffer_ = {};
+  } else if (lent_.storage().use_count() > 1 && !is_capturing()) {
+    move_out();
+    lent_ = views::alias(buffer_);
+  }
+  has_grad_ = false;
+}
+
+void Leaf::accumulate(const Tensor& gradient, const Shape& strides, DType dtype) {
+  const bool leaf_has_moved =
+      buffer_.defined() && (buffer_.device() != gradient.device() || buffer_.dtype() != dtype);
+  if (!buffer_.defined() || leaf_has_moved) {
+    const Tensor flat = empty({gradient.numel()}, {dtype, gradient.device()});
+    const Tensor fresh = views::restride(flat, gradient.shape(), strides);
+    if (has_grad_) copy_(fresh, buffer_);
+    buffer_ = fresh;
+    lent_ = {};
+  }
+  has_grad_ ? buffer_ += gradient : copy_(buffer_, gradient);
+  mark_written();
+}
+
+void Leaf::mark_written() {
+  has_grad_ = true;
+  if (is_placed()) lent_.storage()->mutable_data();
+}
+
+void Leaf::place(const Tensor& buffer) {
+  const Tensor present = !has_grad_ ? Tensor() : is_placed() ? lent_ : buffer_.detach();
+  if (has_grad_) copy_(buffer, buffer_);
+  const bool can_follow = has_grad_ && present.device() == buffer.device() &&
+                          present.dtype() == buffer.dtype() &&
+                          present.strides() == buffer.strides();
+  if (can_follow) views::relocate(*present.storage(), buffer);
+  lent_ = can_follow ? present : views::alias(buffer);
+  buffer_ = buffer;
+}
+
+void Leaf::leave_place() {
+  if (!is_placed()) return;
+  if (has_grad_) move_out();
+  buffer_ = has_grad_ ? lent_ : Tensor();
+  lent_ = {};
+}
+
+void Leaf::move_out() const {
+  const int64_t extent = views::extent(buffer_.shape(), buffer_.strides());
+  views::relocate(*lent_.storage(), clone(views::restride(buffer_, {extent}, {1})));
+}
+
+void set_grad(const Tensor& leaf, const Tensor& gradient) {
+  const NoGrad no_grad;
+  Leaf& accumulator = leaf_of("set_grad", leaf, gradient);
+  const Tensor source = to(gradient, leaf.device());
+  accumulator.clear_grad(0);
+  accumulator.accumulate(source, views::dense_strides(leaf), leaf.dtype());
+}
+
+void place_grad(const Tensor& leaf, const Tensor& buffer) {
+  const NoGrad no_grad;
+  Leaf& accumulator = leaf_of("place_grad", leaf, buffer.defined() ? buffer : leaf);
+  buffer.defined() ? accumulator.place(buffer) : accumulator.leave_place();
+}
+
+void mark_grad_written(const Tensor& leaf) {
+  Leaf& accumulator = leaf_of("mark_grad_written", leaf, leaf);
+  require(accumulator.is_placed(), "mark_grad_written: the gradient has no place; call place_grad");
+  accumulator.mark_written();
+}
+
+}  // namespace stretto

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "core/tape_link.h"
+#include "tape/hooks.h"
+
+namespace stretto {
+
+/// Accumulates the gradient of a tensor that asked for one.
+///
+/// A buffer from `place_grad` is reused step after step. So callers see that memory through a
+/// storage of its own, which moves away with its values if one still holds it when it is cleared.
+class Leaf : public TapeVertex {
+ public:
+  bool is_leaf() const override { return true; }
+  Tensor grad(int output) const override;
+  void clear_grad(int output) override;
+
+  /// Converts as it copies, so a gradient in 16 bits costs no pass of its own.
+  void accumulate(const Tensor& gradient, const Shape& strides, DType dtype);
+  void mark_written();
+
+  bool is_placed() const { return lent_.defined(); }
+  void place(const Tensor& buffer);
+  void leave_place();
+
+  GradientHooks hooks;
+
+ private:
+  void move_out() const;
+
+  Tensor buffer_;
+  Tensor lent_;  // Defined while the buffer is one from `place_grad`.
+  bool has_grad_ = false;
+};
+
+inline Leaf& as_leaf(TapeVertex& vertex) { return static_cast<Leaf&>(vertex); }
+
+}  // namespace stretto

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/check.h"
+#include "core/kernels/formulas.h"
+#include "kernels/map.cuh"
+
+namespace stretto::cuda {
+
+/// Evaluates a row of functions.def. The costly rows have kernels of their own, because their
+/// registers would lower the occupancy of the rest.
+template <class Op, bool IsCostly>
+struct Elementwise {
+  template <class T, int Width, class... Others>
+  __device__ Pack<T, Width> operator()(const Pack<T, Width>& first, const Others&... others) const {
+    using Computed = std::conditional_t<sizeof(T) == 1, int32_t, T>;
+    Pack<T, Width> result{};
+    formulas::with_formula(op, [&]<class Formula>(Formula formula) {
+      if constexpr ((Formula::domain == formulas::Domain::costly) == IsCostly &&
+                    (is_float<T> || Formula::domain == formulas::Domain::any)) {
+        result = lanewise(
+            [&](auto... x) { return static_cast<T>(formula(static_cast<Computed>(x)...)); }, first,
+            others...);
+      }
+    });
+    return result;
+  }
+
+  Op op;
+};
+
+/// Also refuses a type for which the row is not defined.
+template <class Kernel>
+bool is_costly(const Kernel& k) {
+  const formulas::Domain domain = formulas::domain_of(k.op);
+  require(domain == formulas::Domain::any || is_floating(k.output.dtype()),
+          "{}: the kernel needs a floating-point type", formulas::name_of(k.op));
+  return domain == formulas::Domain::costly;
+}
+
+}  // namespace stretto::cuda

@@ -1,0 +1,191 @@
+#include "batching.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <utility>
+
+#include "core/active_trace.h"
+#include "core/check.h"
+
+namespace stretto {
+namespace {
+
+// Beyond any size at which a model might switch its method, and odd, like the step to the next
+// size.
+constexpr int64_t large_step = 100'003;
+
+/// Calls `integer` and `real` with each number of the attributes, and `fixed` with the rest.
+void visit_attributes(const std::vector<Attribute>& attributes, const auto& integer,
+                      const auto& real, const auto& fixed) {
+  for (const auto& [name, value] : attributes) {
+    fixed(name);
+    if (const auto* field = std::get_if<int64_t*>(&value)) integer(**field);
+    if (const auto* field = std::get_if<double*>(&value)) real(**field);
+    if (const auto* text = std::get_if<std::string>(&value)) fixed(*text);
+    if (const auto* field = std::get_if<Shape*>(&value)) {
+      for (int dim = 0; dim < (*field)->size(); ++dim) integer((**field)[dim]);
+    }
+  }
+}
+
+struct Signature {
+  explicit Signature(const Operation& operation) : text(operation.name()) {
+    operation.with_attributes([&](const std::vector<Attribute>& attributes) {
+      visit_attributes(
+          attributes, [&](int64_t value) { numbers.integers.push_back(value); },
+          [&](double value) { numbers.reals.push_back(value); },
+          [&](std::string_view part) { text.append(" ").append(part); });
+    });
+  }
+
+  bool differs_only_in_numbers(const Signature& other) const {
+    return text == other.text && numbers.integers.size() == other.numbers.integers.size() &&
+           numbers.reals.size() == other.numbers.reals.size();
+  }
+
+  std::string text;
+  AttributeNumbers numbers;
+};
+
+/// A NaN equals itself.
+template <class T>
+bool have_same_bits(const std::vector<T>& a, const std::vector<T>& b) {
+  return a.size() == b.size() &&
+         (a.empty() || std::memcmp(a.data(), b.data(), a.size() * sizeof(T)) == 0);
+}
+
+bool is_same_constant(const Tensor& a, const Tensor& b) {
+  if (a.is(b)) return true;
+  if (!a.defined() || !b.defined() || spec_of(a) != spec_of(b) || a.requires_grad() ||
+      b.requires_grad())
+    return false;
+  if (a.storage() == b.storage()) return a.offset() == b.offset() && a.strides() == b.strides();
+  const TraceScope untraced(nullptr);
+  return is_floating(a.dtype()) ? have_same_bits(a.to_vector<double>(), b.to_vector<double>())
+                                : a.to_vector<int64_t>() == b.to_vector<int64_t>();
+}
+
+/// Throws unless the two differ only in their shapes and in the numbers of their attributes.
+void check_same_structure(const Recording& a, const Recording& b) {
+  const auto is_same_call = [](const Instruction& x, const Instruction& y) {
+    return x.inputs == y.inputs && x.outputs == y.outputs && x.has_gradient == y.has_gradient &&
+           Signature(x.operation).differs_only_in_numbers(Signature(y.operation));
+  };
+  require(a.values.size() == b.values.size() && a.outputs == b.outputs &&
+              std::ranges::equal(a.instructions, b.instructions, is_same_call),
+          "it applies other operations");
+  for (size_t id = 0; id < a.values.size(); ++id) {
+    const auto& [spec, constant] = a.values[id];
+    require(is_same_constant(constant, b.values[id].constant),
+            "it makes another tensor of shape {} from host data; use a factory, such as arange() "
+            "or full()",
+            spec.shape);
+    require(spec.dtype == b.values[id].spec.dtype &&
+                spec.shape.size() == b.values[id].spec.shape.size(),
+            "its tensors have other ranks or types");
+  }
+}
+
+AttributeNumbers slopes_between(const Operation& traced, const Operation& next) {
+  const AttributeNumbers from = Signature(traced).numbers;
+  AttributeNumbers slopes = Signature(next).numbers;
+  if (slopes.integers == from.integers && have_same_bits(slopes.reals, from.reals)) return {};
+  for (size_t i = 0; i < from.integers.size(); ++i) slopes.integers[i] -= from.integers[i];
+  for (size_t i = 0; i < from.reals.size(); ++i)
+    slopes.reals[i] = slopes.reals[i] == from.reals[i] ? 0 : slopes.reals[i] - from.reals[i];
+  return slopes;
+}
+
+void find_slopes(BatchedRecording& batched, const Recording& next) {
+  const Recording& traced = batched.traced;
+  check_same_structure(traced, next);
+  for (size_t i = 0; i < traced.instructions.size(); ++i)
+    batched.attribute_slopes.push_back(
+        slopes_between(traced.instructions[i].operation, next.instructions[i].operation));
+  for (size_t id = 0; id < traced.values.size(); ++id) {
+    Shape& slopes = batched.shape_slopes.emplace_back(next.values[id].spec.shape);
+    for (int dim = 0; dim < slopes.size(); ++dim) slopes[dim] -= traced.values[id].spec.shape[dim];
+  }
+}
+
+void check_prediction(const BatchedRecording& batched, const Recording& actual, int64_t size) {
+  check_same_structure(batched.traced, actual);
+  for (size_t i = 0; i < actual.instructions.size(); ++i) {
+    const Operation& operation = actual.instructions[i].operation;
+    const AttributeNumbers predicted = Signature(batched.operation(i, size)).numbers;
+    const AttributeNumbers numbers = Signature(operation).numbers;
+    require(
+        predicted.integers == numbers.integers && have_same_bits(predicted.reals, numbers.reals),
+        "it gives {} a number that is not linear in the batch size", operation.name());
+  }
+}
+
+}  // namespace
+
+BatchedRecording::BatchedRecording(const TracedFunction& function, const Tensors& examples) {
+  std::vector<TensorSpec> specs;
+  for (const Tensor& example : examples) specs.push_back(spec_of(example));
+  traced = record_function(function, specs);
+  if (!examples.empty() && examples[0].dim() > 0) traced_size = examples[0].size(0);
+  for (const Tensor& example : examples)
+    is_batched.push_back(traced_size > 0 && example.dim() > 0 && example.size(0) == traced_size);
+  if (traced_size == 0) return;
+
+  const auto holds_at = [&](int64_t size) {
+    for (size_t i = 0; i < specs.size(); ++i) {
+      if (is_batched[i]) specs[i].shape[0] = size;
+    }
+    try {
+      const Recording actual = record_function(function, specs);
+      size == traced_size + 1 ? find_slopes(*this, actual) : check_prediction(*this, actual, size);
+      return true;
+    } catch (const std::exception& error) {
+      limitation = fmt::format("at a batch size of {}, the traced function does something else: {}",
+                               size, error.what());
+      return false;
+    }
+  };
+  if (!holds_at(traced_size + 1) || !holds_at(traced_size + large_step)) {
+    attribute_slopes.clear();
+    shape_slopes.clear();
+  } else if (traced_size > 1 && !holds_at(1)) {
+    smallest_size = traced_size > 2 && holds_at(2) ? 2 : traced_size;
+  }
+}
+
+int64_t BatchedRecording::batch_size_of(const Tensors& inputs) const {
+  require(inputs.size() == traced.input_count, "the program takes {} inputs, not {}",
+          traced.input_count, inputs.size());
+  const int64_t size = traced_size > 0 && inputs[0].dim() > 0 ? inputs[0].size(0) : traced_size;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    TensorSpec wanted = traced.values[i].spec;
+    if (is_batched[i]) wanted.shape[0] = size;
+    require(spec_of(inputs[i]) == wanted,
+            "input {} of the program must be {} of shape {} on {}, not {} of shape {} on {}", i,
+            wanted.dtype, wanted.shape, wanted.device, inputs[i].dtype(), inputs[i].shape(),
+            inputs[i].device());
+  }
+  if (size == traced_size) return size;
+  require(size > 0, "the program cannot take an empty batch");
+  require(!shape_slopes.empty() && size >= smallest_size,
+          "the program was traced at a batch size of {} and cannot take {}: {}", traced_size, size,
+          limitation);
+  return size;
+}
+
+Operation BatchedRecording::operation(size_t instruction, int64_t batch_size) const {
+  const Operation& original = traced.instructions[instruction].operation;
+  const int64_t more = batch_size - traced_size;
+  if (more == 0 || attribute_slopes[instruction] == AttributeNumbers()) return original;
+  return original.with_attributes([&](const std::vector<Attribute>& attributes) {
+    auto integer = attribute_slopes[instruction].integers.begin();
+    auto real = attribute_slopes[instruction].reals.begin();
+    visit_attributes(
+        attributes, [&](int64_t& value) { value += *integer++ * more; },
+        [&](double& value) { value += *real++ * static_cast<double>(more); },
+        [](std::string_view) {});
+  });
+}
+
+}  // namespace stretto

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+#include "batching.h"
+
+namespace stretto {
+
+std::string listing_of(const BatchedRecording& program);
+
+}  // namespace stretto
