@@ -1,5 +1,5 @@
 stretto_module(tasks
-  USES nn data
+  USES nn data program
   LINKS ${STRETTO_YAML} ZLIB::ZLIB nlohmann_json::nlohmann_json
   SOURCES
     architecture.cpp data_spec.cpp models.cpp options.cpp precision.cpp prediction.cpp predictor.cpp

@@ -1,5 +1,5 @@
 stretto_module(cli
-  USES recipes program workshop
+  USES recipes workshop
   LINKS nlohmann_json::nlohmann_json CLI11::CLI11
   SOURCES
     command_line.cpp

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "core/memory/views.h"
 #include "core/text.h"
-#include "stretto/core/storage.h"
 
 namespace stretto {
 

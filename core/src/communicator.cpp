@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "core/collectives.h"
 #include "core/memory/host_copy.h"
+#include "core/memory/storage.h"
 #include "core/memory/views.h"
 #include "stretto/core/kernels/backend.h"
 #include "stretto/core/kernels/elementwise.h"

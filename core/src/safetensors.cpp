@@ -15,9 +15,9 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/memory/host_copy.h"
+#include "core/memory/storage.h"
 #include "core/safetensors_io.h"
 #include "core/text.h"
-#include "stretto/core/storage.h"
 
 namespace stretto {
 namespace {

@@ -7,10 +7,10 @@
 #include "core/active_trace.h"
 #include "core/check.h"
 #include "core/memory/host_copy.h"
+#include "core/memory/storage.h"
 #include "core/memory/storage_watch.h"
 #include "core/memory/views.h"
 #include "core/tape_link.h"
-#include "stretto/core/storage.h"
 
 namespace stretto {
 namespace {

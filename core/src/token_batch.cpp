@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/memory/host_copy.h"
-#include "stretto/core/storage.h"
+#include "core/memory/storage.h"
 
 namespace stretto {
 

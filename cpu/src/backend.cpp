@@ -10,6 +10,7 @@
 #include "convolution/kept_weights.h"
 #include "core/check.h"
 #include "core/memory/caching_allocator.h"
+#include "core/memory/storage.h"
 #include "core/text.h"
 #include "families.h"
 

@@ -6,6 +6,7 @@
 #include "capture.h"
 #include "core/check.h"
 #include "core/memory/caching_allocator.h"
+#include "core/memory/storage.h"
 #include "devices.h"
 #include "platform.h"
 #include "status.h"

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "stretto/core/storage.h"
+#include "core/memory/storage.h"
 #include "stretto/core/tensor.h"
 
 namespace stretto::cuda {

@@ -7,6 +7,7 @@
 
 #include "allocator.h"
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "core/memory/storage_watch.h"
 #include "devices.h"
 #include "status.h"

@@ -8,6 +8,7 @@
 #include "capture.h"
 #include "core/check.h"
 #include "core/memory/caching_allocator.h"
+#include "core/memory/storage.h"
 #include "devices.h"
 #include "status.h"
 #include "streams.h"

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "autograd/gradient_buffers.h"
 #include "stretto/autograd/ops.h"
 
 namespace stretto::optim {

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "core/memory/views.h"
-#include "stretto/core/storage.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/transfer.h"
 

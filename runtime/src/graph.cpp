@@ -5,6 +5,7 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "stretto/core/random.h"
 #include "stretto/runtime/launch.h"
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "core/memory/views.h"
 #include "dlpack_versioned.h"
 #include "stretto/runtime/launch.h"

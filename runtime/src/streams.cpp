@@ -1,6 +1,7 @@
 #include "stretto/runtime/streams.h"
 
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "core/profiling.h"
 #include "stretto/runtime/launch.h"
 
@@ -32,14 +33,14 @@ void record_stream(const Tensor& x, Stream stream) {
 }
 
 ProfileRange::ProfileRange(Device device, const char* name, const void* kernel)
-    : device_(device), tracer_(current_tracer) {
-  if (tracer_ != nullptr) tracer_->begin(name, kernel);
+    : device_(device), listener_(range_listener) {
+  if (listener_ != nullptr) listener_->begin(name, kernel);
   backend_for(device).begin_range(name);
 }
 
 ProfileRange::~ProfileRange() {
   backend_for(device_).end_range();
-  if (tracer_ != nullptr) tracer_->end();
+  if (listener_ != nullptr) listener_->end();
 }
 
 }  // namespace stretto

@@ -134,6 +134,7 @@ struct Softsign {
   static constexpr const char* name = "softsign";
   Shape claimed;
 
+  std::vector<Attribute> attributes() { return {{"claimed", claimed}}; }
   std::vector<TensorSpec> infer(const Tensors& x) const { return {spec_of(x[0], claimed)}; }
   static Tensors forward(const Tensors& x, const ForwardContext& /*context*/) {
     return decompose(x);

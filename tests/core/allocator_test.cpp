@@ -1,6 +1,7 @@
 #include <map>
 
 #include "core/memory/caching_allocator.h"
+#include "core/memory/storage.h"
 #include "stretto/core/random.h"
 #include "testing/checks.h"
 

@@ -1,8 +1,8 @@
 #include <bit>
 #include <cmath>
 
+#include "core/memory/storage.h"
 #include "stretto/autograd/ops.h"
-#include "stretto/core/storage.h"
 #include "testing/checks.h"
 
 namespace stretto::testing {

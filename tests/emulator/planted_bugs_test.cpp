@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/memory/storage.h"
 #include "gpu/gpu.h"
 #include "kernels/grid.cuh"
 #include "kernels/numbers.cuh"

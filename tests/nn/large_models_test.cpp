@@ -1,8 +1,8 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "core/memory/storage.h"
 #include "stretto/autograd/ops.h"
-#include "stretto/core/storage.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/initializers.h"
 #include "stretto/nn/layers.h"
@@ -18,7 +18,8 @@ constexpr int64_t wide = 1536;
 /// 36 MB in float32.
 nn::ModulePtr wide_network() {
   return nn::sequential({nn::embedding({wide, wide}), nn::linear({wide, wide}),
-                         nn::layer_norm({wide}), nn::linear({wide, wide}), nn::linear({wide, wide})});
+                         nn::layer_norm({wide}), nn::linear({wide, wide}),
+                         nn::linear({wide, wide})});
 }
 
 int64_t bytes_of_weights(const nn::Module& module) {
@@ -132,8 +133,8 @@ TEST_CASE("a mapped file gives what reading it gives, and refuses what that refu
   const std::string unaligned = static_cast<char>(header.size()) + std::string(7, '\0') + header +
                                 std::string("\0\0\x80\x3f", 4);
   CHECK(map_safetensors(folder.write("odd", unaligned)).tensors.at("x").item() == 1);
-  CHECK_FAILS(map_safetensors(folder.write("cut", unaligned.substr(0, unaligned.size() - 1))), "cut",
-              "truncated");
+  CHECK_FAILS(map_safetensors(folder.write("cut", unaligned.substr(0, unaligned.size() - 1))),
+              "cut", "truncated");
   CHECK_FAILS(map_safetensors(folder.write("empty", "")), "only 0 bytes");
   CHECK_REFUSED(map_safetensors(folder / "absent"), "absent");
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/collectives.h"
+#include "core/memory/storage.h"
 #include "stretto/nn/models.h"
 #include "testing/ranks.h"
 #include "testing/training.h"
@@ -35,6 +36,23 @@ TEST_CASE("a bucket is sent while backward still runs, and at stage 2 its gradie
       const std::string sent = stage == 0 ? "all_reduce" : "reduce";
       CHECK(heard == Strings{sent, sent, "the first layer", sent});
       CHECK(optimizer->flat().gradients.to_vector() == Floats(192, 1));
+    });
+  }
+}
+
+TEST_CASE("gradients are averaged after their hooks, and through checkpoints") {
+  for (const int stage : {0, 2}) {
+    on_threads(2, [&](const CommunicatorPtr& ranks) {
+      const std::vector<Tensor> weights = three_vectors();
+      const auto optimizer = optim::sgd(weights, {.lr = 1});
+      optimizer->distribute({.communicator = ranks, .zero_stage = stage, .bucket_mib = 1e-6});
+      weights[2].register_hook([](const Tensor& gradient) { return minimum(gradient, 2); });
+      const Tensor hidden =
+          checkpoint([&](const Tensor& x) { return x * weights[1] * weights[2]; }, weights[0]);
+      optimizer->average_gradients(sum(hidden) * (8 * ranks->rank()));
+      optimizer->step();
+      CHECK(weights[1].to_vector() == Floats(64, -3));
+      CHECK(weights[2].to_vector() == Floats(64, 0));
     });
   }
 }

@@ -19,6 +19,7 @@ struct Convert {
   bool always_copies = true;       // Otherwise the input may be passed on, if it has the layout.
 
   std::string_view name() const { return label; }
+  static Attributes attributes() { return {}; }
   Specs infer(const Tensors& x) const { return {{x[0].shape(), dtype, device}}; }
 
   Tensors forward(const Tensors& x, const ForwardContext& /*context*/) const {

@@ -121,6 +121,7 @@ struct UnaryFunction {
 
   const UnaryRow& row() const { return unary_rows[static_cast<size_t>(kind)]; }
   std::string_view name() const { return row().name; }
+  static Attributes attributes() { return {}; }
   void autocast(Tensors& x) const { autocast_inputs(row().autocast, x); }
 
   Specs infer(const Tensors& x) const {

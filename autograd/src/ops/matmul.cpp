@@ -39,6 +39,7 @@ struct Matmul {
   bool is_linear = false;  // Then b is [N, K], as a linear layer's weight is.
 
   std::string_view name() const { return is_linear ? "linear" : "matmul"; }
+  static Attributes attributes() { return {}; }
 
   Specs infer(const Tensors& x) const {
     const Tensor& a = x[0];

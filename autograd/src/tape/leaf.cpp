@@ -1,11 +1,12 @@
 #include "tape/leaf.h"
 
+#include "autograd/gradient_buffers.h"
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "core/memory/views.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/tape.h"
-#include "stretto/core/storage.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
 

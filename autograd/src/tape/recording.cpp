@@ -2,8 +2,8 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "stretto/autograd/operation.h"
-#include "stretto/core/storage.h"
 
 namespace stretto {
 namespace {
@@ -18,6 +18,7 @@ struct Opaque {
   BackwardFunction* backward;
 
   std::string_view name() const { return label; }
+  static std::vector<Attribute> attributes() { return {}; }
   std::vector<TensorSpec> infer(const Tensors& /*inputs*/) const { return {spec_of(*output)}; }
 
   Tensors forward(const Tensors& /*inputs*/, const ForwardContext& context) const {

@@ -5,19 +5,19 @@
 namespace stretto {
 
 /// Is told of each ProfileRange on its thread.
-class Tracer {
+class RangeListener {
  public:
-  virtual ~Tracer() = default;
+  virtual ~RangeListener() = default;
 
   /// `kernel` is the struct of arguments if the range is the launch of the kernel `name`.
   virtual void begin(const char* name, const void* kernel) = 0;
   virtual void end() = 0;
 };
 
-inline thread_local Tracer* current_tracer = nullptr;
+inline thread_local RangeListener* range_listener = nullptr;
 
-/// The module whose forward pass, or its gradient, the calling thread is computing. It may have
-/// ceased to exist, so it serves only to look up a name.
+/// The module whose forward pass, or its gradient, the calling thread is computing, or the storage
+/// of one of its parameters. It may have ceased to exist, so it serves only to look up a name.
 inline thread_local const void* running_module = nullptr;
 
 class RunningModule {

@@ -7,6 +7,7 @@
 
 #include "core/kernels/formulas.h"
 #include "core/kernels/peak.h"
+#include "core/memory/storage.h"
 #include "stretto/core/kernels/attention.h"
 #include "stretto/core/kernels/batching.h"
 #include "stretto/core/kernels/convolution.h"
@@ -20,7 +21,6 @@
 #include "stretto/core/kernels/reduction.h"
 #include "stretto/core/kernels/rows.h"
 #include "stretto/core/kernels/spatial.h"
-#include "stretto/core/storage.h"
 
 namespace stretto {
 namespace {

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "core/memory/strided_loop.h"
 #include "stretto/core/kernels/backend.h"
 

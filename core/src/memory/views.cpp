@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "stretto/core/storage.h"
+#include "core/memory/storage.h"
 
 namespace stretto::views {
 

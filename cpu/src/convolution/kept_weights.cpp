@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/memory/storage.h"
 #include "threads.h"
 
 namespace stretto::cpu::convolution {

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "families.h"
 #include "onednn/library.h"
 #include "onednn/library_threads.h"
-#include "stretto/core/storage.h"
 #include "stretto/cpu/backend.h"
 
 namespace stretto::cpu::onednn {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "core/memory/storage.h"
 #include "core/rounding.h"
-#include "stretto/core/storage.h"
 
 namespace stretto::cpu::simd {
 

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "core/memory/host_copy.h"
+#include "core/memory/storage.h"
 #include "core/memory/views.h"
-#include "stretto/core/storage.h"
 
 namespace stretto::emulator {
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "arithmetic.h"
+#include "core/memory/storage.h"
 #include "internals.h"
-#include "stretto/core/storage.h"
 
 // cuBLASLt's matrix product, computed from the descriptors alone. Matrices are column-major.
 namespace stretto::emulator {

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "arithmetic.h"
+#include "core/memory/storage.h"
 #include "core/memory/views.h"
 #include "cudnn_descriptors.h"
 #include "internals.h"
-#include "stretto/core/storage.h"
 
 // cuDNN's backend API, for graphs of one operation. It computes from the descriptors alone.
 namespace stretto::emulator {

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "core/memory/host_copy.h"
+#include "core/memory/storage.h"
 #include "internals.h"
-#include "stretto/core/storage.h"
 
 // NCCL's collectives between threads, each with a GPU of its own. A call stays in progress until
 // every rank has made it, as one that connects to its peers does, and only then is its work queued.

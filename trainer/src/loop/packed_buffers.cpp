@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "core/memory/storage.h"
 #include "core/memory/views.h"
 #include "core/rounding.h"
-#include "stretto/core/storage.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/transfer.h"
 

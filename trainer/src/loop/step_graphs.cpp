@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "autograd/gradient_buffers.h"
 #include "core/check.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/devices.h"

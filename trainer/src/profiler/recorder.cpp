@@ -99,7 +99,7 @@ void TraceRecorder::pop() {
 }
 
 Trace TraceRecorder::stop() {
-  current_tracer = outer_;
+  range_listener = outer_;
   while (!open_spans_.empty()) pop();
   synchronize(state_.device);
   trace_.seconds = clock_.seconds();

@@ -13,7 +13,7 @@
 namespace stretto {
 
 /// Gathers one Trace, from its construction until `stop`, on the calling thread.
-class TraceRecorder : public Tracer {
+class TraceRecorder : public RangeListener {
  public:
   TraceRecorder(const ProfilerOptions& options, const State& state);
   TraceRecorder(const TraceRecorder&) = delete;
@@ -21,9 +21,9 @@ class TraceRecorder : public Tracer {
   ~TraceRecorder() override { detach(); }
 
   // It hears the kernels of the thread that last attached it. Construction does that too.
-  void attach() { outer_ = std::exchange(current_tracer, this); }
+  void attach() { outer_ = std::exchange(range_listener, this); }
   void detach() {
-    if (current_tracer == this) current_tracer = outer_;
+    if (range_listener == this) range_listener = outer_;
   }
 
   void begin(const char* name, const void* kernel) override;
@@ -58,7 +58,7 @@ class TraceRecorder : public Tracer {
   std::unique_ptr<StreamEvent> device_start_;
   std::vector<TimedOp> timed_ops_;
   SystemSampler sampler_;
-  Tracer* outer_ = nullptr;
+  RangeListener* outer_ = nullptr;
 };
 
 }  // namespace stretto

@@ -18,7 +18,7 @@ constexpr double seconds_per_case = 0.5;
 constexpr double least_share_shown = 0.005;
 
 /// Times each kernel that the calling thread launches, by the device's clock, while it exists.
-class KernelTimer : public Tracer {
+class KernelTimer : public RangeListener {
  public:
   struct Launch {
     std::string kernel;
@@ -29,10 +29,10 @@ class KernelTimer : public Tracer {
   };
 
   explicit KernelTimer(Device device)
-      : stream_(current_stream(device)), outer_(std::exchange(current_tracer, this)) {}
+      : stream_(current_stream(device)), outer_(std::exchange(range_listener, this)) {}
   KernelTimer(const KernelTimer&) = delete;
   KernelTimer& operator=(const KernelTimer&) = delete;
-  ~KernelTimer() override { current_tracer = outer_; }
+  ~KernelTimer() override { range_listener = outer_; }
 
   void begin(const char* name, const void* kernel) override {
     if (depth_++ > 0) return;
@@ -56,7 +56,7 @@ class KernelTimer : public Tracer {
 
  private:
   Stream stream_;
-  Tracer* outer_;
+  RangeListener* outer_;
   int depth_ = 0;
 };
 

@@ -5,9 +5,9 @@
 
 #include "core/kernels/trial.h"
 #include "core/kernels/work.h"
+#include "core/memory/storage.h"
 #include "core/stopwatch.h"
 #include "stretto/autograd/ops.h"
-#include "stretto/core/storage.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/streams.h"
 #include "stretto/runtime/transfer.h"

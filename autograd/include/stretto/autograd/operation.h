@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
@@ -124,8 +125,10 @@ class GradientContext : public BackwardContext {
 ///     };
 ///     Tensor cube(const Tensor& x) { return apply(Cube(), {x})[0]; }
 ///
-/// The struct needs `name`, as a constant or a function, `infer` and `forward`. It may have any of
-/// the other members below, and `autocast` may be a constant AutocastRule.
+/// The struct needs `name`, as a constant or a function, `infer` and `forward`. If it has fields,
+/// it needs `std::vector<Attribute> attributes()`, for those that its name and its results' types
+/// do not show. It may have any of the other members below, and `autocast` may be a constant
+/// AutocastRule.
 class Operation {
  public:
   template <class Op>
@@ -206,6 +209,11 @@ Tensors apply(Op op, Tensors inputs) {
 // Optional members are looked for by name alone, so that one with a wrong signature is an error.
 template <class Op>
 struct Operation::Holder final : Held {
+  static_assert(
+      std::is_empty_v<Op> || requires { &Op::attributes; },
+      "An operation with fields needs attributes(), or a trace could not tell two of its calls "
+      "apart");
+
   explicit Holder(Op op) : op(std::move(op)) {}
 
   std::shared_ptr<Held> copy() const override { return std::make_shared<Holder>(op); }

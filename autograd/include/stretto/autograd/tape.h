@@ -96,12 +96,6 @@ Tensor record(std::string_view name, const std::vector<Tensor>& inputs, const Te
 /// Replaces the gradient of a tensor that no recorded operation made with a copy of `gradient`.
 void set_grad(const Tensor& leaf, const Tensor& gradient);
 
-/// Keeps the gradient of `leaf`, present or future, in `buffer`, which outlasts `clear_grad`.
-/// Optimizers use this to lay all gradients out in one block. An undefined buffer ends it.
-void place_grad(const Tensor& leaf, const Tensor& buffer);
-/// Says that this buffer now holds the gradient, as it does after a Graph's replay.
-void mark_grad_written(const Tensor& leaf);
-
 }  // namespace stretto
 
 #pragma GCC visibility pop

@@ -9,7 +9,7 @@
 #include <set>
 #include <tuple>
 
-#include "stretto/core/storage.h"
+#include "core/memory/storage.h"
 
 namespace stretto {
 

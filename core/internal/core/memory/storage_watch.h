@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "stretto/core/storage.h"
+#include "core/memory/storage.h"
 
 namespace stretto {
 

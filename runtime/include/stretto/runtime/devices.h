@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "stretto/core/device.h"
-#include "stretto/core/storage.h"
+#include "stretto/core/memory_stats.h"
 
 #pragma GCC visibility push(default)
 

@@ -11,7 +11,7 @@
 // they do on the CPU. Work on other streams overlaps with it, and is ordered by events alone.
 namespace stretto {
 
-class Tracer;
+class RangeListener;
 
 /// Made on first use, and kept. On the CPU, all numbers give the same stream.
 Stream numbered_stream(Device device, int number);
@@ -50,7 +50,7 @@ class ProfileRange {
 
  private:
   Device device_;
-  Tracer* tracer_;
+  RangeListener* listener_;
 };
 
 }  // namespace stretto

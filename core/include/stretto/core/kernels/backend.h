@@ -10,11 +10,13 @@
 #include "stretto/core/device.h"
 #include "stretto/core/dtype.h"
 #include "stretto/core/kernels/table.h"
-#include "stretto/core/storage.h"
+#include "stretto/core/memory_stats.h"
 
 #pragma GCC visibility push(default)
 
 namespace stretto {
+
+class Storage;
 
 /// Bytes on their way from a device to the host.
 class Download {

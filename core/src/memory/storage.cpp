@@ -1,4 +1,4 @@
-#include "stretto/core/storage.h"
+#include "core/memory/storage.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
