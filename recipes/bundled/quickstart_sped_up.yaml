@@ -1,4 +1,4 @@
-# quickstart_baseline with three speed-up methods
+# The accuracy of quickstart_baseline in about half its time
 model:
   resnet_cifar: {model_name: resnet_20, num_classes: 10, in_channels: 1}
 train_dataset:
@@ -6,15 +6,18 @@ train_dataset:
 val_dataset:
   fashion_mnist: {datadir: /usr/share/datasets/fashion-mnist, mean: 0.286, std: 0.353}
 optimizers:
-  decoupled_sgdw: {lr: 0.1, momentum: 0.9, weight_decay: 5.0e-5}
+  sgd: {lr: 0.3, momentum: 0.9, nesterov: true}
+parameter_groups:
+  - match: ['*conv*', '*.shortcut.0.*']
+    optimizers:
+      muon: {lr: 0.06, momentum: 0.8, ns_steps: 3, normalize_weights: true, in_bfloat16: false}
 schedulers:
-  - linear_decay_with_warmup: {t_warmup: 0.2dur}
+  - linear_decay: {}
 algorithms:
   - label_smoothing: {smoothing: 0.1}
-  - blurpool: {}
-  - progressive_resizing: {initial_scale: 0.6, delay_fraction: 0.4, finetune_fraction: 0.2}
-max_duration: 468ba
-eval_interval: 117ba
+  - progressive_resizing: {initial_scale: 0.5, delay_fraction: 0.2, finetune_fraction: 0.4}
+max_duration: 260ba
+eval_interval: 130ba
 train_batch_size: 128
 eval_batch_size: 250
 seed: 42
