@@ -1,4 +1,4 @@
-"""Measures each target for the CPU's speed and memory, and prints the tables of performance.md.
+"""Measures the CPU's speed and memory, and prints the tables of performance.md.
 
 Run it with a Python that has `torch`, `torchvision` and `transformers`, on an idle machine.
 """
@@ -26,51 +26,45 @@ def rows_beside_pytorch(program: Program) -> Rows:
 
 
 def rows_alone(program: Program, cifar: Path | None, mnist: Path | None) -> Rows:
-    def row(measure: Callable[[Program], list[float]], target: str) -> Callable[[], list[str]]:
-        return lambda: [spread(measure(program), 2), target]
+    def row(measure: Callable[[Program], list[float]]) -> Callable[[], list[str]]:
+        return lambda: [spread(measure(program), 2)]
 
     def data_row(
-        measure: Callable[[Program, Path], list[float]], data: Path | None, flag: str, target: str
+        measure: Callable[[Program, Path], list[float]], data: Path | None, flag: str
     ) -> Callable[[], list[str]]:
-        return lambda: [spread(measure(program, data), 2) if data else f"needs {flag}", target]
+        return lambda: [spread(measure(program, data), 2) if data else f"needs {flag}"]
 
     def threads(flags: str) -> Callable[[Program], list[float]]:
         return partial(own_rows.gain_from_two_threads, flags=flags)
 
     return {
         "The tutorial: the sped-up run's time over the baseline's": data_row(
-            own_rows.tutorial_ratio, cifar, "--cifar", "at most 0.7"
+            own_rows.tutorial_ratio, cifar, "--cifar"
         ),
         "Time in the trainer, the loader and logging, %": data_row(
-            own_rows.trainer_percent, cifar, "--cifar", "at most 3"
+            own_rows.trainer_percent, cifar, "--cifar"
         ),
         "Seconds from the start of the process to the end of a first MNIST step": data_row(
-            own_rows.seconds_to_first_step, mnist, "--mnist", "under 0.5"
+            own_rows.seconds_to_first_step, mnist, "--mnist"
         ),
         "The same, with the MNIST files unpacked beforehand": data_row(
-            own_rows.seconds_to_first_step_unpacked, mnist, "--mnist", "under 0.5"
+            own_rows.seconds_to_first_step_unpacked, mnist, "--mnist"
         ),
-        "Speed with `amp_bf16` over that with `fp32`": row(
-            own_rows.bfloat16_ratio, "1, if the processor has bfloat16"
-        ),
-        "Time at batch 1,280 over that at 128": row(own_rows.tenfold_time, "at most 10"),
-        "Tensors' memory at batch 1,280 over that at 128": row(
-            own_rows.tenfold_memory, "at most 10"
-        ),
+        "Speed with `amp_bf16` over that with `fp32`": row(own_rows.bfloat16_ratio),
+        "Time at batch 1,280 over that at 128": row(own_rows.tenfold_time),
+        "Tensors' memory at batch 1,280 over that at 128": row(own_rows.tenfold_memory),
         "Resident memory after 2,100 batches over that after 100": data_row(
-            own_rows.memory_growth, cifar, "--cifar", "1"
+            own_rows.memory_growth, cifar, "--cifar"
         ),
         "Tensors' memory for a BERT row of 8,192 tokens over that for 2,048": row(
-            own_rows.fourfold_length_memory, "at most 4"
+            own_rows.fourfold_length_memory
         ),
-        "Peak resident GB, BERT-Large on 8 rows of 128 tokens": row(
-            own_rows.bert_large_gigabytes, "under 16"
-        ),
+        "Peak resident GB, BERT-Large on 8 rows of 128 tokens": row(own_rows.bert_large_gigabytes),
         "Two threads over one, training at batch 128": row(
-            threads("--batch-size 128 --steps 5 --warmup-steps 1"), "1.7"
+            threads("--batch-size 128 --steps 5 --warmup-steps 1")
         ),
         "Two threads over one, inference at batch 1": row(
-            threads("--batch-size 1 --steps 500 --inference"), ""
+            threads("--batch-size 1 --steps 500 --inference")
         ),
     }
 
@@ -106,8 +100,8 @@ def main() -> None:
     # PyTorch would choose a number of its own.
     os.environ["OMP_NUM_THREADS"] = re.findall(r"(\d+) thread", description)[0]
     print(description + (f"; PyTorch {version('torch')}" if beside else ""))
-    print_table(["Samples per second", "Stretto", "Eager", "Compiled", "Ratio", "Target"], beside)
-    print_table(["Stretto alone", "Measured", "Target"], alone)
+    print_table(["Samples per second", "Stretto", "Eager", "Compiled", "Ratio"], beside)
+    print_table(["Stretto alone", "Measured"], alone)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,6 @@ AVX2_ONLY = {
 @dataclass(frozen=True)
 class Step:
     title: str
-    target: float
     flags: str
     batch_size: int
     steps: int
@@ -34,38 +33,38 @@ class Step:
         return f"{self.flags} --batch-size {self.batch_size} {counts}"
 
 
-def training_steps(title: str, target: float, flags: str) -> list[Step]:
+def training_steps(title: str, flags: str) -> list[Step]:
     return [
-        Step(f"{title}, batch 128", target, flags, 128, steps=5, rounds=7),
-        Step(f"{title}, batch 1024", target, flags, 1024, steps=2, rounds=3),
+        Step(f"{title}, batch 128", flags, 128, steps=5, rounds=7),
+        Step(f"{title}, batch 1024", flags, 1024, steps=2, rounds=3),
     ]
 
 
 RESNET_56 = "--model resnet_56"
 STEPS = [
-    *training_steps("ResNet-56 training", 3, RESNET_56),
+    *training_steps("ResNet-56 training", RESNET_56),
     *(
         step
         for side in (20, 24, 28)
         for step in training_steps(
-            f"With BlurPool at {side} pixels", 2.2, f"{RESNET_56} --blurpool --image-size {side}"
+            f"With BlurPool at {side} pixels", f"{RESNET_56} --blurpool --image-size {side}"
         )
     ),
     *(
         replace(step, environment=AVX2_ONLY, needs="avx512f")
-        for step in training_steps("Both limited to AVX2", 2, RESNET_56)
+        for step in training_steps("Both limited to AVX2", RESNET_56)
     ),
     *(
         replace(step, needs="avx512_bf16")
-        for step in training_steps("Both in bfloat16", 2, f"{RESNET_56} --precision amp_bf16")
+        for step in training_steps("Both in bfloat16", f"{RESNET_56} --precision amp_bf16")
     ),
-    Step("ResNet-56 inference, batch 1", 3, f"{RESNET_56} --inference", 1, steps=1000, rounds=5),
-    Step("ResNet-56 inference, batch 256", 3, f"{RESNET_56} --inference", 256, steps=15, rounds=5),
-    Step("`cifar10_fast` training", 2, "--model airbench", 2000, steps=2, rounds=3),
-    Step("ResNet-18 training, batch 32", 1.8, "--model resnet18", 32, steps=2),
-    Step("ResNet-50 training, batch 32", 1.4, "--model resnet50", 32, steps=2, rounds=3),
-    Step("BERT-base, 8 full rows of 128 tokens", 1.1, "--model bert_base", 8, steps=3),
-    Step("BERT-base, 8 rows that are half padding", 1.8, "--model bert_base --padding 0.5", 8, 3),
+    Step("ResNet-56 inference, batch 1", f"{RESNET_56} --inference", 1, steps=1000, rounds=5),
+    Step("ResNet-56 inference, batch 256", f"{RESNET_56} --inference", 256, steps=15, rounds=5),
+    Step("`cifar10_fast` training", "--model airbench", 2000, steps=2, rounds=3),
+    Step("ResNet-18 training, batch 32", "--model resnet18", 32, steps=2),
+    Step("ResNet-50 training, batch 32", "--model resnet50", 32, steps=2, rounds=3),
+    Step("BERT-base, 8 full rows of 128 tokens", "--model bert_base", 8, steps=3),
+    Step("BERT-base, 8 rows that are half padding", "--model bert_base --padding 0.5", 8, 3),
 ]
 
 
@@ -84,7 +83,7 @@ def record_recipe_rate(program: Program, step: Step) -> float:
 
 def speed_cells(program: Program, step: Step) -> list[str]:
     if step.needs and step.needs not in Path("/proc/cpuinfo").read_text().split():
-        return ["", "", "", f"the processor has no {step.needs}", str(step.target)]
+        return ["", "", "", f"the processor has no {step.needs}"]
 
     def our_rate() -> float:
         if "airbench" in step.flags:
@@ -99,7 +98,7 @@ def speed_cells(program: Program, step: Step) -> list[str]:
     digits = 0 if min(ours) >= 100 else 1
     ratios = [a / b for a, b in zip(ours, max(peers, key=statistics.median), strict=True)]
     rates = [spread(side, digits) for side in (ours, *peers)]
-    return [*rates, spread(ratios, 2), str(step.target)]
+    return [*rates, spread(ratios, 2)]
 
 
 def memory_cells(program: Program) -> list[str]:
@@ -111,7 +110,7 @@ def memory_cells(program: Program) -> list[str]:
         lambda: untuned_step(f"{flags} --compile default")["peak_rss_mb"],
     )
     ratios = [a / b for a, b in zip(ours, min(peers, key=statistics.median), strict=True)]
-    return [*(spread(side, 0) for side in (ours, *peers)), spread(ratios, 2), "at most 0.65"]
+    return [*(spread(side, 0) for side in (ours, *peers)), spread(ratios, 2)]
 
 
 def by_turns(rounds: int, *measures: Callable[[], float]) -> list[list[float]]:

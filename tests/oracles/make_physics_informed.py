@@ -8,7 +8,9 @@ from torch import Tensor, nn
 
 
 def losses() -> list[float]:
-    network = nn.Sequential(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 1))
+    network = nn.Sequential(
+        nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 1)
+    )
     for seed, weight in enumerate(network.parameters()):
         weight.data.copy_(pattern(weight.shape, seed, -0.5, 0.5))
 

@@ -53,7 +53,7 @@ class Kept {
 };
 
 /// By the weights' address.
-class Shelf {
+class WeightCache {
  public:
   std::shared_ptr<const Kept> find(const void* address) {
     const std::scoped_lock lock(mutex_);
@@ -77,8 +77,8 @@ class Shelf {
   std::map<const void*, std::shared_ptr<const Kept>> kept_;
 };
 
-Shelf& shelf() {
-  static auto* instance = new Shelf;  // Never destroyed, as a thread may still be at work.
+WeightCache& weight_cache() {
+  static auto* instance = new WeightCache;  // Never destroyed, as a thread may still be at work.
   return *instance;
 }
 
@@ -87,13 +87,13 @@ Shelf& shelf() {
 simd::Scratch kept_weights(const Tensor& weight, int64_t positions,
                            const std::function<simd::Scratch()>& pack) {
   const void* address = weight.raw_data();
-  if (const auto kept = shelf().find(address); kept && kept->serves(weight, positions))
+  if (const auto kept = weight_cache().find(address); kept && kept->serves(weight, positions))
     return kept->packed;
   const auto kept = std::make_shared<const Kept>(weight, positions, pack());
-  shelf().put(address, kept);
+  weight_cache().put(address, kept);
   return kept->packed;
 }
 
-void forget_kept_weights() { shelf().clear(); }
+void forget_kept_weights() { weight_cache().clear(); }
 
 }  // namespace stretto::cpu::convolution
