@@ -18,7 +18,9 @@ int64_t cut_near(int64_t wanted, const optim::FlatLayout& layout,
   const int64_t alignment = layout.alignment();
   const int64_t padded_size = round_up(place.span.size(), alignment);
   const int64_t room = std::max(padded_size, alignment);
-  const int64_t step = groups[place.group].rule.is_elementwise() ? std::min(room, std::lcm(place.row_size(), alignment)) : room;
+  const int64_t step = groups[place.group].rule.is_elementwise()
+                           ? std::min(room, std::lcm(place.row_size(), alignment))
+                           : room;
   const int64_t nearest = (wanted - place.span.begin + step / 2) / step * step;
   return place.span.begin + std::min(nearest, padded_size);
 }

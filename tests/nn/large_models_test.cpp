@@ -3,6 +3,7 @@
 
 #include "core/memory/storage.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/core/random.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/initializers.h"
 #include "stretto/nn/layers.h"

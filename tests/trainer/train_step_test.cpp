@@ -60,7 +60,8 @@ Tensor weights_by_hand(const GradientRule& gradients = plain_gradients) {
   const auto optimizers = optimizers_for(gan);
   const data::LoaderPtr loader = generative::loader();
   for (const Batch& batch : loader->epoch(0)) {
-    gradients(*optimizers.at("critic"), [&] { nn::total_loss(gan.critic_losses(batch)).backward(); });
+    gradients(*optimizers.at("critic"),
+              [&] { nn::total_loss(gan.critic_losses(batch)).backward(); });
     optimizers.at("critic")->step();
     gradients(*optimizers.at("generator"), [&] { gan.generator_loss(batch).backward(); });
     optimizers.at("generator")->step();
@@ -92,6 +93,45 @@ TEST_CASE("a train_step gives the weights of a loop by hand, in microbatches and
       CHECK(relative_error(weights_after(options), expected) < 1e-5);
     });
   }
+}
+
+TEST_CASE("a WGAN with a gradient penalty follows PyTorch, in microbatches and on ranks too") {
+  const auto check = [](const CommunicatorPtr& ranks, int64_t pieces, int stage) {
+    const auto gan = std::make_shared<Gan>();
+    const auto critic_losses = [gan](const Batch& batch) {
+      const Tensor real = generative::samples(batch);
+      const Tensor fake = gan->generator(generative::noise(batch));
+      const Tensor share = generative::shares(batch);
+      const Tensor mixed = (share * real + (1 - share) * fake).set_requires_grad();
+      const Tensor slope = grad(sum(gan->critic(mixed)), {mixed}, {.create_graph = true})[0];
+      return nn::Losses{{"wasserstein", mean(gan->critic(fake)) - mean(gan->critic(real))},
+                        {"penalty", 10 * mean(square(sqrt(sum(square(slope), 1)) - 1))}};
+    };
+    const auto adam = [](const nn::Child& network, double lr) {
+      return optim::adam(network->parameters(), {.lr = lr, .betas = {0.5, 0.9}});
+    };
+    const auto log = in_memory_logger();
+    TrainerOptions options = gan_run(gan, ranks->world_size());
+    options.optimizers = {{"critic", adam(gan->critic, 0.01)},
+                          {"generator", adam(gan->generator, 0.005)}};
+    options.train_step = [&](TrainStep& step) {
+      step.optimize("critic", critic_losses);
+      if (step.state().timestamp.batch % 2 == 0) return;
+      step.optimize("generator", [&](const Batch& batch) {
+        return -mean(gan->critic(gan->generator(generative::noise(batch))));
+      });
+    };
+    options.loggers = {log};
+    options.communicator = ranks;
+    options.grad_accum = pieces;
+    options.zero_stage = stage;
+    Trainer(options).fit();
+    if (ranks->rank() == 0) generative::check_against_pytorch(*log, "wgan");
+  };
+  check(single_rank(), 1, 0);
+  check(single_rank(), 3, 0);
+  for (const int stage : {0, 2})
+    on_threads(2, [&](const CommunicatorPtr& ranks) { check(ranks, 2, stage); });
 }
 
 TEST_CASE("running out of memory repeats only the update that failed") {
@@ -137,9 +177,10 @@ TEST_CASE("each optimizer has its own losses, schedule and loss scaler in the lo
   const auto gan = std::make_shared<Gan>();
   const auto log = in_memory_logger();
   TrainerOptions options = gan_run(gan);
-  options.optimizers["critic"] = optim::optimizer({{.parameters = gan->critic->parameters(),
-                                                    .rule = optim::SgdOptions{.lr = 0.01},
-                                                    .scheduler = optim::constant({.alpha = 0.25})}});
+  options.optimizers["critic"] =
+      optim::optimizer({{.parameters = gan->critic->parameters(),
+                         .rule = optim::SgdOptions{.lr = 0.01},
+                         .scheduler = optim::constant({.alpha = 0.25})}});
   options.scheduler = optim::constant({.alpha = 0.5});
   options.precision = Precision::amp_fp16;
   options.loss_scaler = {.init_scale = 64};
@@ -203,7 +244,8 @@ TEST_CASE("a GAN that pauses and resumes has the bits and the log of an unbroken
       }
       CHECK(relative_error(weights_after(run(broken, ranks)), expected) == 0);
     });
-    CHECK(timeless_rows(broken.read("metrics.jsonl")) == timeless_rows(whole.read("metrics.jsonl")));
+    CHECK(timeless_rows(broken.read("metrics.jsonl")) ==
+          timeless_rows(whole.read("metrics.jsonl")));
   }
   CHECK_MENTIONS(messages.text, "after 6 batches");
   CHECK(messages.text.find("afresh") == std::string::npos);
@@ -230,7 +272,8 @@ TEST_CASE("what cannot work with a train_step is refused before training") {
   using Options = TrainerOptions;
   CHECK_MENTIONS(construct([](Options& o) { o.train_step = nullptr; }), "need a train_step");
   CHECK_MENTIONS(construct([](Options& o) { o.optimizers.clear(); }), "give optimizers");
-  CHECK_MENTIONS(construct([](Options& o) { o.optimizer = o.optimizers["critic"]; }), "no optimizer");
+  CHECK_MENTIONS(construct([](Options& o) { o.optimizer = o.optimizers["critic"]; }),
+                 "no optimizer");
   CHECK_MENTIONS(construct([](Options& o) { o.optimizers["x"] = nullptr; }), "'x' is null");
   CHECK_MENTIONS(construct([](Options& o) { o.optimizers["total"] = nullptr; }), "cannot be named");
   CHECK_MENTIONS(construct([](Options& o) { o.optimizers["x"] = o.optimizers["critic"]; }),

@@ -96,10 +96,10 @@ template <class T, size_t size>
 constexpr bool holds_tensors<std::array<T, size>> = holds_tensors<T>;
 template <class Key, class T>
 constexpr bool holds_tensors<std::map<Key, T>> = holds_tensors<T>;
-template <class A, class B>
-constexpr bool holds_tensors<std::pair<A, B>> = holds_tensors<A> || holds_tensors<B>;
 template <class... Ts>
 constexpr bool holds_tensors<std::tuple<Ts...>> = (holds_tensors<Ts> || ...);
+template <class A, class B>
+constexpr bool holds_tensors<std::pair<A, B>> = holds_tensors<std::tuple<A, B>>;
 
 template <class T>
 void find_tensors(T& value, std::vector<Tensor*>& found) {

@@ -206,10 +206,13 @@ class ChildOf : public Child {
   template <class... Arguments>
   auto operator()(Arguments&&... arguments) const {
     using Result = decltype(nn::call(**this, std::forward<Arguments>(arguments)...));
-    if constexpr (std::is_same_v<Result(std::remove_cvref_t<Arguments> * ...), Tensor(Tensor*)>) {
-      if (find() == nullptr) return Child::operator()(arguments...);
+    Type* module = find();
+    if (module != nullptr) return nn::call(*module, std::forward<Arguments>(arguments)...);
+    if constexpr (std::is_same_v<Result, Tensor> &&
+                  std::is_invocable_v<const Child&, Arguments...>) {
+      return Child::operator()(std::forward<Arguments>(arguments)...);
     }
-    return nn::call(**this, std::forward<Arguments>(arguments)...);
+    fail_for_type(typeid(Type));
   }
 
  private:
