@@ -28,6 +28,7 @@
 #include "stretto/nn/whitening.h"
 #include "stretto/optim/loss_scaler.h"
 #include "stretto/optim/optimizer.h"
+#include "stretto/program/program.h"
 #include "stretto/recipes/recipe.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/graph.h"
@@ -38,4 +39,3 @@
 #include "stretto/trainer/callbacks.h"
 #include "stretto/trainer/remote_loggers.h"
 #include "stretto/trainer/trainer.h"
-#include "stretto/program/program.h"
