@@ -31,7 +31,7 @@ std::vector<Option> CutOutOptions::describe() {
            {.range = Range::between(0, 1e4), .aliases = {"n_holes"}}},
           {"length",
            length,
-           "Their side, as a share of the image's shorter one; above 1, in pixels",
+           "The side of each square, as a share of the image's shorter one; above 1, in pixels",
            {.range = Range::between(0, 1e6)}},
           {"uniform_sampling", uniform_sampling, "Cover the edges as often as the middle"}};
 }

@@ -155,7 +155,7 @@ std::vector<Option> EmaOptions::describe() {
            "The age at which weights count half as much; 1000ba without smoothing", period},
           {"smoothing",
            smoothing,
-           "Or else the share of the average that each update keeps",
+           "The share of the average that each update keeps, in place of half_life",
            {.range = Range::between(0, 1)}},
           {"ema_start",
            ema_start,

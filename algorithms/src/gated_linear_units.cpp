@@ -64,7 +64,7 @@ class GatedLinearUnits : public Algorithm {
 std::vector<Option> GatedLinearUnitsOptions::describe() {
   return {{"act_fn", act_fn, "The gate's activation; by default the model's"},
           {"gated_layer_bias", gated_layer_bias, "Give the gate a bias"},
-          {"non_gated_layer_bias", non_gated_layer_bias, "Give the other projection one"}};
+          {"non_gated_layer_bias", non_gated_layer_bias, "Give the other projection a bias"}};
 }
 
 int64_t apply_gated_linear_units(const nn::Module& model, const GatedLinearUnitsOptions& options,

@@ -15,7 +15,7 @@ std::vector<Option> ImageOptions::describe() {
        {.range = Range::between(0, 1)}},
       {"std",
        std,
-       "Then divides each channel",
+       "Divides each channel, after the mean is subtracted",
        {.range = {.low = 0, .high = 1, .includes_low = false}}},
       {"download", download, "Fetch the files if they are missing, and verify their checksums"},
       {"mirror", mirror, "The URL of a folder to download from, in place of the publisher's"},

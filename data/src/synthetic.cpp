@@ -52,7 +52,7 @@ std::vector<Option> SyntheticOptions::describe() {
   const OptionRules count{.range = Range::between(1, 1e9)};
   return {
       {"total_dataset_size", total_dataset_size, "Samples in an epoch", count},
-      {"data_shape", data_shape, "Of one input", count},
+      {"data_shape", data_shape, "The shape of one input", count},
       {"num_classes", num_classes, "Labels are below this", count},
       {"num_unique_samples_to_create",
        num_unique_samples_to_create,

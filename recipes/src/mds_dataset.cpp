@@ -39,10 +39,10 @@ std::vector<Option> StreamSettings::describe() {
   const std::vector<Option> all{
       {"remote", remote, "The dataset's path or URI; a list for several streams"},
       {"local", local, "The cache, by default in TMPDIR; or without remote, the dataset itself"},
-      {"split", split, "A folder in both"},
+      {"split", split, "A folder within both remote and local"},
       {"proportion", proportion, "Each stream's part of an epoch", weight},
-      {"repeat", repeat, "Or how often each of its samples comes in an epoch", weight},
-      {"choose", choose, "Or how many of its samples come in an epoch", weight},
+      {"repeat", repeat, "How often each of a stream's samples comes in an epoch", weight},
+      {"choose", choose, "How many of a stream's samples come in an epoch", weight},
       {"cache_limit", cache_limit, "The most to keep on the disk, such as 100gb"},
       {"epoch_size", epoch_size, "Samples in an epoch, such as 1.5m; by default all"}};
   return joined(all, streaming.describe());

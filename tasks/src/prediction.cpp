@@ -57,7 +57,7 @@ std::string Prediction::to_json() const {
   parts.reserve(values_.size());
   for (const auto& [name, value] : values_)
     parts.push_back(dump(name) + ": " + dump(std::visit(ToJson(), value)));
-  return "{" + join(parts) + "}";
+  return fmt::format("{{{}}}", join(parts));
 }
 
 }  // namespace stretto::tasks

@@ -51,10 +51,12 @@ std::vector<Option> describe_training(TrainerOptions& o) {
        "Cut each batch into microbatches of this size, to save memory; auto halves it whenever "
        "memory runs out",
        microbatch_rules()},
-      {"grad_accum", o.grad_accum, "Or cut it into this many microbatches; auto is as above",
+      {"grad_accum", o.grad_accum,
+       "Cut each batch into this many microbatches; auto adds more when memory runs out",
        microbatch_rules()},
       {"even_microbatches", o.even_microbatches,
-       "Even them out if the last would have one sample, which batch norm cannot take; by default "
+       "Even out the microbatches if the last would have one sample, which batch norm cannot take; "
+       "by default "
        "true"},
       {"accumulate_train_batch_on_tokens", o.accumulate_train_batch_on_tokens,
        "Weigh microbatches by their tokens if true, or their samples if false; by default by the "
@@ -108,7 +110,7 @@ std::vector<Option> describe_ranks(TrainerOptions& o) {
        o.ddp_bucket_mib,
        "Send gradients in pieces of about this size",
        {.range = Range::above(0)}},
-      {"ddp_reduce_in_bf16", o.ddp_reduce_in_bf16, "Send them in bfloat16"},
+      {"ddp_reduce_in_bf16", o.ddp_reduce_in_bf16, "Send gradients in bfloat16"},
       {"sync_batch_norm", o.sync_batch_norm, "Batch norms take their statistics over all ranks"},
       {"zero_stage",
        o.zero_stage,
@@ -147,7 +149,7 @@ std::vector<Option> describe_checkpoints(TrainerOptions& o) {
        {.aliases = {"checkpoint_interval"}}},
       {"save_filename",
        o.save_filename,
-       "Of each checkpoint in the folder",
+       "The name of each checkpoint in the folder",
        {.aliases = {"save_name_format"}}},
       {"save_latest_filename",
        o.save_latest_filename,

@@ -33,7 +33,7 @@ std::vector<Option> ImageFolderOptions::describe() {
        mean,
        "Subtracted from each channel, with pixels from 0 to 1",
        {.range = Range::between(0, 1)}},
-      {"std", std, "Then divides each channel", share},
+      {"std", std, "Divides each channel, after the mean is subtracted", share},
       {"grayscale", grayscale, "Give one channel; mean and std then need one value"},
       {"skip_corrupt", skip_corrupt,
        "Try every image once, and leave out and count those that cannot be read"},

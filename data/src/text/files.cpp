@@ -9,10 +9,10 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "text/records.h"
 #include "held_out.h"
 #include "io/digests.h"
 #include "text/held_texts.h"
+#include "text/records.h"
 #include "text/split_files.h"
 
 // A split's texts from its files. They are gone through twice, so that only those kept are held.
@@ -283,7 +283,7 @@ std::vector<Option> TextFileOptions::describe() {
       "The share to hold out if both splits read the same files; with 0, each gets all",
       OptionRules{.range = Range::below_one()});
   if (columns.has_labels)
-    all.emplace_back("stratify", stratify, "Hold out that share of each class");
+    all.emplace_back("stratify", stratify, "Hold out val_fraction of each class");
   all.emplace_back("split_names", split_names,
                    "Whether a word of a name makes it a split, as in reviews_test.csv");
   all.emplace_back("encoding", encoding,

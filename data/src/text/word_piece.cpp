@@ -76,9 +76,10 @@ void WordPiece::Impl::add_word(std::string_view word, std::vector<int64_t>& ids)
 
 std::vector<Option> WordPieceOptions::describe() {
   return {{"do_lower_case", do_lower_case, "By default as the vocabulary was made"},
-          {"strip_accents", strip_accents, "The same; or else as do_lower_case"},
+          {"strip_accents", strip_accents,
+           "By default as the vocabulary was made, or else as do_lower_case"},
           {"tokenize_chinese_chars", tokenize_chinese_chars,
-           "Take each as a word; the same, or else true"}};
+           "Take each Chinese character as a word; by default as the vocabulary was made"}};
 }
 
 WordPiece::WordPiece(std::vector<std::string> tokens, const WordPieceOptions& options)

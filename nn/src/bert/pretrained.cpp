@@ -99,7 +99,7 @@ std::vector<Option> BertOptions::describe() {
       {"num_hidden_layers", num_hidden_layers, "Layers", up_to(256)},
       {"num_attention_heads", num_attention_heads, "Heads in each layer", up_to(256)},
       {"intermediate_size", intermediate_size, "Channels inside a feed-forward", up_to(1 << 15)},
-      {"hidden_act", hidden_act, "Its activation"},
+      {"hidden_act", hidden_act, "The activation of the feed-forward layers"},
       {"hidden_dropout_prob", hidden_dropout_prob, "Dropout of the channels", probability},
       {"attention_probs_dropout_prob", attention_probs_dropout_prob,
        "Dropout of attention's weights", probability},

@@ -53,7 +53,7 @@ std::vector<Option> ResNetOptions::describe() {
   options.emplace_back("groups", groups, "Of each bottleneck's 3x3 convolution, as in ResNeXt",
                        OptionRules{Range::between(1, 64)});
   options.emplace_back("width_per_group", width_per_group,
-                       "The channels of each of them in the first stage",
+                       "The channels of each group in the first stage",
                        OptionRules{Range::between(1, 256)});
   return options;
 }

@@ -12,7 +12,7 @@ double in_unit(double seconds, ClockUnit unit) {
 }
 
 Option time_unit_option(ClockUnit& unit) {
-  return {"time_unit", unit, "Of the times that it logs"};
+  return {"time_unit", unit, "The unit of the logged times"};
 }
 
 class SpeedMonitor : public Callback {

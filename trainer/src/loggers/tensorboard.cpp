@@ -101,7 +101,7 @@ class TensorBoardLogger : public LoggerDestination {
 }  // namespace
 
 std::vector<Option> TensorBoardOptions::describe() {
-  return {{"log_dir", log_dir, "For the event files"},
+  return {{"log_dir", log_dir, "The directory for the event files"},
           flush_interval_option(flush_interval),
           log_level_option(log_level)};
 }

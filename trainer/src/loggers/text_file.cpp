@@ -103,7 +103,7 @@ std::vector<Option> FileLoggerOptions::describe() {
   return {
       {"filename", filename, "The file; or stdout or stderr", {.aliases = {"filename_format"}}},
       {"capture_stdout", capture_stdout, "Also copy what the program writes to std::cout"},
-      {"capture_stderr", capture_stderr, "And to std::cerr"},
+      {"capture_stderr", capture_stderr, "Also copy what the program writes to std::cerr"},
       {"log_interval",
        log_interval,
        "Log one training batch in this many",
