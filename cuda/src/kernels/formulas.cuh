@@ -1,8 +1,10 @@
 #pragma once
 
-#include "core/check.h"
+#include <string>
+
 #include "core/kernels/formulas.h"
 #include "kernels/map.cuh"
+#include "stretto/core/error.h"
 
 namespace stretto::cuda {
 
@@ -32,8 +34,8 @@ struct Elementwise {
 template <class Kernel>
 bool is_costly(const Kernel& k) {
   const formulas::Domain domain = formulas::domain_of(k.op);
-  require(domain == formulas::Domain::any || is_floating(k.output.dtype()),
-          "{}: the kernel needs a floating-point type", formulas::name_of(k.op));
+  if (domain != formulas::Domain::any && !is_floating(k.output.dtype()))
+    throw Error(std::string(formulas::name_of(k.op)) + ": the kernel needs a floating-point type");
   return domain == formulas::Domain::costly;
 }
 
