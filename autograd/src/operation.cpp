@@ -26,7 +26,6 @@ std::shared_ptr<TapeNode> node_for(const Operation& operation, const Tensors& in
   if (operation.differentiates_decomposition()) {
     for (size_t i = 0; i < inputs.size(); ++i) node->keep(i, inputs[i]);
   }
-  if (node_listener != nullptr) (*node_listener)(node, inputs);
   return node;
 }
 
@@ -56,6 +55,7 @@ Tensors apply(const Operation& operation, Tensors inputs) {
     if (std::optional<Tensors> outputs = operation.decompose(inputs)) return std::move(*outputs);
   }
   const std::shared_ptr<TapeNode> node = node_for(operation, inputs, results);
+  if (call_listener != nullptr) (*call_listener)(inputs, node);
   const NoGrad no_grad;
   Tensors outputs = operation.forward(inputs, {inputs, results, node.get()});
   check_outputs(operation, outputs, results);
@@ -67,6 +67,18 @@ Tensors apply(const Operation& operation, Tensors inputs) {
     TapeLink::of(output) = is_linked ? TapeLink{node, i, true} : TapeLink();
   }
   return outputs;
+}
+
+std::string Attribute::text() const {
+  return std::visit(
+      []<class Value>(const Value& held) {
+        if constexpr (std::is_pointer_v<Value>) {
+          return fmt::format("{}", *held);
+        } else {
+          return held;
+        }
+      },
+      value);
 }
 
 Operation Operation::with_attributes(

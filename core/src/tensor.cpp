@@ -116,9 +116,14 @@ void Tensor::clear_grad() const {
   if (link.vertex) link.vertex->clear_grad(link.output);
 }
 
-Tensor Tensor::detach() const { return views::restride(*this, shape(), strides()); }
+Tensor Tensor::detach() const {
+  return active_trace != nullptr ? active_trace->detach(*this)
+                                 : views::restride(*this, shape(), strides());
+}
 
 void Tensor::set_data(const Tensor& other) const {
+  require(active_trace == nullptr,
+          "trace: set_data changes a tensor in place, which a Program cannot do");
   require(shape() == other.shape(), "set_data: shape {} cannot replace {}", other.shape(), shape());
   impl_->storage = other.storage();
   impl_->strides = other.strides();

@@ -62,18 +62,19 @@ void copy_in_pieces(const Tensor& destination, const Tensor& source) {
   }
 }
 
-/// A parameter that the file lacks keeps its value, which after SkipInit it does not have.
+/// A parameter or buffer that the file lacks keeps its value, which after SkipInit it does not
+/// have.
 void check_nothing_stays_unset(const Module& module, const StateDict& given) {
   const StateDict own = module.state_dict();
-  for (const auto& [name, parameter] : module.named_parameters()) {
-    const auto gives_it = [&, storage = parameter.storage()](const auto& entry) {
+  for (const auto& [name, value] : own) {
+    const auto gives_it = [&, storage = value.storage()](const auto& entry) {
       const auto found = own.find(entry.first);
       return found != own.end() && found->second.storage() == storage &&
              entry.second.storage() != storage;
     };
     const auto found = given.find(name);
     if (found != given.end() && gives_it(*found)) continue;
-    require<UsageError>(!holds_nan(parameter) || std::ranges::any_of(given, gives_it),
+    require<UsageError>(!holds_nan(value) || std::ranges::any_of(given, gives_it),
                         "the weights lack {}, which has no value; build the model without SkipInit",
                         in_quotes(name));
   }

@@ -7,13 +7,15 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/memory/storage.h"
 
 namespace stretto {
 namespace {
 
-// Beyond any size at which a model might switch its method, and odd, like the step to the next
-// size.
-constexpr int64_t large_step = 100'003;
+// Both are beyond any size at which a model might switch its method. The first is a prime, and the
+// second a multiple of all the usual sizes of a chunk.
+constexpr int64_t large_odd_size = 1'000'003;
+constexpr int64_t large_round_size = 256 * 9 * 25 * 7;
 
 /// Calls `integer` and `real` with each number of the attributes, and `fixed` with the rest.
 void visit_attributes(const std::vector<Attribute>& attributes, const auto& integer,
@@ -76,7 +78,7 @@ void check_same_structure(const Recording& a, const Recording& b) {
               std::ranges::equal(a.instructions, b.instructions, is_same_call),
           "it applies other operations");
   for (size_t id = 0; id < a.values.size(); ++id) {
-    const auto& [spec, constant] = a.values[id];
+    const auto& [spec, constant, version] = a.values[id];
     require(is_same_constant(constant, b.values[id].constant),
             "it makes another tensor of shape {} from host data; use a factory, such as arange() "
             "or full()",
@@ -138,7 +140,7 @@ BatchedRecording::BatchedRecording(const TracedFunction& function, const Tensors
     }
     try {
       const Recording actual = record_function(function, specs);
-      size == traced_size + 1 ? find_slopes(*this, actual) : check_prediction(*this, actual, size);
+      shape_slopes.empty() ? find_slopes(*this, actual) : check_prediction(*this, actual, size);
       return true;
     } catch (const std::exception& error) {
       limitation = fmt::format("at a batch size of {}, the traced function does something else: {}",
@@ -146,11 +148,19 @@ BatchedRecording::BatchedRecording(const TracedFunction& function, const Tensors
       return false;
     }
   };
-  if (!holds_at(traced_size + 1) || !holds_at(traced_size + large_step)) {
+  if (!holds_at(traced_size + 1) || !holds_at(large_odd_size) || !holds_at(large_round_size)) {
     attribute_slopes.clear();
     shape_slopes.clear();
+  } else if (traced_size > 2 && !holds_at(2)) {
+    smallest_size = traced_size;
   } else if (traced_size > 1 && !holds_at(1)) {
-    smallest_size = traced_size > 2 && holds_at(2) ? 2 : traced_size;
+    smallest_size = 2;
+  }
+
+  for (const auto& [spec, constant, version] : traced.values) {
+    require(!constant.defined() || constant.storage()->version() == version,
+            "trace: the function changes a tensor of shape {} in place, which a Program cannot do",
+            spec.shape);
   }
 }
 

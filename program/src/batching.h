@@ -18,7 +18,7 @@ struct AttributeNumbers {
 
 /// A Recording at any batch size. C++ code reads sizes as plain integers, so nothing says where the
 /// batch size went. It is found by tracing at the next size, taking each number that changes to be
-/// linear in it, and checking that guess against traces at a small and at a large size.
+/// linear in it, and checking that guess against traces at small and at large sizes.
 struct BatchedRecording {
   BatchedRecording(const TracedFunction& function, const Tensors& examples);
 

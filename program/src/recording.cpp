@@ -7,6 +7,8 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/memory/storage.h"
+#include "core/tape_link.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/core/random.h"
 
@@ -20,7 +22,7 @@ struct FactoryOperation {
 
   std::vector<Attribute> attributes() {
     std::vector<Attribute> list{{"shape", call.shape}};
-    if (call.value) list.emplace_back("value", *call.value);
+    for (double& value : call.values) list.emplace_back("value", value);
     return list;
   }
 
@@ -28,7 +30,7 @@ struct FactoryOperation {
     return {{call.shape, call.dtype, call.device}};
   }
   Tensors forward(const Tensors& /*x*/, const ForwardContext& /*context*/) const {
-    return {call.make(call.shape, call.value.value_or(0))};
+    return {call.make(call.shape, call.values)};
   }
 };
 
@@ -48,8 +50,7 @@ class Recorder : public ActiveTrace {
   }
 
   Tensors record(const Operation& operation, const Tensors& inputs) override {
-    Instruction instruction{operation, {}, {}, is_grad_enabled()};
-    for (const Tensor& input : inputs) instruction.inputs.push_back(id_of(input));
+    Instruction instruction{operation, ids_of(inputs), {}, is_grad_enabled()};
     Tensors outputs;
     for (const TensorSpec& spec : operation.infer(inputs)) {
       instruction.outputs.push_back(next_id());
@@ -63,6 +64,11 @@ class Recorder : public ActiveTrace {
     return record(FactoryOperation{std::move(call)}, {})[0];
   }
 
+  Tensor detach(const Tensor& x) override {
+    const NoGrad no_grad;
+    return record(Detach(), {x})[0];
+  }
+
   [[noreturn]] void refuse_read(const Tensor& x, SourceLine caller) const override {
     const auto known = known_.find(x.storage().get());
     fail(
@@ -72,9 +78,23 @@ class Recorder : public ActiveTrace {
         known != known_.end() ? known->second.origin : "a captured tensor", x.dtype(), x.shape());
   }
 
-  Recording finish(const Tensors& outputs) {
-    for (const Tensor& output : outputs) recording_.outputs.push_back(id_of(output));
+  /// The function's arguments and results must have been dropped.
+  Recording finish(std::vector<ValueId> outputs) {
+    for (const auto& [storage, known] : known_) {
+      require(!is_placeholder(known.handle) || TapeLink::is_only_handle(known.handle),
+              "trace: the function stores {}, which has no values while tracing. If it fills a "
+              "cache, call it once before tracing it",
+              known.origin);
+    }
+    recording_.outputs = std::move(outputs);
     return std::move(recording_);
+  }
+
+  std::vector<ValueId> ids_of(const Tensors& tensors) {
+    std::vector<ValueId> ids;
+    ids.reserve(tensors.size());
+    for (const Tensor& x : tensors) ids.push_back(id_of(x));
+    return ids;
   }
 
  private:
@@ -100,20 +120,13 @@ class Recorder : public ActiveTrace {
         std::find_if(begin, end, [&](const auto& entry) { return entry.second.handle.is(x); });
     if (same != end) return same->second.id;
 
-    if (!is_placeholder(x)) {
-      known_.emplace(x.storage().get(), Known{x, next_id(), "a captured tensor"});
-      recording_.values.push_back({spec_of(x), x});
-      return next_id() - 1;
-    }
-    require(begin != end,
-            "trace: the function uses a tensor of shape {} that it stored in an earlier trace, or "
-            "in an earlier call of this one",
+    require(!is_placeholder(x),
+            "trace: the function uses a tensor of shape {} that is left from an earlier trace, and "
+            "has no values",
             x.shape());
-    const Tensor original = begin->second.handle;
-    require(spec_of(x) == spec_of(original) && x.strides() == original.strides(),
-            "trace: a view of {} was made without an operation", begin->second.origin);
-    const NoGrad no_grad;
-    return id_of(record(Detach(), {original})[0]);
+    known_.emplace(x.storage().get(), Known{x, next_id(), "a captured tensor"});
+    recording_.values.push_back({spec_of(x), x, x.storage()->version()});
+    return next_id() - 1;
   }
 
   Recording recording_;
@@ -130,11 +143,11 @@ Recording record_function(const TracedFunction& function, const std::vector<Tens
   for (const TensorSpec& input : inputs) placeholders.push_back(recorder.add_input(input));
 
   const Generator before = default_generator();
-  const Tensors outputs = function(placeholders);
+  std::vector<ValueId> outputs = recorder.ids_of(function(std::exchange(placeholders, {})));
   require(std::exchange(default_generator(), before).position() == before.position(),
           "trace: the function draws a random number on the host, which a Program would never draw "
           "again; use rand() or another factory");
-  return recorder.finish(outputs);
+  return recorder.finish(std::move(outputs));
 }
 
 }  // namespace stretto

@@ -22,7 +22,8 @@ struct Instruction {
 struct Recording {
   struct Value {
     TensorSpec spec;
-    Tensor constant{};  ///< Defined if the function captured it, or made it from host data.
+    Tensor constant{};     ///< Defined if the function captured it, or made it from host data.
+    uint64_t version = 0;  ///< Of the constant's storage, when the function first used it.
   };
 
   size_t input_count = 0;

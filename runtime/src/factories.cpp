@@ -22,12 +22,14 @@ Tensor allocate(const Shape& shape, const Shape& strides, DType dtype, Device de
           shape, strides};
 }
 
-/// `make(shape, value)`; or while tracing, a placeholder for that.
+using Values = std::span<const double>;
+
+/// `make(shape, values)`; or while tracing, a placeholder for that.
 template <class Options, class Make>
-Tensor made_or_traced(const char* name, const Shape& shape, std::optional<double> value,
+Tensor made_or_traced(const char* name, const Shape& shape, std::initializer_list<double> values,
                       const Options& options, const Make& make) {
-  if (active_trace == nullptr) return make(shape, value.value_or(0));
-  return active_trace->record({name, shape, options.dtype, options.device, value, make});
+  if (active_trace == nullptr) return make(shape, Values(values.begin(), values.size()));
+  return active_trace->record({name, shape, options.dtype, options.device, values, make});
 }
 
 Tensor filled(Tensor x, double value) {
@@ -67,9 +69,11 @@ Tensor permutation(int64_t count, Device device) {
 Tensor random(const char* op, const kernels::RandomFill& kernel, const Shape& shape,
               const TensorOptions& options) {
   require(is_floating(options.dtype), "{}: needs a floating-point type, not {}", op, options.dtype);
-  return made_or_traced(op, shape, {}, options, [kernel, options](const Shape& sizes, double) {
-    return draw(kernel, sizes, options);
-  });
+  return made_or_traced(
+      op, shape, {kernel.a, kernel.b}, options,
+      [distribution = kernel.distribution, options](const Shape& sizes, Values values) {
+        return draw({distribution, values[0], values[1]}, sizes, options);
+      });
 }
 
 }  // namespace
@@ -87,15 +91,15 @@ Tensor take_random_state(int64_t draws, Device device) {
 TensorOptions options_of(const Tensor& x, Layout layout) { return {x.dtype(), x.device(), layout}; }
 
 Tensor empty(const Shape& shape, const TensorOptions& options) {
-  return made_or_traced("empty", shape, {}, options, [options](const Shape& sizes, double) {
+  return made_or_traced("empty", shape, {}, options, [options](const Shape& sizes, Values) {
     return allocate(sizes, strides_for(sizes, options.layout), options.dtype, options.device);
   });
 }
 
 Tensor full(const Shape& shape, double value, const TensorOptions& options) {
-  return made_or_traced("full", shape, value, options,
-                        [options](const Shape& sizes, double number) {
-                          return filled(empty(sizes, options), number);
+  return made_or_traced("full", shape, {value}, options,
+                        [options](const Shape& sizes, Values values) {
+                          return filled(empty(sizes, options), values[0]);
                         });
 }
 
@@ -117,7 +121,7 @@ Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
 Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
 
 Tensor arange(int64_t count, const IntegerOptions& options) {
-  return made_or_traced("arange", {count}, {}, options, [options](const Shape& sizes, double) {
+  return made_or_traced("arange", {count}, {}, options, [options](const Shape& sizes, Values) {
     return integers(sizes, options,
                     [](std::span<int64_t> values) { std::iota(values.begin(), values.end(), 0); });
   });
@@ -144,21 +148,23 @@ Tensor bernoulli(const Shape& shape, double probability, double value,
 
 Tensor randint(int64_t bound, const Shape& shape, const IntegerOptions& options) {
   require(bound > 0, "randint: the bound must be positive, not {}", bound);
-  // A double cannot hold every bound, and only its low part can follow a batch size.
-  const int64_t high_part = bound - bound % (int64_t{1} << 32);
-  const auto make = [options, high_part](const Shape& sizes, double low_part) {
-    return integers(
-        sizes, options,
-        [limit = high_part + static_cast<int64_t>(low_part)](std::span<int64_t> values) {
-          for (int64_t& value : values) value = default_generator().below(limit);
-        });
+  // In two halves, because a double cannot hold every bound.
+  constexpr int64_t half = int64_t{1} << 32;
+  const int64_t high = bound / half;
+  const auto make = [options](const Shape& sizes, Values halves) {
+    const int64_t limit = static_cast<int64_t>(halves[0]) * half + static_cast<int64_t>(halves[1]);
+    return integers(sizes, options, [limit](std::span<int64_t> values) {
+      for (int64_t& value : values) value = default_generator().below(limit);
+    });
   };
-  return made_or_traced("randint", shape, static_cast<double>(bound - high_part), options, make);
+  return made_or_traced("randint", shape,
+                        {static_cast<double>(high), static_cast<double>(bound % half)}, options,
+                        make);
 }
 
 Tensor randperm(int64_t count, Device device) {
   const IntegerOptions options{.device = device};
-  return made_or_traced("randperm", {count}, {}, options, [device](const Shape& sizes, double) {
+  return made_or_traced("randperm", {count}, {}, options, [device](const Shape& sizes, Values) {
     return permutation(sizes[0], device);
   });
 }

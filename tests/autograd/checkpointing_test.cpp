@@ -2,6 +2,7 @@
 #include "stretto/core/random.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/layers.h"
+#include "stretto/program/program.h"
 
 namespace stretto::testing {
 namespace {
@@ -102,15 +103,48 @@ TEST_CASE("checkpoints nest, and work with grad, second derivatives and repeated
   CHECK_FALSE(weight.grad().defined());
 }
 
+TEST_CASE("a checkpointed block may have one tensor as its input and as its residual") {
+  const Tensor x = float_pattern({2, 3, 4, 4}, 0).set_requires_grad();
+  const ChainStage stage{float_pattern({3, 3, 3, 3}, 1), {.padding = 1}, {}, ChainActivation::relu};
+  const auto gradient_of = [&](const Tensor& y) { return grad(sum(square(y)), {x}); };
+  const Tensors expected = gradient_of(conv_chain(x, {stage}, x));
+  check_agreement(
+      gradient_of(checkpoint(
+          [&](const Tensors& y) { return Tensors{conv_chain(y[0], {stage}, y[1])}; }, {x, x})[0]),
+      expected, 0);
+  check_agreement(
+      gradient_of(checkpoint([&](const Tensor& y) { return conv_chain(y, {stage}, x); }, x)),
+      expected, 0);
+}
+
+TEST_CASE(
+    "a checkpointed module may be called twice before the backward pass, but not change its mode") {
+  const nn::ModulePtr norm = nn::batch_norm({3});
+  const Tensor x = float_pattern({2, 3, 4, 4}, 0);
+  const Program program = trace([&](const Tensor& y) { return (*norm)(y); }, x);
+  const auto loss = [&] {
+    return sum(exp(checkpoint([&](const Tensor& y) { return (*norm)(y); }, x)));
+  };
+  (loss() + loss() + sum(checkpoint([&](const Tensor& y) { return program(y); }, x))).backward();
+  CHECK(norm->state_dict().at("num_batches_tracked").item() == 3);
+
+  const Tensor last = loss();
+  norm->eval();
+  CHECK_FAILS(last.backward(), "other operations", "mode");
+}
+
 TEST_CASE("a checkpoint refuses to recompute from what has changed") {
   const Tensor x = ones({2});
   const Tensor bias = ones({2}).set_requires_grad();
+  const Tensor frozen = ones({2});
+  int64_t rows = 1;
   bool takes_sine = true;
   int recomputations = 0;
   const Tensor loss = sum(checkpoint(
       [&](const Tensor& y) {
         recomputations += static_cast<int>(is_recomputing());
-        return takes_sine ? sin(y + bias) : cos(y + bias);
+        const Tensor total = expand(y + frozen + bias, {rows, 2});
+        return takes_sine ? sin(total) : cos(total);
       },
       x));
   SUBCASE("an input") {
@@ -120,6 +154,14 @@ TEST_CASE("a checkpoint refuses to recompute from what has changed") {
   SUBCASE("a parameter") {
     bias.detach() += 1;
     CHECK_FAILS(loss.backward(), "changed in place");
+  }
+  SUBCASE("a tensor without a gradient") {
+    frozen += 1;
+    CHECK_FAILS(loss.backward(), "changed in place");
+  }
+  SUBCASE("a size") {
+    rows = 1000;
+    CHECK_FAILS(loss.backward(), "other operations");
   }
   SUBCASE("the function") {
     takes_sine = false;

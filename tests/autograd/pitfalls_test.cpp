@@ -15,6 +15,13 @@ TEST_CASE("the mean loss of ignored labels alone is NaN, and its gradient zero")
   CHECK(logits.grad().to_vector() == Floats(6, 0));
 }
 
+TEST_CASE("cross-entropy keeps nothing of the logits' size but the logits") {
+  const Tensor logits = zeros({100, 1000}).set_requires_grad();
+  const int64_t before = memory_stats().allocated_bytes;
+  const Tensor loss = cross_entropy(logits, arange(100));
+  CHECK(memory_stats().allocated_bytes - before < logits.numel());
+}
+
 TEST_CASE("arange and randint give int64 unless another type is named") {
   CHECK(arange(3, {.device = Device::cpu()}).dtype() == DType::int64);
   CHECK(randint(9, {3}, {.device = Device::cpu()}).dtype() == DType::int64);

@@ -92,6 +92,18 @@ TEST_CASE("a graph follows a callback that freezes a layer or sets the rate") {
   CHECK(relative_error(train(true), train(false)) == 0);
 }
 
+TEST_CASE("a parameter's hook runs in every step after it is added, also with graphs") {
+  TrainerOptions options = tiny_run("6ep");
+  options.capture_graphs = true;
+  int calls = 0;
+  options.callbacks = {on_event(Event::batch_end, [&](State& state, Logger&) {
+    if (state.timestamp.batch == 4)
+      state.model->parameters()[0].register_hook([&](const Tensor&) { ++calls; });
+  })};
+  Trainer(options).fit();
+  CHECK(calls == 8);
+}
+
 TEST_CASE("graphs follow an algorithm that matches at random and replaces its tensor") {
   class Jolt : public Algorithm {
    public:

@@ -117,6 +117,15 @@ TEST_CASE("a weight that SkipInit left unset cannot be missing from a file") {
   CHECK_REFUSED(nn::SkipInit({.dtype = DType::int64}), "int64");
 }
 
+TEST_CASE("a buffer that SkipInit left unset must be loaded too") {
+  struct Projection : nn::Module {
+    Projection() { nn::normal_(add_buffer("directions", empty({3})), 0, 1); }
+  };
+  const nn::SkipInit skip;
+  Projection unset;
+  CHECK_REFUSED(nn::load_state_dict(unset, {}, {.strict = false}), "'directions'", "SkipInit");
+}
+
 TEST_CASE("a mapped file gives what reading it gives, and refuses what that refuses") {
   const std::string golden = STRETTO_SOURCE_DIR "/tests/golden/every_type.safetensors";
   const Safetensors read = load_safetensors(golden);

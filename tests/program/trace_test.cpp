@@ -95,6 +95,28 @@ TEST_CASE("a traced BERT gives the eager logits at other batch sizes, for any pa
   }
 }
 
+TEST_CASE("a traced BERT refuses to classify by a first token that is padding") {
+  const auto model = nn::bert_classification({.vocab_size = 9,
+                                              .hidden_size = 4,
+                                              .num_hidden_layers = 1,
+                                              .num_attention_heads = 1,
+                                              .intermediate_size = 4});
+  const Tensor ids = ones({1, 3}, {DType::int64});
+  const Program program = trace(
+      [&](const Tensors& x) {
+        return model->forward_batch({.inputs = x[0], .extras = {{"attention_mask", x[1]}}});
+      },
+      {ids, ids});
+  CHECK_FAILS(program({ids, tensor<int64_t>({0, 1, 1}, {1, 3})}), "index -1");
+}
+
+TEST_CASE("a program follows a parameter that it detaches") {
+  const Tensor weight = ones({1}).set_requires_grad();
+  const Program program = trace([&](const Tensor& x) { return x * weight.detach(); }, ones({1}));
+  weight.set_data(full({1}, 3));
+  CHECK(program(ones({1})).item() == 3);
+}
+
 TEST_CASE("factories follow the batch size, and draw again in each run") {
   const auto function = [](const Tensors& x) {
     const int64_t size = x[0].size(0);
@@ -128,6 +150,17 @@ TEST_CASE("detach and NoGrad cut a program's tape") {
   CHECK(grad(program(x), {x})[0].to_vector() == Floats{2, 8, 18});
 }
 
+struct Scale {
+  static constexpr const char* name = "scale";
+  double factor;
+
+  std::vector<Attribute> attributes() const { return {{"factor", factor}}; }
+  static std::vector<TensorSpec> infer(const Tensors& x) { return {spec_of(x[0])}; }
+  Tensors forward(const Tensors& x, const ForwardContext& /*context*/) const {
+    return {x[0] * factor};
+  }
+};
+
 TEST_CASE("a program refuses a batch size at which the function would do something else") {
   const auto refusal = [](const std::function<Tensor(const Tensor&)>& function, int64_t size) {
     const Program program = trace(function, ones({8, 2}));
@@ -151,6 +184,22 @@ TEST_CASE("a program refuses a batch size at which the function would do somethi
       "host data");
   CHECK_MENTIONS(refusal([](const Tensor& x) { return squeeze(x, 0); }, 1), "cannot take 1");
   CHECK(refusal([](const Tensor& x) { return squeeze(x, 0); }, 2) == "");
+  CHECK_MENTIONS(refusal([](const Tensor& x) { return x.size(0) % 32 == 0 ? x : -x; }, 64),
+                 "other operations");
+  CHECK_MENTIONS(refusal([](const Tensor& x) { return x.size(0) == 2 ? x : -x; }, 2),
+                 "other operations");
+  CHECK_MENTIONS(refusal(
+                     [](const Tensor& x) {
+                       return apply(Scale{1.0 / static_cast<double>(x.size(0))}, {x})[0];
+                     },
+                     4),
+                 "other operations");
+  CHECK_MENTIONS(refusal(
+                     [](const Tensor& x) {
+                       return bernoulli(x.shape(), 1, 1.0 / static_cast<double>(x.size(0)));
+                     },
+                     4),
+                 "bernoulli", "not linear");
   CHECK_MENTIONS(refusal([](const Tensor& x) { return x; }, 0), "empty");
 }
 
@@ -175,7 +224,12 @@ TEST_CASE("what a program could not repeat is refused, and leaves no trace") {
     return message_of<Error>([&] { trace(function, ones({2})); });
   };
   CHECK_MENTIONS(failure([&](const Tensor& x) { return counter += 1, x; }), "+=", "in place");
+  CHECK_MENTIONS(failure([&](const Tensor& x) { return counter.set_data(sum(x, 0, true)), x; }),
+                 "set_data");
   CHECK(counter.item() == 0);
+  CHECK_MENTIONS(
+      failure([&](const Tensor& x) { return *counter.mutable_data<float>() = 1, x * counter; }),
+      "in place");
   CHECK_MENTIONS(failure([](const Tensor& x) { return x * default_generator().uniform(); }),
                  "random number on the host");
   CHECK_MENTIONS(failure([](const Tensor& x) { return record("mine", {x}, x * 2, nullptr); }),
@@ -183,7 +237,8 @@ TEST_CASE("what a program could not repeat is refused, and leaves no trace") {
   CHECK_MENTIONS(failure([](const Tensor& x) { return grad(sum(x), {x})[0]; }), "cannot be traced");
 
   Tensor escaped;
-  trace([&](const Tensor& x) { return escaped = x * 2; }, ones({2}));
+  CHECK_MENTIONS(failure([&](const Tensor& x) { return escaped = x * 2; }),
+                 "stores the result of multiply");
   CHECK_FAILS(escaped + 1, "made while tracing");
   CHECK_MENTIONS(failure([&](const Tensor& x) { return x * sum(escaped); }), "earlier trace");
 }

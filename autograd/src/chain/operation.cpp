@@ -87,6 +87,9 @@ struct Chain {
     std::vector<ChainStage> filled = settings;
     for (size_t input = 1; ChainStage & stage : filled) {
       for (Tensor* tensor : tensors_of(stage)) *tensor = x[input++];
+      BatchNormArguments& norm = stage.norm;
+      if (is_recomputing() && uses_batch_statistics(norm))
+        norm.running_mean = norm.running_var = norm.num_batches_tracked = {};
     }
     return filled;
   }
@@ -160,10 +163,8 @@ Tensor apply_chain(const char* name, const Tensor& x, const std::vector<ChainSta
   Chain chain{name, stages, {}, SyncBatchNorm::ranks()->world_size() > 1};
   Tensors inputs{x};
   for (ChainStage& stage : chain.settings) {
-    BatchNormArguments& norm = stage.norm;
-    if (is_recomputing() && uses_batch_statistics(norm))
-      norm.running_mean = norm.running_var = norm.num_batches_tracked = {};
-    const Tensor& first_weight = stage.conv_weight.defined() ? stage.conv_weight : norm.weight;
+    const Tensor& first_weight =
+        stage.conv_weight.defined() ? stage.conv_weight : stage.norm.weight;
     chain.owners.push_back(first_weight.defined() ? first_weight.storage().get() : nullptr);
     for (Tensor* tensor : tensors_of(stage)) inputs.push_back(std::exchange(*tensor, {}));
   }

@@ -45,10 +45,7 @@ struct CrossEntropy {
 
   Tensors forward(const Tensors& x, const ForwardContext& context) const {
     const Tensor losses = context.new_result();
-    const Tensor jacobian =
-        context.needs_grad(0) ? empty(x[0].shape(), options_of(losses)) : Tensor();
-    launch(losses.device(), kernels::CrossEntropy{x[0], x[1], ignore_index, losses, jacobian});
-    context.keep_state(jacobian);
+    launch(losses.device(), kernels::CrossEntropy{x[0], x[1], ignore_index, losses, {}});
     return {losses};
   }
 
@@ -60,10 +57,20 @@ struct CrossEntropy {
         where(is_scored, -squeeze(gather(logs, 1, unsqueeze(where(is_scored, x[1], 0), 1)), 1), 0)};
   }
 
-  static Gradients fused_gradient(const Tensors& grads, const GradientContext& context) {
+  // The Jacobian is as large as the logits, which are kept anyway, so it is computed only now.
+  Gradients fused_gradient(const Tensors& grads, const GradientContext& context) const {
+    const Tensor logits = context.input(0);
     const Tensor column = unsqueeze(grads[0], 1);
-    return {context.needs[0] ? context.state<Tensor>() * column : Tensor(),
-            context.needs[1] ? -column * log_softmax(context.input(0), 1) : Tensor()};
+    Gradients gradients(2);
+    if (context.needs[0]) {
+      gradients[0] = empty(logits.shape(), options_of(column));
+      const Tensor losses = empty({logits.size(0)}, options_of(column));
+      launch(logits.device(),
+             kernels::CrossEntropy{logits, context.input(1), ignore_index, losses, gradients[0]});
+      gradients[0] *= column;
+    }
+    if (context.needs[1]) gradients[1] = -column * log_softmax(logits, 1);
+    return gradients;
   }
 };
 

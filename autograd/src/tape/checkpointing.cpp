@@ -1,11 +1,14 @@
 #include "stretto/autograd/checkpointing.h"
 
 #include <algorithm>
+#include <map>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/autograd/sync_batch_norm.h"
 #include "stretto/core/kernel_policy.h"
@@ -72,40 +75,80 @@ class RandomReplay {
   std::shared_ptr<Generator> first_ = std::make_shared<Generator>(0);
 };
 
+/// The memory that a call read, and that must therefore be unchanged when it is repeated.
+class Dependencies {
+ public:
+  void add(const Tensors& inputs) {
+    for (const Tensor& x : inputs) {
+      if (x.defined()) entries_.try_emplace(x.storage(), Entry{x.storage()->version(), spec_of(x)});
+    }
+  }
+
+  /// What the call itself changed, such as running statistics, is its own to change.
+  void end_call() {
+    std::erase_if(entries_,
+                  [](const auto& entry) { return entry.first.expired() || has_changed(entry); });
+  }
+
+  void check() const {
+    for (const auto& entry : entries_) {
+      require(!has_changed(entry),
+              "checkpoint: it needs a {} tensor of shape {} that has been changed in place since "
+              "the forward pass",
+              entry.second.spec.dtype, entry.second.spec.shape);
+    }
+  }
+
+ private:
+  struct Entry {
+    uint64_t version;
+    TensorSpec spec;
+  };
+  using Entries = std::map<std::weak_ptr<Storage>, Entry, std::owner_less<>>;
+
+  static bool has_changed(const Entries::value_type& entry) {
+    const std::shared_ptr<Storage> storage = entry.first.lock();
+    return storage && storage->version() != entry.second.version;
+  }
+
+  Entries entries_;
+};
+
+/// Equal for two nodes only if one's activations can serve the other.
+std::string signature_of(const TapeNode& node) {
+  std::string text(node.operation().name());
+  node.operation().with_attributes([&](const std::vector<Attribute>& attributes) {
+    for (const Attribute& attribute : attributes) text.append(" ").append(attribute.text());
+  });
+  for (const Edge& edge : node.edges())
+    text += fmt::format(" {}{}{}", edge.spec.dtype, edge.spec.shape, edge.target != nullptr);
+  return text;
+}
+
 class CheckpointedCall : public Recomputation,
                          public std::enable_shared_from_this<CheckpointedCall> {
  public:
-  CheckpointedCall(CheckpointedFunction function, const Tensors& inputs, Device device)
-      : function_(std::move(function)), random_(device) {
-    for (const Tensor& input : inputs)
-      inputs_.emplace_back(SavedTensor(input), input.defined() && input.requires_grad());
-  }
+  CheckpointedCall(CheckpointedFunction function, Tensors inputs, Device device)
+      : function_(std::move(function)), inputs_(std::move(inputs)), random_(device) {}
 
-  Tensors run(const Tensors& inputs) {
+  Tensors run() {
     TapeNodes nodes;
-    Tensors outputs = call(inputs, [&](const std::shared_ptr<TapeNode>& node, const Tensors& used) {
-      nodes.push_back(node);
-      for (size_t i = 0; i < used.size(); ++i) {
-        const auto& target = node->edges()[i].target;
-        if (target && target->is_leaf()) parameters_.emplace_back(used[i]);
-      }
+    Tensors outputs = call([&](const Tensors& inputs, const std::shared_ptr<TapeNode>& node) {
+      dependencies_.add(inputs);
+      if (node) nodes.push_back(node);
     });
     for (const std::shared_ptr<TapeNode>& node : nodes) {
-      nodes_.emplace_back(node, std::string(node->operation().name()));
+      nodes_.emplace_back(node, signature_of(*node));
       if (node->activations.empty()) continue;
       node->activations = {};
       node->recomputation = shared_from_this();
     }
+    dependencies_.end_call();
     return outputs;
   }
 
   void restore() override {
-    for (const SavedTensor& parameter : parameters_) parameter.get();
-    Tensors inputs;
-    for (const auto& [saved, requires_grad] : inputs_) {
-      const Tensor& input = saved.get();
-      inputs.push_back(input.defined() ? input.detach().set_requires_grad(requires_grad) : input);
-    }
+    dependencies_.check();
     const Assigned<bool> flag(recomputing, true);
     const GradMode recording(true);
     const Autocast autocast(autocast_);
@@ -113,16 +156,17 @@ class CheckpointedCall : public Recomputation,
     const SyncBatchNorm sync(ranks_, counts_in_statistics_);
     TapeNodes fresh;
     random_.during([&] {
-      call(inputs,
-           [&](const std::shared_ptr<TapeNode>& node, const Tensors&) { fresh.push_back(node); });
+      call([&](const Tensors& /*inputs*/, const std::shared_ptr<TapeNode>& node) {
+        if (node) fresh.push_back(node);
+      });
     });
 
     const auto is_same = [](const auto& first, const auto& second) {
-      return first.second == second->operation().name();
+      return first.second == signature_of(*second);
     };
     require(std::ranges::equal(nodes_, fresh, is_same),
             "checkpoint: the function ran other operations when it was called again; has a module "
-            "changed its mode?");
+            "changed its mode or its hooks?");
     for (size_t i = 0; i < fresh.size(); ++i) {
       const std::shared_ptr<TapeNode> node = nodes_[i].first.lock();
       if (node && node->recomputation) node->activations = std::move(fresh[i]->activations);
@@ -130,15 +174,15 @@ class CheckpointedCall : public Recomputation,
   }
 
  private:
-  Tensors call(const Tensors& inputs, const NodeListener& listener) const {
-    const Assigned<const NodeListener*> listening(node_listener, &listener);
-    return function_(inputs);
+  Tensors call(const CallListener& listener) const {
+    const Assigned<const CallListener*> listening(call_listener, &listener);
+    return function_(inputs_);
   }
 
   CheckpointedFunction function_;
-  std::vector<std::pair<SavedTensor, bool>> inputs_;  // With whether each requires a gradient.
-  std::vector<SavedTensor> parameters_;               // The second call must find them unchanged.
-  std::vector<std::pair<std::weak_ptr<TapeNode>, std::string>> nodes_;  // With their names.
+  Tensors inputs_;  // The caller's own handles, since an operation may ask whether two are one.
+  Dependencies dependencies_;
+  std::vector<std::pair<std::weak_ptr<TapeNode>, std::string>> nodes_;  // With their signatures.
   RandomReplay random_;
   std::optional<DType> autocast_ = autocast_type();
   KernelPolicy policy_ = kernel_policy();
@@ -152,7 +196,7 @@ Tensors checkpoint(const CheckpointedFunction& function, const Tensors& inputs) 
   const auto first = std::ranges::find_if(inputs, &Tensor::defined);
   require(first != inputs.end(), "checkpoint: the function needs an input");
   if (!is_grad_enabled() || active_trace != nullptr) return function(inputs);
-  return std::make_shared<CheckpointedCall>(function, inputs, first->device())->run(inputs);
+  return std::make_shared<CheckpointedCall>(function, inputs, first->device())->run();
 }
 
 Tensor checkpoint(const std::function<Tensor(const Tensor&)>& function, const Tensor& input) {

@@ -1,5 +1,8 @@
 #include "tape/hooks.h"
 
+#include <algorithm>
+
+#include "autograd/gradient_buffers.h"
 #include "core/check.h"
 #include "tape/leaf.h"
 #include "tape/node.h"
@@ -35,6 +38,13 @@ GradientHookHandle Tensor::register_hook(GradientHook hook) const {
   handle.hook_ = hooks.emplace_back(std::make_shared<GradientHook>(
       [shared](const Tensor& gradient) { return (*shared)(gradient); }));
   return handle;
+}
+
+bool has_gradient_hooks(const Tensor& leaf) {
+  const std::shared_ptr<TapeVertex>& vertex = TapeLink::of(leaf).vertex;
+  return vertex && vertex->is_leaf() &&
+         std::ranges::any_of(as_leaf(*vertex).hooks,
+                             [](const auto& hook) { return *hook != nullptr; });
 }
 
 void GradientHookHandle::remove() const {

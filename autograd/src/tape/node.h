@@ -91,9 +91,10 @@ class TapeNode : public TapeVertex, public std::enable_shared_from_this<TapeNode
 
 inline TapeNode& as_node(TapeVertex& vertex) { return static_cast<TapeNode&>(vertex); }
 
-using NodeListener = std::function<void(const std::shared_ptr<TapeNode>&, const Tensors& inputs)>;
+/// The node is null if the call is not recorded.
+using CallListener = std::function<void(const Tensors& inputs, const std::shared_ptr<TapeNode>&)>;
 
-/// If not null, it is told of each node that the calling thread records.
-inline thread_local const NodeListener* node_listener = nullptr;
+/// If not null, it is told of each operation that the calling thread is about to run.
+inline thread_local const CallListener* call_listener = nullptr;
 
 }  // namespace stretto

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <optional>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "stretto/core/tensor.h"
 
@@ -16,8 +17,8 @@ struct FactoryCall {
   Shape shape;
   DType dtype;
   Device device;
-  std::optional<double> value;
-  std::function<Tensor(const Shape& shape, double value)> make;
+  std::vector<double> values;
+  std::function<Tensor(const Shape& shape, std::span<const double> values)> make;
 };
 
 /// While a thread traces, operations and factories go to this instead of running, and give
@@ -28,6 +29,7 @@ class ActiveTrace {
 
   virtual Tensors record(const Operation& operation, const Tensors& inputs) = 0;
   virtual Tensor record(FactoryCall call) = 0;
+  virtual Tensor detach(const Tensor& x) = 0;
   [[noreturn]] virtual void refuse_read(const Tensor& x, SourceLine caller) const = 0;
 };
 

@@ -97,12 +97,22 @@ class SequenceClassifier : public Bert {
 
  private:
   Tensor first_tokens(const Batch& batch) const {
-    // A list of places would tie a trace to its batch size.
-    if (is_tracing()) return select(encoder().encode(batch), 1, 0);
+    if (is_tracing()) return traced_first_tokens(batch);
     std::vector<int64_t> firsts;
     for (int64_t row = 0; has_token_inputs(batch) && row < batch.size(); ++row)
       firsts.push_back(row * batch.inputs.size(1));
     return encoder().encode(batch, firsts);
+  }
+
+  /// A list of places would tie a trace to its batch size.
+  Tensor traced_first_tokens(const Batch& batch) const {
+    Tensor firsts = select(encoder().encode(batch), 1, 0);
+    const auto mask = batch.extras.find(attention_mask_key);
+    if (mask == batch.extras.end() || !mask->second.defined()) return firsts;
+    // A first token that is padding has no output, so it gets an index that is an error.
+    return index_select(firsts, 0,
+                        where(select(mask->second, 1, 0) != 0,
+                              arange(batch.size(), {.device = firsts.device()}), -1));
   }
 
   Child pooler_;

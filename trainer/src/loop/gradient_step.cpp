@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "autograd/gradient_buffers.h"
 #include "batches.h"
 #include "core/check.h"
 #include "core/collectives.h"
@@ -257,6 +258,11 @@ std::string GradientStep::obstacle_to_capture() const {
     if (!module->allows_capture()) {
       return fmt::format("the module {}, a {}; {}", in_quotes(name), class_of(*module), advice);
     }
+  }
+  for (const auto& [name, parameter] : state_.model->named_parameters()) {
+    if (has_gradient_hooks(parameter))
+      return fmt::format("a hook on the parameter {}, which a replay would not call",
+                         in_quotes(name));
   }
   if (const auto [participant, event] = engine_.obstacle_to_capture(); participant != nullptr) {
     return fmt::format(

@@ -37,6 +37,7 @@ StepGraphs::Structure StepGraphs::structure() const {
   const auto add = [&](const Tensor& x) {
     now.addresses.push_back(x.raw_data());
     now.flags.push_back(x.requires_grad());
+    now.flags.push_back(has_gradient_hooks(x));
   };
   for (const auto& [name, parameter] : state_.model->named_parameters()) add(parameter);
   for (const auto& [name, buffer] : state_.model->named_buffers()) add(buffer);

@@ -13,6 +13,10 @@
 
 #include "stretto/autograd/tape.h"
 
+namespace stretto {
+class TapeNode;
+}  // namespace stretto
+
 #pragma GCC visibility push(default)
 
 namespace stretto {
@@ -39,9 +43,18 @@ struct Attribute {
   Attribute(const char* name, double& field) : name(name), value(&field) {}
   Attribute(const char* name, Shape& field) : name(name), value(&field) {}
   Attribute(const char* name, std::string text) : name(name), value(std::move(text)) {}
-  Attribute(const char* name, int number) : Attribute(name, std::to_string(number)) {}
-  Attribute(const char* name, std::same_as<bool> auto flag)
-      : Attribute(name, std::string(flag ? "true" : "false")) {}
+  /// Any other number, and a constant one, becomes text.
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Attribute(const char* name, const Number& number) : name(name) {
+    using Wide = std::conditional_t<std::is_floating_point_v<Number>, double, int64_t>;
+    auto wide = static_cast<Wide>(number);
+    value = std::is_same_v<Number, bool> ? (wide != 0 ? "true" : "false")
+                                         : Attribute(name, wide).text();
+  }
+
+  /// Of the value, exactly.
+  std::string text() const;
 
   const char* name;
   std::variant<int64_t*, double*, Shape*, std::string> value;
@@ -53,8 +66,6 @@ enum class AutocastRule : uint8_t {
   narrow,  ///< Converts them to its 16-bit type.
   widen,   ///< Converts those of 16 bits to float32.
 };
-
-class TapeNode;
 
 /// What an operation's `forward` is told, and where it leaves what its gradient will need. Nothing
 /// is kept unless the call is recorded.

@@ -14,11 +14,15 @@
 #include "stretto/core/dtype.h"
 #include "stretto/core/shape.h"
 
+namespace stretto {
+class Storage;
+struct TapeLink;
+}  // namespace stretto
+
 #pragma GCC visibility push(default)
 
 namespace stretto {
 
-class Storage;
 class Tensor;
 struct BackwardOptions;
 

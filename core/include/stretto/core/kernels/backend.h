@@ -12,11 +12,13 @@
 #include "stretto/core/kernels/table.h"
 #include "stretto/core/memory_stats.h"
 
+namespace stretto {
+class Storage;
+}  // namespace stretto
+
 #pragma GCC visibility push(default)
 
 namespace stretto {
-
-class Storage;
 
 /// Bytes on their way from a device to the host.
 class Download {
