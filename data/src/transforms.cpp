@@ -7,8 +7,8 @@
 #include "core/check.h"
 #include "core/memory/host_copy.h"
 #include "core/memory/views.h"
-#include "images/windows.h"
 #include "data/pixels.h"
+#include "images/windows.h"
 #include "stretto/core/kernels/batching.h"
 
 // These run on the loader's threads, so they launch no kernels: those would start more threads.

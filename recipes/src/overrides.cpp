@@ -4,8 +4,8 @@
 
 #include "core/check.h"
 #include "core/text.h"
-#include "io/uri.h"
 #include "document.h"
+#include "io/uri.h"
 
 namespace stretto::recipes {
 namespace {

@@ -4,12 +4,12 @@
 #include <random>
 
 #include "completion.h"
+#include "composer_spellings.h"
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "io/uri.h"
 #include "model_folder.h"
-#include "composer_spellings.h"
 #include "recipes/bundled.h"
 #include "settings.h"
 #include "tasks/preprocessing.h"

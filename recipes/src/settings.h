@@ -7,9 +7,9 @@
 
 #include "document.h"
 #include "inheritance.h"
+#include "recipes/device_choice.h"
 #include "stretto/recipes/recipe.h"
 #include "stretto/tasks/model_folder.h"
-#include "recipes/device_choice.h"
 
 namespace stretto::recipes {
 

@@ -17,19 +17,20 @@ namespace {
 
 bool has_custom_part(const kernels::Table& table, const kernels::FusedConv2d& k) {
   return table.goes_to_custom(kernels::Conv2d{k.geometry, k.input, k.weight, {}, k.output}) ||
-         (k.moments.defined() && table.goes_to_custom(kernels::ChannelMoments{k.output, k.moments})) ||
-         (k.input_norm.defined() &&
-          table.goes_to_custom(kernels::BatchNormApply{k.input, k.input_norm, k.residual, true, k.input}));
+         (k.moments.defined() &&
+          table.goes_to_custom(kernels::ChannelMoments{k.output, k.moments})) ||
+         (k.input_norm.defined() && table.goes_to_custom(kernels::BatchNormApply{
+                                        k.input, k.input_norm, k.residual, true, k.input}));
 }
 
 bool has_custom_part(const kernels::Table& table, const kernels::FusedConv2dBackward& k) {
   const Tensor& grad = k.grad_output.grad;
   return table.goes_to_custom(kernels::BatchNormBackward{k.grad_output, grad}) ||
-         table.goes_to_custom(
-             kernels::Conv2dBackward{k.geometry, k.input, k.weight, grad, k.grad_input, k.grad_weight}) ||
+         table.goes_to_custom(kernels::Conv2dBackward{k.geometry, k.input, k.weight, grad,
+                                                      k.grad_input, k.grad_weight}) ||
          (k.input_norm.defined() &&
-          table.goes_to_custom(kernels::BatchNormReduce{k.input, k.input_norm, true, k.input, k.input,
-                                               k.grad_input, k.input_sums}));
+          table.goes_to_custom(kernels::BatchNormReduce{k.input, k.input_norm, true, k.input,
+                                                        k.input, k.grad_input, k.input_sums}));
 }
 
 template <class Fused>
@@ -86,9 +87,9 @@ Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
   if (shift.defined() && !moments.defined()) running_mean = running_mean - shift;
   Tensor norm = new_channel_rows(kernels::norm_rows, images);
   launch(images.device(),
-         kernels::BatchNormPrepare{moments, count, arguments.momentum, arguments.eps, arguments.weight,
-                          arguments.bias, running_mean, arguments.running_var,
-                          arguments.num_batches_tracked, norm});
+         kernels::BatchNormPrepare{moments, count, arguments.momentum, arguments.eps,
+                                   arguments.weight, arguments.bias, running_mean,
+                                   arguments.running_var, arguments.num_batches_tracked, norm});
   if (shift.defined() && moments.defined()) running_mean += shift * arguments.momentum;
   return norm;
 }
@@ -105,7 +106,8 @@ void launch_whole_or_parts(const kernels::FusedConv2d& k) {
   const Device device = k.input.device();
   if (goes_whole(k)) return launch(device, k);
   launch(device,
-         kernels::Conv2d{.geometry = k.geometry, .input = k.input, .weight = k.weight, .output = k.output});
+         kernels::Conv2d{
+             .geometry = k.geometry, .input = k.input, .weight = k.weight, .output = k.output});
   if (k.moments.defined()) launch(device, kernels::ChannelMoments{k.output, k.moments});
 }
 
@@ -117,19 +119,19 @@ void launch_whole_or_parts(const kernels::FusedConv2dBackward& k) {
   if (!k.input_norm.defined()) {
     const bool adds_in_place = k.addend.defined() && k.addend.is(k.grad_input);
     const Tensor grad_input = adds_in_place ? new_images(k.input.shape(), k.input) : k.grad_input;
-    launch(device,
-           kernels::Conv2dBackward{k.geometry, k.input, k.weight, grad_output, grad_input, k.grad_weight});
+    launch(device, kernels::Conv2dBackward{k.geometry, k.input, k.weight, grad_output, grad_input,
+                                           k.grad_weight});
     if (k.addend.defined()) k.grad_input += adds_in_place ? grad_input : k.addend;
     return;
   }
   const Tensor activation =
       k.activation.defined() ? k.activation : apply_norm(k.input, k.input_norm, true, k.residual);
   const Tensor grad_activation = new_images(k.input.shape(), k.input);
-  launch(device, kernels::Conv2dBackward{k.geometry, activation, k.weight, grad_output, grad_activation,
-                                k.grad_weight});
+  launch(device, kernels::Conv2dBackward{k.geometry, activation, k.weight, grad_output,
+                                         grad_activation, k.grad_weight});
   if (k.addend.defined()) grad_activation += k.addend;
   launch(device, kernels::BatchNormReduce{k.input, k.input_norm, true, activation, grad_activation,
-                                 k.grad_input, k.input_sums});
+                                          k.grad_input, k.input_sums});
 }
 
 }  // namespace stretto

@@ -8,8 +8,8 @@
 #include <jpeglib.h>
 #include <png.h>
 
-#include "images/decoder.h"
 #include "data/pixels.h"
+#include "images/decoder.h"
 
 namespace stretto::data {
 

@@ -8,8 +8,8 @@
 
 #include "core/check.h"
 #include "core/text.h"
-#include "images/image_file.h"
 #include "data/sample_digests.h"
+#include "images/image_file.h"
 #include "images/index_cache.h"
 #include "stretto/runtime/devices.h"
 

@@ -7,10 +7,10 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "images/image_file.h"
 #include "data/split_names.h"
 #include "held_out.h"
 #include "images/folder_index.h"
+#include "images/image_file.h"
 #include "images/inspection.h"
 #include "images/split_folders.h"
 

@@ -5,10 +5,10 @@
 
 #include "core/safetensors_io.h"
 #include "core/text.h"
-#include "mds/field.h"
 #include "data/pixels.h"
 #include "images/encoders.h"
 #include "images/raw_pixels.h"
+#include "mds/field.h"
 
 namespace stretto::data {
 namespace {

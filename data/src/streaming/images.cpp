@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "data/mds/column.h"
-#include "mds/field.h"
 #include "data/pixels.h"
 #include "images/preparation.h"
+#include "mds/field.h"
 #include "stretto/data/streaming.h"
 
 namespace stretto::data {

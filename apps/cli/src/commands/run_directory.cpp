@@ -11,9 +11,9 @@
 #include "core/text.h"
 #include "io/directory_lock.h"
 #include "io/uri.h"
-#include "tasks/yaml.h"
 #include "stretto/io/object_store.h"
 #include "tasks/models.h"
+#include "tasks/yaml.h"
 
 namespace stretto::recipes::commands {
 namespace fs = std::filesystem;
@@ -115,7 +115,8 @@ bool RunDirectory::has(const std::string& name) const {
 }
 
 std::string RunDirectory::recorded(const std::string& key) const try {
-  const yaml::Node config = yaml::parse_document(read_file(path_ / config_name, yaml::largest_document), config_name);
+  const yaml::Node config =
+      yaml::parse_document(read_file(path_ / config_name, yaml::largest_document), config_name);
   const yaml::Node* value = config.find(key);
   return value != nullptr && value->kind == yaml::Node::Kind::scalar ? value->text : "";
 } catch (const Error&) {

@@ -20,7 +20,8 @@ constexpr std::streamsize longest_line = 1 << 20;
 
 void read_config(const fs::path& path, RunHistory& run) {
   if (!fs::exists(path)) return;
-  const yaml::Node config = yaml::parse_document(read_file(path, yaml::largest_document), path.string());
+  const yaml::Node config =
+      yaml::parse_document(read_file(path, yaml::largest_document), path.string());
   if (const yaml::Node* name = config.find("run_name");
       name != nullptr && name->kind == yaml::Node::Kind::scalar && !name->text.empty()) {
     run.name = name->text;
