@@ -45,20 +45,20 @@ void check_outputs(const Operation& operation, const Tensors& outputs,
 
 }  // namespace
 
-Tensors apply(const Operation& operation, Tensors inputs) {
-  if (autocast_type()) operation.autocast(inputs);
+Tensors Operation::operator()(Tensors inputs) const {
+  if (autocast_type()) autocast(inputs);
   const Autocast no_autocast(std::nullopt);
-  if (active_trace != nullptr) return active_trace->record(operation, inputs);
+  if (active_trace != nullptr) return active_trace->record(*this, inputs);
 
-  const std::vector<TensorSpec> results = operation.infer(inputs);
+  const std::vector<TensorSpec> results = infer(inputs);
   if (Decomposing::is_on) {
-    if (std::optional<Tensors> outputs = operation.decompose(inputs)) return std::move(*outputs);
+    if (std::optional<Tensors> outputs = decompose(inputs)) return std::move(*outputs);
   }
-  const std::shared_ptr<TapeNode> node = node_for(operation, inputs, results);
+  const std::shared_ptr<TapeNode> node = node_for(*this, inputs, results);
   if (call_listener != nullptr) (*call_listener)(inputs, node);
   const NoGrad no_grad;
-  Tensors outputs = operation.forward(inputs, {inputs, results, node.get()});
-  check_outputs(operation, outputs, results);
+  Tensors outputs = forward(inputs, {inputs, results, node.get()});
+  check_outputs(*this, outputs, results);
 
   for (int i = 0; i < std::ssize(outputs); ++i) {
     Tensor& output = outputs[i];

@@ -26,6 +26,7 @@ void visit_attributes(const std::vector<Attribute>& attributes, const auto& inte
     if (const auto* field = std::get_if<double*>(&value)) real(**field);
     if (const auto* text = std::get_if<std::string>(&value)) fixed(*text);
     if (const auto* field = std::get_if<Shape*>(&value)) {
+      // NOLINTNEXTLINE(modernize-loop-convert): the iterators of a Shape are read-only.
       for (int dim = 0; dim < (*field)->size(); ++dim) integer((**field)[dim]);
     }
   }

@@ -19,7 +19,7 @@ using Attributes = std::vector<Attribute>;
 
 /// `apply`, for the first output.
 inline Tensor apply_one(const Operation& operation, Tensors inputs) {
-  return std::move(apply(operation, std::move(inputs))[0]);
+  return std::move(operation(std::move(inputs))[0]);
 }
 
 /// Undefined tensors are skipped.

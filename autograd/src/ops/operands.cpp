@@ -16,11 +16,12 @@ Shape operand_shape(const Operand& x) { return x.number() ? Shape() : x.tensor()
 
 DType operand_type(const Operand& x) {
   constexpr std::array number_types{DType::boolean, DType::int64, DType::float32};
-  return x.number() ? number_types[x.number()->index()] : x.tensor().dtype();
+  const auto& number = x.number();
+  return number ? number_types[number->index()] : x.tensor().dtype();
 }
 
 Tensor scalar_of(const Operand::Number& number, DType dtype, Device device) {
-  Tensor host = Tensor::on_host({}, dtype);
+  const Tensor host = Tensor::on_host({}, dtype);
   host_copy(std::visit([](auto value) { return tensor({value}, {}); }, number), host);
   // Filled in on the device, which unlike a copy can be captured in a graph.
   return device.is_cpu() ? host : full({}, host.item(), {dtype, device});

@@ -147,6 +147,9 @@ class Operation {
              (!std::same_as<Op, Operation>)
   Operation(Op op) : held_(std::make_shared<Holder<Op>>(std::move(op))) {}
 
+  /// The same as `apply`.
+  Tensors operator()(Tensors inputs) const;
+
   std::string_view name() const { return held_->name(); }
   /// Calls `change` with the `attributes()` of a copy, and returns the copy.
   Operation with_attributes(const std::function<void(const std::vector<Attribute>&)>& change) const;
@@ -207,14 +210,11 @@ void autocast_inputs(AutocastRule rule, Tensors& inputs);
 
 /// Runs an operation, and records it if an input requires a gradient. While a function is traced,
 /// it adds the operation to the Program instead.
-Tensors apply(const Operation& operation, Tensors inputs);
-
-/// This one keeps argument-dependent lookup from preferring std::apply.
-template <class Op>
-  requires std::convertible_to<Op, Operation>
+///
+/// It is a template so that argument-dependent lookup does not prefer std::apply.
+template <std::convertible_to<Operation> Op>
 Tensors apply(Op op, Tensors inputs) {
-  constexpr Tensors (*run)(const Operation&, Tensors) = apply;
-  return run(std::move(op), std::move(inputs));
+  return Operation(std::move(op))(std::move(inputs));
 }
 
 // Optional members are looked for by name alone, so that one with a wrong signature is an error.
