@@ -97,8 +97,7 @@ constexpr bool holds_tensors<std::array<T, size>> = holds_tensors<T>;
 template <class Key, class T>
 constexpr bool holds_tensors<std::map<Key, T>> = holds_tensors<T>;
 template <class... Ts>
-constexpr bool holds_tensors<std::tuple<Ts...>> =
-    std::disjunction_v<std::bool_constant<holds_tensors<Ts>>...>;
+constexpr bool holds_tensors<std::tuple<Ts...>> = (holds_tensors<Ts> || ...);  // NOLINT(misc-*)
 template <class A, class B>
 constexpr bool holds_tensors<std::pair<A, B>> = holds_tensors<std::tuple<A, B>>;
 
