@@ -119,11 +119,15 @@ TEST_CASE("a weight that SkipInit left unset cannot be missing from a file") {
 
 TEST_CASE("a buffer that SkipInit left unset must be loaded too") {
   struct Projection : nn::Module {
-    Projection() { nn::normal_(add_buffer("directions", empty({3})), 0, 1); }
+    Projection() {
+      nn::normal_(add_buffer("directions", empty({3})), 0, 1);
+      add_parameter("scale", ones({3}));
+    }
   };
   const nn::SkipInit skip;
   Projection unset;
-  CHECK_REFUSED(nn::load_state_dict(unset, {}, {.strict = false}), "'directions'", "SkipInit");
+  CHECK_REFUSED(nn::load_state_dict(unset, {{"scale", ones({3})}}, {.strict = false}),
+                "'directions'", "SkipInit");
 }
 
 TEST_CASE("a mapped file gives what reading it gives, and refuses what that refuses") {
