@@ -4,6 +4,17 @@
 
 using namespace stretto;
 
+namespace {
+
+/// Its virtual table needs more of the library than calls do.
+class Idle : public Algorithm {
+ public:
+  bool uses(Event /*event*/) const override { return false; }
+  void apply(Event /*event*/, State& /*state*/, Logger& /*logger*/) override {}
+};
+
+}  // namespace
+
 int main() try {
   seed_all(42);
   const Tensor points = randn({256, 2});
@@ -14,7 +25,7 @@ int main() try {
       .train_dataloader = loader,
       .eval_dataloader = loader,
       .max_duration = "10ep",
-      .algorithms = {algorithms::label_smoothing()},
+      .algorithms = {algorithms::label_smoothing(), std::make_shared<Idle>()},
   });
   trainer.fit();
   const double accuracy = trainer.state().eval_metric("Accuracy");
