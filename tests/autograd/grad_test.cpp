@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "stretto/autograd/ops.h"
 #include "testing/checks.h"
 
