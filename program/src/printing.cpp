@@ -15,6 +15,7 @@ class Listing {
   std::string text() const {
     const Recording& traced = program_.traced;
     std::vector<std::string> inputs;
+    inputs.reserve(traced.input_count);
     for (size_t id = 0; id < traced.input_count; ++id)
       inputs.push_back(declaration(static_cast<ValueId>(id)));
     std::string lines = fmt::format("program({}):\n", join(inputs));
