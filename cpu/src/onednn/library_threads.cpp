@@ -5,6 +5,7 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "onednn/imports.h"
@@ -45,7 +46,10 @@ void region_run(RegionBody body, void* data, unsigned wanted, unsigned flags) {
   if (!is_lent()) return openmp.parallel(body, data, wanted, flags);
   const Region outer = region;
   const int size = outer.is_parallel ? 1 : wanted > 0 ? static_cast<int>(wanted) : outer.most;
+  const pthread_t caller = pthread_self();
   const auto sit = [&](int seat) {
+    std::optional<SignalsHeld> signals;
+    if (pthread_equal(pthread_self(), caller) == 0) signals.emplace();
     const Region before =
         std::exchange(region, {outer.most, seat, size, outer.is_parallel || size > 1});
     body(data);

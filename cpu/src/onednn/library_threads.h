@@ -1,5 +1,7 @@
 #pragma once
 
+#include "onednn/signals_held.h"
+
 namespace stretto::cpu::onednn {
 
 /// For a scope, oneDNN's calls on this thread use our thread count and our team. The host's own use
@@ -16,6 +18,7 @@ class LibraryThreads {
   static bool lends_team();
 
  private:
+  SignalsHeld signals_;
   int previous_;
 };
 
