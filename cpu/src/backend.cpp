@@ -62,22 +62,7 @@ std::string processor_name() {
 class CpuBackend : public Backend {
  public:
   CpuBackend() {
-    // From the most general to the most special, because the last to claim a call gets it.
-    for (const auto add : {reference::add_attention,   reference::add_batch_norm,
-                           reference::add_batching,    reference::add_convolution,
-                           reference::add_elementwise, reference::add_indexing,
-                           reference::add_matmul,      reference::add_optimizer,
-                           reference::add_ordering,    reference::add_planes,
-                           reference::add_random,      reference::add_reduction,
-                           reference::add_rows,        reference::add_softmax,
-                           reference::add_spatial,     simd::add_conversion,
-                           simd::add_activations,      simd::add_attention,
-                           simd::add_cross_entropy,    simd::add_layer_norm,
-                           simd::add_max_pool,         simd::add_peak,
-                           simd::add_resample,         add_widened,
-                           simd::add_batch_norm}) {
-      add(kernels());
-    }
+    for (const auto add : families) add(kernels());
 #ifdef STRETTO_HAS_ONEDNN
     onednn::add_convolution(kernels());
     onednn::add_matmul(kernels());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "stretto/core/kernels/table.h"
@@ -63,5 +64,21 @@ namespace convolution {
 /// The direct method leaves alone the weights that `is_better_served` by what the table has.
 void add_kernels(kernels::Table& table, bool (*is_better_served)(const Tensor& weight));
 }  // namespace convolution
+
+/// From the most general to the most special, because the last to claim a call gets it. oneDNN's
+/// kernels and our convolutions come after these.
+inline constexpr std::array families{reference::add_attention,   reference::add_batch_norm,
+                                     reference::add_batching,    reference::add_convolution,
+                                     reference::add_elementwise, reference::add_indexing,
+                                     reference::add_matmul,      reference::add_optimizer,
+                                     reference::add_ordering,    reference::add_planes,
+                                     reference::add_random,      reference::add_reduction,
+                                     reference::add_rows,        reference::add_softmax,
+                                     reference::add_spatial,     simd::add_conversion,
+                                     simd::add_activations,      simd::add_attention,
+                                     simd::add_cross_entropy,    simd::add_layer_norm,
+                                     simd::add_max_pool,         simd::add_peak,
+                                     simd::add_resample,         add_widened,
+                                     simd::add_batch_norm};
 
 }  // namespace stretto::cpu

@@ -18,12 +18,7 @@ namespace {
 class CudaBackend : public Backend {
  public:
   CudaBackend() {
-    for (const auto add_family :
-         {add_arithmetic, add_attention, add_batch_norm, add_batching, add_convolution, add_copies,
-          add_indexing, add_matmul, add_optimizer, add_ordering, add_planes, add_pooling,
-          add_random, add_reduction, add_resample, add_rows, add_softmax}) {
-      add_family(kernels());
-    }
+    for (const auto add_family : families) add_family(kernels());
     kernels().seal();
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "devices.h"
 #include "stretto/core/kernels/elementwise.h"
 #include "stretto/core/kernels/table.h"
@@ -24,6 +26,11 @@ void add_reduction(kernels::Table& table);
 void add_resample(kernels::Table& table);
 void add_rows(kernels::Table& table);
 void add_softmax(kernels::Table& table);
+
+inline constexpr std::array families{
+    add_arithmetic, add_attention, add_batch_norm, add_batching, add_convolution, add_copies,
+    add_indexing,   add_matmul,    add_optimizer,  add_ordering, add_planes,      add_pooling,
+    add_random,     add_reduction, add_resample,   add_rows,     add_softmax};
 
 template <class Kernel>
 void add(kernels::Table& table, void (*run)(const Kernel&, Stream), const char* name = "cuda") {

@@ -25,10 +25,7 @@ std::vector<Tensor> OpCase::make_inputs() const {
 const OpCases& builtin_cases() {
   static const OpCases all = [] {
     OpCases cases;
-    add_elementwise_cases(cases);
-    add_structural_cases(cases);
-    add_image_cases(cases);
-    add_sequence_cases(cases);
+    for (const auto add : case_families) add(cases);
     return cases;
   }();
   return all;

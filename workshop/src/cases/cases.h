@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "stretto/autograd/ops.h"
@@ -16,5 +17,8 @@ void add_elementwise_cases(OpCases& cases);
 void add_structural_cases(OpCases& cases);
 void add_image_cases(OpCases& cases);
 void add_sequence_cases(OpCases& cases);
+
+inline constexpr std::array case_families{add_elementwise_cases, add_structural_cases,
+                                          add_image_cases, add_sequence_cases};
 
 }  // namespace stretto::kernels

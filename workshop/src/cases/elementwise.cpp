@@ -11,9 +11,8 @@ void add_functions(OpCases& cases) {
     Tensor (*run)(const Tensor&);
     double low = -3;
   };
-  const std::vector<Function> functions{{
-      "-a",
-      operator- },
+  const std::vector<Function> functions{
+      {"-a", negate},
       {"a.abs()", abs},
       {"a.sign()", sign},
       {"a.floor()", floor},
@@ -28,6 +27,7 @@ void add_functions(OpCases& cases) {
       {"a.rsqrt()", rsqrt, 0.1},
       {"a.sin()", sin},
       {"a.cos()", cos},
+      {"a.atan()", atan},
       {"a.tanh()", tanh},
       {"a.erf()", erf},
       {"a.sigmoid()", sigmoid},
