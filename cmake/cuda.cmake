@@ -42,3 +42,15 @@ find_path(STRETTO_NCCL_INCLUDE_DIR nccl.h VALIDATOR stretto_nccl_is_recent
 if(STRETTO_HAS_CUDA AND NOT STRETTO_NCCL_INCLUDE_DIR)
   message(STATUS "Without NCCL 2.14 or later (libnccl-dev, or NCCL_ROOT): one GPU at a time")
 endif()
+function(stretto_frontend_is_recent result directory)
+  if(NOT EXISTS ${directory}/cudnn_frontend/utils/cuda_graph_retention.h)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_path(STRETTO_CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h VALIDATOR stretto_frontend_is_recent
+  HINTS ${CUDNN_FRONTEND_ROOT} ${PROJECT_SOURCE_DIR}/build/cudnn-frontend ${CUDAToolkit_INCLUDE_DIRS}
+  PATH_SUFFIXES include)
+if(STRETTO_HAS_CUDA AND NOT STRETTO_CUDNN_FRONTEND_INCLUDE_DIR)
+  message(STATUS "Without cudnn-frontend 1.35 (scripts/install-cudnn-frontend, or CUDNN_FRONTEND_ROOT): "
+    "attention on a GPU has no tensor cores")
+endif()

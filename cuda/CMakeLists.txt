@@ -1,17 +1,31 @@
 # The emulator compiles these files again, for the host.
 set(kernel_sources
-  arithmetic.cu attention.cu batch_norm.cu batching.cu copies.cu functions.cu indexing.cu
-  optimizer.cu ordering.cu planes.cu pooling.cu random.cu reduction.cu resample.cu rows.cu softmax.cu)
+  arithmetic.cu attention.cu attention_tables.cu batch_norm.cu batch_norm_backward.cu batching.cu
+  copies.cu copy_many.cu functions.cu indexing.cu muon.cu optimizer.cu ordering.cu padding.cu
+  planes.cu pooling.cu random.cu reduction.cu resample.cu rows.cu softmax.cu)
 list(TRANSFORM kernel_sources PREPEND kernels/)
 
 stretto_module(cuda
   USES core
   LINKS CUDA::cudart_static ${CMAKE_DL_LIBS}
   SOURCES
-    allocator.cpp backend.cpp capture.cpp devices.cpp faults.cpp status.cpp streams.cpp
+    allocator.cpp backend.cpp capture.cpp counting.cpp devices.cpp faults.cpp status.cpp streams.cpp
     transfers.cpp cublas/api.cpp cublas/matmul.cpp cublas/product.cpp cudnn/api.cpp
-    cudnn/attention.cpp cudnn/convolution.cpp cudnn/convolution_graph.cpp cudnn/plans.cpp
-    cudnn/runner.cpp nvidia/platform.cpp ${kernel_sources})
+    cudnn/attention.cpp cudnn/attention_graph.cpp cudnn/attention_planner.cpp cudnn/convolution.cpp
+    cudnn/convolution_graph.cpp cudnn/handle.cpp cudnn/plans.cpp cudnn/runner.cpp nvidia/platform.cpp
+    ${kernel_sources})
+
+# The emulator replaces whichever of these two is built, so it must be an object file of its own.
+set_property(SOURCE src/nvidia/without_frontend.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+if(STRETTO_CUDNN_FRONTEND_INCLUDE_DIR)
+  target_sources(stretto_cuda PRIVATE src/nvidia/attention_plans.cpp)
+  # Under another name, so that a host program may have a version of its own.
+  set_source_files_properties(src/nvidia/attention_plans.cpp PROPERTIES
+    COMPILE_DEFINITIONS "NV_CUDNN_FRONTEND_USE_DYNAMIC_LOADING;CUDNN_FRONTEND_SKIP_JSON_LIB;NV_CUDNN_FRONTEND_DISABLE_LOGGING;cudnn_frontend=stretto_cudnn_frontend"
+    COMPILE_OPTIONS "-isystem${STRETTO_CUDNN_FRONTEND_INCLUDE_DIR};-Os;-ffunction-sections")
+else()
+  target_sources(stretto_cuda PRIVATE src/nvidia/without_frontend.cpp)
+endif()
 
 if(STRETTO_NCCL_INCLUDE_DIR)
   target_sources(stretto_cuda PRIVATE src/nccl/api.cpp src/nccl/communicator.cpp src/nccl/connection.cpp)

@@ -4,5 +4,5 @@ stretto_module(nn
   SOURCES
     containers.cpp hooks.cpp initializers.cpp layers.cpp model.cpp folder_files.cpp module.cpp residual.cpp
     skip_init.cpp surgery.cpp transformer.cpp weights.cpp whitening.cpp bert/encoder.cpp bert/heads.cpp
-    bert/pretrained.cpp airbench/airbench.cpp mnist/mnist_classifier.cpp
+    bert/pretrained.cpp bert/tokens.cpp airbench/airbench.cpp mnist/mnist_classifier.cpp
     resnet/cifar.cpp resnet/imagenet.cpp resnet/pretrained.cpp)

@@ -3,8 +3,9 @@ stretto_module(cli
   LINKS nlohmann_json::nlohmann_json CLI11::CLI11
   SOURCES
     command_line.cpp
-    commands/bench_cases.cpp commands/bench_costs.cpp commands/bench_custom.cpp
-    commands/bench_inputs.cpp commands/bench_ops.cpp commands/bench_step.cpp
+    commands/bench_cases.cpp commands/bench_costs.cpp commands/bench_count.cpp
+    commands/bench_custom.cpp commands/bench_inputs.cpp commands/bench_ops.cpp
+    commands/bench_step.cpp commands/bench_subject.cpp
     commands/bench_workload.cpp commands/data_convert.cpp commands/data_inspect.cpp
     commands/json_lines.cpp commands/list.cpp commands/predict.cpp commands/run_directory.cpp
     commands/same_recipe.cpp commands/signals.cpp commands/train.cpp

@@ -32,8 +32,7 @@ std::optional<DType> autocast_type() { return current; }
 Tensor autocast_narrow(const Tensor& x, std::optional<Layout> layout) {
   if (!current || !x.defined()) return x;
   const DType dtype = cast_type(x, *current);
-  if (dtype == x.dtype() || !layout) return to(x, dtype);
-  return converted(x, dtype, *layout);
+  return dtype == x.dtype() ? x : narrowed(x, dtype, layout);
 }
 
 Tensor autocast_wide(const Tensor& x) {

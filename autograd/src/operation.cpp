@@ -6,8 +6,10 @@
 #include "autograd/decomposing.h"
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "ops/common.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/runtime/factories.h"
+#include "tape/leaf.h"
 #include "tape/node.h"
 
 namespace stretto {
@@ -109,6 +111,10 @@ void ForwardContext::keep_state(std::any state) const {
   if (node_ != nullptr) node_->activations.state = std::move(state);
 }
 
+void ForwardContext::accept_second_term() const {
+  if (node_ != nullptr) node_->accepts_second_term = true;
+}
+
 Tensor GradientContext::input(size_t index) const { return node_.kept(index); }
 Tensor GradientContext::output(size_t index) const {
   return node_.kept(node_.edges().size() + index);
@@ -119,6 +125,25 @@ const TensorSpec& GradientContext::input_spec(size_t index) const {
 const Shape& GradientContext::input_strides(size_t index) const {
   return node_.edges()[index].strides;
 }
+
+Tensor GradientContext::take_gradient_place(size_t input) const {
+  const Edge* edge = &node_.edges()[input];
+  if (!LeafWriter::is_filling_leaves() || !edge->target) return {};
+  if (!edge->target->is_leaf()) {
+    const TapeNode& maker = as_node(*edge->target);
+    if (maker.operation().name() != narrowing_name || maker.has_watchers()) return {};
+    edge = maker.edges().data();
+  }
+  if (!edge->target->is_leaf()) return {};
+  Leaf& leaf = as_leaf(*edge->target);
+  Tensor place = leaf.vacant_place();
+  const bool fits = place.defined() && place.is_contiguous() && spec_of(place) == edge->spec &&
+                    (place.dtype() == DType::float32 || place.dtype() == input_spec(input).dtype);
+  if (!fits) return {};
+  leaf.mark_written();
+  return place;
+}
+
 std::any& GradientContext::any_state() const { return node_.activations.state; }
 
 }  // namespace stretto

@@ -1,5 +1,5 @@
-# Linked ahead of the library, these objects take the place of nvcc's kernels, of
-# nvidia/platform.cpp and of the CUDA runtime. The rest of the back end is the product's own code.
+# Linked ahead of the library, these objects take the place of nvcc's kernels, of the
+# files in nvidia/ and of the CUDA runtime. The rest of the back end is the product's own code.
 get_target_property(kernel_sources stretto_cuda SOURCES)
 list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
 list(TRANSFORM kernel_sources PREPEND ${PROJECT_SOURCE_DIR}/cuda/)

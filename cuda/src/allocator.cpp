@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/memory/caching_allocator.h"
 #include "core/memory/storage.h"
+#include "counting.h"
 #include "devices.h"
 #include "platform.h"
 #include "status.h"
@@ -106,7 +107,7 @@ std::shared_ptr<Storage> Allocator::allocate(int64_t bytes, Stream stream) {
     const MemoryStats now = stats();
     fail<OutOfMemory>(
         "out of memory on {}: asked for {}, with {} held by tensors, {} reserved in all, and {} of "
-        "{} free; use smaller batches, or device_train_microbatch_size",
+        "{} free; use smaller batches, device_train_microbatch_size, or capture_graphs: false",
         device_, mebibytes(bytes), mebibytes(now.allocated_bytes), mebibytes(now.reserved_bytes),
         mebibytes(now.free_bytes),
         mebibytes(static_cast<int64_t>(properties(device_).totalGlobalMem)));
@@ -193,11 +194,13 @@ Allocator& allocator(Device device) {
 }
 
 Tensor scratch(const Shape& shape, DType dtype, Stream stream, Layout layout) {
-  return {allocator(stream.device).allocate(shape.numel() * size_of(dtype), stream), dtype, shape,
+  Backend& owner = is_counting(stream.device) ? counting_backend() : backend();
+  return {owner.allocate(shape.numel() * size_of(dtype), stream), dtype, shape,
           strides_for(shape, layout)};
 }
 
 unsigned* counters(Stream stream) {
+  if (is_counting(stream.device)) return nullptr;
   return static_cast<unsigned*>(state_for<Counters>(stream).values.mutable_raw_data());
 }
 

@@ -69,6 +69,10 @@ class GraphRecording : public Recording {
     storage_watcher = &watcher;
     work();
     const GraphHandle graph = scope.finish();
+    for (const auto& [storage, version] : first_versions_) {
+      if (const auto alive = storage.lock(); alive && alive->version() != version)
+        written_.push_back(storage);
+    }
     select(capture_.home.device);
     cudaGraphExec_t executable = nullptr;
     check(cudaGraphInstantiateWithFlags(&executable, graph.get(), 0),
@@ -79,6 +83,9 @@ class GraphRecording : public Recording {
   void launch() override {
     select(capture_.home.device);
     check(cudaGraphLaunch(executable_.get(), native(capture_.home)), "cudaGraphLaunch");
+    for (const std::weak_ptr<Storage>& storage : written_) {
+      if (const auto alive = storage.lock()) alive->mutable_data();  // Counts the change.
+    }
   }
 
   bool is_intact() const override {
@@ -95,10 +102,13 @@ class GraphRecording : public Recording {
     const Device device = capture_.home.device;
     if (storage->device() == device && !allocator(device).lies_in(*capture_.pool, *storage)) {
       borrowed_.emplace(storage->data(), storage);
+      first_versions_.emplace(storage, storage->version());
     }
   }
 
   std::map<const std::byte*, std::weak_ptr<Storage>> borrowed_;
+  std::map<std::weak_ptr<Storage>, uint64_t, std::owner_less<>> first_versions_;  // Of those.
+  std::vector<std::weak_ptr<Storage>> written_;
   Capture capture_;
   std::unique_ptr<CUgraphExec_st, cudaError_t (*)(cudaGraphExec_t)> executable_{
       nullptr, cudaGraphExecDestroy};

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "core/check.h"
+#include "counting.h"
 #include "status.h"
 
 namespace stretto::cuda {
@@ -84,6 +85,13 @@ std::string diagnose(int index) {
 }
 
 const cudaDeviceProp& properties(Device device) {
+  static const cudaDeviceProp assumed = [] {
+    cudaDeviceProp h100{};
+    h100.major = 9;
+    h100.multiProcessorCount = 132;
+    return h100;
+  }();
+  if (is_counting(device)) return assumed;
   static std::array<std::once_flag, most_devices> known;
   static std::array<cudaDeviceProp, most_devices> all;
   std::call_once(known.at(device.index), [&] {
@@ -101,6 +109,7 @@ std::string describe_device(Device device) {
 }
 
 void select(Device device) {
+  if (is_counting(device)) return;
   // Always, because a new thread's device reads as 0 before any context is bound to the thread.
   check(cudaSetDevice(device.index), "cudaSetDevice");
 }

@@ -9,6 +9,7 @@
 
 #include "capture.h"
 #include "core/check.h"
+#include "counting.h"
 #include "devices.h"
 #include "status.h"
 #include "streams.h"
@@ -67,6 +68,7 @@ struct Ownership {
 }  // namespace
 
 Fault* fault_record(Device device) {
+  if (is_counting(device)) return nullptr;
   static thread_local const Ownership ownership;
   const std::scoped_lock lock(mutex);
   for (Record& record : records()) {

@@ -8,7 +8,10 @@
 // With the CUDA runtime and "stretto/cuda/nvidia.cuh", this is all that the emulator replaces.
 namespace stretto::cuda::platform {
 
-/// Loads a library by its file name, if need be. If that fails, the error names `package`.
+/// By its file name: from the library path, or else from where the build found NVIDIA's libraries.
+/// Returns its handle, or null.
+void* load_library(const std::string& library);
+/// Loads the library if need be. If that fails, the error names `package`.
 void* find_symbol(const std::string& library, const std::string& package, const char* symbol);
 
 /// The allocator leaves at least this much unused after each block, for a checker to watch.

@@ -70,9 +70,10 @@ void DistributedState::complete_sum(const Tensor& sum) const {
 }
 
 void DistributedState::apply(const kernels::LossScaling& scaling, const kernels::StepGuard& guard,
+                             const Tensor& narrow_weights,
                              const std::function<kernels::ParameterUpdate(size_t)>& update_for) {
   if (scaling.scale.defined() || (guard.loss.defined() && is_sharded())) spread_overflow();
-  FlatState::apply(scaling, guard, update_for);
+  FlatState::apply(scaling, guard, narrow_weights, update_for);
   if (is_sharded()) broadcast_to_idle_ranks({scaling.scale, scaling.counts, guard.halt});
 }
 

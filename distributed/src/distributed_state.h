@@ -15,6 +15,7 @@ class DistributedState final : public optim::FlatState {
                    const optim::DistributionOptions& options);
 
   void apply(const kernels::LossScaling& scaling, const kernels::StepGuard& guard,
+             const Tensor& narrow_weights,
              const std::function<kernels::ParameterUpdate(size_t)>& update_for) override;
   void publish_weights() const override;
   void complete_sum(const Tensor& sum) const override;

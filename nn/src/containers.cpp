@@ -21,7 +21,7 @@ const Layer* first_as(Layers layers) {
   return layers.empty() ? nullptr : as_fusable<Layer>(layers.front());
 }
 
-/// Removes from the front of `layers` as many whole stages as stand there.
+/// Removes from the front of `layers` as many whole stages as stand there, up to one with a GELU.
 std::vector<ChainStage> take_stages(Layers& layers) {
   std::vector<ChainStage> stages;
   while (true) {
@@ -41,7 +41,12 @@ std::vector<ChainStage> take_stages(Layers& layers) {
       stage.activation = ChainActivation::relu;
       layers = layers.subspan(1);
     }
-    stages.push_back(std::move(stage));
+    stages.push_back(stage);
+    if (stage.activation == ChainActivation::none && first_as<GELU>(layers) != nullptr) {
+      stages.back().activation = ChainActivation::gelu;
+      layers = layers.subspan(1);
+      return stages;
+    }
   }
 }
 
@@ -57,6 +62,10 @@ class LayerRun {
       const std::vector<ChainStage> stages =
           value_.dim() == 4 ? take_stages(layers) : std::vector<ChainStage>();
       stages_.insert(stages_.end(), stages.begin(), stages.end());
+      if (!stages.empty() && stages.back().activation == ChainActivation::gelu) {
+        finish();
+        continue;
+      }
       if (layers.empty()) return;
       add_module(layers.front());
       layers = layers.subspan(1);

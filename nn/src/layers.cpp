@@ -176,6 +176,7 @@ Dropout::Dropout(double p) : p_(p) {
 Tensor Dropout::forward(const Tensor& x) { return stretto::dropout(x, p_, is_training()); }
 
 Tensor ReLU::forward(const Tensor& x) { return stretto::relu(x); }
+Tensor GELU::forward(const Tensor& x) { return stretto::gelu(x); }
 
 std::shared_ptr<Linear> linear(const LinearOptions& options) {
   return std::make_shared<Linear>(options);
@@ -207,7 +208,7 @@ std::shared_ptr<ReLU> relu() { return std::make_shared<ReLU>(); }
 ModulePtr function(std::function<Tensor(const Tensor&)> forward) {
   return std::make_shared<Function>(std::move(forward));
 }
-ModulePtr gelu() { return capturable_function(stretto::gelu); }
+ModulePtr gelu() { return std::make_shared<GELU>(); }
 ModulePtr silu() { return capturable_function(stretto::silu); }
 ModulePtr sigmoid() { return capturable_function(stretto::sigmoid); }
 ModulePtr tanh() { return capturable_function(stretto::tanh); }

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/profiling.h"
 #include "nn/fusion.h"
+#include "stretto/autograd/operation.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/layers.h"
 #include "stretto/runtime/launch.h"
@@ -16,6 +17,27 @@ namespace {
 Tensor gelu_by_tanh(const Tensor& x) {
   constexpr double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return 0.5 * x * (1 + stretto::tanh(slope * (x + 0.044715 * x * x * x)));
+}
+
+/// Their outputs side by side, from one product; undefined if they cannot be joined. A GPU gains
+/// more from the larger product than it loses by copying the weights, and a CPU does not.
+Tensor joined_linears(std::initializer_list<Child> layers, const Tensor& x) {
+  std::vector<const Linear*> plain;
+  for (const Child& layer : layers) plain.push_back(as_fusable<Linear>(layer));
+  const auto fits = [&](const Linear* one) {
+    return one != nullptr && one->bias().defined() &&
+           one->weight().shape() == plain.front()->weight().shape();
+  };
+  if (x.device().is_cpu() || !std::ranges::all_of(plain, fits)) return {};
+  Tensors weights;
+  Tensors biases;
+  for (const Linear* one : plain) {
+    weights.push_back(one->weight());
+    biases.push_back(one->bias());
+  }
+  autocast_inputs(AutocastRule::narrow, weights);
+  autocast_inputs(AutocastRule::narrow, biases);
+  return stretto::linear(x, concatenate(weights), concatenate(biases));
 }
 
 }  // namespace
@@ -68,6 +90,9 @@ Tensor SelfAttention::forward(const Tensor& x, const PackedSequences& sequences)
     });
   }
   const Shape by_head{x.size(0), heads, options_.hidden_size / heads};
+  if (const Tensor joined = joined_linears({query_, key_, value_}, x); joined.defined())
+    return reshape(attention(reshape(joined, {x.size(0), 3, heads, by_head[2]}), sequences, how),
+                   x.shape());
   const Tensor query = reshape(query_(x), by_head);
   const Tensor key = reshape(key_(x), by_head);
   const Tensor value = reshape(value_(x), by_head);

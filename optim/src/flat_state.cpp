@@ -83,6 +83,7 @@ StateDict FlatState::state_of(size_t parameter,
 }
 
 void FlatState::apply(const kernels::LossScaling& scaling, const kernels::StepGuard& guard,
+                      const Tensor& narrow_weights,
                       const std::function<kernels::ParameterUpdate(size_t)>& update_for) {
   const Device device = weights_.whole().device();
   if (scaling.scale.defined()) {
@@ -95,19 +96,23 @@ void FlatState::apply(const kernels::LossScaling& scaling, const kernels::StepGu
   struct Part {
     FlatLayout::Place place;
     bool has_gradient;
+    kernels::FilterOrder narrow_order;
   };
   std::vector<Part> parts;
   int64_t last = 0;
   for (size_t i = 0; i < layout_.places().size(); ++i) {
     if (!owns(i) && (parts.empty() || layout_[i].span.begin >= span.end)) continue;
-    parts.push_back({layout_[i], gradients_->has(i)});
+    parts.push_back(
+        {layout_[i], gradients_->has(i),
+         narrow_weights.defined() ? weights_.narrow()->order(i) : kernels::FilterOrder()});
     last = static_cast<int64_t>(i);
   }
   const int64_t count = std::ssize(parts);
   const auto fill = [parts = std::move(parts), own = span, update_for](const Tensor& bytes) {
     auto* update = static_cast<kernels::ParameterUpdate*>(bytes.mutable_raw_data());
-    for (const auto& [place, has_gradient] : parts) {
+    for (const auto& [place, has_gradient, narrow_order] : parts) {
       *update = has_gradient ? update_for(place.group) : kernels::ParameterUpdate{};
+      update->narrow_order = narrow_order;
       update->offset = place.span.within(own).begin - own.begin;
       update++->count = place.span.within(own).size();
       // The kernel writes through the flat buffer, which the parameter's own storage would not
@@ -116,10 +121,11 @@ void FlatState::apply(const kernels::LossScaling& scaling, const kernels::StepGu
     }
   };
   if (count > 0) {
-    launch(device, kernels::OptimizerStep{
-                       uploaded(device, DType::uint8, {count * update_bytes}, fill),
-                       views::narrow(steps_, 0, last + 1 - count, count), span.of(weights_.whole()),
-                       own_gradients(), moments_[0], moments_[1], moments_[2], scaling, guard});
+    launch(device,
+           kernels::OptimizerStep{uploaded(device, DType::uint8, {count * update_bytes}, fill),
+                                  views::narrow(steps_, 0, last + 1 - count, count),
+                                  span.of(weights_.whole()), own_gradients(), moments_[0],
+                                  moments_[1], moments_[2], scaling, guard, narrow_weights});
   }
 }
 

@@ -50,6 +50,11 @@ FlatWeights::FlatWeights(const FlatLayout& layout)
     transfer(layout[i].parameter, place);
     if (!is_shared_[i]) move_into(layout[i].parameter, place);
   }
+  if (whole_.device().is_cpu() || whole_.dtype() != DType::float32) return;
+  narrow_ = std::make_shared<NarrowWeights>(whole_, is_shared_.size());
+  for (size_t i = 0; i < is_shared_.size(); ++i) {
+    if (!is_shared_[i]) narrow_->add(i, layout[i].parameter, layout[i].span.begin);
+  }
 }
 
 bool FlatWeights::holds(const std::vector<Tensor>& parameters) const {

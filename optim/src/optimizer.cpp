@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -32,6 +33,21 @@ Likeness likeness(const NamedParameters::value_type& a, const NamedParameters::v
 int moments_needed(const kernels::ParameterUpdate& update) {
   if (update.method == kernels::UpdateMethod::sgd) return update.beta1 != 0 ? 1 : 0;
   return update.amsgrad || update.centered ? 3 : 2;
+}
+
+/// Not where other ranks update some of the weights, or a custom kernel that may not know of the
+/// copy.
+NarrowWeights* narrow_weights_to_keep(const FlatState& flat) {
+  const auto updates_weights = [](const kernels::Usage& custom) {
+    return custom.kernel == kernels::OptimizerStep::name ||
+           custom.kernel == kernels::MuonStep::name;
+  };
+  NarrowWeights* narrow = flat.weights().narrow();
+  if (narrow == nullptr || flat.is_sharded()) return nullptr;
+  return std::ranges::any_of(backend_for(flat.steps().device()).kernels().custom_usage(),
+                             updates_weights)
+             ? nullptr
+             : narrow;
 }
 
 }  // namespace
@@ -99,11 +115,15 @@ void Optimizer::step(const kernels::LossScaling& scaling) {
   const bool may_skip =
       scaling.scale.defined() || loss.defined() || !flat_->steps().device().is_cpu();
   const Tensor steps_before = has_muon && may_skip ? clone(flat_->steps()) : Tensor();
+  NarrowWeights* const narrow = narrow_weights_to_keep(*flat_);
+  const Tensor narrow_weights = narrow != nullptr ? narrow->begin_update() : Tensor();
   flat_->apply(
-      scaling, {loss, loss.defined() ? halt_ : Tensor()},
+      scaling, {loss, loss.defined() ? halt_ : Tensor()}, narrow_weights,
       [rules, rates = rates_](size_t group) { return rules[group].update_at((*rates)[group]); });
   if (has_muon)
-    finish_muon_steps(steps_before.defined() ? flat_->steps() != steps_before : Tensor());
+    finish_muon_steps(steps_before.defined() ? flat_->steps() != steps_before : Tensor(),
+                      narrow_weights.defined());
+  if (narrow_weights.defined()) narrow->end_update();
   flat_->publish_weights();
 }
 
@@ -119,25 +139,27 @@ Tensor Optimizer::halt() {
 }
 
 /// `was_taken` has a boolean on the device for each parameter, if the step may have been skipped.
-void Optimizer::finish_muon_steps(const Tensor& was_taken) const {
+void Optimizer::finish_muon_steps(const Tensor& was_taken, bool writes_narrow) const {
   const NoGrad no_grad;
   const Tensor rates = uploaded(flat_->steps().device(), DType::float64, {std::ssize(groups_)},
                                 [rates = rates_](const Tensor& host) {
                                   std::ranges::copy(*rates, host.mutable_data<double>());
                                 });
+  std::map<std::pair<size_t, std::vector<int64_t>>, std::vector<kernels::MuonStep::Matrix>>
+      by_group_and_shape;
   for (size_t i = 0; i < flat_->layout().places().size(); ++i) {
     const size_t group = flat_->layout()[i].group;
     const UpdateRule& rule = groups_[group].rule;
     if (rule.muon() == nullptr || !flat_->owns(i) || !flat_->gradients().has(i)) continue;
     const Tensor weight = flat_->layout().view(flat_->weights().whole(), i);
-    const Tensor momentum = flat_->state_of(i, rule.moment_names())["momentum_buffer"];
-    const Tensor next =
-        after_muon_step(weight, flat_->own_gradient(i), momentum,
-                        select(rates, 0, static_cast<int64_t>(group)), *rule.muon());
-    copy_(weight, was_taken.defined()
-                      ? where(select(was_taken, 0, static_cast<int64_t>(i)), next, weight)
-                      : next);
+    by_group_and_shape[{group, {weight.shape().begin(), weight.shape().end()}}].push_back(
+        {weight, flat_->own_gradient(i), flat_->state_of(i, rule.moment_names())["momentum_buffer"],
+         writes_narrow ? flat_->weights().narrow()->place(i) : Tensor(),
+         was_taken.defined() ? select(was_taken, 0, static_cast<int64_t>(i)) : Tensor()});
   }
+  for (const auto& [key, matrices] : by_group_and_shape)
+    step_by_muon(matrices, select(rates, 0, static_cast<int64_t>(key.first)),
+                 *groups_[key.first].rule.muon());
 }
 
 Optimizer::Flat Optimizer::flat() {

@@ -36,31 +36,6 @@ optim::Scheduler make_scheduler(const std::vector<Component>& components) {
                             : optim::product(make_all<optim::Scheduler>(components));
 }
 
-optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& model) {
-  nn::Named<Tensor> rest = model.named_parameters();
-  std::vector<optim::ParameterGroup> groups{{.rule = make<optim::UpdateRule>(settings.optimizer)}};
-  for (const GroupSettings& group : settings.parameter_groups) {
-    std::vector<Tensor> parameters;
-    std::erase_if(rest, [&](const auto& entry) {
-      const auto matches = [&](const std::string& pattern) {
-        return fnmatch(pattern.c_str(), entry.first.c_str(), 0) == 0;
-      };
-      const bool is_taken = std::ranges::any_of(group.match, matches);
-      if (is_taken) parameters.push_back(entry.second);
-      return is_taken;
-    });
-    require<UsageError>(!parameters.empty(),
-                        "{}: parameter_groups: no parameter that is still free matches {}{}",
-                        group.origin, in_quotes(join(group.match)),
-                        rest.empty() ? "" : "; one is named " + rest.back().first);
-    groups.push_back({parameters,
-                      make<optim::UpdateRule>(group.optimizer.value_or(settings.optimizer)),
-                      make_scheduler(group.schedulers)});
-  }
-  for (const auto& [name, parameter] : rest) groups[0].parameters.push_back(parameter);
-  return optim::optimizer(groups);
-}
-
 /// Runs one sample through the model, so that a mismatch is found before anything is trained.
 void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
                const data::Dataset& dataset, bool is_for_training) {
@@ -266,6 +241,31 @@ void check_methods_suit_task(const Settings& settings, const nn::Model& model) {
 }
 
 }  // namespace
+
+optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& model) {
+  nn::Named<Tensor> rest = model.named_parameters();
+  std::vector<optim::ParameterGroup> groups{{.rule = make<optim::UpdateRule>(settings.optimizer)}};
+  for (const GroupSettings& group : settings.parameter_groups) {
+    std::vector<Tensor> parameters;
+    std::erase_if(rest, [&](const auto& entry) {
+      const auto matches = [&](const std::string& pattern) {
+        return fnmatch(pattern.c_str(), entry.first.c_str(), 0) == 0;
+      };
+      const bool is_taken = std::ranges::any_of(group.match, matches);
+      if (is_taken) parameters.push_back(entry.second);
+      return is_taken;
+    });
+    require<UsageError>(!parameters.empty(),
+                        "{}: parameter_groups: no parameter that is still free matches {}{}",
+                        group.origin, in_quotes(join(group.match)),
+                        rest.empty() ? "" : "; one is named " + rest.back().first);
+    groups.push_back({parameters,
+                      make<optim::UpdateRule>(group.optimizer.value_or(settings.optimizer)),
+                      make_scheduler(group.schedulers)});
+  }
+  for (const auto& [name, parameter] : rest) groups[0].parameters.push_back(parameter);
+  return optim::optimizer(groups);
+}
 
 TrainerOptions assemble_training(const Settings& settings) {
   require<UsageError>(settings.trainer.max_duration.has_value(),

@@ -239,6 +239,10 @@ TrainerOptions Recipe::for_evaluation() const {
   return assemble_evaluation(*completed(settings_, Use::evaluation));
 }
 
+optim::OptimizerPtr Recipe::optimizer_for(const nn::Module& model) const {
+  return make_optimizer(*settings_, model);
+}
+
 Predictor Recipe::predictor() const {
   return Predictor(assemble_predictor(*completed(settings_, Use::prediction)));
 }

@@ -123,6 +123,7 @@ Node write_settings(Settings& settings);
 
 TrainerOptions assemble_training(const Settings& settings);
 TrainerOptions assemble_evaluation(const Settings& settings);
+optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& model);
 PredictorOptions assemble_predictor(const Settings& settings);
 /// Those in a folder of images or a file of texts; or else `argument` itself.
 std::vector<Input> expand_input(const Settings& settings, const std::string& argument);

@@ -9,6 +9,7 @@
 #include "stretto/runtime/launch.h"
 
 #ifdef STRETTO_HAS_CUDA
+#include "core/kernels/counting.h"
 #include "stretto/cuda/backend.h"
 #endif
 
@@ -25,8 +26,15 @@ Backend* installed(DeviceType type) {
 #endif
 }
 
+Backend* serving(Device device) {
+#ifdef STRETTO_HAS_CUDA
+  if (device == counting_gpu) return &cuda::counting_backend();
+#endif
+  return installed(device.type);
+}
+
 std::string_view obstacle(Device device) {
-  const Backend* backend = installed(device.type);
+  const Backend* backend = serving(device);
   return backend != nullptr ? backend->obstacle(device)
                             : "this build of Stretto has no CUDA back end; install the CUDA "
                               "toolkit and cuDNN 9, and build it again";
@@ -42,7 +50,7 @@ int gpu_count() {
 Backend& backend_for(Device device) {
   const std::string_view reason = obstacle(device);
   require<UsageError>(reason.empty(), "cannot use {}: {}", device, reason);
-  return *installed(device.type);
+  return *serving(device);
 }
 
 kernels::Table* kernel_table(DeviceType type) {

@@ -1,11 +1,13 @@
 #include "stretto/runtime/graph.h"
 
+#include <map>
 #include <utility>
 #include <vector>
 
 #include "core/active_trace.h"
 #include "core/check.h"
 #include "core/memory/storage.h"
+#include "runtime/replay_observer.h"
 #include "stretto/core/random.h"
 #include "stretto/runtime/launch.h"
 
@@ -26,17 +28,29 @@ struct Upload {
   }
 };
 
-/// The uploads that come before each replay of a graph, on its stream.
+/// What comes with each replay of a graph, on its stream.
 struct Prologue {
   Stream stream;
   std::vector<Upload> uploads{};
+  std::map<const void*, std::unique_ptr<ReplayObserver>> observers{};
 };
 
 thread_local Prologue* being_captured = nullptr;
 
+void end_capture() {
+  for (const auto& [subject, observer] : std::exchange(being_captured, nullptr)->observers)
+    observer->after_capture();
+}
+
 }  // namespace
 
 bool is_capturing() { return being_captured != nullptr; }
+
+void observe_replays(const void* subject,
+                     const std::function<std::unique_ptr<ReplayObserver>()>& make) {
+  if (is_capturing() && !being_captured->observers.contains(subject))
+    being_captured->observers.emplace(subject, make());
+}
 
 Tensor uploaded(Device device, DType dtype, const Shape& shape,
                 const std::function<void(const Tensor&)>& fill) {
@@ -70,10 +84,10 @@ Graph::Graph(Device device, const std::function<void()>& work, const GraphOption
     impl_->recording = backend_for(device).record(
         device, work, other != nullptr ? other->impl_->recording.get() : nullptr);
   } catch (...) {
-    being_captured = nullptr;
+    end_capture();
     throw;
   }
-  being_captured = nullptr;
+  end_capture();
   require(default_generator().position() == draws,
           "a random draw on the host cannot be captured in a graph; draw on the device");
   require(is_intact(),
@@ -90,9 +104,13 @@ bool Graph::is_intact() const { return impl_->recording->is_intact(); }
 void Graph::replay() {
   require(is_intact(), "a graph cannot be replayed: a tensor that it uses has been freed or moved");
   require(being_captured == nullptr, "a graph cannot be replayed while another is captured");
-  const ProfileRange range(impl_->prologue.stream.device, "graph");
-  for (const Upload& upload : impl_->prologue.uploads) upload.run();
+  const auto& [stream, uploads, observers] = impl_->prologue;
+  const ProfileRange range(stream.device, "graph");
+  const StreamScope own_stream(stream);
+  for (const auto& [subject, observer] : observers) observer->before_replay();
+  for (const Upload& upload : uploads) upload.run();
   impl_->recording->launch();
+  for (const auto& [subject, observer] : observers) observer->after_replay();
 }
 
 }  // namespace stretto

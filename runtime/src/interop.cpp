@@ -122,6 +122,7 @@ Managed* hand_over(const Tensor& x) {
     Shape strides;
     std::shared_ptr<void> memory;
   };
+  x.storage()->mark_lent();
   auto* exported = new Exported{{}, x.shape(), x.strides(), x.storage()->hold()};
   Managed& managed = exported->managed;
   managed.dl_tensor = {.data = x.numel() > 0 ? const_cast<void*>(x.raw_data()) : nullptr,

@@ -1,12 +1,9 @@
-#define DOCTEST_CONFIG_IMPLEMENT
-
 #include <map>
 
 #include "autograd/evaluation.h"
 #include "core/check.h"
-#include "core/files.h"
 #include "cublas/product.h"
-#include "cudnn/attention.h"
+#include "cudnn/cards.h"
 #include "cudnn/convolution_graph.h"
 #include "platform.h"
 #include "stretto/algorithms/blurpool.h"
@@ -16,22 +13,15 @@
 #include "stretto/runtime/launch.h"
 #include "testing/checks.h"
 
-// The real cuDNN plans for an H100 that is only described. Nothing runs, and engines that are
-// compiled at run time are not offered, so a card may choose others.
+// Engines that are compiled at run time are not offered here, so a card may choose others.
 namespace stretto::testing {
 namespace {
 
 using namespace cuda::cudnn;
 
-const Target& h100() {
-  static const Target target =
-      Target::described_by(read_file(STRETTO_SOURCE_DIR "/tests/cudnn/h100.json", 1 << 16));
-  return target;
-}
-
 std::vector<Plan> make_plans(const Problem& problem, const Target& target,
                              const KernelPolicy& policy, size_t most) {
-  return make_plans(describe_operation(problem), problem.dtype, target, policy, most);
+  return make_plans(describe_operation(problem), problem.arithmetic(), target, policy, most);
 }
 
 using Convolutions = std::map<std::string, kernels::Conv2d>;
@@ -82,6 +72,22 @@ Shape with_batch(Shape shape, int64_t size) {
   return shape;
 }
 
+/// All three passes, on each card.
+void check_plans(const std::string& name, const kernels::Conv2d& k, int64_t batch, DType dtype,
+                 const KernelPolicy& policy) {
+  for (const Target& card : cards()) {
+    for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_weights}) {
+      INFO(name, " ", to_string(dtype), " pass ", static_cast<int>(pass), " batch ", batch, " sm_",
+           card.compute_capability);
+      const Problem problem(pass, dtype, k.geometry, with_batch(k.input.shape(), batch),
+                            k.weight.shape(), with_batch(k.output.shape(), batch));
+      const Plan plan = make_plans(problem, card, policy, 1).at(0);
+      CHECK((plan.is_deterministic || !policy.deterministic));
+      if (!policy.tf32) CHECK(plan.uses_tensor_cores == (size_of(dtype) == 2));
+    }
+  }
+}
+
 }  // namespace
 
 TEST_CASE("every convolution of every bundled model has a plan") {
@@ -101,38 +107,19 @@ TEST_CASE("every convolution of every bundled model has a plan") {
     }
   }
 
-  int plans = 0;
-  int on_tensor_cores = 0;
-  int64_t largest_workspace = 0;
   for (const auto& [name, k] : convolutions) {
-    for (const auto& [dtype, tf32] : {std::pair(DType::float32, false),
-                                      {DType::float32, true},
-                                      {DType::float16, false},
-                                      {DType::bfloat16, false}}) {
-      for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_weights}) {
-        // The tutorial's batch and its short last one, and the quickstart's, with deterministic
-        // engines.
-        for (const int64_t batch : {1024, 848, 128}) {
-          INFO(name, " ", to_string(dtype), " pass ", static_cast<int>(pass), " batch ", batch);
-          const KernelPolicy policy{.tf32 = tf32, .deterministic = batch == 128};
-          const Problem problem(pass, dtype, k.geometry, with_batch(k.input.shape(), batch),
-                                k.weight.shape(), with_batch(k.output.shape(), batch));
-          const Plan plan = make_plans(problem, h100(), policy, 1).at(0);
-          CHECK((plan.is_deterministic || !policy.deterministic));
-          if (dtype == DType::float32 && !tf32) CHECK(!plan.uses_tensor_cores);
-          if (size_of(dtype) == 2 && batch == 1024 && k.weight.size(2) == 3)
-            CHECK(plan.uses_tensor_cores);
-          on_tensor_cores += size_of(dtype) == 2 && plan.uses_tensor_cores ? 1 : 0;
-          largest_workspace = std::max(largest_workspace, plan.workspace_bytes);
-          ++plans;
-        }
-      }
+    // The recipes' batches with a short last one, and the quickstart's with deterministic engines.
+    for (const int64_t batch : {2000, 1024, 848, 128}) {
+      const bool deterministic = batch == 128;
+      check_plans(name, k, batch, DType::bfloat16, {.deterministic = deterministic});
+      if (batch != 1024 && batch != 128) continue;
+      check_plans(name, k, batch, DType::float16, {.deterministic = deterministic});
+      check_plans(name, k, batch, DType::float32,
+                  {.tf32 = !deterministic, .deterministic = deterministic});
     }
   }
-  MESSAGE("cuDNN ", api().get_version(), ": ", plans, " plans for ", convolutions.size(),
-          " convolutions of ", models.size(), " models; ", on_tensor_cores, " of the ", plans / 2,
-          " in 16 bits use tensor cores; the largest workspace is ", largest_workspace >> 20,
-          " MiB");
+  MESSAGE("cuDNN ", api().get_version(), ": ", convolutions.size(), " convolutions of ",
+          models.size(), " models");
   CHECK(convolutions.size() > 100);
 }
 
@@ -149,19 +136,7 @@ TEST_CASE("every convolution of the ResNet-50 recipes has a plan, at every size 
     for (int64_t side = 88; depth == 50 && side <= 176; side += 4) sides.push_back(side);
     for (const int64_t side : sides) model->forward(zeros({1, 3, side, side}));
   }
-  int plans = 0;
-  int on_tensor_cores = 0;
-  for (const auto& [name, k] : convolutions) {
-    for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_weights}) {
-      INFO(name, " pass ", static_cast<int>(pass));
-      const Problem problem(pass, DType::bfloat16, k.geometry, with_batch(k.input.shape(), 256),
-                            k.weight.shape(), with_batch(k.output.shape(), 256));
-      on_tensor_cores += make_plans(problem, h100(), {}, 1).at(0).uses_tensor_cores ? 1 : 0;
-      ++plans;
-    }
-  }
-  MESSAGE(plans, " plans for ", convolutions.size(), " convolutions; ", on_tensor_cores,
-          " use tensor cores");
+  for (const auto& [name, k] : convolutions) check_plans(name, k, 256, DType::bfloat16, {});
   CHECK(convolutions.size() > 200);
 }
 
@@ -205,24 +180,6 @@ TEST_CASE("the real libraries accept the descriptors that need no card") {
   }
 }
 
-TEST_CASE("cuDNN accepts the graph of attention, and of its gradient where it has one") {
-  if (CUDNN_VERSION < 91700) return skip("this needs cuDNN 9.17");
-  for (const bool has_padding : {false, true}) {
-    const AttentionShape shape{DType::bfloat16, 8, 12, 128, 96, 64, has_padding};
-    CHECK_NOTHROW(describe_attention(shape, false));
-    CHECK_NOTHROW(describe_attention(shape, true));
-    // Its engines are compiled at run time, so without a card there may be none for a sound graph.
-    const auto graph_is_sound = [&](bool is_backward) {
-      const std::string refusal = message_of<Refusal>(
-          [&] { make_plans(describe_attention(shape, is_backward), shape.dtype, h100(), {}, 1); });
-      return refusal.empty() || refusal == "it offers no engine";
-    };
-    CHECK(graph_is_sound(false));
-    // Up to 9.19, cuDNN declares the backward operation but rejects it, and our own kernel runs.
-    CHECK(graph_is_sound(true) == (CUDNN_VERSION >= 92000));
-  }
-}
-
 TEST_CASE("a library that is missing says what to install") {
   CHECK_FAILS(cuda::platform::find_symbol("libmissing.so.9", "Missing 9", "f"),
               "cannot load libmissing.so.9", "install Missing 9", "LD_LIBRARY_PATH");
@@ -238,5 +195,3 @@ TEST_CASE("a refusal has cuDNN's own reason") {
 }
 
 }  // namespace stretto::testing
-
-int main(int argc, char** argv) { return stretto::testing::run_cases(argc, argv); }

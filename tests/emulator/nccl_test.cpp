@@ -70,6 +70,14 @@ TEST_CASE("NCCL is aborted when a rank never calls, has gone, or leaves a kernel
   CHECK_MENTIONS(stalled[0], "has waited 0.01 seconds", "all_reduce");
 }
 
+TEST_CASE("an orderly end finalizes NCCL, and does not abort it") {
+  emulator::take_activity();
+  CHECK(on_two_gpus([](Communicator& ranks, const Tensor& x) { ranks.all_reduce(x); }) ==
+        Strings(2));
+  const emulator::Activity activity = emulator::take_activity();
+  CHECK((activity.finalized_communicators == 2 && activity.aborted_communicators == 0));
+}
+
 TEST_CASE("what an aborted collective has left is not read as a result") {
   emulator::take_activity();
   const Strings errors = on_two_gpus([](Communicator& ranks, const Tensor& x) {

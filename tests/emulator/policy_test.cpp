@@ -70,7 +70,7 @@ TEST_CASE("a recipe's keys reach the kernels and the graphs") {
   CHECK(activity({}).cudnn_engines == Names{"atomic"});
   CHECK(activity({"deterministic_mode=true"}).cudnn_engines == Names{"tensor_core"});
   CHECK(activity({"workspace_mib=0"}).cudnn_engines == Names{"fallback"});
-  CHECK(activity({"autotune=true"}).cudnn_engines.size() == 3);
+  CHECK(activity({"autotune=true"}).cudnn_engines == Names{"atomic", "tensor_core"});
   CHECK(activity({"capture_graphs=true"}).graph_launches == 2);
   CHECK(activity({"dataloader.keep_on_device=false"}).uploaded_bytes > activity({}).uploaded_bytes);
 

@@ -66,6 +66,39 @@ TEST_CASE("a step of BERT never waits, though its sizes depend on its tokens") {
   CHECK(steady_activity(options).blocking_calls == 0);
 }
 
+TEST_CASE("BERT's batches, whatever their padding, share a few graphs") {
+  TrainerOptions options = small_bert_run("12ba", gpu);
+  options.eval_dataloader = nullptr;
+  options.precision = Precision::amp_bf16;
+  options.capture_graphs = true;
+  const Activity activity = steady_activity(options);
+  CHECK((activity.graph_launches == counted_steps && activity.graph_captures == 0));
+  CHECK(activity.blocking_calls == 0);
+}
+
+TEST_CASE("by default, a long run has graphs and a longer one is autotuned") {
+  const auto activity_in = [](const Time& duration, std::optional<bool> wanted, int64_t channels) {
+    TrainerOptions options = tiny_run(duration);
+    options.model = nn::classifier(
+        nn::sequential({nn::conv2d({3, channels, 3}), nn::adaptive_avg_pool2d(1), nn::flatten()}));
+    options.train_dataloader = data::loader(small_images(16, 4), {.batch_size = 4});
+    options.eval_dataloader = nullptr;
+    options.precision = Precision::amp_bf16;
+    options.capture_graphs = options.autotune = wanted;
+    options.callbacks = {on_event(Event::batch_end, [](State& state, Logger&) {
+      if (state.timestamp.batch == 3) state.stop_training();
+    })};
+    take_activity();
+    Trainer(options).fit();
+    const Activity activity = take_activity();
+    return std::pair(activity.graph_launches > 0, activity.cudnn_engines.size() > 1);
+  };
+  CHECK(activity_in("99ba", std::nullopt, 16) == std::pair(false, false));
+  CHECK(activity_in("25ep", std::nullopt, 24) == std::pair(true, false));
+  CHECK(activity_in("2000ba", std::nullopt, 32) == std::pair(true, true));
+  CHECK(activity_in("2000ba", false, 40) == std::pair(false, false));
+}
+
 TEST_CASE("the counts do see a wait, and an allocation") {
   TrainerOptions options = tiny_run("6ba");
   options.eval_dataloader = nullptr;

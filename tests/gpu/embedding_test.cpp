@@ -5,6 +5,7 @@
 #include <span>
 #include <thread>
 
+#include "core/token_batch.h"
 #include "gpu/training.h"
 #include "stretto/runtime/interop.h"
 #include "stretto/runtime/streams.h"
@@ -66,6 +67,14 @@ TEST_CASE("DLPack carries a tensor on the GPU without a copy") {
   const Tensor back = from_dlpack(exported);
   CHECK((back.device() == gpu && back.raw_data() == x.raw_data()));
   CHECK(relative_error(back + 1, x + 1) == 0);
+}
+
+TEST_CASE("after an export through DLPack, the host's copy of a tensor is not believed") {
+  const Tensor tokens = to(arange(4), gpu);
+  const Tensor x = with_mirror(tokens, arange(4));
+  const Tensor alias = from_dlpack(to_dlpack(x));
+  alias += 1;
+  CHECK(read_on_host(x).to_vector<int64_t>() == std::vector<int64_t>{1, 2, 3, 4});
 }
 
 TEST_CASE("a predictor on the GPU serves several threads, and answers where it was asked") {

@@ -1,3 +1,4 @@
+#include "autograd/evaluation.h"
 #include "gpu/training.h"
 #include "testing/language.h"
 #include "testing/methods.h"
@@ -26,6 +27,48 @@ TEST_CASE("with dropout, and in 16 bits, BERT's losses on the GPU are the CPU's"
     };
     CHECK(relative_error(losses(gpu), losses(Device::cpu())) <
           (precision == Precision::fp32 ? 1e-4 : 2e-2));
+  }
+}
+
+TEST_CASE("BERT in graphs, on bucketed batches, has the losses and the weights of eager steps") {
+  for (const Precision precision : {Precision::fp32, Precision::amp_bf16}) {
+    const auto run = [&](bool with_graphs) {
+      TrainerOptions options = small_bert_run("6ba", gpu);
+      nn::BertOptions bert = small_bert();
+      bert.hidden_dropout_prob = bert.attention_probs_dropout_prob =
+          0;  // Filler would shift the draws.
+      options.model = nn::bert_mlm(bert);
+      fill_by_name(*options.model);
+      options.optimizer = optim::sgd(options.model->parameters(), {.lr = 0.1});
+      options.eval_dataloader = nullptr;
+      options.precision = precision;
+      options.capture_graphs = with_graphs;
+      Messages warnings;
+      const Tensor losses = tensor(logged_values(options));
+      CHECK(warnings.text.find("eagerly") == std::string::npos);
+      return Tensors{losses, all_weights(*options.model)};
+    };
+    check_agreement(run(true), run(false), precision == Precision::fp32 ? 1e-5 : 1e-2);
+  }
+}
+
+TEST_CASE("a callback within a step sees BERT's batch as it is, and may be what gives it labels") {
+  for (const Event event : {Event::before_forward, Event::after_loss}) {
+    TrainerOptions options = small_bert_run("2ba", gpu);
+    options.eval_dataloader = nullptr;
+    options.capture_graphs = true;
+    Tensor labels;
+    const auto hide = on_event(Event::batch_start, [&](State& state, Logger&) {
+      labels = state.batch.targets;
+      if (event == Event::before_forward) state.batch.targets = {};
+    });
+    options.callbacks = {hide, on_event(event, [&](State& state, Logger&) {
+                           CHECK(state.batch.inputs.shape() == labels.shape());
+                           state.batch.targets = labels;
+                         })};
+    Messages messages;
+    CHECK(logged_values(options).size() == 2);
+    CHECK_MENTIONS(messages.text, "steps run eagerly");
   }
 }
 

@@ -119,8 +119,12 @@ void check_rounded(const OpCase& op, const Tensors& actual, const Tensors& expec
   }
 }
 
+/// In 16 bits cuDNN draws a mask of its own, which ops_attention_test.cpp checks.
+bool drops_attention(const OpCase& op) { return op.expression.starts_with("attend_dropping"); }
+
 void check_narrow(DType dtype, double rounding) {
   for_each_case([&](const OpCase& op, Tensors values) {
+    if (drops_attention(op)) return;
     for (Tensor& value : values) value = as_type(value, dtype);
     const Tensors results = evaluate(op, values, dtype, channels_last, gpu);
     CHECK(relative_error(results[0], evaluate(op, values, DType::float64)[0]) <= 4 * rounding);
@@ -143,7 +147,7 @@ TEST_CASE("every kernel that the CPU has is on the GPU") {
   std::erase(expected, MultiplyAdds::name);
   std::erase(expected, kernels::FusedConv2dBackward::name);
   CHECK(expected.size() > 25);
-  CHECK(backend_for(gpu).kernels().kernel_names() == expected);
+  CHECK(std::ranges::includes(backend_for(gpu).kernels().kernel_names(), expected));
 }
 
 TEST_CASE("ops in float32") {
@@ -173,7 +177,7 @@ TEST_CASE("products with tf32 and under autocast") {
                                         {DType::bfloat16, 0x1p-8}}) {
     const Autocast autocast(dtype);
     for_each_case([rounding = rounding](const OpCase& op, const Tensors& values) {
-      if (!has_product(op)) return;
+      if (!has_product(op) || drops_attention(op)) return;
       check_rounded(op, evaluate(op, values, DType::float32, as_given, gpu),
                     evaluate(op, values, DType::float32), rounding);
     });

@@ -1,4 +1,5 @@
 #include "stretto/runtime/ranks.h"
+#include "core/collectives.h"
 #include "gpu/training.h"
 #include "testing/files.h"
 #include "testing/ranks.h"
@@ -14,6 +15,23 @@ bool skips_for_want_of_nccl() {
   return !STRETTO_HAS_NCCL;
 }
 
+/// In one process, an allocation may wait for another GPU's NCCL kernel, which in turn waits for
+/// this rank's. So no rank goes on until all have queued theirs.
+class Lockstep : public CommunicatorWrapper {
+ public:
+  explicit Lockstep(const CommunicatorPtr& hosts)
+      : CommunicatorWrapper(communicator_for(Device::gpu(hosts->rank()), hosts)) {}
+
+ protected:
+  std::unique_ptr<PendingCollective> launch(const Collective& collective) override {
+    if (collective.input.device().is_cpu()) return inner().start(collective);
+    inner().barrier();
+    auto pending = inner().start(collective);
+    inner().barrier();
+    return pending;
+  }
+};
+
 }  // namespace
 
 TEST_CASE("NCCL's collectives, on every GPU") {
@@ -22,7 +40,8 @@ TEST_CASE("NCCL's collectives, on every GPU") {
   on_threads(std::min(gpus_present(), 8), [](const CommunicatorPtr& hosts) {
     const Device own = best_device(hosts->ranks().local_rank);
     CHECK(own == Device::gpu(hosts->rank()));
-    check_collectives(*communicator_for(own, hosts), own);
+    Lockstep ranks(hosts);
+    check_collectives(ranks, own);
   });
 }
 
@@ -42,7 +61,8 @@ TEST_CASE("ranks on GPUs match one process on the CPU, at each stage") {
   const Doubles expected = losses_of(run_on(single_rank(), "4ba"));
   for (const int stage : {0, 1, 2}) {
     on_threads(std::min(gpus_present(), 4), [&](const CommunicatorPtr& hosts) {
-      TrainerOptions options = run_on(hosts, "4ba", DType::float32, Device::gpu(hosts->rank()));
+      TrainerOptions options = run_on(std::make_shared<Lockstep>(hosts), "4ba", DType::float32,
+                                      Device::gpu(hosts->rank()));
       options.zero_stage = stage;
       const Doubles losses = losses_of(options);
       CHECK(matches_first_rank(*options.model, *hosts));
@@ -57,7 +77,8 @@ TEST_CASE("ranks on GPUs agree in 16 bits, and resume from their parts") {
   const TempDir directory;
   on_threads(2, [&](const CommunicatorPtr& hosts) {
     const auto trained = [&](const std::string& from) {
-      TrainerOptions options = run_on(hosts, "2ba", DType::float32, Device::gpu(hosts->rank()));
+      TrainerOptions options = run_on(std::make_shared<Lockstep>(hosts), "2ba", DType::float32,
+                                      Device::gpu(hosts->rank()));
       options.eval_dataloader = nullptr;
       options.device_train_microbatch_size = "auto";
       options.grad_clip_norm = 1;

@@ -1,5 +1,7 @@
+#include <nlohmann/json.hpp>
 #include <thread>
 
+#include "cudnn/plans.h"
 #include "gpu/gpu.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/random.h"
@@ -11,6 +13,14 @@
 #include "testing/checks.h"
 
 namespace stretto::testing {
+
+// gpu-check saves this line. Descriptions like it let tests/cudnn plan without the card.
+TEST_CASE("cuDNN describes the card") {
+  if (is_emulated()) return;
+  const auto properties = nlohmann::json::parse(cuda::cudnn::properties_of(gpu));
+  CHECK(properties.at("multiProcessorCount").get<int>() > 0);
+  MESSAGE("card properties: ", properties.dump());
+}
 
 TEST_CASE("tensors of any layout travel both ways with their gradients") {
   CHECK(best_device() == gpu);

@@ -44,16 +44,22 @@ def attend(
     causal: bool = False,
     alibi: bool = False,
     scale: float | None = None,
+    offset: int = 0,
+    bias: Tensor | None = None,
 ) -> Tensor:
     """PyTorch's attention, for [B, T, heads, D]."""
-    i = torch.arange(query.shape[1], device=query.device)[:, None]
+    i = torch.arange(query.shape[1], device=query.device)[:, None] + offset
     j = torch.arange(key.shape[1], device=query.device)
     slopes = torch.tensor(_get_alibi_head_slopes(query.shape[2]), device=query.device)
     mask = (-slopes.to(query.dtype)[:, None, None] * (i - j).abs() * alibi)[None]
+    if bias is not None:
+        mask = mask + bias
     if causal:
         mask = mask.masked_fill(j > i, -torch.inf)
     if lengths is not None:
         mask = mask.masked_fill(j >= lengths[:, None, None, None], -torch.inf)
+    group = query.shape[2] // key.shape[2]
+    key, value = (x.repeat_interleave(group, 2) for x in (key, value))
     heads = [x.transpose(1, 2) for x in (query, key, value)]
     return F.scaled_dot_product_attention(*heads, attn_mask=mask, scale=scale).transpose(1, 2)
 

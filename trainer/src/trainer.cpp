@@ -253,7 +253,7 @@ struct Trainer::Impl : Locks, Run {
     const KernelPolicyScope policy(
         {.tf32 = state.precision == Precision::tf32,
          .deterministic = options.deterministic_mode || kernel_policy().deterministic,
-         .autotune = options.autotune,
+         .autotune = options.autotune.value_or(false),
          .workspace_bytes = options.workspace_mib << 20,
          .direct_convolution = options.direct_convolution || kernel_policy().direct_convolution});
     try {

@@ -87,11 +87,13 @@ std::vector<Option> describe_training(TrainerOptions& o) {
        "By default fp32 on the CPU and amp on a GPU; amp is bf16 where the device has it",
        {.spellings = {{"bf16", "amp_bf16"}}}},
       {"capture_graphs", o.capture_graphs,
-       "On a GPU, replay each step as one graph, if all its parts allow that"},
+       "On a GPU, replay each step as one graph, if all its parts allow that; by default in a run "
+       "of 100 batches or more"},
       {"deterministic_mode", o.deterministic_mode,
        "On a GPU, use only kernels that give the same bits every time"},
       {"autotune", o.autotune,
-       "On a GPU, time the kernels for each new convolution; ignored in deterministic_mode"},
+       "On a GPU, time the kernels for each new convolution; by default in a run of 2000 batches "
+       "or more, and never in deterministic_mode"},
       {"direct_convolution", o.direct_convolution,
        "Avoid Winograd's convolution, whose rounding follows the largest input nearby"},
       {"workspace_mib",

@@ -8,6 +8,7 @@
 #include <list>
 #include <utility>
 
+#include "commands/bench_count.h"
 #include "commands/commands.h"
 #include "commands/data_arguments.h"
 #include "commands/signals.h"
@@ -284,7 +285,17 @@ class Program {
                       "On a GPU, replay the step as one graph");
     command->add_flag("--autotune", bench_.autotune,
                       "On a GPU, time the kernels for each convolution");
-    command->callback([this] { output_ = commands::bench_step(bench_, recipe_options_.registry); });
+    CLI::Option* count = command->add_flag(
+        "--count", bench_.count,
+        "Count a GPU's launches, bytes and FLOPs instead of timing them, which needs no card");
+    command->add_option("--card", bench_.card, "With --count: whose peaks give the times")
+        ->check(CLI::IsMember(commands::card_names()))
+        ->needs(count)
+        ->capture_default_str();
+    command->add_flag("--profile", bench_.profile, "Also time each kernel of a step")
+        ->excludes(count);
+    command->callback(
+        [this] { output_ = commands::bench_step(bench_, recipe_options_.registry, print_result); });
   }
 
   void add_list() {

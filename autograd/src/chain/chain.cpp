@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "chain/operation.h"
+#include "chain/stagewise.h"
 #include "core/check.h"
 #include "ops/common.h"
 #include "stretto/autograd/arithmetic.h"
@@ -17,6 +18,7 @@ namespace {
 using ChainStages = std::vector<ChainStage>;
 
 bool has_convolution(const ChainStage& stage) { return stage.conv_weight.defined(); }
+bool has_gelu(const ChainStage& stage) { return stage.activation == ChainActivation::gelu; }
 bool has_addition(const ChainStage& stage) {
   return stage.residual.defined() || stage.shortcut > 0;
 }
@@ -84,6 +86,12 @@ Tensor conv_chain(const Tensor& x, const ChainStages& stages, const Tensor& resi
     checked.back().residual = residual;
   }
   check_additions(x, checked);
+  require(std::count_if(checked.begin(), checked.end() - 1, has_gelu) == 0,
+          "conv_chain: only the last stage may have a GELU");
+  if (has_gelu(checked.back()) && (has_addition(checked.back()) || !goes_stagewise(x.device()))) {
+    checked.back().activation = ChainActivation::none;
+    return gelu(conv_chain(x, checked));
+  }
   if (!autocast_type()) return apply_chain("conv_chain", x, checked);
   if (x.dtype() != DType::float32 || std::ranges::any_of(checked, has_convolution))
     return run_with_autocast(x, std::move(checked));

@@ -1,6 +1,7 @@
 #include "chain/launches.h"
 
 #include "core/check.h"
+#include "core/memory/views.h"
 #include "ops/common.h"
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/autograd/conversion.h"
@@ -75,7 +76,8 @@ void check_norm(const BatchNormArguments& norm, const TensorSpec& images) {
 }
 
 Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
-                    const Tensor& moments, int64_t count, const Tensor& offset) {
+                    const Tensor& moments, int64_t count, const Tensor& offset,
+                    const std::function<void(const kernels::BatchNormPrepare&)>& run) {
   require(!moments.defined() || count > 1,
           "batch_norm: training needs more than one value per channel, but the input has shape {}; "
           "a last batch of one sample needs drop_last",
@@ -86,12 +88,24 @@ Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
       offset.defined() && running_mean.defined() ? to(offset, running_mean.dtype()) : Tensor();
   if (shift.defined() && !moments.defined()) running_mean = running_mean - shift;
   Tensor norm = new_channel_rows(kernels::norm_rows, images);
-  launch(images.device(),
-         kernels::BatchNormPrepare{moments, count, arguments.momentum, arguments.eps,
-                                   arguments.weight, arguments.bias, running_mean,
-                                   arguments.running_var, arguments.num_batches_tracked, norm});
+  const kernels::BatchNormPrepare kernel{moments,
+                                         count,
+                                         arguments.momentum,
+                                         arguments.eps,
+                                         arguments.weight,
+                                         arguments.bias,
+                                         running_mean,
+                                         arguments.running_var,
+                                         arguments.num_batches_tracked,
+                                         norm};
+  run ? run(kernel) : launch(images.device(), kernel);
   if (shift.defined() && moments.defined()) running_mean += shift * arguments.momentum;
   return norm;
+}
+
+Tensor offset_gradient(const Tensor& sums, const Tensor& norm, bool has_batch_statistics) {
+  const Tensor sum = views::select(sums, 0, 0);
+  return has_batch_statistics ? zeros_like(sum) : sum * views::select(norm, 0, kernels::norm_scale);
 }
 
 Tensor apply_norm(const Tensor& input, const Tensor& norm, bool relu, const Tensor& residual) {

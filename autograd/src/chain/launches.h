@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "stretto/autograd/chain.h"
 #include "stretto/autograd/operation.h"
@@ -16,9 +17,12 @@ bool uses_batch_statistics(const BatchNormArguments& norm);
 void check_norm(const BatchNormArguments& norm, const TensorSpec& images);
 /// Without `moments`, which are of `count` values each, from the running statistics. With `offset`,
 /// the norm makes of `images` what it would of them plus that, so a convolution's bias need never
-/// be added.
+/// be added. `run`, if it is given, is called in place of launching the kernel.
 Tensor prepare_norm(const BatchNormArguments& arguments, const Tensor& images,
-                    const Tensor& moments, int64_t count, const Tensor& offset);
+                    const Tensor& moments, int64_t count, const Tensor& offset,
+                    const std::function<void(const kernels::BatchNormPrepare&)>& run = {});
+/// That of such an offset, from BatchNormReduce's `sums`.
+Tensor offset_gradient(const Tensor& sums, const Tensor& norm, bool has_batch_statistics);
 Tensor apply_norm(const Tensor& input, const Tensor& norm, bool relu, const Tensor& residual);
 
 /// Whether something claims the call, and it would not pass by a custom kernel for one of its

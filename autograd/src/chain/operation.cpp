@@ -6,6 +6,7 @@
 
 #include "chain/launches.h"
 #include "chain/passes.h"
+#include "chain/stagewise.h"
 #include "core/check.h"
 #include "ops/common.h"
 #include "stretto/autograd/ops.h"
@@ -66,6 +67,7 @@ struct Chain {
   std::vector<ChainStage> settings;  // Without their tensors, which are inputs.
   std::vector<const void*> owners;
   bool is_synchronized;
+  bool is_stagewise;
 
   std::string_view name() const { return label; }
 
@@ -75,10 +77,12 @@ struct Chain {
       const auto& [stride, padding, dilation, groups] = stage.conv;
       list.emplace_back(
           "stage",
-          fmt::format("(stride={}, padding={}, dilation={}, groups={}, training={}, momentum={}, "
-                      "eps={}, shortcut={}, relu={})",
-                      stride, padding, dilation, groups, stage.norm.training, stage.norm.momentum,
-                      stage.norm.eps, stage.shortcut, stage.activation == ChainActivation::relu));
+          fmt::format(
+              "(stride={}, padding={}, dilation={}, groups={}, training={}, momentum={}, "
+              "eps={}, shortcut={}, activation={})",
+              stride, padding, dilation, groups, stage.norm.training, stage.norm.momentum,
+              stage.norm.eps, stage.shortcut,
+              std::array{"none", "relu", "gelu"}.at(static_cast<size_t>(stage.activation))));
     }
     return list;
   }
@@ -131,11 +135,11 @@ struct Chain {
     }
     const Tensor images = as_images(x[0]);
     context.keep_input(0, images);
-    return {run_chain(images, all, owners, context)};
+    return {(is_stagewise ? run_stagewise : run_chain)(images, all, owners, context)};
   }
 
-  static Gradients fused_gradient(const Tensors& grads, const GradientContext& context) {
-    return run_chain_backward(grads[0], context);
+  Gradients fused_gradient(const Tensors& grads, const GradientContext& context) const {
+    return (is_stagewise ? run_stagewise_backward : run_chain_backward)(grads[0], context);
   }
 
   Tensors decompose(const Tensors& x) const {
@@ -151,6 +155,7 @@ struct Chain {
       y = decomposed_norm(y, stage.norm);
       if (stage.residual.defined()) y = y + stage.residual;
       if (stage.shortcut > 0) y = y + inputs[inputs.size() - stage.shortcut];
+      if (stage.activation == ChainActivation::gelu) y = gelu(y);
       inputs.push_back(stage.activation == ChainActivation::relu ? relu(y) : y);
     }
     return {inputs.back()};
@@ -160,7 +165,8 @@ struct Chain {
 }  // namespace
 
 Tensor apply_chain(const char* name, const Tensor& x, const std::vector<ChainStage>& stages) {
-  Chain chain{name, stages, {}, SyncBatchNorm::ranks()->world_size() > 1};
+  Chain chain{
+      name, stages, {}, SyncBatchNorm::ranks()->world_size() > 1, goes_stagewise(x.device())};
   Tensors inputs{x};
   for (ChainStage& stage : chain.settings) {
     const Tensor& first_weight =

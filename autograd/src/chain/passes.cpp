@@ -157,7 +157,8 @@ class ChainBackward {
       gradients[input_index(i, norm_bias_input)] = views::select(flow.sums, 0, 0);
       gradients[input_index(i, norm_weight_input)] = views::select(flow.sums, 0, 1);
       if (context.needs[input_index(i, conv_bias_input)])
-        gradients[input_index(i, conv_bias_input)] = bias_gradient(stage, flow);
+        gradients[input_index(i, conv_bias_input)] =
+            offset_gradient(flow.sums, stage.norm, stage.batch_statistics);
       if (context.needs[input_index(i, residual_input)])
         gradients[input_index(i, residual_input)] = flow.grad;
       // Behind a ReLU the gradient is our own tensor, and only this stage's convolution reads it.
@@ -201,12 +202,6 @@ class ChainBackward {
     return {stage.relu ? masked : grad_output, sums};
   }
 
-  static Tensor bias_gradient(const SavedStage& stage, const Flow& flow) {
-    const Tensor sum = views::select(flow.sums, 0, 0);
-    return stage.batch_statistics ? zeros_like(sum)
-                                  : sum * views::select(stage.norm, 0, kernels::norm_scale);
-  }
-
   Flow differentiate(size_t index, const SavedStage& stage, const Flow& flow, bool wants_input,
                      const Bypass& bypass, const Tensor& grad_weight) const {
     const kernels::NormGradient gradient{
@@ -245,16 +240,24 @@ class ChainBackward {
 
 }  // namespace
 
+std::vector<bool> shortcut_starts(const std::vector<ChainStage>& stages) {
+  std::vector<bool> starts(stages.size());
+  for (size_t i = 0; i < stages.size(); ++i) {
+    if (stages[i].shortcut > 0) starts[i + 1 - stages[i].shortcut] = true;
+  }
+  return starts;
+}
+
+size_t first_wanted_input(size_t stages, const ForwardContext& context) {
+  size_t input = 0;
+  while (input < input_index(stages) && !context.needs_grad(input)) ++input;
+  return input;
+}
+
 Tensor run_chain(const Tensor& x, const std::vector<ChainStage>& stages,
                  const std::vector<const void*>& owners, const ForwardContext& context) {
-  std::vector<bool> opens_shortcut(stages.size());
-  for (size_t i = 0; i < stages.size(); ++i) {
-    if (stages[i].shortcut > 0) opens_shortcut[i + 1 - stages[i].shortcut] = true;
-  }
-  size_t first_wanted = 0;
-  while (first_wanted < input_index(stages.size()) && !context.needs_grad(first_wanted))
-    ++first_wanted;
-
+  const std::vector<bool> opens_shortcut = shortcut_starts(stages);
+  const size_t first_wanted = first_wanted_input(stages.size(), context);
   ChainForward forward(x);
   for (size_t i = 0; i < stages.size(); ++i) {
     forward.run(stages[i], owners[i], opens_shortcut[i]);

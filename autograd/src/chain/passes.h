@@ -24,6 +24,11 @@ inline size_t input_index(size_t stage, StageInput which = conv_weight_input) {
   return 1 + stage * inputs_per_stage + which;
 }
 
+/// For each stage, whether a shortcut starts at its input.
+std::vector<bool> shortcut_starts(const std::vector<ChainStage>& stages);
+/// The first input that needs a gradient; past the last, if none does.
+size_t first_wanted_input(size_t stages, const ForwardContext& context);
+
 /// Launches the stages, which have been checked. A profile puts each one's kernels under the module
 /// that has the tensor storage in `owners`.
 Tensor run_chain(const Tensor& x, const std::vector<ChainStage>& stages,

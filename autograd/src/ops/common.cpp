@@ -1,5 +1,6 @@
 #include "ops/common.h"
 
+#include <algorithm>
 #include "core/check.h"
 #include "core/memory/views.h"
 #include "stretto/autograd/conversion.h"
@@ -44,6 +45,12 @@ void check_at_least(std::string_view op, std::string_view what, Size2d value, in
   require(
       value.height >= least && value.width >= least && value.height <= most && value.width <= most,
       "{}: the {} must be from {} to {}, not {}", op, what, least, most, value);
+}
+
+bool has_custom_kernel(Device device, std::string_view kernel) {
+  return std::ranges::any_of(
+      backend_for(device).kernels().custom_usage(),
+      [&](const kernels::Usage& custom) { return custom.kernel.starts_with(kernel); });
 }
 
 Tensor as_images(const Tensor& x) { return x.defined() ? contiguous(x, Layout::channels_last) : x; }

@@ -43,6 +43,9 @@ Tensor autocast_filters(const Tensor& weight);
 
 /// Channels-last; undefined if `x` is.
 Tensor as_images(const Tensor& x);
+/// Whether a plug-in implements that kernel, or its backward pass. It is then given only the plain
+/// forms.
+bool has_custom_kernel(Device device, std::string_view kernel);
 /// Uninitialized and channels-last, with the type and device of `x`.
 Tensor new_images(const Shape& shape, const Tensor& x);
 
@@ -56,14 +59,21 @@ Tensor draw_dropout(std::string_view op, double probability, int64_t elements, D
 /// What a kernel's DropoutMask multiplies the elements of `like` by, in row-major order.
 Tensor dropout_factors(double probability, const Tensor& state, const TensorSpec& like);
 
-/// A copy in that type and layout.
-Tensor converted(const Tensor& x, DType dtype, Layout layout);
+/// The name of the operation that `narrowed` records.
+inline constexpr const char* narrowing_name = "narrow";
+/// A copy in a 16-bit type, which nothing may write to, since it may be one that an optimizer
+/// keeps.
+Tensor narrowed(const Tensor& x, DType dtype, std::optional<Layout> layout);
 
 /// `x` in the type that autocast gives to the operands of products. If that takes a copy, the copy
 /// has `layout`. Undefined if `x` is.
 Tensor autocast_narrow(const Tensor& x, std::optional<Layout> layout = std::nullopt);
 /// `x` in float32, if it has 16 bits and autocast is on. Undefined if `x` is.
 Tensor autocast_wide(const Tensor& x);
+
+/// For an operation that keeps all its inputs: the gradient of its decomposition.
+Gradients differentiate_decomposition(const Operation& operation, const Tensors& grads,
+                                      const GradientContext& context);
 
 /// The gradient of `gather`: zeros of `shape`, with `source` added at `index`.
 Tensor scatter_sum(const Tensor& source, int dim, const Tensor& index, const Shape& shape);

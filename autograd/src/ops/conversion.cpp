@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "autograd/narrow_weights.h"
 #include "core/active_trace.h"
 #include "core/memory/views.h"
 #include "ops/common.h"
@@ -22,7 +23,11 @@ struct Convert {
   static Attributes attributes() { return {}; }
   Specs infer(const Tensors& x) const { return {{x[0].shape(), dtype, device}}; }
 
-  Tensors forward(const Tensors& x, const ForwardContext& /*context*/) const {
+  Tensors forward(const Tensors& x, const ForwardContext& context) const {
+    // Only training takes a kept copy, since several threads may predict with one model.
+    if (name() == narrowing_name && context.needs_grad(0)) {
+      if (Tensor kept = NarrowWeights::copy_of(x[0], dtype, layout); kept.defined()) return {kept};
+    }
     const Shape& shape = x[0].shape();
     if (layout && !always_copies && x[0].is_contiguous(*layout)) return x;
     const Shape strides = layout ? strides_for(shape, *layout) : views::dense_strides(x[0]);
@@ -47,8 +52,8 @@ Tensor to(const Tensor& x, Device device) {
   return x.device() == device ? x : apply_one(Convert{"to", x.dtype(), device}, {x});
 }
 
-Tensor converted(const Tensor& x, DType dtype, Layout layout) {
-  return apply_one(Convert{"to", dtype, x.device(), layout}, {x});
+Tensor narrowed(const Tensor& x, DType dtype, std::optional<Layout> layout) {
+  return apply_one(Convert{narrowing_name, dtype, x.device(), layout}, {x});
 }
 
 Tensor contiguous(const Tensor& x, Layout layout) {

@@ -52,7 +52,6 @@ struct GroupNorm {
   };
 
   Attributes attributes() { return {{"groups", groups}, {"eps", eps}}; }
-  static void autocast(Tensors& x) { x[0] = autocast_wide(x[0]); }
   static Specs infer(const Tensors& x) { return {spec_of(x[0])}; }
 
   Tensors forward(const Tensors& x, const ForwardContext& context) const {

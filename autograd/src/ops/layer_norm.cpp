@@ -23,10 +23,6 @@ struct LayerNorm {
 
   Attributes attributes() { return {{"eps", eps}, {"dropout", dropout}}; }
 
-  static void autocast(Tensors& x) {
-    for (const Input i : {input, residual}) x[i] = autocast_wide(x[i]);
-  }
-
   Specs infer(const Tensors& x) const {
     for (const Tensor& parameter : {x[weight], x[bias]}) {
       if (!parameter.defined()) continue;

@@ -45,7 +45,9 @@ struct CrossEntropy {
 
   Tensors forward(const Tensors& x, const ForwardContext& context) const {
     const Tensor losses = context.new_result();
-    launch(losses.device(), kernels::CrossEntropy{x[0], x[1], ignore_index, losses, {}});
+    const Tensor statistics = empty({losses.size(0), 2}, options_of(losses));
+    launch(losses.device(), kernels::CrossEntropy{x[0], x[1], ignore_index, losses, statistics});
+    context.keep_state(statistics);
     return {losses};
   }
 
@@ -57,19 +59,16 @@ struct CrossEntropy {
         where(is_scored, -squeeze(gather(logs, 1, unsqueeze(where(is_scored, x[1], 0), 1)), 1), 0)};
   }
 
-  // The Jacobian is as large as the logits, which are kept anyway, so it is computed only now.
   Gradients fused_gradient(const Tensors& grads, const GradientContext& context) const {
     const Tensor logits = context.input(0);
-    const Tensor column = unsqueeze(grads[0], 1);
     Gradients gradients(2);
     if (context.needs[0]) {
-      gradients[0] = empty(logits.shape(), options_of(column));
-      const Tensor losses = empty({logits.size(0)}, options_of(column));
+      gradients[0] = empty(logits.shape(), options_of(logits));
       launch(logits.device(),
-             kernels::CrossEntropy{logits, context.input(1), ignore_index, losses, gradients[0]});
-      gradients[0] *= column;
+             kernels::CrossEntropyBackward{logits, context.input(1), ignore_index,
+                                           context.state<Tensor>(), grads[0], gradients[0]});
     }
-    if (context.needs[1]) gradients[1] = -column * log_softmax(logits, 1);
+    if (context.needs[1]) gradients[1] = -unsqueeze(grads[0], 1) * log_softmax(logits, 1);
     return gradients;
   }
 };

@@ -112,15 +112,32 @@ struct Matmul {
     if (context.needs[1]) gradients[1] = right_gradient(grads[0], context);
     return gradients;
   }
+
+  /// On a GPU, a linear layer's product writes its weight's gradient where the optimizer reads it.
+  Gradients fused_gradient(const Tensors& grads, const GradientContext& context) const {
+    const Device device = grads[0].device();
+    if (!is_linear || !context.needs[1] || device.is_cpu() || grads[0].numel() == 0 ||
+        context.input(0).numel() == 0 || has_custom_kernel(device, kernels::Matmul::name))
+      return gradient(grads, context);
+    const Tensor grad = as_matrix(grads[0]);
+    const Tensor left = views::permute(views::unsqueeze(grad, 0), {0, 2, 1});
+    const Tensor right = views::unsqueeze(as_matrix(context.input(0)), 0);
+    const Tensor place = context.take_gradient_place(1);
+    if (!place.defined()) return gradient(grads, context);
+    launch(device, kernels::Matmul{left, right, {}, views::unsqueeze(place, 0)});
+    return {context.needs[0] ? apply_one(Matmul(), {grads[0], context.input(1), {}}) : Tensor(),
+            {},
+            grads[0]};
+  }
 };
 
-/// gelu(x + bias), for x [..., C] with no size 0.
+/// gelu(x + bias), for x [..., C] with no size 0. The kernel adds in float32, so autocast leaves
+/// the bias alone.
 struct BiasGelu {
   static constexpr const char* name = "bias_gelu";
-  static constexpr AutocastRule autocast = AutocastRule::narrow;
 
   static Specs infer(const Tensors& x) {
-    check_same_type_and_device("linear", x[0], {x[1]});
+    check_same_device("linear", x[0], {x[1]});
     require(x[1].shape() == Shape{x[0].size(-1)},
             "linear: a bias of shape {} does not fit {} outputs", x[1].shape(), x[0].size(-1));
     return {spec_of(x[0])};
@@ -133,7 +150,7 @@ struct BiasGelu {
     return {result};
   }
 
-  static Tensors decompose(const Tensors& x) { return {gelu(x[0] + x[1])}; }
+  static Tensors decompose(const Tensors& x) { return {to(gelu(x[0] + x[1]), x[0].dtype())}; }
 
   static Gradients fused_gradient(const Tensors& grads, const GradientContext& context) {
     const Tensor input = as_matrix(context.input(0));
@@ -175,6 +192,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 Tensor linear_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (!bias.defined() || x.numel() == 0 || weight.numel() == 0)
     return gelu(linear(x, weight, bias));
+  if (!autocast_type()) check_same_type_and_device("linear", weight, {bias});
   return apply_one(BiasGelu(), {linear(x, weight), bias});
 }
 

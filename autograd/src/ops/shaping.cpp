@@ -10,6 +10,7 @@
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/indexing.h"
 #include "stretto/runtime/factories.h"
+#include "stretto/runtime/launch.h"
 #include "stretto/runtime/transfer.h"
 
 namespace stretto {
@@ -172,10 +173,12 @@ struct Concatenate {
     for (const Tensor& part : parts)
       layout = std::max(layout, layout_of(part.shape(), part.strides()));
     const Tensor result = context.new_result(0, layout);
+    kernels::CopyMany all;
     for (int64_t start = 0; const Tensor& part : parts) {
-      transfer(part, views::narrow(result, dim, start, part.size(dim)));
+      all.copies.push_back({part, views::narrow(result, dim, start, part.size(dim))});
       start += part.size(dim);
     }
+    launch(result.device(), all);
     return {result};
   }
 

@@ -84,7 +84,7 @@ struct Resample {
   }
 };
 
-/// Its outputs are the maxima, and where in its plane each was.
+/// Its outputs are the maxima, and where each was, as the kernel's `indices` have it.
 struct MaxPool {
   static constexpr const char* name = "max_pool2d";
   MaxPoolOptions options;
@@ -108,7 +108,10 @@ struct MaxPool {
     require(x[0].size(2) * x[0].size(3) <= std::numeric_limits<int32_t>::max(),
             "max_pool2d: the images of shape {} have too many pixels", x[0].shape());
     const Shape shape{x[0].size(0), x[0].size(1), size.height, size.width};
-    return {spec_of(x[0], shape), {shape, DType::int32, x[0].device()}};
+    const bool fits_byte = !x[0].device().is_cpu() && options.dilation == 1 &&
+                           options.kernel_size.height * options.kernel_size.width <= UINT8_MAX &&
+                           !has_custom_kernel(x[0].device(), name);
+    return {spec_of(x[0], shape), {shape, fits_byte ? DType::uint8 : DType::int32, x[0].device()}};
   }
 
   Tensors forward(const Tensors& x, const ForwardContext& context) const {
@@ -119,9 +122,22 @@ struct MaxPool {
     return results;
   }
 
-  static Gradients gradient(const Tensors& grads, const GradientContext& context) {
+  /// Of the maxima in their planes, which are `width` wide.
+  Tensor places_of(const Tensor& indices, int64_t width) const {
+    const Tensor wide = to(indices, DType::int64);
+    if (indices.dtype() != DType::uint8) return wide;
+    const auto [size, stride, padding, dilation] = window();
+    const auto starts = [&](int dim, int64_t step, int64_t shift) {
+      return arange(indices.size(dim), {.device = indices.device()}) * step - shift;
+    };
+    const Tensor down = to(floor((wide + 0.5) / size.width), DType::int64);
+    return (unsqueeze(starts(2, stride.height, padding.height), 1) + down) * width +
+           starts(3, stride.width, padding.width) + wide - down * size.width;
+  }
+
+  Gradients gradient(const Tensors& grads, const GradientContext& context) const {
     const Shape& shape = context.input_spec(0).shape;
-    const Tensor places = to(flatten(context.output(1), 2), DType::int64);
+    const Tensor places = flatten(places_of(context.output(1), shape[3]), 2);
     return {reshape(
         scatter_sum(flatten(grads[0], 2), 2, places, {shape[0], shape[1], shape[2] * shape[3]}),
         shape)};

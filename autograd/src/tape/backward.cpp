@@ -83,39 +83,51 @@ class Subgraph {
 class BackwardPass {
  public:
   BackwardPass(bool retain_graph, bool create_graph, Subgraph* subgraph)
-      : recording_(create_graph), retain_graph_(retain_graph), subgraph_(subgraph) {}
+      : recording_(create_graph),
+        retain_graph_(retain_graph),
+        subgraph_(subgraph),
+        writer_(subgraph == nullptr) {}
 
   void start(const Tensor& output, const Tensor& gradient) {
     const Edge edge = edge_to(output);
     if (is_wanted(edge)) deliver(edge, to(gradient, output.dtype()));
   }
 
-  void run(LeafTracker* tracker = nullptr) {
+  void run(LeafTracker* tracker = nullptr) try {
     while (!waiting_.empty()) {
-      auto [node, grads] = std::move(waiting_.extract(std::prev(waiting_.end())).mapped());
-      step(*node, std::move(grads));
-      if (tracker != nullptr) tracker->done_from(node->sequence());
+      auto [node, grads, second_term] =
+          std::move(waiting_.extract(std::prev(waiting_.end())).mapped());
+      step(*node, std::move(grads), std::move(second_term));
+      if (tracker == nullptr) continue;
+      writer_.flush();
+      tracker->done_from(node->sequence());
     }
     for (const auto& [edge, total] : held_) {
       const Tensor gradient = run_hooks(as_leaf(*edge.target).hooks, total);
       subgraph_ != nullptr ? collect(value_at(edge), gradient) : accumulate(edge, gradient);
     }
+    writer_.flush();
     if (tracker != nullptr) tracker->done_from(0);
+  } catch (...) {
+    writer_.flush();  // Those leaves already say that they have a gradient.
+    throw;
   }
 
  private:
   struct Waiting {
     std::shared_ptr<TapeNode> node;
     Tensors grads;
+    Tensor second_term{};  // Of its gradient, if the node can add that without a pass of its own.
   };
 
   bool is_wanted(const Edge& edge) const {
     return subgraph_ != nullptr ? subgraph_->contains(edge) : edge.target != nullptr;
   }
 
-  static void accumulate(const Edge& edge, const Tensor& gradient) {
+  void accumulate(const Edge& edge, const Tensor& gradient) {
     as_leaf(*edge.target)
-        .accumulate(gradient, views::dense_strides(edge.spec.shape, edge.strides), edge.spec.dtype);
+        .accumulate(gradient, views::dense_strides(edge.spec.shape, edge.strides), edge.spec.dtype,
+                    &writer_);
   }
 
   void collect(const TapeValue& value, const Tensor& gradient) const {
@@ -129,7 +141,9 @@ class BackwardPass {
       if (!entry.node)
         entry = {std::static_pointer_cast<TapeNode>(edge.target),
                  Tensors(as_node(*edge.target).output_count())};
-      add_to(entry.grads[edge.output], gradient);
+      Tensor& total = entry.grads[edge.output];
+      add_to(entry.node->accepts_second_term && total.defined() ? entry.second_term : total,
+             gradient);
     } else if (subgraph_ == nullptr && as_leaf(*edge.target).hooks.empty()) {
       accumulate(edge, gradient);
     } else {
@@ -154,9 +168,11 @@ class BackwardPass {
     }
   }
 
-  void step(TapeNode& node, Tensors grads) {
+  void step(TapeNode& node, Tensors grads, Tensor second_term) {
+    if (second_term.defined() && (node.has_watchers() || subgraph_ != nullptr))
+      add_to(grads[0], std::exchange(second_term, {}));
     announce(node, grads);
-    BackwardContext context{.retain_graph = retain_graph_};
+    BackwardContext context{.retain_graph = retain_graph_, .second_term = std::move(second_term)};
     for (const Edge& edge : node.edges()) context.needs.push_back(is_wanted(edge));
     if (std::ranges::find(context.needs, true) == context.needs.end()) return;
     const Gradients gradients = node.differentiate(std::exchange(grads, {}), std::move(context));
@@ -169,6 +185,7 @@ class BackwardPass {
   Autocast no_autocast_{std::nullopt};  // Each gradient has the type that the forward pass chose.
   bool retain_graph_;
   Subgraph* subgraph_;
+  LeafWriter writer_;
   std::map<uint64_t, Waiting> waiting_;
   // The sums for leaves that must be complete before anything sees them, in order of arrival.
   std::vector<std::pair<Edge, Tensor>> held_;

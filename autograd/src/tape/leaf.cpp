@@ -27,11 +27,13 @@ Leaf& leaf_of(std::string_view op, const Tensor& x, const Tensor& gradient) {
 
 Tensor Leaf::grad(int /*output*/) const {
   if (!has_grad_) return {};
+  LeafWriter::flush_current();
   // A graph reuses all its memory anyway, and must not depend on a storage that may move.
   return is_placed() && !is_capturing() ? lent_.detach() : buffer_;
 }
 
 void Leaf::clear_grad(int /*output*/) {
+  LeafWriter::flush_current();
   if (!is_placed()) {
     buffer_ = {};
   } else if (lent_.storage().use_count() > 1 && !is_capturing()) {
@@ -41,7 +43,9 @@ void Leaf::clear_grad(int /*output*/) {
   has_grad_ = false;
 }
 
-void Leaf::accumulate(const Tensor& gradient, const Shape& strides, DType dtype) {
+void Leaf::accumulate(const Tensor& gradient, const Shape& strides, DType dtype,
+                      LeafWriter* writer) {
+  if (has_grad_) LeafWriter::flush_current();
   const bool leaf_has_moved =
       buffer_.defined() && (buffer_.device() != gradient.device() || buffer_.dtype() != dtype);
   if (!buffer_.defined() || leaf_has_moved) {
@@ -51,7 +55,13 @@ void Leaf::accumulate(const Tensor& gradient, const Shape& strides, DType dtype)
     buffer_ = fresh;
     lent_ = {};
   }
-  has_grad_ ? buffer_ += gradient : copy_(buffer_, gradient);
+  if (has_grad_) {
+    buffer_ += gradient;
+  } else if (writer != nullptr && !buffer_.device().is_cpu()) {
+    writer->copy_later(gradient, buffer_);
+  } else {
+    copy_(buffer_, gradient);
+  }
   mark_written();
 }
 
@@ -61,6 +71,7 @@ void Leaf::mark_written() {
 }
 
 void Leaf::place(const Tensor& buffer) {
+  LeafWriter::flush_current();
   const Tensor present = !has_grad_ ? Tensor() : is_placed() ? lent_ : buffer_.detach();
   if (has_grad_) copy_(buffer, buffer_);
   const bool can_follow = has_grad_ && present.device() == buffer.device() &&
@@ -72,6 +83,7 @@ void Leaf::place(const Tensor& buffer) {
 }
 
 void Leaf::leave_place() {
+  LeafWriter::flush_current();
   if (!is_placed()) return;
   if (has_grad_) move_out();
   buffer_ = has_grad_ ? lent_ : Tensor();

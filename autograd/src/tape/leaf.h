@@ -1,9 +1,15 @@
 #pragma once
 
+#include <memory>
+#include <utility>
+
 #include "core/tape_link.h"
 #include "tape/hooks.h"
+#include "tape/leaf_writer.h"
 
 namespace stretto {
+
+class NarrowWeights;
 
 /// Accumulates the gradient of a tensor that asked for one.
 ///
@@ -16,7 +22,12 @@ class Leaf : public TapeVertex {
   void clear_grad(int output) override;
 
   /// Converts as it copies, so a gradient in 16 bits costs no pass of its own.
-  void accumulate(const Tensor& gradient, const Shape& strides, DType dtype);
+  void accumulate(const Tensor& gradient, const Shape& strides, DType dtype,
+                  LeafWriter* writer = nullptr);
+  /// The placed buffer, if it holds no gradient yet and no hook must see one first.
+  Tensor vacant_place() const {
+    return is_placed() && !has_grad_ && hooks.empty() ? buffer_ : Tensor();
+  }
   void mark_written();
 
   bool is_placed() const { return lent_.defined(); }
@@ -24,6 +35,7 @@ class Leaf : public TapeVertex {
   void leave_place();
 
   GradientHooks hooks;
+  std::pair<std::weak_ptr<NarrowWeights>, size_t> narrow_place;  ///< With its index there.
 
  private:
   void move_out() const;

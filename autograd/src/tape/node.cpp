@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/profiling.h"
+#include "ops/common.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/reduction.h"
 #include "stretto/autograd/shaping.h"
@@ -37,6 +38,8 @@ Tensor fit_gradient(const Tensor& gradient, const Edge& edge) {
   return to(total.shape() == shape ? total : reshape(total, shape), edge.spec.dtype);
 }
 
+}  // namespace
+
 Gradients differentiate_decomposition(const Operation& operation, const Tensors& grads,
                                       const GradientContext& context) {
   const bool creates_graph = is_grad_enabled();
@@ -51,8 +54,6 @@ Gradients differentiate_decomposition(const Operation& operation, const Tensors&
   return gradients_of(operation.decompose(inputs).value_or(Tensors()), grads, wanted,
                       {.create_graph = creates_graph});
 }
-
-}  // namespace
 
 Edge edge_to(const Tensor& input) {
   if (!input.defined()) return {};

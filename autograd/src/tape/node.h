@@ -74,6 +74,7 @@ class TapeNode : public TapeVertex, public std::enable_shared_from_this<TapeNode
   Gradients differentiate(const Tensors& grads, BackwardContext wanted);
 
   Activations activations;
+  bool accepts_second_term = false;
   /// Set while the activations come from there, and a backward pass may still need them.
   std::shared_ptr<Recomputation> recomputation;
 

@@ -7,7 +7,6 @@
 
 #include "core/kernels/formulas.h"
 #include "core/kernels/peak.h"
-#include "core/memory/storage.h"
 #include "stretto/core/kernels/attention.h"
 #include "stretto/core/kernels/batching.h"
 #include "stretto/core/kernels/convolution.h"
@@ -56,8 +55,18 @@ double convolution_flops(const Tensor& weight, const Tensor& output,
 /// Counted as if each query saw as many keys as the longest sequence has.
 KernelWork attention_work(const kernels::AttentionProblem& problem, int products,
                           std::vector<Tensor> tensors) {
-  tensors.insert(tensors.begin(), {problem.query, problem.key, problem.value});
+  tensors.insert(tensors.begin(), {problem.query, problem.key, problem.value, problem.bias});
   return {tensors, 2 * static_cast<double>(products * problem.query.numel() * problem.keys)};
+}
+
+KernelWork optimizer_work(const kernels::OptimizerStep& k) {
+  const bool checks_first = k.scaling.scale.defined() || k.guard.loss.defined();
+  const int64_t changed = distinct_bytes(k.weights) + distinct_bytes(k.first_moments) +
+                          distinct_bytes(k.second_moments) + distinct_bytes(k.third_moments);
+  return {.tensors = {k.weights, k.gradients, k.first_moments, k.second_moments, k.third_moments,
+                      k.steps, k.scaling.scale, k.scaling.counts, k.narrow_weights},
+          .traffic = 2 * changed + (checks_first ? 2 : 1) * distinct_bytes(k.gradients) +
+                     distinct_bytes(k.narrow_weights)};
 }
 
 const auto& describers() {
@@ -72,8 +81,6 @@ const auto& describers() {
       tensors_of(&Copy::input, &Copy::output),
       tensors_of(&Compare::left, &Compare::right, &Compare::output),
       tensors_of(&Where::condition, &Where::if_true, &Where::if_false, &Where::output),
-      tensors_of(&Gather::input, &Gather::index, &Gather::output),
-      tensors_of(&ScatterAdd::input, &ScatterAdd::index, &ScatterAdd::output),
       tensors_of(&ArgSort::input, &ArgSort::indices),
       tensors_of(&CumulativeSum::input, &CumulativeSum::output),
       tensors_of(&RandomFill::output),
@@ -82,7 +89,13 @@ const auto& describers() {
       tensors_of(&SoftmaxBackward::output, &SoftmaxBackward::grad_output,
                  &SoftmaxBackward::grad_input),
       tensors_of(&kernels::CrossEntropy::logits, &kernels::CrossEntropy::targets,
-                 &kernels::CrossEntropy::losses, &kernels::CrossEntropy::jacobian),
+                 &kernels::CrossEntropy::losses, &kernels::CrossEntropy::statistics),
+      tensors_of(&CrossEntropyBackward::logits, &CrossEntropyBackward::targets,
+                 &CrossEntropyBackward::grad_logits),
+      tensors_of(&FusedBatchNormReduce::input, &FusedBatchNormReduce::output,
+                 &FusedBatchNormReduce::signs, &FusedBatchNormReduce::grad_output,
+                 &FusedBatchNormReduce::addend, &FusedBatchNormReduce::grad,
+                 &FusedBatchNormReduce::sums),
       tensors_of(&MaxPool2d::input, &MaxPool2d::output, &MaxPool2d::indices),
       tensors_of(&MaxPool2dBackward::indices, &MaxPool2dBackward::grad_output,
                  &MaxPool2dBackward::grad_input),
@@ -111,9 +124,36 @@ const auto& describers() {
         return attention_work(k.problem, 5,
                               {k.output, k.grad_output, k.grad_query, k.grad_key, k.grad_value});
       }),
-      by<OptimizerStep>([](const auto& k) {
-        return KernelWork{{k.weights, k.gradients, k.first_moments, k.second_moments,
-                           k.third_moments, k.steps, k.scaling.scale, k.scaling.counts}};
+      by<OptimizerStep>(optimizer_work),
+      by<MuonStep>([](const auto& k) {
+        KernelWork work;
+        for (const MuonStep::Matrix& one : k.matrices)
+          work.tensors.insert(work.tensors.end(),
+                              {one.weight, one.gradient, one.momentum, one.narrow_weight});
+        return work;
+      }),
+      by<CopyMany>([](const auto& k) {
+        KernelWork work;
+        for (const Copy& copy : k.copies)
+          work.tensors.insert(work.tensors.end(), {copy.input, copy.output});
+        return work;
+      }),
+      // These two touch only the elements that are picked.
+      by<Gather>([](const auto& k) {
+        return KernelWork{.tensors = {k.input, k.index, k.output},
+                          .traffic = distinct_bytes(k.index) + 2 * distinct_bytes(k.output)};
+      }),
+      by<ScatterAdd>([](const auto& k) {
+        return KernelWork{.tensors = {k.input, k.index, k.output},
+                          .traffic = distinct_bytes(k.index) + 3 * distinct_bytes(k.input)};
+      }),
+      by<FusedBatchNorm>([](const auto& k) {
+        return KernelWork{{k.input, k.residual, k.output, k.signs, k.prepare.norm,
+                           k.prepare.running_mean, k.prepare.running_var,
+                           k.prepare.batches_tracked}};
+      }),
+      by<FusedBatchNormBackward>([](const auto& k) {
+        return KernelWork{{k.gradient.input, k.gradient.grad, k.grad_input}};
       }),
       by<Unary>([](const auto& k) {
         return KernelWork{{k.input, k.output}, 0, formulas::name_of(k.op)};
@@ -158,14 +198,18 @@ const auto& describers() {
 
 }  // namespace
 
+int64_t distinct_bytes(const Tensor& x) {
+  if (!x.defined()) return 0;
+  int64_t bytes = size_of(x.dtype());
+  for (int dim = 0; dim < x.dim(); ++dim)
+    bytes *= x.stride(dim) != 0 ? x.size(dim) : std::min<int64_t>(x.size(dim), 1);
+  return bytes;
+}
+
 int64_t KernelWork::bytes() const {
   int64_t total = 0;
-  for (const Tensor& tensor : tensors) {
-    // A broadcast view is larger than its storage.
-    if (tensor.defined())
-      total += std::min(tensor.numel() * size_of(tensor.dtype()), tensor.storage()->bytes());
-  }
-  return total;
+  for (const Tensor& tensor : tensors) total += distinct_bytes(tensor);
+  return traffic.value_or(total);
 }
 
 bool is_known_kernel(std::string_view name) { return describers().contains(name); }

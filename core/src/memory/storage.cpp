@@ -72,7 +72,7 @@ void Storage::relocate(void* data, std::function<void(void*)> release) {
   if (release_) release_(data_);
   data_ = static_cast<std::byte*>(data);
   release_ = std::move(release);
-  is_read_only_ = is_borrowed_ = false;
+  is_read_only_ = is_borrowed_ = was_lent_ = false;
 }
 
 std::shared_ptr<void> Storage::hold() {

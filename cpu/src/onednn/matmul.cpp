@@ -129,7 +129,7 @@ void bfloat16_matmul(const kernels::Matmul& k, Stream /*stream*/) {
 void add_matmul(kernels::Table& table) {
   table.add<kernels::Matmul>({
       .name = "onednn",
-      .claims = [](const kernels::Matmul& k) { return k.output.dtype() == DType::float32; },
+      .claims = [](const kernels::Matmul& k) { return k.left.dtype() == DType::float32; },
       .run = float_matmul,
   });
   table.add<kernels::Matmul>({.name = "onednn", .claims = takes_bfloat16, .run = bfloat16_matmul});

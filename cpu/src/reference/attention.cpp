@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -18,7 +19,8 @@ using namespace kernels;
 template <class T>
 struct Attending {
   int64_t line;
-  std::vector<int64_t> key_lines{};
+  int64_t query_at;
+  std::vector<int64_t> keys_at{};
   std::vector<T> scores{};
   std::vector<T> kept{};  ///< The factors of dropout.
 };
@@ -31,37 +33,46 @@ struct AttentionInputs {
         query(problem.query),
         key(problem.key),
         value(problem.value),
-        slopes(problem.slopes) {}
+        slopes(problem.slopes),
+        bias(problem.bias) {}
 
-  T dot(const In<T>& a, int64_t a_line, const In<T>& b, int64_t b_line) const {
-    const T* first = &a[a_line * layout.depth];
-    return std::inner_product(first, first + layout.depth, &b[b_line * layout.depth], T{});
+  T dot(const T* a, const T* b) const { return std::inner_product(a, a + layout.depth, b, T{}); }
+
+  void add_scaled(T factor, const T* source, T* total) const {
+    for (int64_t d = 0; d < layout.depth; ++d) total[d] += factor * source[d];
   }
 
-  void add_scaled(T factor, const In<T>& source, int64_t from, const Out<T>& total,
-                  int64_t to) const {
-    for (int64_t d = 0; d < layout.depth; ++d)
-      total[to * layout.depth + d] += factor * source[from * layout.depth + d];
+  Attending<T> attending(int64_t sequence, int64_t head, int64_t i) const {
+    const Dropping dropping(problem.dropout);
+    const AttentionSpan span = layout.span(sequence);
+    const T* added = bias.of(sequence, head);
+    Attending<T> one{layout.line(span.first_query + i, head),
+                     layout.query_at(span.first_query + i, head)};
+    for (int64_t j = 0; j < layout.keys_seen(span, i); ++j) {
+      one.keys_at.push_back(layout.key_at(span.first_key + j, head));
+      const T product = dot(&query[one.query_at], &key[one.keys_at.back()]);
+      one.scores.push_back(
+          static_cast<T>(problem.scale) * product -
+          (slopes ? slopes[head] * static_cast<T>(std::abs(layout.offset + i - j)) : 0) +
+          (added != nullptr ? added[i * layout.keys + j] : 0));
+      one.kept.push_back(dropping.factor<T>(layout.mask_start(one.line) + j));
+    }
+    return one;
   }
 
-  /// The queries of one sequence and head come in order, on one thread.
+  /// Those that have a key. The queries that share keys come in order, on one thread.
   template <class Visit>
   void for_each_query(const Visit& visit) const {
-    const Dropping dropping(problem.dropout);
-    const int64_t cost = layout.queries * layout.keys * layout.depth;
-    parallel_for(problem.sequences * layout.heads, cost, [&](int64_t item) {
-      const int64_t head = item % layout.heads;
-      const AttentionSpan span = layout.span(item / layout.heads);
-      for (int64_t i = 0; i < span.queries; ++i) {
-        Attending<T> one{layout.line(span.first_query + i, head)};
-        for (int64_t j = 0; j < layout.keys_seen(span, i); ++j) {
-          one.key_lines.push_back(layout.line(span.first_key + j, head));
-          const T product = dot(query, one.line, key, one.key_lines.back());
-          one.scores.push_back(static_cast<T>(problem.scale) * product -
-                               (slopes ? slopes[head] * static_cast<T>(std::abs(i - j)) : 0));
-          one.kept.push_back(dropping.factor<T>(layout.mask_start(one.line) + j));
+    const int64_t key_heads = layout.heads / layout.group;
+    const int64_t cost = layout.group * layout.queries * layout.keys * layout.depth;
+    const auto is_seen = [](T score) { return score != -std::numeric_limits<T>::infinity(); };
+    parallel_for(problem.sequences * key_heads, cost, [&](int64_t item) {
+      const int64_t sequence = item / key_heads;
+      for (int64_t member = 0; member < layout.group; ++member) {
+        for (int64_t i = 0; i < layout.span(sequence).queries; ++i) {
+          const Attending<T> one = attending(sequence, item % key_heads * layout.group + member, i);
+          if (std::ranges::any_of(one.scores, is_seen)) visit(one);
         }
-        visit(one);
       }
     });
   }
@@ -72,11 +83,15 @@ struct AttentionInputs {
   In<T> key;
   In<T> value;
   In<T> slopes;
+  AttentionBias<T> bias;
 };
 
 template <class T>
 struct Zeroed : Out<T> {
-  explicit Zeroed(const Tensor& x) : Out<T>(x) { std::fill_n(this->data(), x.numel(), 0); }
+  explicit Zeroed(const Tensor& x) : Out<T>(x) {
+    for (int64_t row = 0; row < x.size(0); ++row)
+      std::fill_n(&(*this)(row), x.numel() / x.size(0), 0);
+  }
 };
 
 void attention(const Attention& k) {
@@ -85,14 +100,13 @@ void attention(const Attention& k) {
     const Zeroed<T> output(k.output);
     const Zeroed<T> log_sums(k.log_sums);
     x.for_each_query([&](const Attending<T>& one) {
-      if (one.scores.empty()) return;
       const T highest = std::ranges::max(one.scores);
       T sum = 0;
       for (const T score : one.scores) sum += std::exp(score - highest);
       log_sums[one.line] = highest + std::log(sum);
       for (size_t j = 0; j < one.scores.size(); ++j) {
-        x.add_scaled(std::exp(one.scores[j] - highest) / sum * one.kept[j], x.value,
-                     one.key_lines[j], output, one.line);
+        x.add_scaled(std::exp(one.scores[j] - highest) / sum * one.kept[j],
+                     &x.value[one.keys_at[j]], &output[one.line * x.layout.depth]);
       }
     });
   });
@@ -103,20 +117,21 @@ void attention_backward(const AttentionBackward& k) {
     const AttentionInputs<T> x(k.problem);
     const In<T> output(k.output);
     const In<T> log_sums(k.log_sums);
-    const In<T> grad(k.grad_output);
+    const In<T> grad_output(k.grad_output);
     const Zeroed<T> grad_query(k.grad_query);
     const Zeroed<T> grad_key(k.grad_key);
     const Zeroed<T> grad_value(k.grad_value);
     x.for_each_query([&](const Attending<T>& one) {
-      const T mean_grad = x.dot(grad, one.line, output, one.line);
+      const T* grad = &grad_output[one.line * x.layout.depth];
+      const T mean_grad = x.dot(grad, &output[one.line * x.layout.depth]);
       for (size_t j = 0; j < one.scores.size(); ++j) {
-        const int64_t key_line = one.key_lines[j];
+        const int64_t key_at = one.keys_at[j];
         const T weight = std::exp(one.scores[j] - log_sums[one.line]);
-        const T grad_weight = x.dot(grad, one.line, x.value, key_line) * one.kept[j];
+        const T grad_weight = x.dot(grad, &x.value[key_at]) * one.kept[j];
         const T grad_product = weight * (grad_weight - mean_grad) * static_cast<T>(k.problem.scale);
-        x.add_scaled(weight * one.kept[j], grad, one.line, grad_value, key_line);
-        x.add_scaled(grad_product, x.key, key_line, grad_query, one.line);
-        x.add_scaled(grad_product, x.query, one.line, grad_key, key_line);
+        x.add_scaled(weight * one.kept[j], grad, &grad_value[key_at]);
+        x.add_scaled(grad_product, &x.key[key_at], &grad_query[one.query_at]);
+        x.add_scaled(grad_product, &x.query[one.query_at], &grad_key[key_at]);
       }
     });
   });

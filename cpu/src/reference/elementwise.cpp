@@ -128,6 +128,9 @@ void fill(const Fill& k) {
 void add_elementwise(Table& table) {
   add(table, fill);
   add(table, copy);
+  table.add<CopyMany>({.name = "reference", .run = [&table](const CopyMany& k, Stream stream) {
+                         for (const Copy& one : k.copies) table.run(one, stream);
+                       }});
   add(table, unary);
   add(table, binary);
   add(table, compare);

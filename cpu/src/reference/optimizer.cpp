@@ -147,6 +147,17 @@ void adjust_scale(const LossScaling& scaling, bool overflowed) {
   }
 }
 
+template <class T>
+void write_narrow(const Tensor& narrow_weights, std::span<const ParameterUpdate> updates,
+                  const T* weights) {
+  const InOut<T> narrow(narrow_weights);
+  for (const ParameterUpdate& update : updates) {
+    const FilterOrder& order = update.narrow_order;
+    for (int64_t i = 0; update.method != UpdateMethod::none && i < update.count; ++i)
+      narrow[update.offset + (order.is_unchanged() ? i : order(i))] = weights[update.offset + i];
+  }
+}
+
 void optimizer_step(const OptimizerStep& k) {
   with_float_type(k.weights.dtype(), [&]<class T>(T) {
     const std::span updates(static_cast<const ParameterUpdate*>(k.updates.raw_data()),
@@ -180,6 +191,7 @@ void optimizer_step(const OptimizerStep& k) {
         }
       }
     });
+    if (k.narrow_weights.defined()) write_narrow(k.narrow_weights, updates, buffers.weights.data());
   });
 }
 

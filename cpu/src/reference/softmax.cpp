@@ -19,17 +19,19 @@ class LogProbabilities {
  public:
   LogProbabilities(const T* x, int64_t length, int64_t step) : x_(x), step_(step), highest_(x[0]) {
     for (int64_t i = 1; i < length; ++i) highest_ = std::max(highest_, x[i * step]);
-    double total = 0;
-    for (int64_t i = 0; i < length; ++i) total += std::exp(x[i * step] - highest_);
-    log_total_ = static_cast<T>(std::log(total));
+    for (int64_t i = 0; i < length; ++i) total_ += std::exp(x[i * step] - highest_);
+    log_total_ = static_cast<T>(std::log(total_));
   }
 
   T operator[](int64_t i) const { return x_[i * step_] - highest_ - log_total_; }
+  T highest() const { return highest_; }
+  T total() const { return static_cast<T>(total_); }
 
  private:
   const T* x_;
   int64_t step_;
   T highest_;
+  double total_ = 0;
   T log_total_;
 };
 
@@ -76,32 +78,67 @@ void softmax_backward(const SoftmaxBackward& k) {
   });
 }
 
+/// Labels or dense targets, as the share of each row that each class has.
+template <class T>
+class Targets {
+ public:
+  Targets(const Tensor& targets, int64_t ignore_index)
+      : dense_(targets.dim() == 2 ? targets : Tensor()),
+        labels_(targets.dim() == 2 ? Tensor() : targets),
+        ignore_index_(ignore_index) {}
+
+  void check(int64_t n, int64_t classes) const {
+    if (labels_ && labels_(n) != ignore_index_) check_label(n, labels_(n), classes);
+  }
+
+  T operator()(int64_t n, int64_t c) const {
+    return dense_ ? dense_(n, c) : static_cast<T>(c == labels_(n) && c != ignore_index_);
+  }
+
+ private:
+  In<T> dense_;
+  In<int64_t> labels_;
+  int64_t ignore_index_;
+};
+
 void cross_entropy(const CrossEntropy& k) {
   with_float_type(k.logits.dtype(), [&]<class T>(T) {
-    const bool is_dense = k.targets.dim() == 2;
     const In<T> logits(k.logits);
-    const In<T> dense(is_dense ? k.targets : Tensor());
-    const In<int64_t> labels(is_dense ? Tensor() : k.targets);
+    const Targets<T> target(k.targets, k.ignore_index);
     const Out<T> losses(k.losses);
-    const Out<T> jacobian(k.jacobian);
+    const Out<T> statistics(k.statistics);
     const int64_t classes = k.logits.size(1);
-    const int64_t step = logits.tensor().stride(1);
     parallel_for(k.logits.size(0), classes * exp_cost, [&](int64_t n) {
-      const int64_t label = is_dense ? 0 : labels(n);
-      if (label != k.ignore_index) check_label(n, label, classes);
-      const auto target = [&](int64_t c) {
-        return is_dense ? dense(n, c) : static_cast<T>(c == label && label != k.ignore_index);
-      };
-      const LogProbabilities<T> log_p(&logits(n, 0), classes, step);
+      target.check(n, classes);
+      const LogProbabilities<T> log_p(&logits(n, 0), classes, logits.tensor().stride(1));
       double loss = 0;
-      double mass = 0;
       for (int64_t c = 0; c < classes; ++c) {
-        if (target(c) != 0) loss -= target(c) * log_p[c];  // A masked class may be at -infinity.
-        mass += target(c);
+        if (target(n, c) != 0)
+          loss -= target(n, c) * log_p[c];  // A masked class may be at -infinity.
       }
       losses(n) = static_cast<T>(loss);
-      for (int64_t c = 0; jacobian && c < classes; ++c) {
-        jacobian(n, c) = static_cast<T>(mass * std::exp(log_p[c]) - target(c));
+      statistics(n, 0) = log_p.highest();
+      statistics(n, 1) = log_p.total();
+    });
+  });
+}
+
+void cross_entropy_backward(const CrossEntropyBackward& k) {
+  with_float_type(k.logits.dtype(), [&]<class T>(T) {
+    const In<T> logits(k.logits);
+    const Targets<T> target(k.targets, k.ignore_index);
+    const In<T> statistics(k.statistics);
+    const In<T> grad_losses(k.grad_losses);
+    const Out<T> grad_logits(k.grad_logits);
+    const int64_t classes = k.logits.size(1);
+    parallel_for(k.logits.size(0), classes * exp_cost, [&](int64_t n) {
+      double mass = 0;
+      for (int64_t c = 0; c < classes; ++c) mass += target(n, c);
+      for (int64_t c = 0; c < classes; ++c) {
+        const double share = mass * std::exp(logits(n, c) - statistics(n, 0)) / statistics(n, 1);
+        grad_logits(n, c) = mass != 0 || target(n, c) != 0
+                                ? static_cast<T>(share - target(n, c)) * grad_losses(n)
+                                : 0;
       }
     });
   });
@@ -113,6 +150,7 @@ void add_softmax(Table& table) {
   add(table, softmax);
   add(table, softmax_backward);
   add(table, cross_entropy);
+  add(table, cross_entropy_backward);
 }
 
 }  // namespace stretto::cpu::reference

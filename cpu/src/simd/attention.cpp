@@ -11,6 +11,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/attention.cpp"
 #include <hwy/foreach_target.h>
+#include <limits>
 
 #include "simd/rows-inl.h"
 #include "simd/small_products-inl.h"
@@ -29,26 +30,33 @@ class HeadWork {
   explicit HeadWork(const kernels::AttentionProblem& problem)
       : problem(problem),
         layout(problem),
+        bias(problem.bias),
         dropout(problem.dropout, layout.keys),
         queries(block_queries, layout.depth),
         keys_across(layout.depth, layout.keys),
         scores(block_queries, layout.keys),
         results(block_queries, layout.depth) {}
 
-  /// Items run through the sequences first, so that threads get like shares of long and short ones.
+  /// An item is one key head of one sequence. They run through the sequences first, so that threads
+  /// get like shares of long and short ones.
   void start(int64_t item) {
-    head = item / problem.sequences;
-    span = layout.span(item % problem.sequences);
+    first_head = item / problem.sequences * layout.group;
+    sequence = item % problem.sequences;
+    span = layout.span(sequence);
     keys_across.read_transposed(of_keys(problem.key.data<float>()), span.real_keys);
   }
 
   template <class T>
   Strided<T> of_keys(T* tensor) const {
-    return rows_from(tensor, span.first_key);
+    return {tensor + layout.key_at(span.first_key, first_head), layout.key_stride, 1};
   }
   template <class T>
   Strided<T> of_queries(T* tensor, int64_t first) const {
-    return rows_from(tensor, span.first_query + first);
+    return {tensor + layout.query_at(span.first_query + first, head), layout.query_stride, 1};
+  }
+  template <class T>
+  Strided<T> of_outputs(T* tensor, int64_t first) const {
+    return {tensor + line_of(first) * layout.depth, layout.heads * layout.depth, 1};
   }
   int64_t line_of(int64_t query) const { return layout.line(span.first_query + query, head); }
 
@@ -56,32 +64,40 @@ class HeadWork {
   /// for the first `keys`.
   template <class Visit>
   HWY_INLINE void for_each_block(const Visit& visit) {
-    for (int64_t first = 0; first < span.queries; first += block_queries) {
-      const int64_t count = std::min(block_queries, span.queries - first);
-      const int64_t keys = layout.keys_seen(span, first + count - 1);
-      queries.read(of_queries(problem.query.data<float>(), first), count,
-                   static_cast<float>(problem.scale));
-      multiply<false>(queries.as_left(), keys_across, scores, {count, keys, layout.depth});
-      for (int64_t i = 0; problem.slopes.defined() && i < count; ++i)
-        subtract_distances(scores.row(i), first + i, keys);
-      visit(first, count, keys);
+    for (head = first_head; head < first_head + layout.group; ++head) {
+      for (int64_t first = 0; first < span.queries; first += block_queries) {
+        const int64_t count = std::min(block_queries, span.queries - first);
+        const int64_t keys = layout.keys_seen(span, first + count - 1);
+        queries.read(of_queries(problem.query.data<float>(), first), count,
+                     static_cast<float>(problem.scale));
+        multiply<false>(queries.as_left(), keys_across, scores, {count, keys, layout.depth});
+        for (int64_t i = 0; i < count; ++i) {
+          if (problem.slopes.defined())
+            subtract_distances(scores.row(i), layout.offset + first + i, keys);
+          if (bias.data != nullptr) add_bias(scores.row(i), first + i, keys);
+        }
+        visit(first, count, keys);
+      }
     }
   }
 
   const kernels::AttentionProblem& problem;
   AttentionLayout layout;
+  AttentionBias<float> bias;
   DropoutFactors dropout;
   SmallMatrix queries;  ///< Scaled.
   SmallMatrix keys_across;
   SmallMatrix scores;
   SmallMatrix results;
+  int64_t sequence = 0;
+  int64_t first_head = 0;
   int64_t head = 0;
   AttentionSpan span{};
 
  private:
-  template <class T>
-  Strided<T> rows_from(T* tensor, int64_t row) const {
-    return {tensor + layout.line(row, head) * layout.depth, layout.heads * layout.depth, 1};
+  void add_bias(float* row, int64_t query, int64_t keys) const {
+    const float* added = bias.of(sequence, head) + query * layout.keys;
+    for (int64_t j = 0; j < keys; ++j) row[j] += added[j];
   }
 
   void subtract_distances(float* row, int64_t query, int64_t keys) const {
@@ -107,8 +123,12 @@ HWY_FLATTEN void attend(const kernels::Attention& k, int64_t begin, int64_t end)
       for (int64_t i = 0; i < count; ++i) {
         float* row = work.scores.row(i);
         const int64_t line = work.line_of(first + i);
-        const int64_t seen = layout.keys_seen(work.span, first + i);
+        int64_t seen = layout.keys_seen(work.span, first + i);
         const float highest = highest_of(row, seen);
+        const auto is_hidden = [](float score) {
+          return score == -std::numeric_limits<float>::infinity();
+        };
+        if (std::all_of(row, row + seen, is_hidden)) seen = 0;
         const float sum = sum_along(seen, [&](int64_t j, int64_t lanes_used) HWY_ATTR {
           const Vec odds =
               exponential(first_lanes(hn::Sub(load(row + j), splat(highest)), lanes_used));
@@ -124,7 +144,7 @@ HWY_FLATTEN void attend(const kernels::Attention& k, int64_t begin, int64_t end)
         std::fill(row + seen, row + keys, 0);
       }
       multiply<false>(work.scores.as_left(), values, work.results, {count, layout.depth, keys});
-      work.results.write(work.of_queries(output, first), count);
+      work.results.write(work.of_outputs(output, first), count);
     });
   }
 }
@@ -171,7 +191,7 @@ HWY_FLATTEN void attend_backward(const kernels::AttentionBackward& k, int64_t be
     grad_keys.clear(work.span.keys);
     grad_values.clear(work.span.keys);
     work.for_each_block([&](int64_t first, int64_t count, int64_t keys) HWY_ATTR {
-      grads.read(work.of_queries(k.grad_output.data<float>(), first), count);
+      grads.read(work.of_outputs(k.grad_output.data<float>(), first), count);
       multiply<false>(grads.as_left(), values_across, grad_scores, {count, keys, depth});
       for (int64_t i = 0; i < count; ++i) through_softmax(i, first + i, keys);
       multiply<true>(work.scores.transposed(), grads, grad_values, {keys, depth, count});
@@ -198,8 +218,10 @@ HWY_EXPORT(attend_backward);
 template <class Kernel>
 void divide_heads(const Kernel& k, void (*work)(const Kernel&, int64_t, int64_t)) {
   const kernels::AttentionProblem& problem = k.problem;
-  parallel_ranges(problem.sequences * problem.query.size(1),
-                  problem.queries * problem.keys * problem.query.size(2) / 4 + 1,
+  parallel_ranges(problem.sequences * problem.key.size(1),
+                  problem.query.size(1) / problem.key.size(1) * problem.queries * problem.keys *
+                          problem.query.size(2) / 4 +
+                      1,
                   [&](int64_t begin, int64_t end) { work(k, begin, end); });
 }
 

@@ -16,23 +16,23 @@ HWY_BEFORE_NAMESPACE();
 namespace stretto::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// `jacobian` may be null.
-HWY_FLATTEN float entropy_of_row(const float* logits, int64_t classes, int64_t label,
-                                 float* jacobian) {
-  const float highest = highest_of(logits, classes);
-  const float sum = sum_along(classes, [&](int64_t i, int64_t count) HWY_ATTR {
-    const Vec odds = exponential(hn::Sub(load(logits + i, count), splat(highest)));
-    if (jacobian != nullptr) store(odds, jacobian + i, count);
-    return odds;
+HWY_FLATTEN void measure_logits(const float* logits, int64_t classes, float* statistics) {
+  const float highest = statistics[0] = highest_of(logits, classes);
+  statistics[1] = sum_along(classes, [&](int64_t i, int64_t count) HWY_ATTR {
+    return exponential(hn::Sub(load(logits + i, count), splat(highest)));
   });
-  if (jacobian != nullptr) {
-    const Vec share = splat(1 / sum);
-    for_each_vector(classes, [&](int64_t i, int64_t count) HWY_ATTR {
-      store(hn::Mul(load(jacobian + i, count), share), jacobian + i, count);
-    });
-    jacobian[label] -= 1;
-  }
-  return std::log(sum) - (logits[label] - highest);
+}
+
+HWY_FLATTEN void differentiate_logits(const float* logits, int64_t classes, int64_t label,
+                                      const float* statistics, float grad, float* grad_logits) {
+  const auto probabilities = [&](int64_t i, int64_t count) HWY_ATTR {
+    return hn::Mul(exponential(hn::Sub(load(logits + i, count), splat(statistics[0]))),
+                   splat(1 / statistics[1]));
+  };
+  for_each_vector(classes, [&](int64_t i, int64_t count) HWY_ATTR {
+    store(hn::Mul(probabilities(i, count), splat(grad)), grad_logits + i, count);
+  });
+  grad_logits[label] = (hn::GetLane(probabilities(label, 1)) - 1) * grad;
 }
 
 }  // namespace
@@ -43,39 +43,62 @@ HWY_AFTER_NAMESPACE();
 namespace stretto::cpu::simd {
 namespace {
 
-HWY_EXPORT(entropy_of_row);
+HWY_EXPORT(measure_logits);
+HWY_EXPORT(differentiate_logits);
 
 /// With few classes the reference is as quick, and sums in float64.
-bool has_labels_among_many(const kernels::CrossEntropy& k) {
+template <class Kernel>
+bool has_labels_among_many(const Kernel& k) {
   return k.logits.dtype() == DType::float32 && k.targets.dim() == 1 && k.logits.size(1) > 128 &&
-         k.logits.is_contiguous() && (!k.jacobian.defined() || k.jacobian.is_contiguous());
+         k.logits.is_contiguous();
 }
 
 void cross_entropy(const kernels::CrossEntropy& k, Stream /*stream*/) {
   const int64_t classes = k.logits.size(1);
-  const auto* logits = k.logits.data<float>();
   const auto* labels = k.targets.data<int64_t>();
   auto* losses = k.losses.mutable_data<float>();
-  float* jacobian = k.jacobian.defined() ? k.jacobian.mutable_data<float>() : nullptr;
+  auto* all_statistics = k.statistics.mutable_data<float>();
   parallel_for(k.logits.size(0), classes * 4, [&](int64_t row) {
     const int64_t label = labels[row * k.targets.stride(0)];
-    float* slopes = jacobian != nullptr ? jacobian + row * classes : nullptr;
+    float* statistics = all_statistics + 2 * row;
+    losses[row] = statistics[0] = statistics[1] = 0;
+    if (label == k.ignore_index) return;
+    check_label(row, label, classes);
+    const float* logits = k.logits.data<float>() + row * classes;
+    HWY_DYNAMIC_DISPATCH(measure_logits)(logits, classes, statistics);
+    losses[row] = std::log(statistics[1]) - (logits[label] - statistics[0]);
+  });
+}
+
+void cross_entropy_backward(const kernels::CrossEntropyBackward& k, Stream /*stream*/) {
+  const int64_t classes = k.logits.size(1);
+  const auto* labels = k.targets.data<int64_t>();
+  auto* grad_logits = k.grad_logits.mutable_data<float>();
+  const auto differentiate = HWY_DYNAMIC_DISPATCH(differentiate_logits);
+  parallel_for(k.logits.size(0), classes * 4, [&](int64_t row) {
+    const int64_t label = labels[row * k.targets.stride(0)];
     if (label == k.ignore_index) {
-      losses[row] = 0;
-      if (slopes != nullptr) std::fill_n(slopes, classes, 0);
+      std::fill_n(grad_logits + row * classes, classes, 0);
       return;
     }
     check_label(row, label, classes);
-    losses[row] =
-        HWY_DYNAMIC_DISPATCH(entropy_of_row)(logits + row * classes, classes, label, slopes);
+    differentiate(k.logits.data<float>() + row * classes, classes, label,
+                  k.statistics.data<float>() + 2 * row,
+                  k.grad_losses.data<float>()[row * k.grad_losses.stride(0)],
+                  grad_logits + row * classes);
   });
 }
 
 }  // namespace
 
 void add_cross_entropy(kernels::Table& table) {
-  table.add<kernels::CrossEntropy>(
-      {.name = "simd", .claims = has_labels_among_many, .run = cross_entropy});
+  table.add<kernels::CrossEntropy>({.name = "simd",
+                                    .claims = has_labels_among_many<kernels::CrossEntropy>,
+                                    .run = cross_entropy});
+  table.add<kernels::CrossEntropyBackward>(
+      {.name = "simd",
+       .claims = has_labels_among_many<kernels::CrossEntropyBackward>,
+       .run = cross_entropy_backward});
 }
 
 }  // namespace stretto::cpu::simd

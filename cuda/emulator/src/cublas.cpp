@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "arithmetic.h"
+#include "core/kernels/work.h"
 #include "core/memory/storage.h"
 #include "internals.h"
 
@@ -85,10 +86,11 @@ Tensor matrices(const void* address, void* descriptor, int32_t operation = CUBLA
 struct Choice {
   std::array<uint32_t, 4> alignments;
   int64_t workspace_bytes;
+  bool is_refused;
 };
 
-cublasStatus_t choose(void* operation, void* preference, cublasLtMatmulHeuristicResult_t* result,
-                      int* found) {
+cublasStatus_t choose(void* operation, void* preference, int most,
+                      cublasLtMatmulHeuristicResult_t* results, int* found) {
   const Attributes& wishes = attributes(preference);
   const Attributes& product = attributes(operation);
   if ((wishes.get<uint32_t>(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) &
@@ -99,17 +101,21 @@ cublasStatus_t choose(void* operation, void* preference, cublasLtMatmulHeuristic
   *found = product.get<int32_t>(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE) == CUBLAS_COMPUTE_64F &&
                    product.get<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_BIAS
                ? 0
-               : 1;
+               : std::min(most, 2);
   if (*found == 0) return CUBLAS_STATUS_NOT_SUPPORTED;
   Choice choice{{},
                 wishes.get<int64_t>(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) >= wanted_workspace
                     ? wanted_workspace
-                    : 0};
+                    : 0,
+                false};
   for (int i = 0; i < 4; ++i)
     choice.alignments.at(i) = wishes.get<uint32_t>(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + i);
-  *result = {};
-  std::memcpy(&result->algo, &choice, sizeof(choice));
-  result->workspaceSize = choice.workspace_bytes;
+  for (int i = 0; i < *found; ++i) {
+    choice.is_refused = i == 0;  // As a real suggestion may be.
+    results[i] = {};
+    std::memcpy(&results[i].algo, &choice, sizeof(choice));
+    results[i].workspaceSize = choice.workspace_bytes;
+  }
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -154,9 +160,10 @@ cublasStatus_t matmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operatio
     return Attributes::reject("the shapes do not fit");
   }
   const auto compute = product.get<int32_t>(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE);
-  const bool as_tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 && d.dtype() == DType::float32;
-  const DType wide = promote(d.dtype(), DType::float32);
-  if (std::ranges::count(operands, d.dtype(), &Tensor::dtype) != 4 ||
+  const bool as_tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 && a.dtype() == DType::float32;
+  const DType wide = promote(a.dtype(), DType::float32);
+  if (a.dtype() != b.dtype() || c.dtype() != d.dtype() ||
+      (d.dtype() != a.dtype() && d.dtype() != wide) ||
       dtype_of(product.get<cudaDataType_t>(CUBLASLT_MATMUL_DESC_SCALE_TYPE)) != wide ||
       (!as_tf32 && compute != (wide == DType::float64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F))) {
     return Attributes::reject(
@@ -165,6 +172,7 @@ cublasStatus_t matmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operatio
 
   Choice choice{};
   std::memcpy(&choice, algorithm, sizeof(choice));
+  if (choice.is_refused) return CUBLAS_STATUS_NOT_SUPPORTED;
   if (static_cast<int64_t>(workspace_bytes) < choice.workspace_bytes)
     return Attributes::reject("the workspace is too small");
   std::vector<Pointer> pointers;
@@ -182,6 +190,9 @@ cublasStatus_t matmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operatio
                    {d.size(1)}, {1});
     pointers.push_back({bias.raw_data(), bias.storage()->bytes(), 16});
   }
+  const auto held = lock();
+  for (const Tensor& x : {a, b, c_data != d_data ? c : Tensor(), d, bias})
+    activity().library_bytes += distinct_bytes(x);
   const auto run = [=, first = view_of(alpha, wide, {}, {}).item(),
                     second = view_of(beta, wide, {}, {}).item()] {
     multiply(operands, bias, first, second, as_tf32);
@@ -249,8 +260,9 @@ Symbols cublas_symbols() {
       {"cublasLtMatmulPreferenceDestroy", as<decltype(cublasLtMatmulPreferenceDestroy)>(destroy)},
       {"cublasLtMatmulAlgoGetHeuristic",
        as<decltype(cublasLtMatmulAlgoGetHeuristic)>(
-           [](auto, auto operation, auto, auto, auto, auto, auto preference, int, auto* results,
-              int* found) { return choose(operation, preference, results, found); })},
+           [](auto, auto operation, auto, auto, auto, auto, auto preference, int most,
+              auto* results,
+              int* found) { return choose(operation, preference, most, results, found); })},
       {"cublasLtMatmul", as<decltype(cublasLtMatmul)>(matmul)},
   };
 }

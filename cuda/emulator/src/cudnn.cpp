@@ -10,7 +10,7 @@
 #include "cudnn_descriptors.h"
 #include "internals.h"
 
-// cuDNN's backend API, for graphs of one operation. It computes from the descriptors alone.
+// cuDNN's backend API, for graphs of one convolution. It computes from the descriptors alone.
 namespace stretto::emulator {
 namespace {
 
@@ -31,14 +31,8 @@ const std::vector<Engine>& engines() {
   return all;
 }
 
-struct Handle {
-  int device = current_device();
-  cudaStream_t stream = nullptr;
-};
-
 Operation operation_of(const Descriptor& graph) {
-  const Descriptor& operation = graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
-  return is_attention(operation) ? checked_attention(operation) : checked_convolution(operation);
+  return checked_convolution(graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS));
 }
 
 thread_local std::string last_cudnn_reason;
@@ -137,13 +131,10 @@ void execute(const Handle& handle, const Descriptor& plan, const Descriptor& pac
   for (const Operand& operand : operation.operands) {
     const size_t place = std::ranges::find(ids, operand.id) - ids.begin();
     expect(place < addresses.size() && ids.size() == addresses.size(), "a tensor has no pointer");
-    if (operand.is_by_value) {
-      tensors.push_back(tensor({*static_cast<const float*>(addresses[place])}));
-      continue;
-    }
     const Tensor& view = tensors.emplace_back(
         view_of(addresses[place], operand.dtype, operand.shape, operand.strides));
     pointers.push_back({addresses[place], view.storage()->bytes(), operand.alignment});
+    activity().library_bytes += view.storage()->bytes();
   }
   const Engine& engine = *plan.engine;
   auto* workspace = pack.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR);
@@ -175,7 +166,8 @@ Symbols cudnn_symbols() {
          return status_of([&] {
            expect(check_not_capturing("cudnnCreate") == cudaSuccess,
                   "a handle cannot be made during a capture");
-           *handle = reinterpret_cast<cudnnHandle_t>(new Handle);
+           *handle = reinterpret_cast<cudnnHandle_t>(new Handle{current_device()});
+           ++activity().cudnn_handles;
          });
        })},
       {"cudnnSetStream",

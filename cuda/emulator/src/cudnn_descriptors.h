@@ -13,6 +13,11 @@
 
 namespace stretto::emulator::cudnn {
 
+struct Handle {
+  int device;
+  cudaStream_t stream = nullptr;
+};
+
 struct Engine {
   std::string name;
   std::vector<cudnnBackendNumericalNote_t> notes;
@@ -86,9 +91,7 @@ struct Operand {
         dtype(dtype_of(
             tensor.one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE))),
         shape(tensor.shape(CUDNN_ATTR_TENSOR_DIMENSIONS)),
-        strides(tensor.shape(CUDNN_ATTR_TENSOR_STRIDES)),
-        is_by_value(tensor.attributes.contains(CUDNN_ATTR_TENSOR_IS_BY_VALUE) &&
-                    tensor.one<char>(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN) != 0) {
+        strides(tensor.shape(CUDNN_ATTR_TENSOR_STRIDES)) {
     const auto is_positive = [](int64_t value) { return value > 0; };
     expect(shape.size() == 4 && strides.size() == 4 && std::ranges::all_of(shape, is_positive) &&
                std::ranges::all_of(strides, is_positive),
@@ -103,7 +106,6 @@ struct Operand {
   DType dtype{};
   Shape shape;
   Shape strides;
-  bool is_by_value;  ///< One number, in host memory.
 };
 
 /// An operation's descriptor, checked.
@@ -114,7 +116,5 @@ struct Operation {
 };
 
 Operation checked_convolution(const Descriptor& operation);
-bool is_attention(const Descriptor& operation);
-Operation checked_attention(const Descriptor& operation);
 
 }  // namespace stretto::emulator::cudnn

@@ -47,6 +47,7 @@ struct ncclComm {
   int device;
   ncclResult_t state = ncclInProgress;
   std::optional<stretto::emulator::CollectiveCall> call{};
+  bool is_finalizing = false;
 };
 
 namespace stretto::emulator {
@@ -213,8 +214,30 @@ ncclResult_t join_clique(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
 
 ncclResult_t state_of(ncclComm_t comm, ncclResult_t* state) {
   const auto held = lock();
-  const bool waits_in_vain = comm->call && std::ranges::count(comm->clique->members, nullptr) > 0;
-  *state = waits_in_vain ? ncclRemoteError : comm->state;
+  const auto is_leaving = [](ncclComm_t member) {
+    return member == nullptr || member->is_finalizing;
+  };
+  const std::vector<ncclComm_t>& members = comm->clique->members;
+  if (comm->is_finalizing && std::ranges::all_of(members, is_leaving)) comm->state = ncclSuccess;
+  *state = comm->call && std::ranges::any_of(members, is_leaving) ? ncclRemoteError : comm->state;
+  return ncclSuccess;
+}
+
+ncclResult_t finalize_member(ncclComm_t comm) {
+  const auto held = lock();
+  if (comm->state != ncclSuccess)
+    return reject_call("ncclCommFinalize came while the communicator was busy");
+  comm->is_finalizing = true;
+  return comm->state = ncclInProgress;
+}
+
+ncclResult_t destroy_member(ncclComm_t comm) {
+  const auto held = lock();
+  if (!comm->is_finalizing || comm->state != ncclSuccess)
+    return reject_call("ncclCommDestroy would block, as the communicator has not been finalized");
+  comm->clique->members[comm->rank] = nullptr;
+  delete comm;
+  ++activity().finalized_communicators;
   return ncclSuccess;
 }
 
@@ -257,6 +280,8 @@ Symbols nccl_symbols() {
       {"ncclGetUniqueId", as<decltype(ncclGetUniqueId)>(new_unique_id)},
       {"ncclCommInitRankConfig", as<decltype(ncclCommInitRankConfig)>(join_clique)},
       {"ncclCommGetAsyncError", as<decltype(ncclCommGetAsyncError)>(state_of)},
+      {"ncclCommFinalize", as<decltype(ncclCommFinalize)>(finalize_member)},
+      {"ncclCommDestroy", as<decltype(ncclCommDestroy)>(destroy_member)},
       {"ncclCommAbort", as<decltype(ncclCommAbort)>(abort_member)},
       {"ncclAllReduce",
        as<decltype(ncclAllReduce)>([](const void* in, void* out, size_t count, Type type,

@@ -16,6 +16,8 @@ emulator::Symbols symbols_of(const std::string& library) {
 
 }  // namespace
 
+void* load_library(const std::string& /*library*/) { return &emulator::machine(); }
+
 void* find_symbol(const std::string& library, const std::string& /*package*/, const char* symbol) {
   const emulator::Symbols symbols = symbols_of(library);
   require(symbols.contains(symbol), "the emulator's {} has no function {}", library, symbol);

@@ -173,6 +173,7 @@ cudaError_t launch(const std::string& name, cudaStream_t stream,
   }
   if (const cudaError_t status = enqueue(stream, std::move(work))) return status;
   ++activity().kernel_launches;
+  ++activity().launches_by_name[name];
   if (!stream->capture) timeline().last_kernel = {stream, stream->queued};
   return cudaSuccess;
 }

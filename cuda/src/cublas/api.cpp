@@ -6,11 +6,19 @@
 namespace stretto::cuda::cublas {
 namespace {
 
+/// What we use is the same in versions 12 and 13, and PyTorch's packages may have brought either.
+int installed_version() {
+  constexpr int other = CUBLAS_VER_MAJOR == 12 ? 13 : 12;
+  const auto is_there = [](int major) {
+    return platform::load_library(fmt::format("libcublasLt.so.{}", major)) != nullptr;
+  };
+  return !is_there(CUBLAS_VER_MAJOR) && is_there(other) ? other : CUBLAS_VER_MAJOR;
+}
+
 template <class Function>
 void load(Function& function, const char* name) {
-  function = reinterpret_cast<Function>(
-      platform::find_symbol(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR),
-                            fmt::format("cuBLAS {}", CUBLAS_VER_MAJOR), name));
+  static const std::string library = fmt::format("libcublasLt.so.{}", installed_version());
+  function = reinterpret_cast<Function>(platform::find_symbol(library, "cuBLAS 12 or 13", name));
 }
 
 Api load_all() {

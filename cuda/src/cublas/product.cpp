@@ -1,8 +1,10 @@
 #include "cublas/product.h"
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "allocator.h"
@@ -15,6 +17,7 @@ namespace stretto::cuda::cublas {
 namespace {
 
 constexpr uint64_t most_workspace_bytes = uint64_t{32} << 20;  // NVIDIA's advice for Hopper.
+constexpr int most_algorithms = 4;
 constexpr int64_t assumed_alignment = 256;
 
 cudaDataType_t data_type(DType dtype) {
@@ -47,8 +50,9 @@ uint32_t alignment_of(const Tensor& x) {
 
 }  // namespace
 
-Product::Product(const kernels::Matmul& k)
+Product::Product(const kernels::Matmul& k, Blend blend)
     : k_(k),
+      blend_(std::move(blend)),
       operation_(describe_operation()),
       right_(describe_matrices(k.right)),
       left_(describe_matrices(k.left)),
@@ -62,7 +66,7 @@ void Product::check(cublasStatus_t status) const {
 }
 
 Product::Owned<cublasLtMatmulDescOpaque_t> Product::describe_operation() const {
-  const DType dtype = k_.output.dtype();
+  const DType dtype = k_.left.dtype();
   cublasLtMatmulDesc_t made = nullptr;
   check(api().create_operation(&made, compute_type(dtype),
                                data_type(promote(dtype, DType::float32))));
@@ -106,34 +110,43 @@ Product::Owned<cublasLtMatmulPreferenceOpaque_t> Product::describe_preference() 
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(k_.right));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(k_.left));
-  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(k_.output));
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+      alignment_of(blend_.addend.defined() ? blend_.addend : k_.output));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(k_.output));
   return preference;
 }
 
 bool Product::run(cublasLtHandle_t handle, Stream stream) const {
-  // The heuristic should allow for a bias that is less aligned, but has been known not to.
-  if (k_.bias.defined() && reinterpret_cast<uintptr_t>(k_.bias.raw_data()) % 16 != 0) return false;
-  cublasLtMatmulHeuristicResult_t choice{};
+  std::array<cublasLtMatmulHeuristicResult_t, most_algorithms> choices{};
   int found = 0;
-  const cublasStatus_t status =
-      api().get_heuristic(handle, operation_.get(), right_.get(), left_.get(), output_.get(),
-                          output_.get(), preference_.get(), 1, &choice, &found);
-  if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status);
-  if (status != CUBLAS_STATUS_SUCCESS || found == 0 || choice.state != CUBLAS_STATUS_SUCCESS)
-    return false;
+  const cublasStatus_t offer = api().get_heuristic(
+      handle, operation_.get(), right_.get(), left_.get(), output_.get(), output_.get(),
+      preference_.get(), most_algorithms, choices.data(), &found);
+  if (offer == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+  check(offer);
 
-  const Tensor workspace =
-      scratch({static_cast<int64_t>(choice.workspaceSize)}, DType::uint8, stream);
-  const auto multiply = [&](auto alpha, auto beta) {
-    void* output = k_.output.mutable_raw_data();
-    check(api().matmul(handle, operation_.get(), &alpha, k_.right.raw_data(), right_.get(),
-                       k_.left.raw_data(), left_.get(), &beta, output, output_.get(), output,
-                       output_.get(), &choice.algo, workspace.mutable_raw_data(),
-                       choice.workspaceSize, native(stream)));
-  };
-  k_.output.dtype() == DType::float64 ? multiply(1.0, 0.0) : multiply(1.0F, 0.0F);
-  return true;
+  // A suggestion is no promise: the product itself may still refuse it.
+  for (const cublasLtMatmulHeuristicResult_t& choice : std::span(choices).first(found)) {
+    if (choice.state != CUBLAS_STATUS_SUCCESS) continue;
+    const Tensor workspace =
+        scratch({static_cast<int64_t>(choice.workspaceSize)}, DType::uint8, stream);
+    const auto multiply = [&](auto alpha, auto beta) {
+      void* output = k_.output.mutable_raw_data();
+      return api().matmul(handle, operation_.get(), &alpha, k_.right.raw_data(), right_.get(),
+                          k_.left.raw_data(), left_.get(), &beta,
+                          blend_.addend.defined() ? blend_.addend.raw_data() : output,
+                          output_.get(), output, output_.get(), &choice.algo,
+                          workspace.mutable_raw_data(), choice.workspaceSize, native(stream));
+    };
+    const cublasStatus_t status =
+        k_.output.dtype() == DType::float64
+            ? multiply(blend_.alpha, blend_.beta)
+            : multiply(static_cast<float>(blend_.alpha), static_cast<float>(blend_.beta));
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) continue;
+    check(status);
+    return true;
+  }
+  return false;
 }
 
 }  // namespace stretto::cuda::cublas

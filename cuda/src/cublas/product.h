@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "cublas/api.h"
-#include "stretto/core/kernels/matmul.h"
+#include "cublas/matmul.h"
 
 namespace stretto::cuda::cublas {
 
@@ -11,9 +11,9 @@ namespace stretto::cuda::cublas {
 /// product, right' × left', whose rows the bias then runs along.
 class Product {
  public:
-  explicit Product(const kernels::Matmul& k);
+  explicit Product(const kernels::Matmul& k, Blend blend = {});
 
-  /// False if the library has no algorithm for it.
+  /// False if the library has no algorithm that takes it.
   bool run(cublasLtHandle_t handle, Stream stream) const;
 
   /// Throws an Error with the shapes, unless `status` is success.
@@ -28,6 +28,7 @@ class Product {
   Owned<cublasLtMatmulPreferenceOpaque_t> describe_preference() const;
 
   const kernels::Matmul& k_;
+  Blend blend_;
   Owned<cublasLtMatmulDescOpaque_t> operation_;
   Owned<cublasLtMatrixLayoutOpaque_t> right_;
   Owned<cublasLtMatrixLayoutOpaque_t> left_;

@@ -13,12 +13,14 @@ namespace {
 template <class Function>
 void load(Function& function, const char* name) {
   function = reinterpret_cast<Function>(platform::find_symbol(
-      fmt::format("libcudnn.so.{}", CUDNN_MAJOR),
-      fmt::format("cuDNN {} for CUDA {}", CUDNN_MAJOR, CUDART_VERSION / 1000), name));
+      library_name(), fmt::format("cuDNN {} for CUDA {}", CUDNN_MAJOR, CUDART_VERSION / 1000),
+      name));
 }
 
 Api load_all() {
   cublas::api();  // cuDNN looks for that by name alone, and aborts the process if it is not found.
+  // So it does for NVRTC, without which it has no attention and fewer engines for convolutions.
+  platform::load_library(fmt::format("libnvrtc.so.{}", CUDART_VERSION / 1000));
   Api all{};
   load(all.get_version, "cudnnGetVersion");
   load(all.get_error_string, "cudnnGetErrorString");
@@ -35,6 +37,8 @@ Api load_all() {
 }
 
 }  // namespace
+
+std::string library_name() { return fmt::format("libcudnn.so.{}", CUDNN_MAJOR); }
 
 const Api& api() {
   static const Api functions = load_all();

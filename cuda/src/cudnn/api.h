@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "stretto/core/error.h"
@@ -26,6 +27,7 @@ struct Api {
   decltype(&cudnnBackendExecute) execute;
 };
 
+std::string library_name();
 /// Loads the library on first use.
 const Api& api();
 

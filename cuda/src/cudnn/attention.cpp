@@ -1,164 +1,151 @@
 #include "cudnn/attention.h"
 
 #include <algorithm>
-#include <optional>
+#include <map>
+#include <set>
+#include <string>
 
 #include "allocator.h"
+#include "capture.h"
 #include "core/check.h"
-#include "core/memory/views.h"
-#include "cudnn/runner.h"
+#include "counting.h"
+#include "cudnn/attention_planner.h"
+#include "cudnn/attention_tables.h"
+#include "cudnn/handle.h"
 #include "families.h"
+#include "streams.h"
 
 namespace stretto::cuda::cudnn {
 namespace {
 
-/// Nothing, if the problem or one of its `others` is of a kind that the operation does not take.
-std::optional<AttentionShape> shape_of(const kernels::AttentionProblem& problem,
-                                       std::vector<Tensor> others) {
-  others.insert(others.end(), {problem.query, problem.key, problem.value});
-  const auto is_aligned = [](const Tensor& x) {
-    return reinterpret_cast<uintptr_t>(x.raw_data()) % alignment_bytes == 0;
+/// What the forward pass leaves for the backward pass.
+struct AttentionState {
+  std::shared_ptr<AttentionPlans> plans;
+  AttentionTensors tensors{};
+};
+
+struct StreamPlanner : AttentionPlanner {
+  explicit StreamPlanner(Stream /*home*/) {}
+};
+
+std::shared_ptr<AttentionPlans> plans_for(const kernels::Attention& k) {
+  const Device device = k.output.device();
+  if (is_counting(device)) {
+    auto plans = std::make_shared<AttentionPlans>();
+    plans->graph = graphs_for(k).front();
+    return plans;
+  }
+  check_attention_operands(k);  // Before cuDNN is loaded for nothing.
+  const Stream stream = current_stream(device);
+  const RelaxedCapture relaxed;
+  select(device);
+  const Handle handle(stream);
+  const int capability = properties(device).major * 10 + properties(device).minor;
+  return state_for<StreamPlanner>(stream).plans_for(k, {handle.get(), capability});
+}
+
+void execute(const AttentionState& state, bool is_backward, Stream stream) {
+  AttentionAddresses addresses{};
+  for (const auto& [id, x] : state.tensors)
+    addresses.at(static_cast<size_t>(id)) = const_cast<void*>(x.raw_data());
+  const AttentionPlan& plan = is_backward ? *state.plans->backward : *state.plans->forward;
+  const Tensor workspace = scratch({plan.workspace_bytes()}, DType::uint8, stream);
+  const std::scoped_lock lock(state.plans->in_use);
+  plan.execute(Handle(stream).get(), addresses, workspace.mutable_raw_data());
+  if (Capture* capture = Capture::on(stream)) capture->kept_alive.push_back(state.plans);
+}
+
+/// The bias is made again for each pass, since keeping it would cost every layer its size.
+void run_pass(const Label& label, const kernels::AttentionProblem& problem, AttentionState state,
+              bool is_backward, Stream stream) {
+  using enum AttentionTensor;
+  const AttentionGraph& graph = state.plans->graph;
+  AttentionTensors& tensors = state.tensors;
+  tensors.insert({{query, problem.query}, {key, problem.key}, {value, problem.value}});
+  if (graph.bias_sequences > 0) tensors[bias] = attention_bias(problem, graph, stream);
+  const auto results =
+      is_backward ? std::vector{grad_query, grad_key, grad_value} : std::vector{output};
+  const auto is_of_keys = [](AttentionTensor id) {
+    return id == key || id == value || id == grad_key || id == grad_value;
   };
-  const Tensor& query = problem.query;
-  if (CUDNN_VERSION < 91700 || size_of(query.dtype()) != 2 || query.size(2) % 8 != 0 ||
-      problem.starts.defined() || problem.causal || problem.slopes.defined() ||
-      problem.dropout.state.defined() || !std::ranges::all_of(others, is_aligned)) {
-    return std::nullopt;
+
+  const AttentionTensors given = tensors;
+  for (const AttentionTensor id :
+       {query, key, value, output, grad_output, grad_query, grad_key, grad_value}) {
+    if (!graph.is_staged || !given.contains(id)) continue;
+    const Tensor& rows = given.at(id);
+    tensors[id] = scratch(
+        {graph.sequences, is_of_keys(id) ? graph.keys : graph.queries, rows.size(1), rows.size(2)},
+        rows.dtype(), stream);
+    if (std::ranges::count(results, id) == 0)
+      pad_rows(problem, is_of_keys(id), rows, tensors[id], stream);
   }
-  return AttentionShape{query.dtype(),
-                        problem.sequences,
-                        query.size(1),
-                        problem.queries,
-                        problem.keys,
-                        query.size(2),
-                        problem.key_lengths.defined()};
-}
-
-Tensor filled(const Shape& shape, int64_t value, DType dtype, Stream stream) {
-  Tensor result = scratch(shape, dtype, stream);
-  fill({static_cast<double>(value), result}, stream);
-  return result;
-}
-
-/// The lengths of the queries and of the keys, as int32.
-std::vector<Tensor> lengths_of(const kernels::AttentionProblem& problem, Stream stream) {
-  if (!problem.key_lengths.defined()) return {};
-  const Shape shape{problem.sequences};
-  const Tensor clamped = filled(shape, problem.keys, DType::int64, stream);
-  binary({kernels::BinaryOp::minimum, clamped, problem.key_lengths, clamped}, stream);
-  binary({kernels::BinaryOp::maximum, clamped, filled(shape, 0, DType::int64, stream), clamped},
-         stream);
-  const Tensor keys = scratch(shape, DType::int32, stream);
-  copy({clamped, keys}, stream);
-  return {filled(shape, problem.queries, DType::int32, stream), keys};
-}
-
-/// Our log-sums, in the order of cuDNN's dimensions.
-Tensor by_head(const Tensor& log_sums, const AttentionShape& shape) {
-  return views::restride(log_sums, {shape.sequences, shape.heads, shape.queries},
-                         {shape.queries * shape.heads, 1, shape.heads});
-}
-
-/// `gradients` are those of the output, the query, the key and the value; or none.
-bool try_pass(const kernels::AttentionProblem& problem, const AttentionShape& shape,
-              const Tensor& output, const Tensor& statistics, const std::vector<Tensor>& gradients,
-              Stream stream) {
-  const bool is_backward = !gradients.empty();
-  const auto scale = static_cast<float>(problem.scale);
-  Job job{is_backward ? kernels::AttentionBackward::name : kernels::Attention::name,
-          {shape.sequences, shape.heads, shape.queries, shape.keys, shape.depth,
-           shape.has_padding ? 1 : 0},
-          shape.dtype,
-          [&] { return describe_attention(shape, is_backward); },
-          {problem.query.raw_data(), problem.key.raw_data(), problem.value.raw_data(),
-           output.raw_data(), statistics.raw_data(), &scale}};
-  const std::vector<Tensor> lengths = lengths_of(problem, stream);
-  for (const std::vector<Tensor>& more : {lengths, gradients}) {
-    for (const Tensor& x : more) job.addresses.push_back(x.raw_data());
+  for (const AttentionTensor id : results) {
+    tensors.at(id).mutable_raw_data();  // Counts the change.
+    // cuDNN need not write what padding hides.
+    if (problem.key_lengths.defined()) fill({0, tensors.at(id)}, stream);
   }
-  // cuDNN need not write what padding hides.
-  for (const Tensor& result :
-       is_backward ? std::vector(gradients.begin() + 1, gradients.end()) : std::vector{output}) {
-    result.mutable_raw_data();  // Counts the change.
-    if (shape.has_padding) fill({0, result}, stream);
+  is_counting(stream.device) ? label.count_call_of("cuDNN") : execute(state, is_backward, stream);
+  for (const AttentionTensor id : results) {
+    if (graph.is_staged) unpad_rows(problem, is_of_keys(id), given.at(id), tensors.at(id), stream);
   }
-  return try_job(job, stream);
+}
+
+void attend(const kernels::Attention& k, Stream stream) {
+  using enum AttentionTensor;
+  AttentionState state{plans_for(k)};
+  const AttentionGraph& graph = state.plans->graph;
+  state.tensors = attention_tables(k.problem, graph, stream);
+  if (const auto operand = graph.operand(statistics, false))
+    state.tensors[statistics] = scratch(operand->shape, operand->dtype, stream);
+  *k.private_state = state;
+  state.tensors[output] = k.output;
+  run_pass(k, k.problem, std::move(state), false, stream);
+}
+
+void attend_backward(const kernels::AttentionBackward& k, Stream stream) {
+  using enum AttentionTensor;
+  auto state = std::any_cast<AttentionState>(k.private_state);
+  Tensor grad = k.grad_output;
+  if (reinterpret_cast<uintptr_t>(grad.raw_data()) % alignment_bytes != 0) {
+    grad = scratch(grad.shape(), grad.dtype(), stream);
+    copy({k.grad_output, grad}, stream);
+  }
+  state.tensors.insert({{output, k.output},
+                        {grad_output, grad},
+                        {grad_query, k.grad_query},
+                        {grad_key, k.grad_key},
+                        {grad_value, k.grad_value}});
+  run_pass(k, k.problem, std::move(state), true, stream);
+}
+
+/// Empty if cuDNN takes the call.
+std::string obstacle_to(const kernels::Attention& k) try {
+  plans_for(k);
+  return {};
+} catch (const OutOfMemory&) {
+  throw;
+} catch (const Error& error) {  // A refusal, or a library that is not installed.
+  return error.what();
 }
 
 }  // namespace
 
-#if CUDNN_VERSION >= 91700
-
-Descriptor describe_attention(const AttentionShape& shape, bool is_backward) {
-  Descriptor operation(is_backward ? CUDNN_BACKEND_OPERATION_SDPA_BWD_DESCRIPTOR
-                                   : CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR);
-  int64_t id = 0;
-  const auto dense = [&](const Shape& sizes, DType dtype) {
-    return describe_tensor(++id, sizes, strides_for(sizes), dtype);
-  };
-  const auto rows = [&](int64_t length) {
-    const int64_t width = shape.heads * shape.depth;
-    return describe_tensor(++id, {shape.sequences, shape.heads, length, shape.depth},
-                           {length * width, shape.depth, width, 1}, shape.dtype)
-        .finalize();
-  };
-  const auto add = [&](cudnnBackendAttributeName_t forward, cudnnBackendAttributeName_t backward,
-                       const Descriptor& tensor) {
-    operation.set(is_backward ? backward : forward, tensor);
-  };
-  add(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, CUDNN_ATTR_OPERATION_SDPA_BWD_QDESC,
-      rows(shape.queries));
-  add(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, CUDNN_ATTR_OPERATION_SDPA_BWD_KDESC, rows(shape.keys));
-  add(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, CUDNN_ATTR_OPERATION_SDPA_BWD_VDESC, rows(shape.keys));
-  add(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, CUDNN_ATTR_OPERATION_SDPA_BWD_ODESC,
-      rows(shape.queries));
-  add(CUDNN_ATTR_OPERATION_SDPA_FWD_STATSDESC, CUDNN_ATTR_OPERATION_SDPA_BWD_STATSDESC,
-      dense({shape.sequences, shape.heads, shape.queries, 1}, DType::float32).finalize());
-  add(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, CUDNN_ATTR_OPERATION_SDPA_BWD_SCALEDESC,
-      dense({1, 1, 1, 1}, DType::float32)
-          .set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, true)
-          .finalize());
-  if (shape.has_padding) {
-    add(CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_QDESC, CUDNN_ATTR_OPERATION_SDPA_BWD_SEQ_LEN_QDESC,
-        dense({shape.sequences, 1, 1, 1}, DType::int32).finalize());
-    add(CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_KVDESC, CUDNN_ATTR_OPERATION_SDPA_BWD_SEQ_LEN_KVDESC,
-        dense({shape.sequences, 1, 1, 1}, DType::int32).finalize());
-  }
-  if (is_backward) {
-    operation.set(CUDNN_ATTR_OPERATION_SDPA_BWD_DODDESC, rows(shape.queries));
-    operation.set(CUDNN_ATTR_OPERATION_SDPA_BWD_DQDESC, rows(shape.queries));
-    operation.set(CUDNN_ATTR_OPERATION_SDPA_BWD_DKDESC, rows(shape.keys));
-    operation.set(CUDNN_ATTR_OPERATION_SDPA_BWD_DVDESC, rows(shape.keys));
-  }
-  return operation.finalize();
+void warn_of_slow_attention(const kernels::Attention& k) {
+  static std::mutex mutex;
+  static std::set<std::string> given;
+  const std::string reason = obstacle_to(k);
+  const std::scoped_lock lock(mutex);
+  if (given.insert(reason).second)
+    warn("attention runs without tensor cores, on a kernel that is many times slower, because {}",
+         reason);
 }
 
-#else
-
-Descriptor describe_attention(const AttentionShape& /*shape*/, bool /*is_backward*/) {
-  fail<Refusal>("its attention needs the headers of version 9.17");
-}
-
-#endif
-
-bool try_attention(const kernels::Attention& k, Stream stream) {
-  const std::optional<AttentionShape> shape = shape_of(k.problem, {k.output});
-  if (!shape) return false;
-  const Tensor log_sums = by_head(k.log_sums, *shape);
-  const Tensor statistics = scratch(log_sums.shape(), DType::float32, stream);
-  if (!try_pass(k.problem, *shape, k.output, statistics, {}, stream)) return false;
-  copy({statistics, log_sums}, stream);
-  return true;
-}
-
-bool try_attention(const kernels::AttentionBackward& k, Stream stream) {
-  const std::optional<AttentionShape> shape = shape_of(k.problem, {k.output, k.grad_output});
-  if (!shape) return false;
-  const Tensor log_sums = by_head(k.log_sums, *shape);
-  const Tensor statistics = scratch(log_sums.shape(), DType::float32, stream);
-  copy({log_sums, statistics}, stream);
-  return try_pass(k.problem, *shape, k.output, statistics,
-                  {k.grad_output, k.grad_query, k.grad_key, k.grad_value}, stream);
+void add_attention(kernels::Table& table) {
+  add(table, attend, "cudnn", [](const kernels::Attention& k) { return obstacle_to(k).empty(); });
+  add(table, attend_backward, "cudnn", [](const kernels::AttentionBackward& k) {
+    return k.private_state.type() == typeid(AttentionState);
+  });
 }
 
 }  // namespace stretto::cuda::cudnn

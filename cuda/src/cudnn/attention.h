@@ -1,29 +1,14 @@
 #pragma once
 
-#include <cstdint>
-
 #include "stretto/core/kernels/attention.h"
+#include "stretto/core/kernels/table.h"
 
-// cuDNN's attention operation, from version 9.17. It takes 16-bit sequences of one length, with or
-// without padding, and has no causal mask, slopes or dropout.
 namespace stretto::cuda::cudnn {
 
-class Descriptor;
+/// cuDNN takes the calls for which it has plans.
+void add_attention(kernels::Table& table);
 
-struct AttentionShape {
-  DType dtype;
-  int64_t sequences;
-  int64_t heads;
-  int64_t queries;
-  int64_t keys;
-  int64_t depth;
-  bool has_padding;
-};
-
-Descriptor describe_attention(const AttentionShape& shape, bool is_backward);
-
-// These return whether cuDNN had a plan, and so has done the work.
-bool try_attention(const kernels::Attention& k, Stream stream);
-bool try_attention(const kernels::AttentionBackward& k, Stream stream);
+/// For a call that cuDNN has not taken. It gives each reason once.
+void warn_of_slow_attention(const kernels::Attention& k);
 
 }  // namespace stretto::cuda::cudnn

@@ -4,6 +4,7 @@
 #include "allocator.h"
 #include "core/check.h"
 #include "core/memory/views.h"
+#include "counting.h"
 #include "cudnn/convolution_graph.h"
 #include "cudnn/runner.h"
 #include "families.h"
@@ -35,8 +36,11 @@ Tensor without_padding(const Tensor& place, const Tensor& x) {
 
 Tensor staged(const Tensor& x, const Shape& shape, Stream stream) {
   Tensor place = place_for(x, shape, stream);
-  if (x.shape() != shape) fill({0, place}, stream);
-  if (!place.is(x)) copy({x, without_padding(place, x)}, stream);
+  if (x.shape() != shape) {
+    pad_channels(x, place, stream);
+  } else if (!place.is(x)) {
+    copy({x, place}, stream);
+  }
   return place;
 }
 
@@ -46,12 +50,19 @@ void run(const Problem& problem, Operands operands, const Tensor& result, Stream
   const std::array shapes{problem.input, problem.weight, problem.output};
   const Tensor place = operands.at(index) = place_for(result, shapes.at(index), stream);
   place.mutable_raw_data();  // Counts the change.
-  run_job({"convolution",
-           key_of(problem),
-           problem.dtype,
-           [&] { return describe_operation(problem); },
-           {operands[0].raw_data(), operands[1].raw_data(), operands[2].raw_data()}},
-          stream);
+  if (is_counting(stream.device)) {
+    const int64_t terms = problem.weight.numel() / problem.weight[0];
+    Label(problem.pass == Pass::forward ? kernels::Conv2d::name : kernels::Conv2dBackward::name,
+          {operands[0], operands[1], operands[2]},
+          2 * static_cast<double>(problem.output.numel() * terms))
+        .count_call_of("cuDNN");
+  } else {
+    run_job({key_of(problem),
+             problem.arithmetic(),
+             [&] { return describe_operation(problem); },
+             {operands[0].raw_data(), operands[1].raw_data(), operands[2].raw_data()}},
+            stream);
+  }
   if (!place.is(result)) copy({without_padding(place, result), result}, stream);
 }
 

@@ -19,6 +19,9 @@ struct Problem {
   Problem(Pass pass, DType dtype, const kernels::ConvGeometry& geometry, const Shape& input,
           const Shape& weight, const Shape& output);
 
+  /// A grouped convolution has too few channels in each product to be sure to gain.
+  Arithmetic arithmetic() const { return {dtype, geometry.groups == 1}; }
+
   Pass pass;
   DType dtype;
   kernels::ConvGeometry geometry;

@@ -8,6 +8,7 @@
 #include "allocator.h"
 #include "capture.h"
 #include "core/check.h"
+#include "cudnn/handle.h"
 #include "status.h"
 #include "streams.h"
 
@@ -18,34 +19,25 @@ constexpr size_t most_cached_plans = 4096;
 constexpr size_t most_candidates = 20;
 constexpr int timed_runs = 8;
 
-using PlanKey = std::pair<std::string_view, std::vector<int64_t>>;
+using PlanKey = std::vector<int64_t>;
 
 PlanKey key_of(const Job& job, const KernelPolicy& policy) {
   std::vector<int64_t> numbers = job.key;
-  numbers.insert(numbers.end(), {static_cast<int64_t>(job.dtype), policy.workspace_bytes});
+  numbers.insert(numbers.end(),
+                 {static_cast<int64_t>(job.arithmetic.dtype), policy.workspace_bytes});
   for (const bool flag :
        {policy.tf32, policy.deterministic, policy.autotune, policy.direct_convolution})
     numbers.push_back(flag ? 1 : 0);
-  return {job.kind, numbers};
+  return numbers;
 }
 
-/// A handle, lent to one stream for a scope. A capture's stream does not outlive the capture.
 class Executor {
  public:
-  Executor(cudnnHandle_t handle, Stream stream, const Job& job)
-      : handle_(handle), stream_(stream), job_(job) {
-    check(api().set_stream(handle, native(stream)));
-  }
-  Executor(const Executor&) = delete;
-  Executor& operator=(const Executor&) = delete;
-  ~Executor() {
-    if (const Capture* capture = Capture::on(stream_))
-      api().set_stream(handle_, native(capture->home));
-  }
+  Executor(Stream stream, const Job& job) : handle_(stream), stream_(stream), job_(job) {}
 
   void execute(const Plan& plan) const {
     const Tensor workspace = scratch({plan.workspace_bytes}, DType::uint8, stream_);
-    check(api().execute(handle_, plan.descriptor.handle(),
+    check(api().execute(handle_.get(), plan.descriptor.handle(),
                         describe_arguments(job_.addresses, workspace).handle()));
   }
 
@@ -53,7 +45,7 @@ class Executor {
   Plan find_plan(const KernelPolicy& policy) const {
     const auto candidates = [&](size_t most) {
       const RelaxedCapture relaxed;
-      return make_plans(job_.describe(), job_.dtype, {handle_}, policy, most);
+      return make_plans(job_.describe(), job_.arithmetic, {handle_.get()}, policy, most);
     };
     Plan best = policy.autotune ? fastest(candidates(most_candidates)) : candidates(1).front();
     try {
@@ -90,69 +82,42 @@ class Executor {
     return plans[std::ranges::min_element(seconds) - seconds.begin()];
   }
 
-  cudnnHandle_t handle_;
+  Handle handle_;
   Stream stream_;
   const Job& job_;
 };
 
-/// One stream's handles and plans. Only one thread at a time may use those.
+/// One stream's plans. Only one thread at a time may use them.
 class Runner {
  public:
-  explicit Runner(Stream /*home*/) {
-    const RelaxedCapture relaxed;
-    check(api().create(&handle_));
-    check(api().create(&capture_handle_));
-  }
+  explicit Runner(Stream /*home*/) {}
 
-  /// A job that `is_optional` is refused by a return of false, and then not tried again.
-  bool run(const Job& job, bool is_optional, Stream stream) {
+  void run(const Job& job, Stream stream) {
     const std::scoped_lock lock(mutex_);
     Capture* capture = Capture::on(stream);
-    const Executor executor(capture != nullptr ? capture_handle_ : handle_, stream, job);
+    const Executor executor(stream, job);
     KernelPolicy policy = kernel_policy();
     policy.autotune = policy.autotune && !policy.deterministic;
     // A capture can use a plan that was timed before, but cannot time one.
     if (capture != nullptr && !plans_.contains(key_of(job, policy))) policy.autotune = false;
 
     const PlanKey key = key_of(job, policy);
-    if (!plans_.contains(key)) {
-      if (plans_.size() >= most_cached_plans) plans_.clear();
-      try {
-        plans_.emplace(key, std::make_shared<const Plan>(executor.find_plan(policy)));
-      } catch (const Refusal&) {
-        if (!is_optional) throw;
-        plans_.emplace(key, nullptr);
-      }
-    } else if (plans_.at(key)) {
+    if (plans_.contains(key)) {
       executor.execute(*plans_.at(key));
+    } else {
+      if (plans_.size() >= most_cached_plans) plans_.clear();
+      plans_.emplace(key, std::make_shared<const Plan>(executor.find_plan(policy)));
     }
     if (capture != nullptr) capture->kept_alive.push_back(plans_.at(key));
-    return plans_.at(key) != nullptr;
   }
 
  private:
   std::mutex mutex_;
-  cudnnHandle_t handle_ = nullptr;
-  cudnnHandle_t capture_handle_ = nullptr;  // A handle's own streams may be drawn into a capture.
   std::map<PlanKey, std::shared_ptr<const Plan>> plans_;
 };
 
 }  // namespace
 
-void run_job(const Job& job, Stream stream) { state_for<Runner>(stream).run(job, false, stream); }
-
-bool try_job(const Job& job, Stream stream) {
-  static const bool has_cudnn = [] {
-    try {
-      const RelaxedCapture relaxed;
-      api();
-      return true;
-    } catch (const Error& error) {
-      warn("going on without cuDNN: {}", error.what());
-      return false;
-    }
-  }();
-  return has_cudnn && state_for<Runner>(stream).run(job, true, stream);
-}
+void run_job(const Job& job, Stream stream) { state_for<Runner>(stream).run(job, stream); }
 
 }  // namespace stretto::cuda::cudnn

@@ -27,14 +27,13 @@ struct Comparison {
 void unary(const Unary& k, Stream stream) {
   if (is_costly(k)) return costly_unary(k, stream);
   with_type(k.output.dtype(), [&]<class T>(T) {
-    map<T, Source<T>>(Unary::name, stream, Elementwise<UnaryOp, false>{k.op}, k.output, k.input);
+    map<T, Source<T>>(k, stream, Elementwise<UnaryOp, false>{k.op}, k.output, k.input);
   });
 }
 
 void compare(const Compare& k, Stream stream) {
   with_type(k.left.dtype(), [&]<class T>(T) {
-    map<bool, Source<T>, Source<T>>(Compare::name, stream, Comparison{k.op}, k.output, k.left,
-                                    k.right);
+    map<bool, Source<T>, Source<T>>(k, stream, Comparison{k.op}, k.output, k.left, k.right);
   });
 }
 
@@ -43,8 +42,8 @@ void compare(const Compare& k, Stream stream) {
 void binary(const Binary& k, Stream stream) {
   if (is_costly(k)) return costly_binary(k, stream);
   with_type(k.output.dtype(), [&]<class T>(T) {
-    map<T, Source<T>, Source<T>>(Binary::name, stream, Elementwise<BinaryOp, false>{k.op}, k.output,
-                                 k.left, k.right);
+    map<T, Source<T>, Source<T>>(k, stream, Elementwise<BinaryOp, false>{k.op}, k.output, k.left,
+                                 k.right);
   });
 }
 

@@ -7,6 +7,8 @@
 #include "kernels/numbers.cuh"
 #include "kernels/teams.cuh"
 
+// The reference for cuDNN's attention, and the last resort where that has no plan.
+//
 // A block takes some rows of one head of one sequence, and keeps each in the registers of a team.
 // The rows of the other side pass through shared memory, a tile at a time. No two threads write one
 // element, so the results are the same every time.
@@ -28,7 +30,8 @@ constexpr int keys_per_step = Dropping::words_per_draw;
 /// The calling thread's place in the work.
 struct Place {
   AttentionSpan span;
-  int64_t head;
+  int64_t sequence;
+  int64_t head;       // For a block of keys, the first of those that share them.
   int64_t first_row;  // Of its block, within the sequence.
   int64_t row;        // Its own, which may be past the end.
 };
@@ -37,22 +40,28 @@ template <class T>
 struct Attending {
   using W = Wide<T>;
 
-  Attending(const AttentionProblem& problem, int64_t rows)
+  Attending(const AttentionProblem& problem, bool is_of_keys)
       : layout(problem),
         dropping(problem.dropout),
+        bias(problem.bias),
         teams(Teams::along(ceil_div(layout.depth, share<W>) * 4)),
-        blocks_per_head(ceil_div(rows, teams.count())),
-        blocks(problem.sequences * layout.heads * blocks_per_head),
+        blocks_per_head(static_cast<int32_t>(
+            ceil_div(is_of_keys ? problem.keys : problem.queries, teams.count()))),
+        heads_per_block(static_cast<int32_t>(is_of_keys ? layout.group : 1)),
         scale(problem.scale),
         query(in<T>(problem.query)),
         key(in<T>(problem.key)),
         value(in<T>(problem.value)),
         slopes(in<W>(problem.slopes)) {}
 
+  int64_t blocks(int64_t sequences) const {
+    return sequences * layout.heads / heads_per_block * blocks_per_head;
+  }
+
   __device__ Place place() const {
-    const int64_t item = blockIdx.x / blocks_per_head;
-    const int64_t first_row = blockIdx.x % blocks_per_head * teams.count();
-    return {layout.span(item / layout.heads), item % layout.heads, first_row,
+    const int64_t item = int64_t{blockIdx.x} / blocks_per_head * heads_per_block;
+    const int64_t first_row = int64_t{blockIdx.x} % blocks_per_head * teams.count();
+    return {layout.span(item / layout.heads), item / layout.heads, item % layout.heads, first_row,
             first_row + teams.team()};
   }
 
@@ -65,32 +74,30 @@ struct Attending {
   }
 
   /// Zeros, if the row is not `there`.
-  __device__ Share<W> read(const T* tensor, int64_t line, bool there) const {
+  __device__ Share<W> read(const T* tensor, int64_t at, bool there) const {
     return make_pack<share<W>>([&](int i) -> W {
-      return there && channel(i) < layout.depth
-                 ? convert<W>(tensor[line * layout.depth + channel(i)])
-                 : 0;
+      return there && channel(i) < layout.depth ? convert<W>(tensor[at + channel(i)]) : 0;
     });
   }
 
-  __device__ void write(const Share<W>& values, W factor, T* tensor, int64_t line) const {
+  __device__ void write(const Share<W>& values, W factor, T* row) const {
 #pragma unroll
     for (int i = 0; i < share<W>; ++i) {
-      if (channel(i) < layout.depth)
-        tensor[line * layout.depth + channel(i)] = convert<T>(values[i] * factor);
+      if (channel(i) < layout.depth) row[channel(i)] = convert<T>(values[i] * factor);
     }
   }
 
-  /// Fills a tile from each of two tensors, with zeros past `count` rows. The whole block calls it.
-  __device__ void stage(const T* first, const T* second, int64_t first_line, int64_t count,
-                        W* tiles) const {
+  /// Fills a tile from each of two tensors' rows, with zeros past `count`. The whole block calls
+  /// it.
+  __device__ void stage(const T* first, int64_t first_stride, const T* second,
+                        int64_t second_stride, int64_t count, W* tiles) const {
     __syncthreads();
     for (int i = static_cast<int>(threadIdx.x); i < tile_elements; i += block_size) {
-      const int64_t row = i / tile_width();
-      const bool there = row < count && i % tile_width() < layout.depth;
-      const int64_t at = (first_line + row * layout.heads) * layout.depth + i % tile_width();
-      tiles[i] = there ? convert<W>(first[at]) : 0;
-      tiles[tile_elements + i] = there ? convert<W>(second[at]) : 0;
+      const int row = i / tile_width();
+      const int column = i % tile_width();
+      const bool there = row < count && column < layout.depth;
+      tiles[i] = there ? convert<W>(first[row * first_stride + column]) : 0;
+      tiles[tile_elements + i] = there ? convert<W>(second[row * second_stride + column]) : 0;
     }
     __syncthreads();
   }
@@ -112,7 +119,11 @@ struct Attending {
   __device__ W score(const Place& at, W product, int64_t i, int64_t j) const {
     if (j >= layout.keys_seen(at.span, i)) return -std::numeric_limits<W>::infinity();
     const W slope = slopes != nullptr ? slopes[at.head] : 0;
-    return product * static_cast<W>(scale) - slope * static_cast<W>(i > j ? i - j : j - i);
+    const W added = bias.data != nullptr && i < at.span.queries
+                        ? bias.of(at.sequence, at.head)[i * layout.keys + j]
+                        : 0;
+    return product * static_cast<W>(scale) -
+           slope * static_cast<W>(std::abs(layout.offset + i - j)) + added;
   }
 
   /// Calls `visit(j, row of the tiles)` for every `step` of the keys that the block's queries see.
@@ -120,7 +131,8 @@ struct Attending {
   __device__ void for_each_key(const Place& at, int step, W* tiles, const Visit& visit) const {
     const int64_t keys = layout.keys_seen(at.span, at.first_row + teams.count() - 1);
     for (int64_t first = 0; first < keys; first += tile_rows()) {
-      stage(key, value, layout.line(at.span.first_key + first, at.head), keys - first, tiles);
+      const int64_t start = layout.key_at(at.span.first_key + first, at.head);
+      stage(key + start, layout.key_stride, value + start, layout.key_stride, keys - first, tiles);
       for (int row = 0; row < tile_rows() && first + row < keys; row += step)
         visit(first + row, row);
     }
@@ -128,9 +140,10 @@ struct Attending {
 
   AttentionLayout layout;
   Dropping dropping;
+  AttentionBias<W> bias;
   Teams teams;
-  int64_t blocks_per_head;
-  int64_t blocks;
+  int32_t blocks_per_head;
+  int32_t heads_per_block;
   double scale;
   const T* query;
   const T* key;
@@ -147,7 +160,8 @@ STRETTO_KERNEL void attention_kernel(const __grid_constant__ Attending<T> k, T* 
   if (at.first_row >= at.span.queries) return;
   const bool has_row = at.row < at.span.queries;
   const int64_t line = k.layout.line(at.span.first_query + at.row, at.head);
-  const Share<W> query = k.read(k.query, line, has_row);
+  const Share<W> query =
+      k.read(k.query, k.layout.query_at(at.span.first_query + at.row, at.head), has_row);
 
   // Both sums are kept relative to the highest score so far.
   Share<W> total{};
@@ -175,8 +189,8 @@ STRETTO_KERNEL void attention_kernel(const __grid_constant__ Attending<T> k, T* 
   });
 
   if (!has_row) return;
-  const bool has_keys = at.span.real_keys > 0;
-  k.write(total, has_keys ? 1 / sum : 0, output, line);
+  const bool has_keys = sum != 0;
+  k.write(total, has_keys ? 1 / sum : 0, output + line * k.layout.depth);
   if (k.teams.member() == 0) log_sums[line] = has_keys ? highest + std::log(sum) : 0;
 }
 
@@ -200,13 +214,14 @@ STRETTO_KERNEL void query_gradient_kernel(const __grid_constant__ Attending<T> k
   if (at.first_row >= at.span.queries) return;
   const bool has_row = at.row < at.span.queries;
   const int64_t line = k.layout.line(at.span.first_query + at.row, at.head);
-  const Share<W> grad = k.read(g.grad_output, line, has_row);
-  const Share<W> output = k.read(g.output, line, has_row);
+  const Share<W> grad = k.read(g.grad_output, line * k.layout.depth, has_row);
+  const Share<W> output = k.read(g.output, line * k.layout.depth, has_row);
   W mean_grad = 0;
 #pragma unroll
   for (int i = 0; i < share<W>; ++i) mean_grad += grad[i] * output[i];
   mean_grad = k.teams.merge_in_warp(mean_grad, std::plus<>());
-  const Share<W> query = k.read(k.query, line, has_row);
+  const Share<W> query =
+      k.read(k.query, k.layout.query_at(at.span.first_query + at.row, at.head), has_row);
   const W log_sum = has_row ? g.log_sums[line] : 0;
 
   Share<W> total{};
@@ -218,7 +233,8 @@ STRETTO_KERNEL void query_gradient_kernel(const __grid_constant__ Attending<T> k
   });
 
   if (!has_row) return;
-  k.write(total, static_cast<W>(k.scale), g.grad_query, line);
+  k.write(total, static_cast<W>(k.scale),
+          g.grad_query + k.layout.query_at(at.span.first_query + at.row, at.head));
   if (k.teams.member() == 0) g.mean_grads[line] = mean_grad;
 }
 
@@ -227,55 +243,61 @@ STRETTO_KERNEL void key_gradient_kernel(const __grid_constant__ Attending<T> k,
                                         AttentionGradients<T> g) {
   using W = Wide<T>;
   W* tiles = shared_array<W, 2 * tile_elements>();
-  const Place at = k.place();
+  Place at = k.place();
   if (at.first_row >= at.span.keys) return;
-  const int64_t key_line = k.layout.line(at.span.first_key + at.row, at.head);
-  const Share<W> key = k.read(k.key, key_line, at.row < at.span.real_keys);
-  const Share<W> value = k.read(k.value, key_line, at.row < at.span.real_keys);
+  const int64_t key_at = k.layout.key_at(at.span.first_key + at.row, at.head);
+  const Share<W> key = k.read(k.key, key_at, at.row < at.span.real_keys);
+  const Share<W> value = k.read(k.value, key_at, at.row < at.span.real_keys);
 
   Share<W> grad_key{};
   Share<W> grad_value{};
+  const int64_t begin = std::max<int64_t>(at.first_row + 1 - k.layout.reach, 0);
   const int64_t end = at.first_row < at.span.real_keys ? at.span.queries : 0;
-  for (int64_t first = k.layout.causal * at.first_row; first < end; first += k.tile_rows()) {
-    int64_t line = k.layout.line(at.span.first_query + first, at.head);
-    k.stage(k.query, g.grad_output, line, end - first, tiles);
-    for (int row = 0; row < k.tile_rows() && first + row < end; ++row, line += k.layout.heads) {
-      const W weight =
-          std::exp(k.score(at, k.dot(key, tiles, row), first + row, at.row) - g.log_sums[line]);
-      const W kept = k.dropping.template factor<W>(k.layout.mask_start(line) + at.row);
-      const W grad_weight = k.dot(value, tiles + tile_elements, row) * kept;
-      k.add_scaled(grad_value, weight * kept, tiles + tile_elements, row);
-      k.add_scaled(grad_key, weight * (grad_weight - g.mean_grads[line]), tiles, row);
+  for (int member = 0; member < k.heads_per_block; ++member, ++at.head) {
+    for (int64_t first = begin; first < end; first += k.tile_rows()) {
+      int64_t line = k.layout.line(at.span.first_query + first, at.head);
+      k.stage(k.query + k.layout.query_at(at.span.first_query + first, at.head),
+              k.layout.query_stride, g.grad_output + line * k.layout.depth,
+              k.layout.heads * k.layout.depth, end - first, tiles);
+      for (int row = 0; row < k.tile_rows() && first + row < end; ++row, line += k.layout.heads) {
+        const W weight =
+            std::exp(k.score(at, k.dot(key, tiles, row), first + row, at.row) - g.log_sums[line]);
+        const W kept = k.dropping.template factor<W>(k.layout.mask_start(line) + at.row);
+        const W grad_weight = k.dot(value, tiles + tile_elements, row) * kept;
+        k.add_scaled(grad_value, weight * kept, tiles + tile_elements, row);
+        k.add_scaled(grad_key, weight * (grad_weight - g.mean_grads[line]), tiles, row);
+      }
     }
   }
 
   if (at.row >= at.span.keys) return;
-  k.write(grad_key, static_cast<W>(k.scale), g.grad_key, key_line);
-  k.write(grad_value, 1, g.grad_value, key_line);
+  k.write(grad_key, static_cast<W>(k.scale), g.grad_key + key_at);
+  k.write(grad_value, 1, g.grad_value + key_at);
 }
 
 void attention(const Attention& k, Stream stream) {
-  if (cudnn::try_attention(k, stream)) return;
+  cudnn::warn_of_slow_attention(k);
   with_float_type(k.output.dtype(), [&]<class T>(T) {
-    const Attending<T> queries(k.problem, k.problem.queries);
-    launch(Attention::name, attention_kernel<T>, queries.blocks, stream, queries, out<T>(k.output),
-           out<Wide<T>>(k.log_sums));
+    const Attending<T> queries(k.problem, false);
+    launch(k, attention_kernel<T>, queries.blocks(k.problem.sequences), stream, queries,
+           out<T>(k.output), out<Wide<T>>(k.log_sums));
   });
 }
 
 void attention_backward(const AttentionBackward& k, Stream stream) {
-  if (cudnn::try_attention(k, stream)) return;
+  const AttentionProblem& problem = k.problem;
   const Tensor mean_grads = scratch(k.log_sums.shape(), k.log_sums.dtype(), stream);
   with_float_type(k.output.dtype(), [&]<class T>(T) {
     const AttentionGradients<T> gradients{in<T>(k.output),      in<Wide<T>>(k.log_sums),
                                           in<T>(k.grad_output), out<Wide<T>>(mean_grads),
                                           out<T>(k.grad_query), out<T>(k.grad_key),
                                           out<T>(k.grad_value)};
-    const Attending<T> queries(k.problem, k.problem.queries);
-    const Attending<T> keys(k.problem, k.problem.keys);
-    launch(AttentionBackward::name, query_gradient_kernel<T>, queries.blocks, stream, queries,
+    const Attending<T> queries(problem, false);
+    const Attending<T> keys(problem, true);
+    launch(k, query_gradient_kernel<T>, queries.blocks(problem.sequences), stream, queries,
            gradients);
-    launch(AttentionBackward::name, key_gradient_kernel<T>, keys.blocks, stream, keys, gradients);
+    launch({AttentionBackward::name, {problem.query, problem.key, problem.value, k.grad_output}},
+           key_gradient_kernel<T>, keys.blocks(problem.sequences), stream, keys, gradients);
   });
 }
 
@@ -283,7 +305,9 @@ void attention_backward(const AttentionBackward& k, Stream stream) {
 
 void add_attention(Table& table) {
   add(table, attention);
-  add(table, attention_backward);
+  add(table, attention_backward, "cuda",
+      [](const AttentionBackward& k) { return !k.private_state.has_value(); });
+  cudnn::add_attention(table);
 }
 
 }  // namespace stretto::cuda

@@ -1,37 +1,12 @@
-#include "families.h"
-#include "kernels/fold.cuh"
-#include "kernels/images.cuh"
-#include "stretto/core/kernels/batch_norm.h"
+#include "kernels/batch_norm.cuh"
 
-// An image is a matrix with a row for each pixel. A thread stays in one column of packs, and so
-// keeps that column's coefficients, or its sums, in registers.
+#include "core/kernels/formulas.h"
+#include "families.h"
+
 namespace stretto::cuda {
 namespace {
 
 using namespace kernels;
-
-int64_t pixel_count(const Tensor& images) { return images.numel() / images.size(1); }
-
-Lines columns_of(const Tensor& images, int width) {
-  constexpr int64_t line_bytes = 128;  // A block reads whole cache lines, and no more of each row.
-  const int64_t columns = images.size(1) / width;
-  const auto most = static_cast<int>(line_bytes / (width * size_of(images.dtype())));
-  return {columns, pixel_count(images), Teams::across(columns, pixel_count(images), most)};
-}
-
-/// A [rows, C] tensor of coefficients.
-template <class W>
-struct ChannelRows {
-  explicit ChannelRows(const Tensor& x) : data(in<W>(x)), channels(x.defined() ? x.size(1) : 0) {}
-
-  template <int Width>
-  __device__ Pack<W, Width> get(int row, int64_t channel) const {
-    return load<Width>(data + row * channels + channel);
-  }
-
-  const W* data;
-  int64_t channels;
-};
 
 template <class T, int Width>
 struct Moments {
@@ -87,125 +62,6 @@ struct Moments {
   int64_t channels;
 };
 
-/// Goes back through the ReLU, storing the result, and sums it for the bias and the weight.
-template <class T, int Width>
-struct GradientSums {
-  using W = Wide<T>;
-
-  struct Partial {
-    Pack<W, Width> plain;
-    Pack<W, Width> weighted;
-  };
-
-  __device__ Partial gather(int64_t column, int64_t first, int64_t step, int64_t rows) const {
-    const int64_t channel = column * Width;
-    const auto mean = norm.template get<Width>(norm_mean, channel);
-    const auto scale = norm.template get<Width>(norm_scale, channel);
-    const auto shift = norm.template get<Width>(norm_shift, channel);
-    Partial total{};
-    for (int64_t row = first; row < rows; row += step) {
-      const int64_t at = row * norm.channels + channel;
-      const auto x = load<Width>(input + at);
-      auto g = load<Width>(grad_output + at);
-      auto y =
-          load<Width>((output != nullptr ? output : input) + at);  // So all three are in flight.
-      if (grad != nullptr) {
-        if (output == nullptr)
-          y = make_pack<Width>([&](int c) { return std::fma(x[c], scale[c], shift[c]); });
-        g = make_pack<Width>([&](int c) { return y[c] > 0 ? g[c] : W{}; });
-        store(grad + at, g);
-      }
-      total = (*this)(total, {g, make_pack<Width>([&](int c) { return g[c] * (x[c] - mean[c]); })});
-    }
-    return total;
-  }
-
-  __device__ Partial operator()(const Partial& a, const Partial& b) const {
-    return {make_pack<Width>([&](int c) { return a.plain[c] + b.plain[c]; }),
-            make_pack<Width>([&](int c) { return a.weighted[c] + b.weighted[c]; })};
-  }
-
-  __device__ void finish(int64_t column, const Partial& all) const {
-    const auto inverse_std = norm.template get<Width>(norm_inverse_std, column * Width);
-    store(sums + column * Width, all.plain);
-    store(sums + norm.channels + column * Width,
-          make_pack<Width>([&](int c) { return all.weighted[c] * inverse_std[c]; }));
-  }
-
-  const T* input;
-  ChannelRows<W> norm;
-  const T* output;
-  const T* grad_output;
-  T* grad;
-  W* sums;
-};
-
-/// Gives each thread the elements from `first()` to `count`, `step` apart: all in one column.
-struct ColumnSweep {
-  ColumnSweep(const Tensor& images, int width, int64_t wave)
-      : channels(images.size(1)),
-        count(images.numel()),
-        blocks(std::max(std::min(ceil_div(count / width, block_size), wave),
-                        ceil_div(images.size(1) / width, block_size))),
-        step(blocks * block_size * width / images.size(1) * images.size(1)) {}
-
-  /// The few threads beyond the last whole row get nothing.
-  __device__ int64_t first(int width) const {
-    return thread_number() * width < step ? thread_number() * width : count;
-  }
-  __device__ int64_t channel(int width) const {
-    int64_t offset = first(width);
-    return channels.take(offset);
-  }
-
-  Divisor channels;
-  int64_t count;
-  int64_t blocks;
-  int64_t step;
-};
-
-template <class T, int Width>
-STRETTO_KERNEL void apply_kernel(ColumnSweep sweep, ChannelRows<Wide<T>> norm, const T* input,
-                                 const T* residual, bool relu, T* output) {
-  using W = Wide<T>;
-  const auto scale = norm.template get<Width>(norm_scale, sweep.channel(Width));
-  const auto shift = norm.template get<Width>(norm_shift, sweep.channel(Width));
-  for (int64_t at = sweep.first(Width); at < sweep.count; at += sweep.step) {
-    const auto x = load<Width>(input + at);
-    const auto added = residual != nullptr ? load<Width>(residual + at) : Pack<W, Width>{};
-    store(output + at, make_pack<Width>([&](int c) {
-            const W y = std::fma(x[c], scale[c], shift[c]) + added[c];
-            return relu && y < 0 ? W{} : y;
-          }));
-  }
-}
-
-template <class T, int Width>
-STRETTO_KERNEL void backward_kernel(ColumnSweep sweep, ChannelRows<Wide<T>> norm,
-                                    ChannelRows<Wide<T>> sums, Wide<T> share, const T* input,
-                                    const T* grad, T* grad_input) {
-  using Values = Pack<Wide<T>, Width>;
-  const int64_t channel = sweep.channel(Width);
-  const Values scale = norm.template get<Width>(norm_scale, channel);
-  const Values mean = norm.template get<Width>(norm_mean, channel);
-  Values level{};
-  Values slope{};
-  if (sums.data != nullptr) {
-    const Values inverse_std = norm.template get<Width>(norm_inverse_std, channel);
-    const Values plain = sums.template get<Width>(0, channel);
-    const Values weighted = sums.template get<Width>(1, channel);
-    level = make_pack<Width>([&](int c) { return plain[c] * share; });
-    slope = make_pack<Width>([&](int c) { return weighted[c] * share * inverse_std[c]; });
-  }
-  for (int64_t at = sweep.first(Width); at < sweep.count; at += sweep.step) {
-    const Values g = load<Width>(grad + at);
-    const Values x = sums.data != nullptr ? load<Width>(input + at) : mean;
-    store(grad_input + at, make_pack<Width>([&](int c) {
-            return scale[c] * (g[c] - level[c] - slope[c] * (x[c] - mean[c]));
-          }));
-  }
-}
-
 /// An optional [C] tensor of any floating-point type.
 struct PerChannel {
   PerChannel(const Tensor& x, bool is_written)
@@ -224,6 +80,39 @@ struct PerChannel {
 };
 
 struct Preparation {
+  explicit Preparation(const BatchNormPrepare& k)
+      : channels(k.norm.size(1)),
+        count(static_cast<double>(k.count)),
+        momentum(k.momentum),
+        eps(k.eps),
+        weight(k.weight, false),
+        bias(k.bias, false),
+        running_mean(k.running_mean, k.moments.defined()),
+        running_var(k.running_var, k.moments.defined()),
+        batches_tracked(k.moments.defined() ? out<int64_t>(k.batches_tracked) : nullptr) {}
+
+  /// Returns the scale and the shift of channel `c`. For each channel one thread `keeps` them in
+  /// `norm`, and moves the running statistics.
+  template <class W>
+  __device__ Pack<W, 2> prepare(int64_t c, const W* moments, W* norm, bool keeps) const {
+    const double mean = moments != nullptr ? moments[c] : running_mean.get(c);
+    const double variance = moments != nullptr ? moments[channels + c] : running_var.get(c);
+    const double inverse_std = 1 / std::sqrt(variance + eps);
+    const auto scale = static_cast<W>(inverse_std * weight.get(c, 1));
+    const auto shift = static_cast<W>(bias.get(c) - mean * scale);
+    if (!keeps) return {{scale, shift}};
+    norm[norm_mean * channels + c] = static_cast<W>(mean);
+    norm[norm_inverse_std * channels + c] = static_cast<W>(inverse_std);
+    norm[norm_scale * channels + c] = scale;
+    norm[norm_shift * channels + c] = shift;
+    if (moments != nullptr) {
+      running_mean.move_toward(c, mean, momentum);
+      running_var.move_toward(c, variance * count / (count - 1), momentum);
+      if (c == 0 && batches_tracked != nullptr) ++*batches_tracked;
+    }
+    return {{scale, shift}};
+  }
+
   int64_t channels;
   double count;
   double momentum;
@@ -237,74 +126,115 @@ struct Preparation {
 
 template <class W>
 STRETTO_KERNEL void prepare_kernel(Preparation k, const W* moments, W* norm) {
-  if (thread_number() == 0 && k.batches_tracked != nullptr) ++*k.batches_tracked;
-  for (int64_t c = thread_number(); c < k.channels; c += thread_count()) {
-    const double mean = moments != nullptr ? moments[c] : k.running_mean.get(c);
-    const double variance = moments != nullptr ? moments[k.channels + c] : k.running_var.get(c);
-    const double inverse_std = 1 / std::sqrt(variance + k.eps);
-    const auto scale = static_cast<W>(inverse_std * k.weight.get(c, 1));
-    norm[norm_mean * k.channels + c] = static_cast<W>(mean);
-    norm[norm_inverse_std * k.channels + c] = static_cast<W>(inverse_std);
-    norm[norm_scale * k.channels + c] = scale;
-    norm[norm_shift * k.channels + c] = static_cast<W>(k.bias.get(c) - mean * scale);
-    if (moments == nullptr) continue;
-    k.running_mean.move_toward(c, mean, k.momentum);
-    k.running_var.move_toward(c, variance * k.count / (k.count - 1), k.momentum);
+  for (int64_t c = thread_number(); c < k.channels; c += thread_count())
+    k.prepare(c, moments, norm, true);
+}
+
+template <class T>
+struct NormImages {
+  const T* input;
+  const T* residual;
+  T* output;
+  uint8_t* signs;
+  bool relu;
+};
+
+template <bool IsGelu, class T, int Width>
+__device__ void normalize(const ColumnSweep& sweep, const Pack<Wide<T>, Width>& scale,
+                          const Pack<Wide<T>, Width>& shift, const NormImages<T>& k) {
+  using W = Wide<T>;
+  for (int64_t at = sweep.first(Width); at < sweep.count; at += sweep.step) {
+    const auto x = load<Width>(k.input + at);
+    const auto added = k.residual != nullptr ? load<Width>(k.residual + at) : Pack<W, Width>{};
+    const auto y =
+        make_pack<Width>([&](int c) { return std::fma(x[c], scale[c], shift[c]) + added[c]; });
+    store(k.output + at, make_pack<Width>([&](int c) {
+            if constexpr (IsGelu) {
+              return y[c] * formulas::normal_cdf(y[c]);
+            } else {
+              return k.relu && y[c] < 0 ? W{} : y[c];
+            }
+          }));
+    if (Width == signs_per_byte && k.signs != nullptr)
+      k.signs[at / signs_per_byte] =
+          sum_of_lanes(make_pack<Width>([&](int c) { return y[c] > 0 ? 1 << c : 0; }));
   }
+}
+
+template <class T, int Width>
+STRETTO_KERNEL void norm_apply_kernel(ColumnSweep sweep, ChannelRows<Wide<T>> norm,
+                                      NormImages<T> images) {
+  normalize<false>(sweep, norm.template get<Width>(norm_scale, sweep.channel(Width)),
+                   norm.template get<Width>(norm_shift, sweep.channel(Width)), images);
+}
+
+/// Each block first prepares the channels that its threads have, which spares a launch.
+template <class T, int Width, bool IsGelu>
+STRETTO_KERNEL void fused_norm_kernel(ColumnSweep sweep, Preparation k, const Wide<T>* moments,
+                                      Wide<T>* norm, NormImages<T> images) {
+  using W = Wide<T>;
+  constexpr int span = block_size * Width;
+  W* scales = shared_array<W, 2 * span>();
+  W* shifts = scales + span;
+  const int64_t first = int64_t{blockIdx.x} * span;
+  const auto distinct = static_cast<int>(k.channels < span ? k.channels : span);
+#pragma unroll 1
+  for (int i = static_cast<int>(threadIdx.x); i < distinct; i += block_size) {
+    int64_t row = first + i;
+    const int64_t channel = sweep.channels.take(row);
+    const Pack<W, 2> coefficients = k.prepare(channel, moments, norm, row == 0);
+    scales[i] = coefficients[0];
+    shifts[i] = coefficients[1];
+  }
+  __syncthreads();
+  const int own = static_cast<int>(threadIdx.x) * Width % distinct;
+  normalize<IsGelu>(sweep, make_pack<Width>([&](int c) { return scales[own + c]; }),
+                    make_pack<Width>([&](int c) { return shifts[own + c]; }), images);
 }
 
 void channel_moments(const ChannelMoments& k, Stream stream) {
   with_channel_packs({k.input, k.moments}, [&]<class T>(T, auto width) {
     const Moments<T, width> moments{in<T>(k.input), out<Wide<T>>(k.moments), k.input.size(1)};
-    fold_lines(ChannelMoments::name, moments, columns_of(k.input, width), stream);
+    fold_lines(k, moments, columns_of(k.input, width), stream);
   });
 }
 
 void batch_norm_prepare(const BatchNormPrepare& k, Stream stream) {
-  const bool updates = k.moments.defined();
-  const Preparation preparation{k.norm.size(1),
-                                static_cast<double>(k.count),
-                                k.momentum,
-                                k.eps,
-                                {k.weight, false},
-                                {k.bias, false},
-                                {k.running_mean, updates},
-                                {k.running_var, updates},
-                                updates ? out<int64_t>(k.batches_tracked) : nullptr};
   with_float_type(k.norm.dtype(), [&]<class T>(T) {
-    launch(BatchNormPrepare::name, prepare_kernel<Wide<T>>, blocks_for(k.norm.size(1), stream),
-           stream, preparation, in<Wide<T>>(k.moments), out<Wide<T>>(k.norm));
+    launch(k, prepare_kernel<Wide<T>>, blocks_for(k.norm.size(1), stream), stream, Preparation(k),
+           in<Wide<T>>(k.moments), out<Wide<T>>(k.norm));
   });
 }
 
 void batch_norm_apply(const BatchNormApply& k, Stream stream) {
   with_channel_packs({k.input, k.norm, k.residual, k.output}, [&]<class T>(T, auto width) {
-    const ColumnSweep sweep(k.input, width, blocks_in_one_wave<apply_kernel<T, width>>(stream));
-    launch(BatchNormApply::name, apply_kernel<T, width>, sweep.blocks, stream, sweep,
-           ChannelRows<Wide<T>>(k.norm), in<T>(k.input), in<T>(k.residual), k.relu,
-           out<T>(k.output));
+    const ColumnSweep sweep(k.input, width,
+                            blocks_in_one_wave<norm_apply_kernel<T, width>>(stream));
+    launch(k, norm_apply_kernel<T, width>, sweep.blocks, stream, sweep,
+           ChannelRows<Wide<T>>(k.norm),
+           {in<T>(k.input), in<T>(k.residual), out<T>(k.output), nullptr, k.relu});
   });
 }
 
-void batch_norm_reduce(const BatchNormReduce& k, Stream stream) {
-  with_channel_packs(
-      {k.input, k.norm, k.output, k.grad_output, k.grad, k.sums}, [&]<class T>(T, auto width) {
-        const GradientSums<T, width> sums{
-            in<T>(k.input),       ChannelRows<Wide<T>>(k.norm),      in<T>(k.output),
-            in<T>(k.grad_output), k.relu ? out<T>(k.grad) : nullptr, out<Wide<T>>(k.sums)};
-        fold_lines(BatchNormReduce::name, sums, columns_of(k.input, width), stream);
-      });
-}
-
-void batch_norm_backward(const BatchNormBackward& k, Stream stream) {
-  const NormGradient& g = k.gradient;
-  with_channel_packs({g.input, g.norm, g.grad, g.sums, k.grad_input}, [&]<class T>(T, auto width) {
-    using Rows = ChannelRows<Wide<T>>;
-    const ColumnSweep sweep(g.input, width, blocks_in_one_wave<backward_kernel<T, width>>(stream));
-    launch(BatchNormBackward::name, backward_kernel<T, width>, sweep.blocks, stream, sweep,
-           Rows(g.norm), Rows(g.sums), 1 / static_cast<Wide<T>>(pixel_count(g.input)),
-           in<T>(g.input), in<T>(g.grad), out<T>(k.grad_input));
-  });
+void fused_batch_norm(const FusedBatchNorm& k, Stream stream) {
+  // Only a thread with a whole pack can write a byte of signs.
+  const auto packable = [&](const Tensor& x) {
+    if (!k.signs.defined() || is_aligned(x, signs_per_byte)) return x;
+    Tensor aligned = scratch(x.shape(), x.dtype(), stream, Layout::channels_last);
+    copy({x, aligned}, stream);
+    return aligned;
+  };
+  const Tensor input = packable(k.input);
+  const Tensor residual = packable(k.residual);
+  with_norm_types({input, residual, k.output}, k.activation,
+                  [&]<class T>(T, auto width, auto is_gelu) {
+                    constexpr auto kernel = fused_norm_kernel<T, width, is_gelu>;
+                    const ColumnSweep sweep(input, width, blocks_in_one_wave<kernel>(stream));
+                    launch(k, kernel, sweep.blocks, stream, sweep, Preparation(k.prepare),
+                           in<Wide<T>>(k.prepare.moments), out<Wide<T>>(k.prepare.norm),
+                           {in<T>(input), in<T>(residual), out<T>(k.output), out<uint8_t>(k.signs),
+                            k.activation == NormActivation::relu});
+                  });
 }
 
 }  // namespace
@@ -313,8 +243,7 @@ void add_batch_norm(Table& table) {
   add(table, channel_moments);
   add(table, batch_norm_prepare);
   add(table, batch_norm_apply);
-  add(table, batch_norm_reduce);
-  add(table, batch_norm_backward);
+  add(table, fused_batch_norm);
 }
 
 }  // namespace stretto::cuda

@@ -29,9 +29,9 @@ STRETTO_KERNEL void assemble_kernel(Images batch, const uint8_t* pixels, const i
 }
 
 void assemble_images(const AssembleImages& k, Stream stream) {
-  launch(AssembleImages::name, assemble_kernel, blocks_for(k.inputs.numel(), stream), stream,
-         Images(k.inputs), in<uint8_t>(k.pixels), in<int64_t>(k.labels), in<float>(k.levels),
-         in<int64_t>(k.picks), out<float>(k.inputs), out<int64_t>(k.targets), k.reflect);
+  launch(k, assemble_kernel, blocks_for(k.inputs.numel(), stream), stream, Images(k.inputs),
+         in<uint8_t>(k.pixels), in<int64_t>(k.labels), in<float>(k.levels), in<int64_t>(k.picks),
+         out<float>(k.inputs), out<int64_t>(k.targets), k.reflect);
 }
 
 }  // namespace

@@ -61,12 +61,12 @@ struct Choice {
 
 template <class To, class From>
 void copy_as(const Copy& k, Stream stream) {
-  map<To, From>(Copy::name, stream, Identity{}, k.output, k.input);
+  map<To, From>(k, stream, Identity{}, k.output, k.input);
 }
 
 void where(const Where& k, Stream stream) {
   with_bits(k.output.dtype(), [&]<class T>(T) {
-    map<T, Source<bool>, Source<T>, Source<T>>(Where::name, stream, Choice{}, k.output, k.condition,
+    map<T, Source<bool>, Source<T>, Source<T>>(k, stream, Choice{}, k.output, k.condition,
                                                k.if_true, k.if_false);
   });
 }
@@ -75,7 +75,7 @@ void where(const Where& k, Stream stream) {
 
 void fill(const Fill& k, Stream stream) {
   with_type(k.output.dtype(), [&]<class T>(T) {
-    map<T, NoSource>(Fill::name, stream, Constant<T>{convert<T>(k.value)}, k.output, k.output);
+    map<T, NoSource>(k, stream, Constant<T>{convert<T>(k.value)}, k.output, k.output);
   });
 }
 

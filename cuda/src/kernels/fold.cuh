@@ -24,6 +24,18 @@ struct Lines {
   Teams teams;
 };
 
+/// A line for each pack of `width` channels, down the rows of a matrix.
+inline Lines columns_of(int64_t rows, int64_t channels, DType dtype, int width) {
+  constexpr int64_t line_bytes = 128;  // A block reads whole cache lines, and no more of each row.
+  const auto most = static_cast<int>(line_bytes / (width * size_of(dtype)));
+  return {channels / width, rows, Teams::across(channels / width, rows, most)};
+}
+
+/// The same for a contiguous matrix, or for channels-last images.
+inline Lines columns_of(const Tensor& x, int width) {
+  return columns_of(x.numel() / x.size(1), x.size(1), x.dtype(), width);
+}
+
 template <class Fold>
 STRETTO_KERNEL void fold_kernel(const __grid_constant__ Fold fold, Lines lines, int parts,
                                 typename Fold::Partial* partials, unsigned* counters) {
@@ -53,7 +65,7 @@ STRETTO_KERNEL void fold_kernel(const __grid_constant__ Fold fold, Lines lines, 
 }
 
 template <class Fold>
-void fold_lines(const char* name, const Fold& fold, const Lines& lines, Stream stream) {
+void fold_lines(const Label& label, const Fold& fold, const Lines& lines, Stream stream) {
   using Partial = typename Fold::Partial;
   constexpr int64_t least_per_thread = 8;
   const int64_t tiles = ceil_div(lines.count, lines.teams.count());
@@ -63,7 +75,7 @@ void fold_lines(const char* name, const Fold& fold, const Lines& lines, Stream s
       std::max<int64_t>(std::min(room, lines.length / (lines.teams.size() * least_per_thread)), 1);
   const Tensor partials =
       parts > 1 ? scratch({parts, lines.count, sizeof(Partial)}, DType::uint8, stream) : Tensor();
-  launch(name, fold_kernel<Fold>, tiles * parts, stream, fold, lines, static_cast<int>(parts),
+  launch(label, fold_kernel<Fold>, tiles * parts, stream, fold, lines, static_cast<int>(parts),
          out<Partial>(partials), counters(stream));
 }
 

@@ -6,14 +6,14 @@ using namespace kernels;
 
 void costly_unary(const Unary& k, Stream stream) {
   with_float_type(k.output.dtype(), [&]<class T>(T) {
-    map<T, Source<T>>(Unary::name, stream, Elementwise<UnaryOp, true>{k.op}, k.output, k.input);
+    map<T, Source<T>>(k, stream, Elementwise<UnaryOp, true>{k.op}, k.output, k.input);
   });
 }
 
 void costly_binary(const Binary& k, Stream stream) {
   with_float_type(k.output.dtype(), [&]<class T>(T) {
-    map<T, Source<T>, Source<T>>(Binary::name, stream, Elementwise<BinaryOp, true>{k.op}, k.output,
-                                 k.left, k.right);
+    map<T, Source<T>, Source<T>>(k, stream, Elementwise<BinaryOp, true>{k.op}, k.output, k.left,
+                                 k.right);
   });
 }
 

@@ -7,6 +7,7 @@
 #include "stretto/cuda/device.cuh"
 
 #include "core/rounding.h"
+#include "counting.h"
 #include "devices.h"
 #include "status.h"
 
@@ -30,6 +31,7 @@ inline int64_t blocks_for(int64_t items, Stream stream) {
 /// few more would leave most of the GPU idle while they ran.
 template <auto Kernel>
 int64_t blocks_in_one_wave(Stream stream) {
+  if (is_counting(stream.device)) return properties(stream.device).multiProcessorCount;
   static const int per_multiprocessor = [] {
     int count = 0;
     check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -45,10 +47,12 @@ __device__ inline int64_t thread_count() { return int64_t{gridDim.x} * block_siz
 
 /// With no blocks, it does nothing.
 template <class... Parameters>
-void launch(const char* name, void (*kernel)(Parameters...), int64_t blocks, Stream stream,
+void launch(const Label& label, void (*kernel)(Parameters...), int64_t blocks, Stream stream,
             std::type_identity_t<Parameters>... arguments) {
   if (blocks == 0) return;
+  const char* name = label.name();
   if (blocks > std::numeric_limits<int32_t>::max()) check(cudaErrorInvalidConfiguration, name);
+  if (is_counting(stream.device)) return label.count_kernel(reinterpret_cast<const void*>(kernel));
   check(launch_kernel(name, kernel, dim3(static_cast<unsigned>(blocks)), dim3(block_size),
                       native(stream), arguments...),
         name);

@@ -57,10 +57,12 @@ struct Picks {
   Fault* fault;
 };
 
-template <class T>
+/// The offsets of `picks` count packs of `Width`.
+template <class T, int Width>
 STRETTO_KERNEL void gather_kernel(const __grid_constant__ Picks picks, const T* input, T* output) {
-  picks.for_each(Fault::gather,
-                 [&](int64_t to, int64_t from) { output[to] = from >= 0 ? input[from] : T{}; });
+  picks.for_each(Fault::gather, [&](int64_t to, int64_t from) {
+    store(output + to * Width, from >= 0 ? load<Width>(input + from * Width) : Pack<T, Width>{});
+  });
 }
 
 /// What atomicAdd takes for a Total<T>.
@@ -75,11 +77,46 @@ STRETTO_KERNEL void scatter_add_kernel(const __grid_constant__ Picks picks, cons
   });
 }
 
+/// For picks by lines. Each total then belongs to one thread, whose additions keep their order.
+template <class T>
+STRETTO_KERNEL void ordered_scatter_kernel(const __grid_constant__ Picks picks, const T* input,
+                                           Atomic<T>* totals) {
+  picks.for_each(Fault::scatter_add, [&](int64_t from, int64_t to) {
+    if (to >= 0) totals[to] += convert<Atomic<T>>(input[from]);
+  });
+}
+
+/// Whether one index picks each run of `width` along the last dimension, as an embedding's does.
+bool picks_packs(const Gather& k, int width) {
+  const auto has_packs = [&](const Tensor& x) {
+    bool fits = x.stride(-1) == 1 && x.size(-1) % width == 0 && is_aligned(x, width);
+    for (int dim = 0; dim + 1 < x.dim(); ++dim) fits = fits && x.stride(dim) % width == 0;
+    return fits;
+  };
+  return k.dim + 1 < k.index.dim() && k.input.numel() > 0 && k.index.stride(-1) == 0 &&
+         has_packs(k.input) && has_packs(k.output);
+}
+
+/// The sizes and strides of `x` in packs. Only its offsets are of use.
+Tensor in_packs(const Tensor& x, int width) {
+  Shape shape = x.shape();
+  Shape strides = x.strides();
+  shape[x.dim() - 1] /= width;
+  for (int dim = 0; dim + 1 < x.dim(); ++dim) strides[dim] /= width;
+  return views::restride(x, shape, strides);
+}
+
 void gather(const Gather& k, Stream stream) {
-  const Picks picks(k.dim, k.index, k.output, k.input, false);
   with_bits(k.input.dtype(), [&]<class T>(T) {
-    launch(Gather::name, gather_kernel<T>, blocks_for(picks.starts.count, stream), stream, picks,
-           in<T>(k.input), out<T>(k.output));
+    constexpr int width = vector_width<T>;
+    const bool has_packs = picks_packs(k, width);
+    const Picks picks =
+        has_packs
+            ? Picks(k.dim, views::narrow(k.index, k.index.dim() - 1, 0, k.index.size(-1) / width),
+                    in_packs(k.output, width), in_packs(k.input, width), false)
+            : Picks(k.dim, k.index, k.output, k.input, false);
+    launch(k, has_packs ? gather_kernel<T, width> : gather_kernel<T, 1>,
+           blocks_for(picks.starts.count, stream), stream, picks, in<T>(k.input), out<T>(k.output));
   });
 }
 
@@ -89,12 +126,13 @@ void scatter_add(const ScatterAdd& k, Stream stream) {
   const DType wide = promote(dtype, is_floating(dtype) ? DType::float32 : DType::int64);
   const Tensor totals = dtype == wide ? k.output : scratch(k.output.shape(), wide, stream);
   if (dtype != wide) copy({k.output, totals}, stream);
-  // The additions of one thread keep their order.
-  const Picks picks(k.dim, k.index, k.input, totals,
-                    kernel_policy().deterministic && is_floating(dtype));
+  const bool keeps_order = kernel_policy().deterministic && is_floating(dtype);
+  const Picks picks(k.dim, k.index, k.input, totals, keeps_order);
   with_type(dtype, [&]<class T>(T) {
-    launch(ScatterAdd::name, scatter_add_kernel<T>, blocks_for(picks.starts.count, stream), stream,
-           picks, in<T>(k.input), out<Atomic<T>>(totals));
+    auto kernel = scatter_add_kernel<T>;
+    if constexpr (is_float<T>) kernel = keeps_order ? ordered_scatter_kernel<T> : kernel;
+    launch(k, kernel, blocks_for(picks.starts.count, stream), stream, picks, in<T>(k.input),
+           out<Atomic<T>>(totals));
   });
   if (dtype != wide) copy({totals, k.output}, stream);
 }

@@ -76,15 +76,16 @@ int64_t packable_count(const Walk<N>& walk, const std::array<Tensor, N>& tensors
 
 /// Stores `function(packs of the inputs)`, where each input is read through its one of `Sources`.
 template <class Output, class... Sources, class Function, class... Tensors>
-void map(const char* name, Stream stream, const Function& function, const Tensor& output,
+void map(const Label& label, Stream stream, const Function& function, const Tensor& output,
          const Tensors&... inputs) {
   constexpr int width = std::min({vector_width<Output>, Sources::widest...});
   const auto walk = walk_over(output, inputs...);
   const int64_t packed = packable_count(walk, {output, inputs...}, width);
-  launch(name, map_kernel<width, Function, Output, Sources...>, blocks_for(packed / width, stream),
+  launch(label, map_kernel<width, Function, Output, Sources...>, blocks_for(packed / width, stream),
          stream, walk, 0, packed, function, out<Output>(output), Sources(inputs)...);
-  launch(name, map_kernel<1, Function, Output, Sources...>, blocks_for(walk.count - packed, stream),
-         stream, walk, packed, walk.count, function, out<Output>(output), Sources(inputs)...);
+  launch(packed > 0 ? Label(label.name()) : label, map_kernel<1, Function, Output, Sources...>,
+         blocks_for(walk.count - packed, stream), stream, walk, packed, walk.count, function,
+         out<Output>(output), Sources(inputs)...);
 }
 
 }  // namespace stretto::cuda

@@ -120,6 +120,19 @@ __device__ auto make_pack(const Function& function) {
   return pack;
 }
 
+template <class T, int Width>
+__device__ Pack<T, Width> operator+(const Pack<T, Width>& a, const Pack<T, Width>& b) {
+  return make_pack<Width>([&](int lane) { return a[lane] + b[lane]; });
+}
+
+template <class T, int Width>
+__device__ T sum_of_lanes(const Pack<T, Width>& pack) {
+  T total = pack[0];
+#pragma unroll
+  for (int lane = 1; lane < Width; ++lane) total += pack[lane];
+  return total;
+}
+
 template <int Width, class T>
 __device__ Pack<Wide<T>, Width> load(const T* address) {
   const Pack<T, Width> stored = *aligned_as<const Pack<T, Width>>(address);

@@ -2,6 +2,7 @@
 #include "families.h"
 #include "faults.h"
 #include "kernels/grid.cuh"
+#include "kernels/narrow_weights.cuh"
 #include "kernels/numbers.cuh"
 #include "stretto/core/kernels/optimizer.h"
 
@@ -37,8 +38,10 @@ struct Step {
   T* first;
   T* second;
   T* third;
+  uint16_t* narrow;
   float* scale;
   int64_t* scaler_counts;
+  bool is_narrow_float16;
   bool unscale;
   float growth_factor;
   float backoff_factor;
@@ -158,6 +161,9 @@ __device__ void update_share(const Step<T>& k, unsigned which) {
   const Wide<T> unscale = k.scale != nullptr && k.unscale ? 1 / *k.scale : 1;
   k.for_each_parameter(which, [&](int64_t p, int64_t begin, int64_t end) {
     const Rule<Wide<T>> rule(k.updates[p], k.steps[p] + 1);
+    const int64_t offset = k.updates[p].offset;
+    [[maybe_unused]] const FilterOrder order = k.updates[p].narrow_order;
+    [[maybe_unused]] uint16_t* narrow = k.narrow != nullptr ? k.narrow + offset : nullptr;
     for (int64_t at = begin; at < end; at += block_size * width) {
       const Values scaled = load<width>(k.gradients + at);
       const Values gradients = make_pack<width>([&](int i) { return scaled[i] * unscale; });
@@ -171,6 +177,9 @@ __device__ void update_share(const Step<T>& k, unsigned which) {
         if (at + i < end) rule.apply(gradients[i], weights[i], first[i], second[i], third[i]);
       }
       store(k.weights + at, weights);
+      if constexpr (std::is_same_v<T, float>) {
+        store_narrow(narrow, k.is_narrow_float16, order, at - offset, end - offset, weights);
+      }
       if (rule.moments() > 0) store(k.first + at, first);
       if (rule.moments() > 1) store(k.second + at, second);
       if (rule.moments() > 2) store(k.third + at, third);
@@ -266,7 +275,7 @@ void optimizer_step(const OptimizerStep& k, Stream stream) {
     const int64_t shares = std::clamp<int64_t>(count / (block_size * width), 1,
                                                blocks_in_one_wave<step_kernel<T>>(stream));
     const bool checks = scaling.scale.defined() || k.guard.loss.defined();
-    launch(OptimizerStep::name, step_kernel<T>, checks ? 2 * shares : shares, stream,
+    launch(k, step_kernel<T>, checks ? 2 * shares : shares, stream,
            {in<ParameterUpdate>(k.updates),
             out<int64_t>(k.steps),
             k.steps.numel(),
@@ -278,8 +287,10 @@ void optimizer_step(const OptimizerStep& k, Stream stream) {
             out<T>(k.first_moments),
             out<T>(k.second_moments),
             out<T>(k.third_moments),
+            out<uint16_t>(k.narrow_weights),
             out<float>(scaling.scale),
             out<int64_t>(scaling.counts),
+            is_float16(k.narrow_weights),
             scaling.unscale,
             scaling.growth_factor,
             scaling.backoff_factor,

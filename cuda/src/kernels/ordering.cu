@@ -74,7 +74,9 @@ STRETTO_KERNEL void serial_sum_kernel(const T* input, int64_t rows, int64_t leng
 
 /// A call to CUB is made twice: first without a workspace, to learn its size.
 template <class Call>
-void with_workspace(const char* name, Stream stream, const Call& call) {
+void with_workspace(const Label& label, Stream stream, const Call& call) {
+  if (is_counting(stream.device)) return label.count_call_of("CUB");
+  const char* name = label.name();
   size_t bytes = 0;
   check(call(nullptr, bytes), name);
   const Tensor workspace = scratch({static_cast<int64_t>(bytes)}, DType::uint8, stream);
@@ -92,22 +94,23 @@ void arg_sort(const ArgSort& k, Stream stream) {
   cub::DoubleBuffer<uint64_t> keys(out<uint64_t>(buffers[0]), out<uint64_t>(buffers[1]));
   cub::DoubleBuffer<int64_t> places(out<int64_t>(buffers[2]), out<int64_t>(buffers[3]));
   const auto sort_by_low_bits = [&](int bits) {
-    with_workspace(ArgSort::name, stream, [&](void* workspace, size_t& bytes) {
-      return cub::DeviceRadixSort::SortPairs(workspace, bytes, keys, places, count, 0, bits,
-                                             native(stream));
-    });
+    with_workspace({ArgSort::name, {buffers[0], buffers[1], buffers[2], buffers[3]}}, stream,
+                   [&](void* workspace, size_t& bytes) {
+                     return cub::DeviceRadixSort::SortPairs(workspace, bytes, keys, places, count,
+                                                            0, bits, native(stream));
+                   });
   };
 
-  launch(ArgSort::name, value_keys_kernel, blocks, stream, AnyElements::reading(k.input), count,
-         k.descending, keys.Current(), places.Current());
+  launch({ArgSort::name, {k.input, buffers[0], buffers[2]}}, value_keys_kernel, blocks, stream,
+         AnyElements::reading(k.input), count, k.descending, keys.Current(), places.Current());
   sort_by_low_bits(key_bits(k.input.dtype()));
   if (const auto last_row = static_cast<uint64_t>(k.input.size(0) - 1); last_row > 0) {
-    launch(ArgSort::name, split_kernel, blocks, stream, places.Current(), count, length,
-           keys.Current(), nullptr);
+    launch({ArgSort::name, {buffers[2], k.indices}}, split_kernel, blocks, stream, places.Current(),
+           count, length, keys.Current(), nullptr);
     sort_by_low_bits(static_cast<int>(std::bit_width(last_row)));
   }
-  launch(ArgSort::name, split_kernel, blocks, stream, places.Current(), count, length, nullptr,
-         out<int64_t>(k.indices));
+  launch({ArgSort::name, {buffers[2], k.indices}}, split_kernel, blocks, stream, places.Current(),
+         count, length, nullptr, out<int64_t>(k.indices));
 }
 
 template <class T>
@@ -116,17 +119,18 @@ void scan(const CumulativeSum& k, Stream stream) {
   // CUB's order of addition varies, and it spills registers if it counts in 64 bits.
   if ((is_float<T> && kernel_policy().deterministic) ||
       count > std::numeric_limits<int32_t>::max()) {
-    return launch(CumulativeSum::name, serial_sum_kernel<T>, blocks_for(k.input.size(0), stream),
-                  stream, in<T>(k.input), k.input.size(0), k.input.size(1), out<T>(k.output));
+    return launch(k, serial_sum_kernel<T>, blocks_for(k.input.size(0), stream), stream,
+                  in<T>(k.input), k.input.size(0), k.input.size(1), out<T>(k.output));
   }
   const Tensor keys = scratch({count}, DType::uint8, stream);
-  launch(CumulativeSum::name, row_parity_kernel, blocks_for(count, stream), stream, count,
+  launch({CumulativeSum::name, {keys}}, row_parity_kernel, blocks_for(count, stream), stream, count,
          Divisor(k.input.size(1)), out<uint8_t>(keys));
-  with_workspace(CumulativeSum::name, stream, [&](void* workspace, size_t& bytes) {
-    return cub::DeviceScan::InclusiveSumByKey(workspace, bytes, in<uint8_t>(keys), in<T>(k.input),
-                                              out<T>(k.output), static_cast<int32_t>(count),
-                                              std::equal_to<>(), native(stream));
-  });
+  with_workspace({CumulativeSum::name, {keys, k.input, k.output}}, stream,
+                 [&](void* workspace, size_t& bytes) {
+                   return cub::DeviceScan::InclusiveSumByKey(
+                       workspace, bytes, in<uint8_t>(keys), in<T>(k.input), out<T>(k.output),
+                       static_cast<int32_t>(count), std::equal_to<>(), native(stream));
+                 });
 }
 
 void cumulative_sum(const CumulativeSum& k, Stream stream) {

@@ -73,22 +73,22 @@ STRETTO_KERNEL void plane_affine_kernel(Images images, int64_t channels, PlaneTe
 void plane_sums(const PlaneSums& k, Stream stream) {
   const int64_t planes = k.pivot.numel();
   with_float_type(k.input.dtype(), [&]<class T>(T) {
-    launch(PlaneSums::name, plane_sums_kernel<T>, ceil_div(planes, warp_size), stream, planes,
-           k.input.size(1), k.input.numel() / planes, in<T>(k.input), in<Wide<T>>(k.pivot),
-           in<T>(k.grad), out<Wide<T>>(k.sums));
+    launch(k, plane_sums_kernel<T>, ceil_div(planes, warp_size), stream, planes, k.input.size(1),
+           k.input.numel() / planes, in<T>(k.input), in<Wide<T>>(k.pivot), in<T>(k.grad),
+           out<Wide<T>>(k.sums));
   });
 }
 
 void plane_affine(const PlaneAffine& k, Stream stream) {
-  with_channel_packs({k.input, k.grad.defined() ? k.grad : k.input, k.output}, [&]<class T>(
-                                                                                   T, auto width) {
-    using W = Wide<T>;
-    launch(PlaneAffine::name, plane_affine_kernel<T, width>,
-           blocks_for(k.input.numel() / width, stream), stream, Images(k.input), k.input.size(1),
-           {in<T>(k.input), in<W>(k.pivot), in<W>(k.slope), in<W>(k.offset), in<T>(k.grad),
-            in<W>(k.scale)},
-           out<T>(k.output));
-  });
+  with_channel_packs(
+      {k.input, k.grad.defined() ? k.grad : k.input, k.output}, [&]<class T>(T, auto width) {
+        using W = Wide<T>;
+        launch(k, plane_affine_kernel<T, width>, blocks_for(k.input.numel() / width, stream),
+               stream, Images(k.input), k.input.size(1),
+               {in<T>(k.input), in<W>(k.pivot), in<W>(k.slope), in<W>(k.offset), in<T>(k.grad),
+                in<W>(k.scale)},
+               out<T>(k.output));
+      });
 }
 
 }  // namespace

@@ -8,9 +8,9 @@ namespace {
 
 using namespace kernels;
 
-template <class T, int Width>
+template <class T, int Width, class Index>
 STRETTO_KERNEL void max_pool_kernel(PoolWindow window, Images inputs, Images outputs,
-                                    const T* input, T* output, int32_t* indices) {
+                                    const T* input, T* output, Index* indices) {
   for (int64_t at = thread_number() * Width; at < outputs.count(); at += thread_count() * Width) {
     const auto [image, i, j, channel] = outputs.place_of(at);
     auto best = make_pack<Width>([](int) { return -std::numeric_limits<Wide<T>>::infinity(); });
@@ -28,7 +28,8 @@ STRETTO_KERNEL void max_pool_kernel(PoolWindow window, Images inputs, Images out
           if (x[c] <= best[c] && where[c] >= 0) continue;
           if (is_nan(best[c]) && !is_nan(x[c])) continue;
           best[c] = x[c];
-          where[c] = static_cast<int32_t>(row * inputs.width() + column);
+          where[c] = static_cast<int32_t>(sizeof(Index) == 1 ? r * window.size.width + s
+                                                             : row * inputs.width() + column);
         }
       }
     }
@@ -52,6 +53,10 @@ struct Spanning {
     return std::min(stride.quotient(input + padding) + 1, outputs);
   }
 
+  __device__ int64_t within_window(int64_t input, int64_t output) const {
+    return input + padding - output * stride.value();
+  }
+
   Divisor stride;
   int64_t padding;
   int64_t reach;
@@ -59,17 +64,20 @@ struct Spanning {
 };
 
 /// Each input collects from the outputs that chose it, so nothing is added atomically.
-template <class T, int Width>
+template <class T, int Width, class Index>
 STRETTO_KERNEL void max_pool_backward_kernel(Spanning rows, Spanning columns, Images inputs,
-                                             Images outputs, const int32_t* indices,
+                                             Images outputs, const Index* indices,
                                              const T* grad_output, T* grad_input) {
   for (int64_t at = thread_number() * Width; at < inputs.count(); at += thread_count() * Width) {
     const auto [image, row, column, channel] = inputs.place_of(at);
-    const auto position = static_cast<int32_t>(row * inputs.width() + column);
     Pack<Wide<T>, Width> total{};
     for (int64_t i = rows.begin(row); i < rows.end(row); ++i) {
       for (int64_t j = columns.begin(column); j < columns.end(column); ++j) {
         const int64_t from = outputs.offset_of({image, i, j, channel});
+        const auto position =
+            static_cast<Index>(sizeof(Index) == 1 ? rows.within_window(row, i) * columns.reach +
+                                                        columns.within_window(column, j)
+                                                  : row * inputs.width() + column);
         const auto chosen = load<Width>(indices + from);
         const auto g = load<Width>(grad_output + from);
         total = make_pack<Width>(
@@ -80,23 +88,34 @@ STRETTO_KERNEL void max_pool_backward_kernel(Spanning rows, Spanning columns, Im
   }
 }
 
+/// Calls `visit(T{}, width, Index{})`.
+template <class Visit>
+void with_pool_types(const Tensor& inputs, const Tensor& outputs, const Tensor& indices,
+                     const Visit& visit) {
+  with_channel_packs({inputs, outputs, indices}, [&](auto element, auto width) {
+    indices.dtype() == DType::uint8 ? visit(element, width, uint8_t{})
+                                    : visit(element, width, int32_t{});
+  });
+}
+
 void max_pool2d(const MaxPool2d& k, Stream stream) {
-  with_channel_packs({k.input, k.output, k.indices}, [&]<class T>(T, auto width) {
-    launch(MaxPool2d::name, max_pool_kernel<T, width>, blocks_for(k.output.numel() / width, stream),
+  with_pool_types(k.input, k.output, k.indices, [&]<class T, class Index>(T, auto width, Index) {
+    launch(k, max_pool_kernel<T, width, Index>, blocks_for(k.output.numel() / width, stream),
            stream, k.window, Images(k.input), Images(k.output), in<T>(k.input), out<T>(k.output),
-           out<int32_t>(k.indices));
+           out<Index>(k.indices));
   });
 }
 
 void max_pool2d_backward(const MaxPool2dBackward& k, Stream stream) {
   const Spanning rows(k.window, &Size2d::height, k.grad_output.size(2));
   const Spanning columns(k.window, &Size2d::width, k.grad_output.size(3));
-  with_channel_packs({k.grad_input, k.grad_output, k.indices}, [&]<class T>(T, auto width) {
-    launch(MaxPool2dBackward::name, max_pool_backward_kernel<T, width>,
-           blocks_for(k.grad_input.numel() / width, stream), stream, rows, columns,
-           Images(k.grad_input), Images(k.grad_output), in<int32_t>(k.indices),
-           in<T>(k.grad_output), out<T>(k.grad_input));
-  });
+  with_pool_types(k.grad_input, k.grad_output, k.indices,
+                  [&]<class T, class Index>(T, auto width, Index) {
+                    launch(k, max_pool_backward_kernel<T, width, Index>,
+                           blocks_for(k.grad_input.numel() / width, stream), stream, rows, columns,
+                           Images(k.grad_input), Images(k.grad_output), in<Index>(k.indices),
+                           in<T>(k.grad_output), out<T>(k.grad_input));
+                  });
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ void random_fill(const RandomFill& k, Stream stream) {
   const auto run = [&]<class T>(T) {
     const int64_t count = k.output.numel();
     launch(
-        RandomFill::name,
+        k,
         k.distribution == Distribution::normal ? random_kernel<T, true> : random_kernel<T, false>,
         blocks_for(ceil_div(count, words_per_draw), stream), stream, k.distribution, k.a, k.b,
         in<int64_t>(k.state), count, is_aligned(k.output, words_per_draw), out<T>(k.output));

@@ -123,8 +123,7 @@ STRETTO_KERNEL void resample_kernel(Axis<Wide<T>> vertical, Axis<Wide<T>> horizo
 
 void resample(const Resample& k, Stream stream) {
   with_channel_packs({k.input, k.output}, [&]<class T>(T, auto width) {
-    launch(Resample::name,
-           k.transposed ? resample_kernel<T, width, true> : resample_kernel<T, width, false>,
+    launch(k, k.transposed ? resample_kernel<T, width, true> : resample_kernel<T, width, false>,
            blocks_for(k.output.numel() / width, stream), stream, {k, k.vertical, 2},
            {k, k.horizontal, 3}, Images(k.input), Images(k.output), in<T>(k.input),
            out<T>(k.output));

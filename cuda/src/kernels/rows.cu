@@ -1,7 +1,7 @@
 #include <functional>
-#include <numbers>
 
 #include "core/kernels/dropping.h"
+#include "core/kernels/formulas.h"
 #include "families.h"
 #include "kernels/fold.cuh"
 #include "stretto/core/kernels/rows.h"
@@ -11,7 +11,9 @@ namespace {
 
 using namespace kernels;
 
-constexpr int pack_width = Dropping::words_per_draw;
+/// A pack takes whole draws of dropout.
+template <class T>
+constexpr int pack_width = std::max(vector_width<T>, Dropping::words_per_draw);
 
 /// Rows with up to a warp for each, whose threads take `Width` elements at a time.
 template <int Width>
@@ -19,7 +21,7 @@ struct TeamRows {
   explicit TeamRows(const Tensor& x)
       : count(x.size(0)),
         width(x.size(1)),
-        teams(Teams::along(std::min<int64_t>(width, int64_t{warp_size} * pack_width))) {}
+        teams(Teams::along(std::min<int64_t>(width, int64_t{warp_size} * 4))) {}
 
   int64_t blocks() const { return ceil_div(count, teams.count()); }
   __device__ int64_t row() const { return int64_t{blockIdx.x} * teams.count() + teams.team(); }
@@ -36,11 +38,7 @@ struct TeamRows {
   template <class W, class Terms>
   __device__ W mean(const Terms& terms) const {
     W total = 0;
-    for_each([&](int64_t at, int64_t c) {
-      const Pack<W, Width> pack = terms(at, c);
-#pragma unroll
-      for (int lane = 0; lane < Width; ++lane) total += pack[lane];
-    });
+    for_each([&](int64_t at, int64_t c) { total += sum_of_lanes(terms(at, c)); });
     return teams.merge(total, std::plus<>()) / static_cast<W>(width);
   }
 
@@ -53,11 +51,12 @@ struct TeamRows {
 template <class Visit>
 void with_rows(std::initializer_list<Tensor> tensors, const Visit& visit) {
   const Tensor& first = *tensors.begin();
-  const bool has_packs =
-      first.size(1) % pack_width == 0 &&
-      std::ranges::all_of(tensors, [](const Tensor& x) { return is_aligned(x, pack_width); });
-  with_float_type(first.dtype(), [&](auto element) {
-    has_packs ? visit(TeamRows<pack_width>(first), element) : visit(TeamRows<1>(first), element);
+  with_float_type(first.dtype(), [&]<class T>(T element) {
+    constexpr int width = pack_width<T>;
+    const bool has_packs =
+        first.size(1) % width == 0 &&
+        std::ranges::all_of(tensors, [](const Tensor& x) { return is_aligned(x, width); });
+    has_packs ? visit(TeamRows<width>(first), element) : visit(TeamRows<1>(first), element);
   });
 }
 
@@ -67,8 +66,11 @@ __device__ Pack<W, Width> dropped(const Pack<W, Width>& x, const Dropping& dropp
   if constexpr (Width == 1) {
     return {{x[0] * dropping.factor<W>(at)}};
   } else {
-    const Dropping::Words words = dropping.draw(at / Width);
-    return make_pack<Width>([&](int i) { return x[i] * dropping.factor_from<W>(words[i]); });
+    constexpr int words = Dropping::words_per_draw;
+    const auto draws =
+        make_pack<Width / words>([&](int i) { return dropping.draw(at / words + i); });
+    return make_pack<Width>(
+        [&](int i) { return x[i] * dropping.factor_from<W>(draws[i / words][i % words]); });
   }
 }
 
@@ -115,12 +117,12 @@ STRETTO_KERNEL void layer_norm_kernel(TeamRows<Width> rows, Dropping dropping, N
 }
 
 /// It is also the fold down each column that gives the parameters' gradients.
-template <class T>
+template <class T, int Width>
 struct NormGradients {
   using W = Wide<T>;
   struct Partial {
-    W of_weight = 0;
-    W of_bias = 0;
+    Pack<W, Width> of_weight;
+    Pack<W, Width> of_bias;
   };
 
   __device__ W normalized(W x, int64_t row) const {
@@ -128,20 +130,21 @@ struct NormGradients {
   }
 
   __device__ Partial gather(int64_t column, int64_t first, int64_t step, int64_t rows) const {
-    Partial total;
+    Partial total{};
     for (int64_t row = first; row < rows; row += step) {
-      const W grad = convert<W>(grad_output[row * width + column]);
-      total.of_weight += grad * normalized(convert<W>(sum[row * width + column]), row);
-      total.of_bias += grad;
+      const auto grad = load<Width>(grad_output + row * width + column * Width);
+      const auto x = load<Width>(sum + row * width + column * Width);
+      total = (*this)(
+          total, {make_pack<Width>([&](int i) { return grad[i] * normalized(x[i], row); }), grad});
     }
     return total;
   }
-  __device__ Partial operator()(Partial a, Partial b) const {
+  __device__ Partial operator()(const Partial& a, const Partial& b) const {
     return {a.of_weight + b.of_weight, a.of_bias + b.of_bias};
   }
-  __device__ void finish(int64_t column, Partial total) const {
-    grad_weight[column] = total.of_weight;
-    grad_bias[column] = total.of_bias;
+  __device__ void finish(int64_t column, const Partial& total) const {
+    store(grad_weight + column * Width, total.of_weight);
+    store(grad_bias + column * Width, total.of_bias);
   }
 
   int64_t width;
@@ -157,7 +160,7 @@ struct NormGradients {
 
 template <class T, int Width>
 STRETTO_KERNEL void layer_norm_backward_kernel(TeamRows<Width> rows, Dropping dropping,
-                                               NormGradients<T> k) {
+                                               NormGradients<T, Width> k) {
   using W = Wide<T>;
   const auto weighted = [&](int64_t at, int64_t c) {
     const auto grad = load<Width>(k.grad_output + at);
@@ -182,11 +185,6 @@ STRETTO_KERNEL void layer_norm_backward_kernel(TeamRows<Width> rows, Dropping dr
   });
 }
 
-template <class W>
-__device__ W normal_share_below(W x) {
-  return std::erfc(-x / std::numbers::sqrt2_v<W>) / 2;
-}
-
 template <class T, int Width>
 STRETTO_KERNEL void bias_gelu_kernel(TeamRows<Width> rows, const T* input, const Wide<T>* bias,
                                      T* output) {
@@ -194,47 +192,47 @@ STRETTO_KERNEL void bias_gelu_kernel(TeamRows<Width> rows, const T* input, const
     const auto x = load<Width>(input + at);
     const auto shift = load<Width>(bias + c);
     store(output + at, make_pack<Width>([&](int i) {
-            return (x[i] + shift[i]) * normal_share_below(x[i] + shift[i]);
+            return (x[i] + shift[i]) * formulas::normal_cdf(x[i] + shift[i]);
           }));
   });
 }
 
 /// A fold down each column, which writes the input's gradient as it sums it.
-template <class T>
+template <class T, int Width>
 struct GeluGradients {
-  using Partial = Wide<T>;
+  using W = Wide<T>;
+  using Partial = Pack<W, Width>;
 
   __device__ Partial gather(int64_t column, int64_t first, int64_t step, int64_t rows) const {
-    constexpr Partial peak = std::numbers::inv_sqrtpi_v<Partial> / std::numbers::sqrt2_v<Partial>;
-    Partial total = 0;
-    for (int64_t at = first * width + column; at < rows * width; at += step * width) {
-      const Partial x = convert<Partial>(input[at]) + bias[column];
-      const Partial grad = convert<Partial>(grad_output[at]) *
-                           (normal_share_below(x) + x * peak * std::exp(-x * x / 2));
-      grad_input[at] = convert<T>(grad);
-      total += grad;
+    const Partial shift = load<Width>(bias + column * Width);
+    Partial total{};
+    for (int64_t at = first * width + column * Width; at < rows * width; at += step * width) {
+      const Partial x = load<Width>(input + at) + shift;
+      const Partial later = load<Width>(grad_output + at);
+      const Partial grad =
+          make_pack<Width>([&](int i) { return formulas::gelu_slope(x[i]) * later[i]; });
+      store(grad_input + at, grad);
+      total = total + grad;
     }
     return total;
   }
-  __device__ Partial operator()(Partial a, Partial b) const { return a + b; }
-  __device__ void finish(int64_t column, Partial total) const { grad_bias[column] = total; }
+  __device__ Partial operator()(const Partial& a, const Partial& b) const { return a + b; }
+  __device__ void finish(int64_t column, const Partial& total) const {
+    store(grad_bias + column * Width, total);
+  }
 
   int64_t width;
   const T* input;
-  const Partial* bias;
+  const W* bias;
   const T* grad_output;
   T* grad_input;
-  Partial* grad_bias;
+  W* grad_bias;
 };
-
-Lines columns_of(const Tensor& x) {
-  return {x.size(1), x.size(0), Teams::across(x.size(1), x.size(0))};
-}
 
 void layer_norm(const LayerNorm& k, Stream stream) {
   with_rows({k.input, k.residual, k.weight, k.bias, k.sum, k.output},
             [&]<int Width, class T>(const TeamRows<Width>& rows, T) {
-              launch(LayerNorm::name, layer_norm_kernel<T, Width>, rows.blocks(), stream, rows,
+              launch(k, layer_norm_kernel<T, Width>, rows.blocks(), stream, rows,
                      Dropping(k.dropout),
                      {in<T>(k.input), in<T>(k.residual), in<Wide<T>>(k.weight), in<Wide<T>>(k.bias),
                       k.eps, out<T>(k.sum), out<Wide<T>>(k.statistics), out<T>(k.output)});
@@ -242,34 +240,35 @@ void layer_norm(const LayerNorm& k, Stream stream) {
 }
 
 void layer_norm_backward(const LayerNormBackward& k, Stream stream) {
-  with_rows({k.sum, k.weight, k.grad_output, k.grad_sum, k.grad_input},
+  with_rows({k.sum, k.weight, k.grad_output, k.grad_sum, k.grad_input, k.grad_weight, k.grad_bias},
             [&]<int Width, class T>(const TeamRows<Width>& rows, T) {
               using W = Wide<T>;
-              const NormGradients<T> gradients{
+              const NormGradients<T, Width> gradients{
                   rows.width,           in<T>(k.sum),          in<W>(k.weight),
                   in<W>(k.statistics),  in<T>(k.grad_output),  out<T>(k.grad_sum),
                   out<T>(k.grad_input), out<W>(k.grad_weight), out<W>(k.grad_bias)};
-              launch(LayerNormBackward::name, layer_norm_backward_kernel<T, Width>, rows.blocks(),
-                     stream, rows, Dropping(k.dropout), gradients);
-              fold_lines(LayerNormBackward::name, gradients, columns_of(k.sum), stream);
+              launch(k, layer_norm_backward_kernel<T, Width>, rows.blocks(), stream, rows,
+                     Dropping(k.dropout), gradients);
+              fold_lines({LayerNormBackward::name, {k.sum, k.grad_output}}, gradients,
+                         columns_of(k.sum, Width), stream);
             });
 }
 
 void bias_gelu(const BiasGelu& k, Stream stream) {
   with_rows({k.input, k.bias, k.output}, [&]<int Width, class T>(const TeamRows<Width>& rows, T) {
-    launch(BiasGelu::name, bias_gelu_kernel<T, Width>, rows.blocks(), stream, rows, in<T>(k.input),
+    launch(k, bias_gelu_kernel<T, Width>, rows.blocks(), stream, rows, in<T>(k.input),
            in<Wide<T>>(k.bias), out<T>(k.output));
   });
 }
 
 void bias_gelu_backward(const BiasGeluBackward& k, Stream stream) {
-  with_float_type(k.input.dtype(), [&]<class T>(T) {
-    fold_lines(
-        BiasGeluBackward::name,
-        GeluGradients<T>{k.input.size(1), in<T>(k.input), in<Wide<T>>(k.bias), in<T>(k.grad_output),
-                         out<T>(k.grad_input), out<Wide<T>>(k.grad_bias)},
-        columns_of(k.input), stream);
-  });
+  with_rows({k.input, k.bias, k.grad_output, k.grad_input, k.grad_bias},
+            [&]<int Width, class T>(const TeamRows<Width>& rows, T) {
+              const GeluGradients<T, Width> gradients{
+                  rows.width,           in<T>(k.input),       in<Wide<T>>(k.bias),
+                  in<T>(k.grad_output), out<T>(k.grad_input), out<Wide<T>>(k.grad_bias)};
+              fold_lines(k, gradients, columns_of(k.input, Width), stream);
+            });
 }
 
 }  // namespace

@@ -11,172 +11,255 @@ namespace {
 
 using namespace kernels;
 
-/// The lines along one dimension of N tensors, with a team for each.
-template <size_t N>
+template <int Width>
+using Lanes = std::integral_constant<int, Width>;
+
+/// The lines along one dimension of N tensors of T, with a team for each.
+template <class T, size_t N>
 struct TeamLines {
+  static constexpr int width = vector_width<T>;
+
   template <class... Others>
   TeamLines(int dim, const Tensor& first, const Others&... others)
       : starts(walk_over(line_starts(first, dim), line_starts(others, dim)...)),
         steps{first.stride(dim), others.stride(dim)...},
         length(first.size(dim)),
+        has_packs(first.stride(dim) == 1 && is_aligned(first, width) &&
+                  ((views::same_strides(first.shape(), first.strides(), others.strides()) &&
+                    is_aligned(others, width)) &&
+                   ...)),
         teams(first.stride(dim) == 1 ? Teams::along(length) : Teams::across(starts.count, length)) {
   }
 
   int64_t blocks() const { return ceil_div(starts.count, teams.count()); }
 
   __device__ int64_t line() const { return int64_t{blockIdx.x} * teams.count() + teams.team(); }
+  __device__ bool has_line() const { return line() < starts.count; }
 
-  /// Calls `visit(i, offsets)` for the calling thread's elements of its team's line, if it has one.
+  /// Calls `visit(i, offsets, Lanes)` for the calling thread's packs of its team's line, if it has
+  /// one. A line may start and end between two aligned places, and there its packs are single.
   template <class Visit>
   __device__ void for_each(const Visit& visit) const {
-    if (line() >= starts.count) return;
+    if (!has_line()) return;
     const auto first = starts(line());
-    for (int64_t i = teams.member(); i < length; i += teams.size()) {
+    const auto offsets = [&](int64_t i) {
       std::array<int64_t, N> at;
 #pragma unroll
       for (size_t tensor = 0; tensor < N; ++tensor) at[tensor] = first[tensor] + i * steps[tensor];
-      visit(i, at);
+      return at;
+    };
+    const int64_t head =
+        has_packs != 0 ? std::min((width - first[0] % width) % width, length) : length;
+    const int64_t packed = (length - head) / width * width;
+    for (int64_t i = head + int64_t{teams.member()} * width; i < head + packed;
+         i += int64_t{teams.size()} * width)
+      visit(i, offsets(i), Lanes<width>());
+    for (int64_t single = teams.member(); single < length - packed; single += teams.size()) {
+      const int64_t i = single < head ? single : single + packed;
+      visit(i, offsets(i), Lanes<1>());
     }
   }
 
   Walk<N> starts;
   std::array<int64_t, N> steps;
   int64_t length;
+  int64_t has_packs;  // As wide as the rest, because a large argument may have no gaps.
   Teams teams;
 };
 
 /// A sum of exponentials that is kept relative to the largest so far, so one pass finds both.
-template <class T>
+template <class W>
 struct Exponentials {
-  T highest = -std::numeric_limits<T>::infinity();
-  T sum = 0;
+  W highest = -std::numeric_limits<W>::infinity();
+  W sum = 0;
+
+  /// exp(x - highest), even where both are minus infinity.
+  __device__ W ratio(W x) const { return x == highest ? 1 : std::exp(x - highest); }
+
+  template <int Width>
+  __device__ void add(const Pack<W, Width>& x) {
+    const W before = highest;
+#pragma unroll
+    for (int i = 0; i < Width; ++i) highest = x[i] > highest ? x[i] : highest;
+    sum = sum * ratio(before) + sum_of_lanes(make_pack<Width>([&](int i) { return ratio(x[i]); }));
+  }
 
   __device__ friend Exponentials operator+(Exponentials a, Exponentials b) {
     const Exponentials high = a.highest > b.highest ? a : b;
     const Exponentials low = a.highest > b.highest ? b : a;
-    const T ratio = low.highest == high.highest ? 1 : std::exp(low.highest - high.highest);
-    return {high.highest, high.sum + low.sum * ratio};
+    return {high.highest, high.sum + low.sum * high.ratio(low.highest)};
   }
 };
 
-/// The logarithms of the softmax of a team's line of tensor 0.
-template <class T>
-class LogProbabilities {
- public:
-  template <size_t N>
-  __device__ LogProbabilities(const TeamLines<N>& lines, const T* x) {
-    Exponentials<Wide<T>> all;
-    lines.for_each([&](int64_t, const auto& at) {
-      all = all + Exponentials<Wide<T>>{convert<Wide<T>>(x[at[0]]), 1};
-    });
-    all = lines.teams.merge(all, std::plus<>());
-    highest_ = all.highest;
-    log_sum_ = std::log(all.sum);
-  }
-
-  __device__ Wide<T> operator()(T x) const { return convert<Wide<T>>(x) - highest_ - log_sum_; }
-
- private:
-  Wide<T> highest_;
-  Wide<T> log_sum_;
-};
+/// Of a team's line of tensor 0. The whole block must call it.
+template <class T, size_t N>
+__device__ Exponentials<Wide<T>> exponentials_of(const TeamLines<T, N>& lines, const T* x) {
+  Exponentials<Wide<T>> all;
+  lines.for_each(
+      [&]<int Width>(int64_t, const auto& at, Lanes<Width>) { all.add(load<Width>(x + at[0])); });
+  return lines.teams.merge(all, std::plus<>());
+}
 
 template <class T>
-STRETTO_KERNEL void softmax_kernel(const __grid_constant__ TeamLines<2> lines, bool log,
+STRETTO_KERNEL void softmax_kernel(const __grid_constant__ TeamLines<T, 2> lines, bool log,
                                    const T* input, T* output) {
-  const LogProbabilities<T> log_p(lines, input);
-  lines.for_each([&](int64_t, const auto& at) {
-    const Wide<T> value = log_p(input[at[0]]);
-    output[at[1]] = convert<T>(log ? value : std::exp(value));
+  const auto all = exponentials_of(lines, input);
+  const Wide<T> log_sum = std::log(all.sum);
+  lines.for_each([&]<int Width>(int64_t, const auto& at, Lanes<Width>) {
+    const auto x = load<Width>(input + at[0]);
+    store(output + at[1], make_pack<Width>([&](int i) {
+            const Wide<T> value = x[i] - all.highest - log_sum;
+            return log ? value : std::exp(value);
+          }));
   });
 }
 
 template <class T>
-STRETTO_KERNEL void softmax_backward_kernel(const __grid_constant__ TeamLines<3> lines, bool log,
+STRETTO_KERNEL void softmax_backward_kernel(const __grid_constant__ TeamLines<T, 3> lines, bool log,
                                             const T* output, const T* grad_output, T* grad_input) {
-  using W = Wide<T>;
-  W total = 0;
-  lines.for_each([&](int64_t, const auto& at) {
-    total += convert<W>(grad_output[at[1]]) * (log ? 1 : convert<W>(output[at[0]]));
+  Wide<T> total = 0;
+  lines.for_each([&]<int Width>(int64_t, const auto& at, Lanes<Width>) {
+    const auto y = load<Width>(output + at[0]);
+    const auto dy = load<Width>(grad_output + at[1]);
+    total += sum_of_lanes(make_pack<Width>([&](int i) { return log ? dy[i] : dy[i] * y[i]; }));
   });
   total = lines.teams.merge(total, std::plus<>());
-  lines.for_each([&](int64_t, const auto& at) {
-    const W y = convert<W>(output[at[0]]);
-    const W dy = convert<W>(grad_output[at[1]]);
-    grad_input[at[2]] = convert<T>(log ? dy - std::exp(y) * total : y * (dy - total));
+  lines.for_each([&]<int Width>(int64_t, const auto& at, Lanes<Width>) {
+    const auto y = load<Width>(output + at[0]);
+    const auto dy = load<Width>(grad_output + at[1]);
+    store(grad_input + at[2], make_pack<Width>([&](int i) {
+            return log ? dy[i] - std::exp(y[i]) * total : y[i] * (dy[i] - total);
+          }));
   });
 }
 
+/// What both passes of cross-entropy read. Tensor 0 of their lines is the logits, and tensor 1 any
+/// dense targets.
 template <class T>
 struct Entropy {
+  template <class Kernel>
+  explicit Entropy(const Kernel& k)
+      : logits(in<T>(k.logits)),
+        dense(k.targets.dim() == 2 ? in<T>(k.targets) : nullptr),
+        labels(k.targets.dim() == 2 ? nullptr : in<int64_t>(k.targets)),
+        label_step(k.targets.stride(0)),
+        classes(k.logits.size(1)),
+        ignore_index(k.ignore_index),
+        fault(fault_record(k.logits.device())) {}
+
+  /// -1 if it is ignored, or is no class.
+  __device__ int64_t label_of(int64_t row) const {
+    const int64_t label = labels[row * label_step];
+    if (label == ignore_index) return -1;
+    if (label >= 0 && label < classes) return label;
+    report(fault, Fault::cross_entropy, label, row, classes);
+    return -1;
+  }
+
   const T* logits;
   const T* dense;         // Either this,
   const int64_t* labels;  // or this.
   int64_t label_step;
+  int64_t classes;
   int64_t ignore_index;
-  Wide<T>* losses;
-  Wide<T>* jacobian;
   Fault* fault;
 };
 
-/// The tensors of `rows` are the logits, the dense targets and the jacobian.
 template <class T>
-STRETTO_KERNEL void cross_entropy_kernel(const __grid_constant__ TeamLines<3> rows, Entropy<T> k) {
+STRETTO_KERNEL void cross_entropy_kernel(const __grid_constant__ TeamLines<T, 2> rows, Entropy<T> k,
+                                         Wide<T>* losses, Wide<T>* statistics) {
   using W = Wide<T>;
+  const auto all = exponentials_of(rows, k.logits);
+  const W log_sum = std::log(all.sum);
+  W loss = 0;
+  if (k.dense != nullptr) {
+    rows.for_each([&]<int Width>(int64_t, const auto& at, Lanes<Width>) {
+      const auto x = load<Width>(k.logits + at[0]);
+      const auto targets = load<Width>(k.dense + at[1]);
+      // A masked class may be at -infinity.
+      loss -= sum_of_lanes(make_pack<Width>([&](int i) {
+        return targets[i] != 0 ? targets[i] * (x[i] - all.highest - log_sum) : W{};
+      }));
+    });
+    loss = rows.teams.merge(loss, std::plus<>());
+  }
+  if (!rows.has_line() || rows.teams.member() != 0) return;
   const int64_t row = rows.line();
-  const bool has_row = row < rows.starts.count;
-  const LogProbabilities<T> log_p(rows, k.logits);
+  if (const int64_t label = k.labels != nullptr ? k.label_of(row) : -1; label >= 0)
+    loss =
+        log_sum - (convert<W>(k.logits[rows.starts(row)[0] + label * rows.steps[0]]) - all.highest);
+  losses[row] = loss;
+  statistics[2 * row] = all.highest;
+  statistics[2 * row + 1] = all.sum;
+}
 
-  int64_t label = -1;
+template <class T>
+STRETTO_KERNEL void cross_entropy_backward_kernel(const __grid_constant__ TeamLines<T, 3> rows,
+                                                  Entropy<T> k, const Wide<T>* statistics,
+                                                  const Wide<T>* grad_losses, int64_t grad_step,
+                                                  T* grad_logits) {
+  using W = Wide<T>;
   W mass = 0;
   if (k.dense != nullptr) {
-    rows.for_each([&](int64_t, const auto& at) { mass += convert<W>(k.dense[at[1]]); });
+    rows.for_each([&]<int Width>(int64_t, const auto& at, Lanes<Width>) {
+      mass += sum_of_lanes(load<Width>(k.dense + at[1]));
+    });
     mass = rows.teams.merge(mass, std::plus<>());
-  } else if (has_row && k.labels[row * k.label_step] != k.ignore_index) {
-    label = k.labels[row * k.label_step];
-    mass = label >= 0 && label < rows.length ? 1 : 0;
-    if (mass == 0) report(k.fault, Fault::cross_entropy, label, row, rows.length);
   }
-
-  W loss = 0;
-  rows.for_each([&](int64_t i, const auto& at) {
-    const W target = k.dense != nullptr ? convert<W>(k.dense[at[1]]) : static_cast<W>(i == label);
-    if (target == 0 && k.jacobian == nullptr) return;
-    const W value = log_p(k.logits[at[0]]);
-    if (target != 0) loss -= target * value;  // A masked class may be at -infinity.
-    if (k.jacobian != nullptr) k.jacobian[at[2]] = mass * std::exp(value) - target;
+  if (!rows.has_line()) return;
+  const int64_t row = rows.line();
+  const int64_t label = k.labels != nullptr ? k.label_of(row) : -1;
+  if (label >= 0) mass = 1;
+  const W highest = statistics[2 * row];
+  const W share = mass != 0 ? mass / statistics[2 * row + 1] : 0;
+  const W grad = grad_losses[row * grad_step];
+  rows.for_each([&]<int Width>(int64_t first, const auto& at, Lanes<Width>) {
+    const auto x = load<Width>(k.logits + at[0]);
+    const auto targets =
+        k.dense != nullptr
+            ? load<Width>(k.dense + at[1])
+            : make_pack<Width>([&](int i) { return static_cast<W>(first + i == label); });
+    store(grad_logits + at[2], make_pack<Width>([&](int i) {
+            return mass != 0 || targets[i] != 0
+                       ? (share * std::exp(x[i] - highest) - targets[i]) * grad
+                       : W{};
+          }));
   });
-  loss = rows.teams.merge(loss, std::plus<>());
-  if (has_row && rows.teams.member() == 0) k.losses[row] = loss;
 }
 
 void softmax(const Softmax& k, Stream stream) {
-  const TeamLines<2> lines(k.dim, k.input, k.output);
   with_float_type(k.input.dtype(), [&]<class T>(T) {
-    launch(Softmax::name, softmax_kernel<T>, lines.blocks(), stream, lines, k.log, in<T>(k.input),
+    const TeamLines<T, 2> lines(k.dim, k.input, k.output);
+    launch(k, softmax_kernel<T>, lines.blocks(), stream, lines, k.log, in<T>(k.input),
            out<T>(k.output));
   });
 }
 
 void softmax_backward(const SoftmaxBackward& k, Stream stream) {
-  const TeamLines<3> lines(k.dim, k.output, k.grad_output, k.grad_input);
   with_float_type(k.output.dtype(), [&]<class T>(T) {
-    launch(SoftmaxBackward::name, softmax_backward_kernel<T>, lines.blocks(), stream, lines, k.log,
-           in<T>(k.output), in<T>(k.grad_output), out<T>(k.grad_input));
+    const TeamLines<T, 3> lines(k.dim, k.output, k.grad_output, k.grad_input);
+    launch(k, softmax_backward_kernel<T>, lines.blocks(), stream, lines, k.log, in<T>(k.output),
+           in<T>(k.grad_output), out<T>(k.grad_input));
   });
 }
 
 void cross_entropy(const CrossEntropy& k, Stream stream) {
   if (k.logits.numel() == 0) return;
-  const bool is_dense = k.targets.dim() == 2;
-  const Tensor none;
-  const TeamLines<3> rows(1, k.logits, is_dense ? k.targets : k.logits,
-                          k.jacobian.defined() ? k.jacobian : k.logits);
   with_float_type(k.logits.dtype(), [&]<class T>(T) {
-    launch(CrossEntropy::name, cross_entropy_kernel<T>, rows.blocks(), stream, rows,
-           {in<T>(k.logits), in<T>(is_dense ? k.targets : none),
-            in<int64_t>(is_dense ? none : k.targets), k.targets.stride(0), k.ignore_index,
-            out<Wide<T>>(k.losses), out<Wide<T>>(k.jacobian), fault_record(stream.device)});
+    const TeamLines<T, 2> rows(1, k.logits, k.targets.dim() == 2 ? k.targets : k.logits);
+    launch(k, cross_entropy_kernel<T>, rows.blocks(), stream, rows, Entropy<T>(k),
+           out<Wide<T>>(k.losses), out<Wide<T>>(k.statistics));
+  });
+}
+
+void cross_entropy_backward(const CrossEntropyBackward& k, Stream stream) {
+  if (k.logits.numel() == 0) return;
+  with_float_type(k.logits.dtype(), [&]<class T>(T) {
+    const TeamLines<T, 3> rows(1, k.logits, k.targets.dim() == 2 ? k.targets : k.logits,
+                               k.grad_logits);
+    launch(k, cross_entropy_backward_kernel<T>, rows.blocks(), stream, rows, Entropy<T>(k),
+           in<Wide<T>>(k.statistics), in<Wide<T>>(k.grad_losses), k.grad_losses.stride(0),
+           out<T>(k.grad_logits));
   });
 }
 
@@ -186,6 +269,7 @@ void add_softmax(Table& table) {
   add(table, softmax);
   add(table, softmax_backward);
   add(table, cross_entropy);
+  add(table, cross_entropy_backward);
 }
 
 }  // namespace stretto::cuda

@@ -16,6 +16,8 @@ const Api& api() {
     load(all.get_unique_id, "ncclGetUniqueId");
     load(all.init_rank, "ncclCommInitRankConfig");
     load(all.get_state, "ncclCommGetAsyncError");
+    load(all.finalize, "ncclCommFinalize");
+    load(all.destroy, "ncclCommDestroy");
     load(all.abort, "ncclCommAbort");
     load(all.all_reduce, "ncclAllReduce");
     load(all.reduce, "ncclReduce");

@@ -15,6 +15,20 @@ constexpr auto time_between_looks = std::chrono::milliseconds(50);
 constexpr auto time_to_close = std::chrono::seconds(10);
 constexpr auto time_to_close_after_failure = std::chrono::seconds(1);
 
+void abort_now(ncclComm_t handle) { api().abort(handle); }
+
+/// Our kernels may have ended while NCCL's proxy thread is still sending what the others need.
+/// Finalizing drains it, where aborting would not.
+void finish_in_order(ncclComm_t handle) {
+  const auto deadline = std::chrono::steady_clock::now() + time_to_close;
+  ncclResult_t state = api().finalize(handle);
+  while (state == ncclInProgress && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    if (api().get_state(handle, &state) != ncclSuccess) return abort_now(handle);
+  }
+  state == ncclSuccess ? api().destroy(handle) : api().abort(handle);
+}
+
 }  // namespace
 
 Connection::Connection(Device device, Communicator& hosts, double timeout)
@@ -32,21 +46,24 @@ Connection::Connection(Device device, Communicator& hosts, double timeout)
   watchdog_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
 }
 
-// ncclCommDestroy would wait for the other ranks' work. Once our own is done, aborting loses
-// nothing.
 Connection::~Connection() {
   std::unique_lock lock(mutex_);
-  const bool is_orderly = failure_.empty() && std::uncaught_exceptions() == 0;
+  bool is_orderly = failure_.empty() && std::uncaught_exceptions() == 0;
   const std::shared_ptr<const Event> last = queued_.empty() ? nullptr : queued_.back().end;
   lock.unlock();
   try {
     if (last && is_orderly) last->wait();
   } catch (const Error& error) {
     warn("{}", error.what());
+    is_orderly = false;
   }
-  abort("the communicator has been destroyed");
-  if (aborting_.valid())
-    aborting_.wait_for(is_orderly ? time_to_close : time_to_close_after_failure);
+  lock.lock();
+  end_by(is_orderly ? finish_in_order : abort_now);
+  report_ended_work(device_, "");
+  lock.unlock();
+  if (ending_.valid())
+    ending_.wait_for(time_to_close_after_failure +
+                     (is_orderly ? time_to_close : std::chrono::seconds()));
 }
 
 void Connection::set_timeout(double seconds) {
@@ -101,16 +118,21 @@ void Connection::abort(const std::string& reason) {
   report_ended_work(device_, "");  // The caller knows.
 }
 
-// ncclCommAbort ends our kernels at once, but may not return until the host's other ranks have
-// called it too. So it gets a thread that nothing depends on.
 void Connection::give_up(const std::string& reason) {
   if (failure_.empty()) failure_ = reason.empty() ? "a rank has failed" : reason;
+  end_by(abort_now);
+}
+
+// ncclCommAbort ends our kernels at once, but may not return until the host's other ranks have
+// called it too. So the end gets a thread that nothing depends on.
+void Connection::end_by(void (*end)(ncclComm_t)) {
   if (handle_ == nullptr) return;
-  std::packaged_task<void()> task([device = device_, handle = std::exchange(handle_, nullptr)] {
-    select(device);
-    api().abort(handle);
-  });
-  aborting_ = task.get_future();
+  std::packaged_task<void()> task(
+      [end, device = device_, handle = std::exchange(handle_, nullptr)] {
+        select(device);
+        end(handle);
+      });
+  ending_ = task.get_future();
   std::thread(std::move(task)).detach();
 }
 

@@ -47,6 +47,7 @@ class Connection {
   void check(ncclResult_t status, const char* name) const;
   ncclResult_t state() const;
   void give_up(const std::string& reason);
+  void end_by(void (*end)(ncclComm_t));
 
   void watch(const std::stop_token& stop);
 
@@ -58,7 +59,7 @@ class Connection {
   ncclComm_t handle_ = nullptr;
   std::deque<Queued> queued_;
   std::string failure_;
-  std::future<void> aborting_;
+  std::future<void> ending_;
   std::jthread watchdog_;
 };
 

@@ -7,19 +7,20 @@
 
 namespace stretto::cuda::platform {
 
-void* find_symbol(const std::string& library, const std::string& package, const char* symbol) {
-  void* handle = dlopen(library.c_str(), RTLD_LAZY);
-  if (handle == nullptr) {
-    const std::string reason = dlerror();
-    for (const std::string directory :
-         {STRETTO_CUDA_LIBRARY_DIR, STRETTO_CUDNN_LIBRARY_DIR, STRETTO_NCCL_LIBRARY_DIR}) {
-      if (handle == nullptr)
-        handle = dlopen(fmt::format("{}/{}", directory, library).c_str(), RTLD_LAZY);
-    }
-    require(handle != nullptr,
-            "cannot load {} ({}); install {}, or add its directory to LD_LIBRARY_PATH", library,
-            reason, package);
+void* load_library(const std::string& library) {
+  for (const char* directory : {"", STRETTO_CUDA_LIBRARY_DIR "/", STRETTO_CUDNN_LIBRARY_DIR "/",
+                                STRETTO_NCCL_LIBRARY_DIR "/"}) {
+    if (void* handle = dlopen((directory + library).c_str(), RTLD_LAZY)) return handle;
   }
+  return nullptr;
+}
+
+void* find_symbol(const std::string& library, const std::string& package, const char* symbol) {
+  void* handle = load_library(library);
+  // The reason that helps is the one from the library path.
+  if (handle == nullptr && (handle = dlopen(library.c_str(), RTLD_LAZY)) == nullptr)
+    fail("cannot load {} ({}); install {}, or add its directory to LD_LIBRARY_PATH", library,
+         dlerror(), package);
   void* address = dlsym(handle, symbol);
   require(address != nullptr, "{} has no function {}; install {}", library, symbol, package);
   return address;

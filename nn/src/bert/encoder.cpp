@@ -1,6 +1,5 @@
-#include <algorithm>
-
 #include "bert/parts.h"
+#include "bert/tokens.h"
 #include "core/check.h"
 #include "core/token_batch.h"
 #include "nn/fusion.h"
@@ -9,94 +8,6 @@
 #include "stretto/nn/layers.h"
 
 namespace stretto::nn {
-namespace {
-
-/// One of a batch's extras; all `usual` if it has none.
-Tensor extra_or(const Batch& batch, const char* key, int64_t usual) {
-  const auto found = batch.extras.find(key);
-  if (found == batch.extras.end() || !found->second.defined())
-    return full(batch.inputs.shape(), static_cast<double>(usual),
-                {DType::int64, is_tracing() ? batch.inputs.device() : Device::cpu()});
-  require(found->second.shape() == batch.inputs.shape(),
-          "bert: the token ids have shape {}, and the {} {}", batch.inputs.shape(), key,
-          found->second.shape());
-  return found->second;
-}
-
-}  // namespace
-
-/// A batch as rows, one for each token, with each sequence's real tokens together.
-struct BertEncoder::Tokens {
-  Tokens(const Batch& batch, const BertOptions& options) {
-    require(has_token_inputs(batch), "bert: the inputs must be integer token ids [B, T]{}",
-            batch.inputs.defined()
-                ? fmt::format(", not {} of shape {}", batch.inputs.dtype(), batch.inputs.shape())
-                : "");
-    width = batch.inputs.size(1);
-    const Tensor all_types = extra_or(batch, token_type_ids_key, 0);
-    const Tensor mask = extra_or(batch, attention_mask_key, 1);
-    is_tracing() ? move_padding_last(batch.inputs, all_types, mask)
-                 : drop_padding(batch.inputs, all_types, mask, options);
-  }
-
-  void drop_padding(const Tensor& batch_ids, const Tensor& batch_types, const Tensor& batch_mask,
-                    const BertOptions& options) {
-    const std::vector<int64_t> all_ids = read_on_host(batch_ids).to_vector<int64_t>();
-    const std::vector<int64_t> all_types = read_on_host(batch_types).to_vector<int64_t>();
-    const std::vector<int64_t> mask = read_on_host(batch_mask).to_vector<int64_t>();
-    std::vector<int64_t> real_ids;
-    std::vector<int64_t> real_types;
-    std::vector<int64_t> columns;
-    std::vector<int64_t> rows(mask.size(), -1);
-    lengths.resize(batch_ids.size(0));
-    for (int64_t place = 0; place < std::ssize(mask); ++place) {
-      if (mask[place] == 0) continue;
-      require(all_ids[place] >= 0 && all_ids[place] < options.vocab_size,
-              "bert: the token id {} is outside the vocab_size of {}", all_ids[place],
-              options.vocab_size);
-      require(all_types[place] >= 0 && all_types[place] < options.type_vocab_size,
-              "bert: the token type {} is outside the type_vocab_size of {}", all_types[place],
-              options.type_vocab_size);
-      rows[place] = std::ssize(real_ids);
-      real_ids.push_back(all_ids[place]);
-      real_types.push_back(all_types[place]);
-      columns.push_back(place % width);
-      ++lengths[place / width];
-    }
-    ids = tensor(real_ids);
-    types = tensor(real_types);
-    positions = tensor(columns);
-    row_at = tensor(rows, batch_ids.shape());
-  }
-
-  /// A trace cannot read the mask, and so keeps a row for the padding too.
-  void move_padding_last(const Tensor& batch_ids, const Tensor& batch_types, const Tensor& mask) {
-    const Tensor is_real = mask != 0;
-    const Tensor order = argsort(to(logical_not(is_real), DType::int64), 1);
-    const auto in_order = [&](const Tensor& x) {
-      return stretto::flatten(gather(where(is_real, x, 0), 1, order));
-    };
-    ids = in_order(batch_ids);
-    types = in_order(batch_types);
-    positions = stretto::flatten(order);
-    padded_lengths = sum(is_real, 1);
-    const Tensor first_rows = unsqueeze(arange(mask.size(0), {.device = mask.device()}) * width, 1);
-    row_at = where(is_real, first_rows + argsort(order, 1), -1);
-  }
-
-  PackedSequences sequences(Device device) const {
-    return padded_lengths.defined() ? PackedSequences(stretto::to(padded_lengths, device), width)
-                                    : PackedSequences(lengths, device);
-  }
-
-  int64_t width;
-  Tensor ids;
-  Tensor types;
-  Tensor positions;
-  Tensor row_at;  ///< For each place in the batch; -1 for padding.
-  std::vector<int64_t> lengths;
-  Tensor padded_lengths;  ///< In place of those, if the rows include padding.
-};
 
 void initialize_as_bert(const Module& root, double deviation) {
   for (const auto& [name, parameter] : root.named_parameters()) {
@@ -117,7 +28,9 @@ BertLayer::BertLayer(const BertOptions& options)
       feed_forward_(
           add_module("", std::make_shared<FeedForward>(FeedForwardOptions{
                              options.hidden_size, options.intermediate_size, options.hidden_act,
-                             options.hidden_dropout_prob, options.layer_norm_eps}))) {}
+                             options.hidden_dropout_prob, options.layer_norm_eps}))) {
+  allow_capture();
+}
 
 Tensor BertLayer::forward(const Tensor& x, const PackedSequences& sequences,
                           const Tensor& wanted_rows) {
@@ -148,20 +61,27 @@ BertEncoder::BertEncoder(const BertOptions& options) : options_(checked("bert", 
   fill_(select(word_weight_.detach(), 0, options.pad_token_id), 0);
 }
 
-Tensor BertEncoder::run(const Tokens& tokens, const Tensor& wanted_rows) {
+void BertEncoder::check_width(int64_t width) const {
+  if (const auto* table = dynamic_cast<const Embedding*>(positions_.get().get())) {
+    require(width <= table->weight().size(0),
+            "bert: the rows have {} tokens, and max_position_embeddings is {}", width,
+            table->weight().size(0));
+  }
+}
+
+Tensor BertEncoder::run(const BertTokens& tokens, const Tensor& wanted_rows) {
   const Device device = word_weight_.device();
   const auto sent = [&](const Tensor& values) { return to(values, device); };
   if (tokens.ids.numel() == 0 || (wanted_rows.defined() && wanted_rows.numel() == 0))
     return words_(sent(tensor(std::vector<int64_t>())));
 
-  if (const auto* table = dynamic_cast<const Embedding*>(positions_.get().get())) {
-    require(tokens.width <= table->weight().size(0),
-            "bert: the rows have {} tokens, and max_position_embeddings is {}", tokens.width,
-            table->weight().size(0));
-  }
   const Tensor words = words_(sent(tokens.ids));
   const Tensor typed = words + types_(sent(tokens.types));
-  Tensor x = dropout_(add_and_normalize(norm_, {}, typed, positions_(sent(tokens.positions))));
+  Tensor x = add_and_normalize(norm_, {}, typed, positions_(sent(tokens.positions)));
+  // The norms keep their input's type, so from here on the rows stay in 16 bits.
+  if (const auto narrow = autocast_type(); narrow && x.dtype() == DType::float32)
+    x = to(x, *narrow);
+  x = dropout_(x);
 
   const PackedSequences sequences = tokens.sequences(device);
   for (const Child& layer : layers_) {
@@ -171,7 +91,9 @@ Tensor BertEncoder::run(const Tokens& tokens, const Tensor& wanted_rows) {
 }
 
 Tensor BertEncoder::forward(const Batch& batch) {
-  const Tokens tokens(batch, options_);
+  const BertTokens tokens(batch, options_);
+  if (const Tensor wanted = bucketed_rows(batch); wanted.defined()) return run(tokens, wanted);
+  check_width(tokens.width);
   const Tensor rows = run(tokens, {});
   const Tensor after_zeros = pad(rows, {0, 0, 1, 0});
   const Tensor picks = to(tokens.row_at + 1, rows.device());
@@ -182,18 +104,16 @@ Tensor BertEncoder::forward(const Batch& batch, const std::vector<int64_t>& plac
   if (is_tracing())
     return index_select(stretto::flatten(forward(batch), 0, 1), 0,
                         to(tensor(places), word_weight_.device()));
-  const Tokens tokens(batch, options_);
-  const std::vector<int64_t> row_at = tokens.row_at.to_vector<int64_t>();
-  std::vector<int64_t> rows;
-  rows.reserve(places.size());
-  for (const int64_t place : places) {
-    require(place >= 0 && place < std::ssize(row_at),
-            "bert: the place {} is outside token ids of shape {}", place, batch.inputs.shape());
-    require(rows.emplace_back(row_at[place]) >= 0,
-            "bert: an output is wanted for token {} of row {}, which the {} marks as padding",
-            place % tokens.width, place / tokens.width, attention_mask_key);
-  }
-  return run(tokens, to(tensor(rows), word_weight_.device()));
+  const BertTokens tokens(batch, options_);
+  check_width(tokens.width);
+  return run(tokens, to(tensor(tokens.rows_of(places)), word_weight_.device()));
+}
+
+Batch BertEncoder::bucketed(const Batch& batch, const std::vector<int64_t>& places,
+                            bool has_filler) const {
+  const BertTokens tokens(batch, options_);
+  check_width(tokens.width);
+  return tokens.bucketed(batch, places, has_filler, word_weight_.device());
 }
 
 }  // namespace stretto::nn

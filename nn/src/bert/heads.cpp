@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "bert/parts.h"
+#include "bert/tokens.h"
 #include "core/check.h"
 #include "core/token_batch.h"
 #include "nn/fusion.h"
@@ -20,18 +21,32 @@ class MaskedLanguageModel : public Bert {
                          layer_norm({options.hidden_size, options.layer_norm_eps}))),
         bias_(add_parameter("cls.predictions.bias", zeros({options.vocab_size}))) {
     initialize_as_bert(*transform_, options.initializer_range);
+    allow_capture();
   }
 
   Tensor forward_batch(const Batch& batch) override {
-    const Tensor hidden = batch.targets.defined() ? encoder().encode(batch, scored(batch).places)
-                                                  : encoder().encode(batch);
+    const bool has_labels = batch.targets.defined() && !bucketed_rows(batch).defined();
+    const Tensor hidden =
+        has_labels ? encoder().encode(batch, scored(batch).places) : encoder().encode(batch);
     return stretto::linear(norm_(activate(transform_, options().hidden_act, hidden)),
                            encoder().word_embeddings(), bias_);
   }
 
   /// The mean over the scored tokens, or 0 if there are none.
   Tensor loss(const Tensor& outputs, const Batch& batch) override {
+    if (bucketed_rows(batch).defined())
+      return cross_entropy(outputs, batch.targets, {.reduction = Reduction::sum}) /
+             maximum(loss_weight(batch), 1);
     return sum(token_losses(outputs, scored(batch))) / std::max<int64_t>(outputs.size(0), 1);
+  }
+
+  /// Its targets are the labels of the outputs' rows.
+  std::optional<BucketedBatch> bucketed(const Batch& batch) const override {
+    ScoredTokens tokens = scored(batch);
+    Batch result = encoder().bucketed(batch, tokens.places, true);
+    tokens.labels.resize(bucketed_rows(result).numel(), unscored_label);
+    result.targets = to(tensor(tokens.labels), bias_.device());
+    return BucketedBatch{result, std::ssize(tokens.places)};
   }
 
   Tensor sample_losses(const Tensor& outputs, const Batch& batch) override {
@@ -74,6 +89,7 @@ class SequenceClassifier : public Bert {
         classifier_(add_module("classifier", linear({options.hidden_size, options.num_labels}))) {
     initialize_as_bert(*pooler_, options.initializer_range);
     initialize_as_bert(*classifier_, options.initializer_range);
+    allow_capture();
   }
 
   Tensor forward_batch(const Batch& batch) override {
@@ -95,13 +111,22 @@ class SequenceClassifier : public Bert {
     return mse_loss(stretto::flatten(outputs), stretto::flatten(batch.targets), Reduction::none);
   }
 
+  std::optional<BucketedBatch> bucketed(const Batch& batch) const override {
+    return BucketedBatch{encoder().bucketed(batch, first_places(batch), false)};
+  }
+
  private:
-  Tensor first_tokens(const Batch& batch) const {
-    if (is_tracing()) return traced_first_tokens(batch);
+  static std::vector<int64_t> first_places(const Batch& batch) {
     std::vector<int64_t> firsts;
     for (int64_t row = 0; has_token_inputs(batch) && row < batch.size(); ++row)
       firsts.push_back(row * batch.inputs.size(1));
-    return encoder().encode(batch, firsts);
+    return firsts;
+  }
+
+  Tensor first_tokens(const Batch& batch) const {
+    if (is_tracing()) return traced_first_tokens(batch);
+    return bucketed_rows(batch).defined() ? encoder().encode(batch)
+                                          : encoder().encode(batch, first_places(batch));
   }
 
   /// A list of places would tie a trace to its batch size.
@@ -125,7 +150,9 @@ class SequenceClassifier : public Bert {
 Bert::Bert(const BertOptions& options, std::string architecture)
     : options_(options),
       architecture_(std::move(architecture)),
-      encoder_(add_module("bert", std::make_shared<BertEncoder>(options))) {}
+      encoder_(add_module("bert", std::make_shared<BertEncoder>(options))) {
+  encoder_->allow_capture();  // Only here, since the heads bucket their batches.
+}
 
 std::shared_ptr<Bert> bert_mlm(const BertOptions& options) {
   return std::make_shared<MaskedLanguageModel>(options);

@@ -28,8 +28,9 @@ class FlatState {
   void allocate(int moment_count, const FlatState* previous);
 
   /// Updates the owned parameters that have a gradient. `update_for` takes a group's number. In a
-  /// graph, it is asked again before each replay.
+  /// graph, it is asked again before each replay. `narrow_weights` is optional.
   virtual void apply(const kernels::LossScaling& scaling, const kernels::StepGuard& guard,
+                     const Tensor& narrow_weights,
                      const std::function<kernels::ParameterUpdate(size_t)>& update_for);
   /// After that, makes the new values visible wherever a parameter lives.
   virtual void publish_weights() const;

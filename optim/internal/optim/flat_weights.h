@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
+#include "autograd/narrow_weights.h"
 #include "optim/flat_layout.h"
 
 namespace stretto::optim {
@@ -18,6 +20,8 @@ class FlatWeights {
   explicit FlatWeights(const FlatLayout& layout);
 
   const Tensor& whole() const { return whole_; }
+  /// The 16-bit copy that a GPU keeps of float32 weights; else null.
+  NarrowWeights* narrow() const { return narrow_.get(); }
   /// Whether these very parameters still belong here. Surgery, a move or another optimizer ends
   /// that.
   bool holds(const std::vector<Tensor>& parameters) const;
@@ -30,6 +34,7 @@ class FlatWeights {
   const FlatLayout& layout_;
   Tensor whole_;
   std::vector<bool> is_shared_;
+  std::shared_ptr<NarrowWeights> narrow_;
 };
 
 }  // namespace stretto::optim

@@ -213,6 +213,9 @@ void resume(Run& run, LoadedFile& file) {
   keep_microbatching(run.options, saved);
   state.resumed_from = file.name;
   saved.erase("seed");
+  // These choose how a step is run, and not what it computes.
+  saved.erase("capture_graphs");
+  saved.erase("autotune");
   // The fit looks at these.
   std::erase_if(saved, [](const auto& entry) {
     return entry.first == "train_labels" || entry.first.ends_with(".class_names");

@@ -3,22 +3,42 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/rounding.h"
 #include "core/text.h"
 #include "evaluation.h"
 #include "nn/losses.h"
 #include "optimizers.h"
 #include "stretto/autograd/tape.h"
+#include "stretto/core/kernel_policy.h"
 
 namespace stretto {
+namespace {
+
+// A capture costs a few steps for each shape. Timing a convolution's engines costs about 200.
+constexpr int64_t batches_to_repay_graphs = 100;
+constexpr int64_t batches_to_repay_autotuning = 2000;
+
+/// It goes by the whole run and not by what is left, so that a resumed run decides alike. One whose
+/// length in batches is unknown counts as long.
+bool lasts_for(const State& state, int64_t batches) {
+  const Time duration = state.max_duration.value_or(Time());
+  const int64_t per_epoch = state.batches_per_epoch;
+  switch (duration.unit()) {
+    case TimeUnit::batch: return duration.count() >= batches;
+    case TimeUnit::epoch: return per_epoch <= 0 || duration.count() >= ceil_div(batches, per_epoch);
+    case TimeUnit::sample:
+      return duration.count() / batches >= state.train_dataloader->options().batch_size;
+    default: return true;
+  }
+}
+
+}  // namespace
 
 BatchTrainer::BatchTrainer(Run& run, DivergenceCheck& divergence)
     : run_(run), divergence_(divergence), step_(run.engine, run.options) {
   const TrainerOptions& options = run.options;
-  if (options.capture_graphs && options.train_step) {
+  if (options.capture_graphs.value_or(false) && options.train_step)
     warn("capture_graphs: steps run eagerly, because of the train_step");
-  } else if (options.capture_graphs && !run.state.device.is_cpu()) {
-    graphs_.emplace(run.engine, step_);
-  }
   if (options.device_train_microbatch_size.value_or(1).is_auto()) {
     auto_microbatching_.emplace(run.state, buffers_, [this] {
       if (graphs_) graphs_->clear();
@@ -26,7 +46,23 @@ BatchTrainer::BatchTrainer(Run& run, DivergenceCheck& divergence)
   }
 }
 
+/// At the first batch, when the length of an epoch is known.
+void BatchTrainer::choose_speedups() {
+  const TrainerOptions& options = run_.options;
+  const State& state = run_.state;
+  const bool is_on_gpu = !state.device.is_cpu();
+  autotunes_ =
+      is_on_gpu && options.autotune.value_or(lasts_for(state, batches_to_repay_autotuning));
+  if (is_on_gpu && !options.train_step &&
+      options.capture_graphs.value_or(lasts_for(state, batches_to_repay_graphs)))
+    graphs_.emplace(run_.engine, step_, options.capture_graphs.has_value());
+}
+
 void BatchTrainer::train(bool may_replay_graph) {
+  if (!autotunes_.has_value()) choose_speedups();
+  KernelPolicy policy = kernel_policy();
+  policy.autotune = autotunes_.value_or(false);
+  const KernelPolicyScope scope(policy);
   if (run_.options.train_step) {
     run_train_step();
   } else {
@@ -67,9 +103,7 @@ void BatchTrainer::optimize(const std::string& optimizer, const LossesFunction& 
 /// Computes gradients, logs the loss, and steps the state's optimizer. Returns the loss.
 Tensor BatchTrainer::update(const Objective& objective, bool may_replay_graph) {
   const auto attempt = [&] {
-    std::optional<StepResult> replayed =
-        graphs_ && may_replay_graph ? graphs_->replay() : std::nullopt;
-    return replayed ? *std::move(replayed) : step_.compute_gradients(objective);
+    return graphs_ ? graphs_->run(may_replay_graph) : step_.compute_gradients(objective);
   };
   const StepResult result = auto_microbatching_ ? auto_microbatching_->run(attempt) : attempt();
 

@@ -28,6 +28,7 @@ class BatchTrainer final : private TrainStep {
   State& state() override { return run_.state; }
   Logger& logger() override { return run_.engine.logger(); }
 
+  void choose_speedups();
   void run_train_step();
   Tensor update(const Objective& objective, bool may_replay_graph);
   void broadcast_buffers();
@@ -36,6 +37,7 @@ class BatchTrainer final : private TrainStep {
   DivergenceCheck& divergence_;
   GradientStep step_;
   PackedBuffers buffers_;
+  std::optional<bool> autotunes_;  // Unknown until the first batch.
   std::optional<StepGraphs> graphs_;
   std::optional<AutoMicrobatching> auto_microbatching_;
   nn::Losses last_losses_;  // Of each optimizer that the train_step has applied to this batch.

@@ -86,6 +86,11 @@ StepResult GradientStep::run_pass(const Objective& objective) {
 /// Every rank runs the same number of microbatches, padded with weightless ones, so that their
 /// collectives match.
 std::vector<GradientStep::Microbatch> GradientStep::plan_microbatches(int64_t size) const {
+  if (is_bucketed_) {
+    std::vector<Microbatch> whole{{state_.batch, 1, {}, true}};
+    if (!options_.accumulate_train_batch_on_tokens.has_value()) weigh_by_model(whole);
+    return whole;
+  }
   const std::vector<Batch> pieces =
       microbatches_of(state_.batch, size, state_.train_data_spec, most_in_microbatch(size));
   const std::vector<int64_t> all = gathered(
@@ -237,14 +242,29 @@ void GradientStep::update_weights(const StepResult& result) {
   state_.loss_scaler ? state_.loss_scaler->step(*state_.optimizer) : state_.optimizer->step();
 }
 
-std::string GradientStep::obstacle_to_capture() const {
+std::string GradientStep::obstacle_to_buckets() const {
+  if (state_.device_train_microbatch_size.value_or(INT64_MAX) < state_.batch.size() ||
+      options_.grad_accum.value_or(1) > 1)
+    return "the microbatches, each of which has a padding of its own";
+  for (const Event event :
+       {Event::before_train_batch, Event::before_forward, Event::after_forward, Event::before_loss,
+        Event::after_loss, Event::before_backward, Event::after_backward}) {
+    if (engine_.is_used(event))
+      return fmt::format("what runs at {}, which may need the batch as it is", to_string(event));
+  }
+  if (state_.compute_training_metrics && has_token_targets(state_.batch))
+    return "the training metrics, which read each batch's labels";
+  return {};
+}
+
+std::string GradientStep::obstacle_to_capture(bool has_buckets) const {
   constexpr auto advice =
       "if it always launches the same work and reads nothing, call its allow_capture()";
   if (state_.communicator->world_size() > 1) return "the other ranks, with which each step talks";
   if (state_.batch.custom.has_value() || !state_.batch.inputs.defined())
     return "batches of a custom type";
   if (state_.train_data_spec.split_batch || state_.train_data_spec.count_samples ||
-      options_.accumulate_train_batch_on_tokens.value_or(false)) {
+      (options_.accumulate_train_batch_on_tokens.value_or(false) && !has_buckets)) {
     return "the data spec, which may cut or weigh batches of one shape differently";
   }
   if (!state_.model->allows_capture() && has_token_inputs(state_.batch))

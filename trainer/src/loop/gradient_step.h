@@ -37,12 +37,17 @@ class GradientStep {
   /// A rank without samples runs a placeholder batch with no weight, so that its collectives match.
   void set_placeholder(bool is_placeholder) { is_placeholder_ = is_placeholder; }
 
+  /// Says that the state's batch is the model's `bucketed` one, which cannot be cut or counted.
+  void set_bucketed(bool is_bucketed) { is_bucketed_ = is_bucketed; }
+
   /// From before_train_batch to after_train_batch.
   StepResult compute_gradients(const Objective& objective = {});
   void update_weights(const StepResult& result);
 
   /// What keeps the step from being captured, in words; empty if nothing does.
-  std::string obstacle_to_capture() const;
+  std::string obstacle_to_capture(bool has_buckets) const;
+  /// The same for running the state's batch in its bucketed form.
+  std::string obstacle_to_buckets() const;
 
  private:
   struct Microbatch {
@@ -70,6 +75,7 @@ class GradientStep {
   Metrics metrics_;
   const TrainerOptions& options_;
   bool is_placeholder_ = false;
+  bool is_bucketed_ = false;
 };
 
 }  // namespace stretto

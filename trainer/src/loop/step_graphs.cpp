@@ -12,6 +12,9 @@ namespace stretto {
 namespace {
 
 constexpr size_t most_graphs = 8;
+// Where shapes keep coming and going, captures would cost more than replays save.
+constexpr int64_t free_captures = 32;
+constexpr int64_t steps_per_further_capture = 50;
 
 std::vector<std::pair<std::string, Tensor>> parts_of(const Batch& batch) {
   std::vector<std::pair<std::string, Tensor>> parts{{"inputs", batch.inputs},
@@ -28,11 +31,13 @@ Tensor room_for(const Tensor& x) { return x.defined() ? empty_like(x) : x; }
 StepGraphs::Structure StepGraphs::structure() const {
   Structure now{.objects = {state_.optimizer, state_.loss_scaler, state_.model},
                 .flags = {state_.model->is_training(), state_.model->has_hooks()},
+                .revisions = state_.model->revision(),
                 .precision = state_.precision};
   for (const auto& [name, module] : state_.model->named_modules()) {
     now.objects.push_back(module);
     now.flags.push_back(module->is_training());
     now.flags.push_back(module->has_hooks());
+    now.revisions += module->revision();
   }
   const auto add = [&](const Tensor& x) {
     now.addresses.push_back(x.raw_data());
@@ -96,7 +101,8 @@ StepGraphs::Entry* StepGraphs::entry_for_batch() {
     return &*found;
   }
   // A larger graph would not fit in the memory of the others, but they will fit in its.
-  const int64_t size = state_.batch.inputs.numel();
+  int64_t size = 0;
+  for (const auto& [name, part] : parts_of(state_.batch)) size += part.numel();
   if (found != entries_.end() || size > largest_input_) entries_.clear();
   largest_input_ = std::max(largest_input_, size);
   make_room();
@@ -105,22 +111,83 @@ StepGraphs::Entry* StepGraphs::entry_for_batch() {
   return nullptr;
 }
 
-std::optional<StepResult> StepGraphs::replay() {
-  if (Structure now = structure(); now != structure_) {
-    structure_ = std::move(now);
-    entries_.clear();
-    const std::string before = std::exchange(obstacle_, step_.obstacle_to_capture());
-    if (!obstacle_.empty() && obstacle_ != before) {
-      warn("capture_graphs: steps run eagerly, because of {}", obstacle_);
-    }
-  }
-  if (!obstacle_.empty()) return std::nullopt;
+void StepGraphs::report(const std::string& obstacle) {
+  if (asked_for_ && std::exchange(reported_, obstacle) != obstacle && !obstacle.empty())
+    warn("capture_graphs: steps run eagerly, because of {}", obstacle);
+}
 
+void StepGraphs::follow_structure() {
+  Structure now = structure();
+  if (now == structure_) return;
+  structure_ = std::move(now);
+  entries_.clear();
+  try {
+    has_buckets_ = state_.model->bucketed(state_.batch).has_value();
+  } catch (const Error&) {
+    has_buckets_ = true;  // A callback may yet mend the batch, and will then be the obstacle.
+  }
+  obstacle_ = step_.obstacle_to_capture(has_buckets_);
+}
+
+StepResult StepGraphs::run(bool may_replay) {
+  follow_structure();
+  const std::string obstacle =
+      obstacle_.empty() && has_buckets_ ? step_.obstacle_to_buckets() : obstacle_;
+  report(obstacle);
+  if (!obstacle.empty()) return step_.compute_gradients();
+  if (!has_buckets_) return replay_or_compute(may_replay);
+  const std::optional<nn::BucketedBatch> bucketed = state_.model->bucketed(state_.batch);
+  return bucketed ? run_bucketed(*bucketed, may_replay) : step_.compute_gradients();
+}
+
+/// Eager steps get the bucketed batch too, so that it makes no difference which steps are replayed.
+StepResult StepGraphs::run_bucketed(const nn::BucketedBatch& bucketed, bool may_replay) {
+  const Batch given = std::exchange(state_.batch, bucketed.batch);
+  const auto restore = [&] {
+    state_.batch = given;
+    step_.set_bucketed(false);
+  };
+  step_.set_bucketed(true);
+  try {
+    StepResult result = replay_or_compute(may_replay);
+    if (bucketed.output_rows) state_.outputs = slice(state_.outputs, 0, 0, *bucketed.output_rows);
+    restore();
+    return result;
+  } catch (...) {
+    restore();
+    throw;
+  }
+}
+
+StepResult StepGraphs::replay_or_compute(bool may_replay) {
+  std::optional<StepResult> replayed = may_replay ? replay() : std::nullopt;
+  return replayed ? *std::move(replayed) : step_.compute_gradients();
+}
+
+bool StepGraphs::try_capture(Entry& entry) {
+  if (!asked_for_ && captures_ >= free_captures + steps_ / steps_per_further_capture) return false;
+  ++captures_;
+  const Batch given = state_.batch;
+  try {
+    capture(entry);
+    return true;
+  } catch (const Error& error) {
+    state_.batch = given;
+    if (asked_for_) throw;
+    obstacle_ = error.what();
+    inform("steps run eagerly, because one could not be captured in a graph: {}", obstacle_);
+    entries_.clear();
+    return false;
+  }
+}
+
+std::optional<StepResult> StepGraphs::replay() {
+  ++steps_;
   Entry* found = entry_for_batch();
   if (found == nullptr) return std::nullopt;
   Entry& entry = *found;
   state_.optimizer->zero_grad();  // Gradients that a callback has kept move out of the way.
-  if (!entry.graph) capture(entry);
+  if (!entry.graph && !try_capture(entry)) return std::nullopt;
 
   const NoGrad no_grad;
   const auto sources = parts_of(state_.batch);

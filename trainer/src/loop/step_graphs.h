@@ -15,12 +15,13 @@ namespace stretto {
 /// A fit's captured steps: one for each of the last few shapes of batch, in memory that they share.
 class StepGraphs {
  public:
-  StepGraphs(Engine& engine, GradientStep& step)
-      : engine_(engine), state_(engine.state()), step_(step) {}
+  /// Unless graphs were `asked_for`, it falls back to eager steps without a warning or an error.
+  StepGraphs(Engine& engine, GradientStep& step, bool asked_for)
+      : engine_(engine), state_(engine.state()), step_(step), asked_for_(asked_for) {}
 
-  /// Runs the whole step on the state's batch, or returns nothing if the step must run eagerly. The
-  /// first step with each shape does, so that everything is allocated before the capture.
-  std::optional<StepResult> replay();
+  /// Runs the whole step on the state's batch by a graph, or else computes its gradients eagerly.
+  /// The first step with each shape is eager, so that everything is allocated before the capture.
+  StepResult run(bool may_replay);
 
   /// Drops the graphs if the device has less free memory than they hold.
   void make_room();
@@ -32,6 +33,7 @@ class StepGraphs {
     std::vector<std::shared_ptr<const void>> objects{};
     std::vector<const void*> addresses{};
     std::vector<bool> flags{};
+    int64_t revisions = 0;
     Precision precision{};
 
     friend bool operator==(const Structure&, const Structure&) = default;
@@ -48,6 +50,12 @@ class StepGraphs {
   };
 
   Structure structure() const;
+  void follow_structure();
+  void report(const std::string& obstacle);
+  StepResult run_bucketed(const nn::BucketedBatch& bucketed, bool may_replay);
+  StepResult replay_or_compute(bool may_replay);
+  std::optional<StepResult> replay();
+  bool try_capture(Entry& entry);
   std::string key();
   Entry* entry_for_batch();
   void capture(Entry& entry);
@@ -55,8 +63,13 @@ class StepGraphs {
   Engine& engine_;
   State& state_;
   GradientStep& step_;
+  bool asked_for_;
   Structure structure_;
   std::string obstacle_;
+  std::string reported_;
+  bool has_buckets_ = false;
+  int64_t steps_ = 0;
+  int64_t captures_ = 0;
   int64_t largest_input_ = 0;
   std::list<Entry> entries_;  // The most recently used first.
 };

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <utility>
 
 #include "cases/cases.h"
@@ -83,11 +84,47 @@ void add_attention(OpCases& cases) {
                    }});
 }
 
+void add_attention_variants(OpCases& cases) {
+  const Input query{{2, 5, 4, 8}};
+  const Input key{{2, 9, 2, 8}};
+  cases.push_back({"attend(a, b, c, causal=True, offset=4)", {query, key, key}, [](Args x) {
+                     return attention(x[0], x[1], x[2], {.causal = true, .query_offset = 4});
+                   }});
+  cases.push_back(
+      {"attend(a, b, c, causal=True, alibi=True, offset=2)", {query, key, key}, [](Args x) {
+         return attention(x[0], x[1], x[2],
+                          {.causal = true, .alibi_slopes = slopes_for(x[0]), .query_offset = 2});
+       }});
+  for (const Input& bias : {Input{{4, 5, 9}}, Input{{2, 1, 1, 9}, -1, 1, Role::constant}}) {
+    cases.push_back({"attend(a, b, c, bias=d)", {query, key, key, bias}, [](Args x) {
+                       return attention(x[0], x[1], x[2], {.bias = x[3]});
+                     }});
+  }
+  // The first query is left without a key.
+  cases.push_back(
+      {"attend(a, b, c, bias=torch.where(d > 0, 0, -torch.inf).to(a.dtype), causal=True)",
+       {query, key, key, {{9}, 0, 3, Role::index}},
+       [](Args x) {
+         const Tensor bias = where(x[3] > 0, zeros({9}, options_of(x[0])), -INFINITY);
+         return attention(x[0], x[1], x[2], {.causal = true, .bias = bias});
+       }});
+  for (const std::vector<int64_t>& lengths : {std::vector<int64_t>{3, 0, 7}, {5, 5}}) {
+    cases.push_back({lengths.size() == 3 ? "attend_packed(*a.unbind(1), [3, 0, 7])"
+                                         : "attend_packed(*a.unbind(1), [5, 5])",
+                     {{{10, 3, 2, 8}}},
+                     [lengths](Args x) {
+                       return attention(x[0], PackedSequences(lengths, x[0].device()),
+                                        {.alibi_slopes = slopes_for(x[0])});
+                     }});
+  }
+}
+
 }  // namespace
 
 void add_sequence_cases(OpCases& cases) {
   add_token_layers(cases);
   add_attention(cases);
+  add_attention_variants(cases);
 }
 
 }  // namespace stretto::kernels

@@ -40,7 +40,8 @@ Component find_model(const Registry& registry, const std::string& name) {
     std::erase_if(text, [](char letter) { return letter == '_' || letter == '-'; });
     return lowercase(text);
   };
-  std::vector<std::string> known;
+  std::vector<std::string> known{"cifar10_fast"};
+  if (plain(known[0]) == plain(name)) return find_model(registry, "airbench");
   for (Component& model : registry.models.components()) {
     if (plain(known.emplace_back(model.info.name)) == plain(name)) return std::move(model);
     const Option* variants = find_option(model.options, "model_name");

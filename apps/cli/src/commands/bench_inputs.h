@@ -8,7 +8,7 @@
 namespace stretto::recipes::commands {
 
 /// A model goes by its own name, by a choice for its `model_name`, or as in "bert_large" by that of
-/// a bundled recipe less "_mlm".
+/// a bundled recipe less "_mlm". "cifar10_fast" names that recipe's model.
 Component find_model(const Registry& registry, const std::string& name);
 
 /// Gives a model with positions enough of them.

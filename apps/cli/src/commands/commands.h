@@ -51,9 +51,14 @@ struct BenchStepOptions {
   bool blurpool = false;
   bool capture_graphs = false;
   bool autotune = false;
+  bool profile = false;
+  bool count = false;
+  std::string card = "h100";
 };
 
-std::string bench_step(const BenchStepOptions& options, const Registry& registry);
+/// Returns a line of JSON. A profile is printed before that.
+std::string bench_step(const BenchStepOptions& options, const Registry& registry,
+                       const Print& print);
 
 struct BenchOpsOptions {
   std::string filter{};

@@ -25,7 +25,8 @@ struct BatchNormArguments {
 /// Normalizes each channel of x [N, C, ...].
 Tensor batch_norm(const Tensor& x, const BatchNormArguments& arguments);
 
-enum class ChainActivation : uint8_t { none, relu };
+/// Only the last stage of a chain may have a GELU.
+enum class ChainActivation : uint8_t { none, relu, gelu };
 
 /// An optional convolution, batch norm, an optional addition, and an activation.
 struct ChainStage {

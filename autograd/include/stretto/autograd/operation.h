@@ -87,6 +87,8 @@ class ForwardContext {
   void keep_output(size_t index, const Tensor& output) const;
   /// Anything else, for `fused_gradient`. No derivative passes through it.
   void keep_state(std::any state) const;
+  /// For an operation with one output, whose `fused_gradient` can add `second_term` as it goes.
+  void accept_second_term() const;
 
  private:
   const Tensors& inputs_;
@@ -108,6 +110,12 @@ class GradientContext : public BackwardContext {
   // These need nothing to be kept.
   const TensorSpec& input_spec(size_t index) const;
   const Shape& input_strides(size_t index) const;
+
+  /// For `fused_gradient`: the memory in which an optimizer keeps the gradient of that input, or of
+  /// the parameter that autocast made it from. Undefined unless the gradient may go straight there,
+  /// contiguous and in the input's type or float32. Whoever gets it must fill it, and return no
+  /// gradient for that input.
+  Tensor take_gradient_place(size_t input) const;
 
   template <class State>
   State& state() const {

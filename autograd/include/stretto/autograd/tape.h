@@ -71,6 +71,9 @@ class SavedTensor {
 struct BackwardContext {
   std::vector<bool> needs{};  ///< For each input, whether its gradient is wanted.
   bool retain_graph = false;  ///< If not, this is the last call, and what was saved may be dropped.
+  /// Only for an Operation that has accepted it: if defined, it is still to be added to the
+  /// gradient.
+  Tensor second_term{};
 };
 
 /// One for each input; undefined means zero. The tape converts each to its input's type, and sums

@@ -6,4 +6,4 @@
 #define STRETTO_VERSION "0.1.0"
 /// The interface for kernel authors, in `stretto::kernels`. It rises when a kernel's arguments or
 /// their meaning change.
-#define STRETTO_KERNELS_VERSION "1"
+#define STRETTO_KERNELS_VERSION "2"

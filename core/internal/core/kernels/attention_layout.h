@@ -27,7 +27,14 @@ struct AttentionLayout {
         keys(problem.keys),
         heads(problem.query.size(1)),
         depth(problem.query.size(2)),
-        causal(problem.causal ? 1 : 0) {}
+        group(heads / problem.key.size(1)),
+        query_stride(row_stride(problem.query)),
+        key_stride(row_stride(problem.key)),
+        offset(problem.query_offset),
+        reach(problem.causal ? problem.query_offset + 1 : problem.keys) {}
+
+  /// That of a single row is arbitrary.
+  static int64_t row_stride(const Tensor& x) { return x.size(0) > 1 ? x.stride(0) : x.numel(); }
 
   constexpr AttentionSpan span(int64_t sequence) const {
     if (starts != nullptr) {
@@ -40,11 +47,19 @@ struct AttentionLayout {
 
   /// How many of the first keys query `i` attends to.
   constexpr int64_t keys_seen(const AttentionSpan& span, int64_t i) const {
-    return causal != 0 ? std::min(i + 1, span.real_keys) : span.real_keys;
+    return std::min(i + reach, span.real_keys);
   }
 
   /// Of one row and head, among all.
   constexpr int64_t line(int64_t row, int64_t head) const { return row * heads + head; }
+
+  // Where a row's channels for a query's head begin.
+  constexpr int64_t query_at(int64_t row, int64_t head) const {
+    return row * query_stride + head * depth;
+  }
+  constexpr int64_t key_at(int64_t row, int64_t head) const {
+    return row * key_stride + head / group * depth;
+  }
 
   /// The element of the dropout mask for a line's first key.
   constexpr int64_t mask_start(int64_t line) const {
@@ -57,7 +72,29 @@ struct AttentionLayout {
   int64_t keys;
   int64_t heads;
   int64_t depth;
-  int64_t causal;  // As wide as the rest, because a GPU kernel's argument may have no gaps.
+  int64_t group;  ///< The heads that share a key.
+  int64_t query_stride;
+  int64_t key_stride;
+  int64_t offset;
+  int64_t reach;  ///< The most keys that query 0 sees.
+};
+
+/// An AttentionProblem's bias, in elements of type T.
+template <class T>
+struct AttentionBias {
+  explicit AttentionBias(const Tensor& bias)
+      : data(bias.defined() ? bias.data<T>() : nullptr),
+        sequence_stride(bias.defined() && bias.size(0) > 1 ? bias.stride(0) : 0),
+        head_stride(bias.defined() && bias.size(1) > 1 ? bias.stride(1) : 0) {}
+
+  /// Its matrix of queries by keys; null if there is no bias.
+  constexpr const T* of(int64_t sequence, int64_t head) const {
+    return data != nullptr ? data + sequence * sequence_stride + head * head_stride : nullptr;
+  }
+
+  const T* data;
+  int64_t sequence_stride;
+  int64_t head_stride;
 };
 
 }  // namespace stretto

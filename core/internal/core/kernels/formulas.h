@@ -52,6 +52,10 @@ constexpr T normal_pdf(T x) {
   return std::exp(-x * x / 2) * std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>;
 }
 template <class T>
+constexpr T gelu_slope(T x) {
+  return normal_cdf(x) + x * normal_pdf(x);
+}
+template <class T>
 constexpr T logistic_cdf(T x) {
   return 1 / (1 + std::exp(-x));
 }

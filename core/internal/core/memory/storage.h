@@ -44,13 +44,18 @@ class Storage {
   /// Whether it is that, or held, so that `relocate` would leave someone behind.
   bool has_outside_users() const;
 
+  /// Says that the host program has been given a pointer to write through.
+  void mark_lent() { was_lent_ = true; }
+  /// Whether `version` notices every write, so that a copy can be trusted while it stays the same.
+  bool counts_all_changes() const { return !is_borrowed_ && !was_lent_; }
+
   /// Tensors then refuse to write to it, until it is relocated.
   void make_read_only() { is_read_only_ = true; }
   bool is_read_only() const { return is_read_only_; }
 
   /// A copy in host memory, which stands for this until this is written to; then it is null.
   std::shared_ptr<Storage> mirror() const {
-    return version() == mirrored_version_ ? mirror_ : nullptr;
+    return counts_all_changes() && version() == mirrored_version_ ? mirror_ : nullptr;
   }
   void set_mirror(std::shared_ptr<Storage> copy) {
     mirror_ = std::move(copy);
@@ -66,6 +71,7 @@ class Storage {
   std::atomic<uint64_t> version_ = 0;
   bool is_read_only_ = false;
   bool is_borrowed_ = false;
+  std::atomic<bool> was_lent_ = false;
   std::shared_ptr<Storage> mirror_;
   uint64_t mirrored_version_ = 0;
 };

@@ -42,6 +42,8 @@ struct BertOptions {
 /// From the config.json of a Hugging Face model folder. Another architecture is a UsageError.
 BertOptions read_bert_config(const std::filesystem::path& folder);
 
+struct [[gnu::visibility("hidden")]] BertTokens;
+
 /// The embeddings and the layers, for a head of your own.
 class BertEncoder : public Module {
  public:
@@ -59,6 +61,11 @@ class BertEncoder : public Module {
     return call(*this, batch, places);
   }
 
+  /// A batch on which `forward` reads nothing and has one of a few shapes, so that it can be
+  /// captured in a graph. It then gives [places, hidden_size]; with `has_filler`, followed by a few
+  /// more rows.
+  Batch bucketed(const Batch& batch, const std::vector<int64_t>& places, bool has_filler) const;
+
   /// [vocab_size, hidden_size]
   const Tensor& word_embeddings() const { return word_weight_; }
 
@@ -67,8 +74,8 @@ class BertEncoder : public Module {
   void check_config(const std::filesystem::path& folder) const override;
 
  private:
-  struct Tokens;
-  Tensor run(const Tokens& tokens, const Tensor& wanted_rows);
+  void check_width(int64_t width) const;
+  Tensor run(const BertTokens& tokens, const Tensor& wanted_rows);
 
   BertOptions options_;
   Child words_;

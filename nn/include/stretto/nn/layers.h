@@ -54,7 +54,10 @@ class Conv2d : public Module {
   const Tensor& weight() const { return weight_; }
   const Tensor& bias() const { return bias_; }
   const ConvOptions& geometry() const { return geometry_; }
-  void set_stride(Size2d stride) { geometry_.stride = stride; }
+  void set_stride(Size2d stride) {
+    geometry_.stride = stride;
+    note_change();
+  }
   int64_t in_channels() const { return weight_.size(1) * geometry_.groups; }
   int64_t out_channels() const { return weight_.size(0); }
 
@@ -131,7 +134,10 @@ class LayerNorm : public Module {
   const LayerNormOptions& options() const { return options_; }
 
   /// Under autocast it then takes and gives 16 bits, where it would give float32.
-  void set_low_precision(bool is_low) { is_low_precision_ = is_low; }
+  void set_low_precision(bool is_low) {
+    is_low_precision_ = is_low;
+    note_change();
+  }
   bool is_low_precision() const { return is_low_precision_; }
 
  private:
@@ -185,6 +191,12 @@ class Dropout : public Module {
 class ReLU : public Module {
  public:
   ReLU() { allow_capture(); }
+  Tensor forward(const Tensor& x) override;
+};
+
+class GELU : public Module {
+ public:
+  GELU() { allow_capture(); }
   Tensor forward(const Tensor& x) override;
 };
 

@@ -31,6 +31,13 @@ struct Outputs {
 /// The parts of a loss, by name. The sum of their means is trained, unless one is named "total".
 using Losses = std::map<std::string, Tensor>;
 
+/// A batch in the form in which one model can have it captured in a graph.
+struct BucketedBatch {
+  Batch batch{};
+  /// If the model's main output has filler at its end: the number of rows before that.
+  std::optional<int64_t> output_rows{};
+};
+
 /// What a trainer trains. Supply `forward` and `loss`; or, for several outputs or losses,
 /// `named_outputs` and `named_losses`.
 class Model : public Module {
@@ -59,6 +66,14 @@ class Model : public Module {
   /// How many terms `loss` is the mean of, by which microbatches and ranks are weighed. By default
   /// that is the labels other than -100; it is undefined if each sample counts once.
   virtual Tensor loss_weight(const Batch& batch) const;
+
+  /// For a model whose work depends on the values in a batch, such as its padding: a batch with the
+  /// same loss and gradients, on which the work depends only on shapes. Those should be rounded up
+  /// to a few sizes, since each gets a graph. By default there is none, and batches stay as they
+  /// are.
+  virtual std::optional<BucketedBatch> bucketed(const Batch& /*batch*/) const {
+    return std::nullopt;
+  }
 
   /// For a classifier, how the names of its last layer start, such as "fc.". Its outputs are then
   /// known to be logits, and loading can fit that layer to other classes.

@@ -119,8 +119,14 @@ class Module {
     return capturable_as_ != nullptr && *capturable_as_ == typeid(*this);
   }
 
+  /// It rises with each `note_change`.
+  int64_t revision() const { return revision_; }
+
  protected:
-  // The two above would otherwise hide the operations of their name from a subclass.
+  /// Says that a setting has changed what `forward` launches, so that a trainer captures it again.
+  void note_change() { ++revision_; }
+
+  // The members `to` would otherwise hide the operations of their name from a subclass.
   static Tensor to(const Tensor& x, Device device);
   static Tensor to(const Tensor& x, DType dtype);
 
@@ -148,6 +154,7 @@ class Module {
   mutable Metadata metadata_;  // Like the weights, it can be changed through a const module.
   bool training_ = true;
   const std::type_info* capturable_as_ = nullptr;
+  int64_t revision_ = 0;
 };
 
 /// Runs `function(arguments...)` as a call of `module`, with its hooks. It is for a method other

@@ -32,7 +32,10 @@ class SelfAttention : public Module {
   Tensor forward(const Tensor& x, const PackedSequences& sequences);
 
   /// From now on, scores fall with distance, by `alibi_slopes`.
-  void use_alibi() { uses_alibi_ = true; }
+  void use_alibi() {
+    uses_alibi_ = true;
+    note_change();
+  }
   bool uses_alibi() const { return uses_alibi_; }
 
  private:

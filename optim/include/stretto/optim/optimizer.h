@@ -114,7 +114,7 @@ class Optimizer {
 
   void step(const kernels::LossScaling& scaling);
   void repack();
-  void finish_muon_steps(const Tensor& was_taken) const;
+  void finish_muon_steps(const Tensor& was_taken, bool writes_narrow) const;
   std::vector<Tensor> all_parameters() const;
   size_t checked_group(size_t group) const;
 

@@ -86,6 +86,8 @@ class Recipe {
   TrainerOptions for_evaluation() const;
   Trainer trainer() const { return Trainer(for_training()); }
 
+  /// The recipe's optimizer, with its parameter groups, for a model that was made elsewhere.
+  optim::OptimizerPtr optimizer_for(const nn::Module& model) const;
   /// The model, with its surgery and the weights at `load_path`. No dataset is opened.
   Predictor predictor() const;
   /// One batch of `inputs`, such as image files or texts, prepared as the validation data would be.

@@ -96,9 +96,9 @@ struct TrainerOptions {
   std::optional<CountOrAuto> device_eval_microbatch_size{};
 
   std::optional<Precision> precision{};
-  bool capture_graphs = false;
+  std::optional<bool> capture_graphs{};
   bool deterministic_mode = false;
-  bool autotune = false;
+  std::optional<bool> autotune{};
   bool direct_convolution = false;
   int64_t workspace_mib = 1024;
 

@@ -73,6 +73,46 @@ struct BatchNormBackward {
   Tensor grad_input{};
 };
 
+// The three fused kernels are for GPUs, whose convolutions cannot take this work over. They make
+// fewer passes over memory than the ones above.
+
+enum class NormActivation : uint8_t { none, relu, gelu };
+
+/// BatchNormPrepare, and then output = activation(normalized input + residual).
+struct FusedBatchNorm {
+  static constexpr const char* name = "fused_batch_norm";
+  BatchNormPrepare prepare{};
+  Tensor input{};
+  Tensor residual{};  ///< Optional, and never with a GELU.
+  NormActivation activation{};
+  Tensor output{};
+  /// Optional, for 16-bit images with a multiple of 8 channels: a bit for each output, in uint8,
+  /// which says whether it is positive.
+  Tensor signs{};
+};
+
+/// BatchNormReduce of grad_output + addend.
+struct FusedBatchNormReduce {
+  static constexpr const char* name = "fused_batch_norm_reduce";
+  Tensor input{};
+  Tensor norm{};
+  NormActivation activation{};
+  Tensor output{};  ///< For a ReLU after a residual: this,
+  Tensor signs{};   ///< or this.
+  Tensor grad_output{};
+  Tensor addend{};  ///< Optional.
+  Tensor grad{};    ///< Optional: the gradient before the activation.
+  Tensor sums{};
+};
+
+/// BatchNormBackward, of a gradient that has yet to go back through an activation.
+struct FusedBatchNormBackward {
+  static constexpr const char* name = "fused_batch_norm_backward";
+  NormGradient gradient{};
+  NormActivation activation{};
+  Tensor grad_input{};
+};
+
 }  // namespace stretto::kernels
 
 #pragma GCC visibility pop

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "stretto/core/tensor.h"
 
@@ -21,6 +22,12 @@ struct Copy {
   static constexpr const char* name = "copy";
   Tensor input{};
   Tensor output{};
+};
+
+/// Copies that do not overlap, in any order. A GPU makes many small ones in one launch.
+struct CopyMany {
+  static constexpr const char* name = "copy_many";
+  std::vector<Copy> copies{};
 };
 
 /// One for each unary row of functions.def.

@@ -13,7 +13,7 @@ struct Matmul {
   Tensor left{};    ///< [B, M, K]
   Tensor right{};   ///< [B, K, N]
   Tensor bias{};    ///< [N], contiguous and optional.
-  Tensor output{};  ///< [B, M, N], contiguous.
+  Tensor output{};  ///< [B, M, N], contiguous. For 16-bit operands and no bias, it may be float32.
 };
 
 }  // namespace stretto::kernels

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "stretto/core/tensor.h"
 
@@ -9,6 +10,18 @@
 namespace stretto::kernels {
 
 enum class UpdateMethod : uint8_t { none, sgd, adam, radam, rmsprop };
+
+/// Where the elements of contiguous filters [out, channels, taps] lie when they are channels-last.
+struct FilterOrder {
+  uint32_t channels = 1;
+  uint32_t taps = 1;
+
+  constexpr bool is_unchanged() const { return channels == 1 || taps == 1; }
+  constexpr uint32_t operator()(uint32_t element) const {
+    const uint32_t within = element % (channels * taps);
+    return element - within + within % taps * channels + within / taps;
+  }
+};
 
 /// How one parameter changes in this step.
 struct ParameterUpdate {
@@ -21,7 +34,8 @@ struct ParameterUpdate {
   double beta2 = 0;   ///< RMSprop's alpha.
   double dampening = 0;
   double eps = 0;
-  UpdateMethod method{};  ///< `none` for a parameter without a gradient.
+  FilterOrder narrow_order{};  ///< Of its place in the narrow weights.
+  UpdateMethod method{};       ///< `none` for a parameter without a gradient.
   bool nesterov = false;
   bool amsgrad = false;
   bool centered = false;
@@ -65,6 +79,36 @@ struct OptimizerStep {
   Tensor third_moments{};  ///< AMSGrad's largest second moments, or RMSprop's mean gradients.
   LossScaling scaling{};
   StepGuard guard{};
+  Tensor narrow_weights{};  ///< Optional, with float32 weights: it gets the new ones in 16 bits.
+};
+
+/// Muon's part of a step, after an OptimizerStep has moved the momenta. It is optional: where
+/// nothing claims it, operations do its work.
+struct MuonStep {
+  static constexpr const char* name = "muon_step";
+
+  struct Matrix {
+    Tensor weight{};  ///< Its rows are along dimension 0.
+    Tensor gradient{};
+    Tensor momentum{};       ///< Optional, as are the next two.
+    Tensor narrow_weight{};  ///< It gets the new weight in 16 bits.
+    Tensor is_updated{};     ///< A boolean scalar. If it is false, the weight stays as it is.
+  };
+
+  std::vector<Matrix> matrices{};  ///< Of one shape.
+  Tensor lr{};                     ///< A float64 scalar.
+  double momentum = 0;
+  bool nesterov = false;
+  bool normalize_weights = false;
+  int64_t iterations = 0;  ///< Of x = a * x + (b * g + c * g * g) * x, where g = x * x'.
+  DType dtype{};           ///< In which to iterate.
+
+  // These give up convergence for a fast start, so singular values end between about 0.7 and 1.2.
+  static constexpr double a = 3.4445;
+  static constexpr double b = -4.7750;
+  static constexpr double c = 2.0315;
+  static constexpr double eps = 1e-7;  ///< Added to the norm that x is first divided by.
+  static constexpr double least_weight_norm = 1e-12;
 };
 
 }  // namespace stretto::kernels

@@ -45,14 +45,25 @@ struct SoftmaxBackward {
   Tensor grad_input{};
 };
 
-/// The loss of each row, and its gradient, in one pass.
+/// The loss of each row. Its results are contiguous, and float32 for 16-bit logits.
 struct CrossEntropy {
   static constexpr const char* name = "cross_entropy";
   Tensor logits{};   ///< [N, K]
   Tensor targets{};  ///< int64 [N], or [N, K] of the logits' type. Any other index is an error.
   int64_t ignore_index = 0;
-  Tensor losses{};    ///< [N], contiguous. This and the next are float32 for 16-bit logits.
-  Tensor jacobian{};  ///< [N, K], optional: the derivative of each loss by its row of logits.
+  Tensor losses{};      ///< [N]
+  Tensor statistics{};  ///< [N, 2]: the highest logit and the sum of exp(logit - highest), unless
+                        ///< ignored.
+};
+
+struct CrossEntropyBackward {
+  static constexpr const char* name = "cross_entropy_backward";
+  Tensor logits{};
+  Tensor targets{};
+  int64_t ignore_index = 0;
+  Tensor statistics{};
+  Tensor grad_losses{};  ///< Of the losses' type.
+  Tensor grad_logits{};  ///< Of the logits' type, and contiguous.
 };
 
 }  // namespace stretto::kernels

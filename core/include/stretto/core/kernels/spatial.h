@@ -21,7 +21,9 @@ struct MaxPool2d {
   PoolWindow window{};
   Tensor input{};
   Tensor output{};
-  Tensor indices{};  ///< int32, like the output: row * width + column of the first maximum.
+  /// Like the output: where the first maximum is. As int32 that is row * width + column in the
+  /// image. On a GPU it may be uint8 instead, and then counts within a window that has no dilation.
+  Tensor indices{};
 };
 
 struct MaxPool2dBackward {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -38,13 +39,17 @@ class MachineScope {
 struct Activity {
   int64_t allocations = 0;  ///< Of device or pinned memory.
   int64_t blocking_calls = 0;
-  int64_t kernel_launches = 0;  ///< Libraries' too, captured or not.
+  int64_t kernel_launches = 0;                        ///< Libraries' too, captured or not.
+  std::map<std::string, int64_t> launches_by_name{};  ///< A library's go by its name.
+  int64_t library_bytes = 0;  ///< Of the operands of their calls, without the workspaces.
   int64_t graph_captures = 0;
   int64_t graph_launches = 0;
   int64_t uploaded_bytes = 0;
   int64_t overlapped_uploads = 0;  ///< Those that need not wait for the last kernel before them.
   int64_t collectives = 0;         ///< Each counts once, for all its ranks.
   int64_t aborted_communicators = 0;
+  int64_t finalized_communicators = 0;
+  int64_t cudnn_handles = 0;
   int64_t cudnn_plans = 0;
   std::set<std::string> cudnn_engines{};  ///< Those that ran.
   std::set<std::string> ranges{};         ///< Each as a path, such as "forward/conv2d".
