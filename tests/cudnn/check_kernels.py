@@ -10,8 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 WIDE_ACCESS = re.compile(r"\b(LDG|STG)\.\S*128")
-# An atomic addition of 16-bit numbers may be a loop around a compare-and-swap.
-FLOAT_ATOMIC = re.compile(r"\b(RED|ATOM|UBLKRED|UTMAREDG)[GS]?\.\S*(F16|F32|F64|CAS)|\bUTMAREDG")
+# An atomic addition may also be a loop around a compare-and-swap, just after a plain addition.
+FLOAT_ATOMIC = re.compile(
+    r"\b(RED|ATOM|UBLKRED)[GS]?\.\S*(F16|F32|F64|SPIN)|\bUTMAREDG"
+    r"|\b(HADD2|HFMA2|FADD|DADD)\b.*\n(.*\n){0,12}.*\bATOM[GS]?\.\S*CAS"
+)
 TENSOR_CORE = re.compile(r"\bHG?MMA")
 
 
@@ -23,10 +26,21 @@ def demangled(names: list[str]) -> list[str]:
     return output_of("c++filt", input="\n".join(names)).splitlines()
 
 
+def without_parameters(signature: str) -> str:
+    """The host's compiler and the device's spell some of their types differently."""
+    depth = 0
+    for at in reversed(range(len(signature))):
+        depth += {")": 1, "(": -1}.get(signature[at], 0)
+        if depth == 0:
+            return signature[:at]
+    return signature
+
+
 def machine_code(file: Path, *flags: str) -> dict[str, str]:
     """By the name of each function."""
     parts = re.split(r"\n\s*Function : (\S+)", output_of("cuobjdump", "-sass", *flags, file))
-    return dict(zip(demangled(parts[1::2]), parts[2::2], strict=True))
+    names = map(without_parameters, demangled(parts[1::2]))
+    return dict(zip(names, parts[2::2], strict=True))
 
 
 def spills(library: Path, scratch: Path) -> Iterator[str]:
@@ -58,7 +72,7 @@ def faults_in_steps(build: Path, library: Path) -> Iterator[str]:
     heavy, ordered = set(), set()
     for line in output_of(program).splitlines():
         model, deterministic, address, share = line.split()
-        name = name_at[int(address)]
+        name = without_parameters(name_at[int(address)])
         if deterministic == "1":
             ordered.add(name)
             if FLOAT_ATOMIC.search(code[name]):

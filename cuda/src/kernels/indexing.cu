@@ -69,11 +69,15 @@ STRETTO_KERNEL void gather_kernel(const __grid_constant__ Picks picks, const T* 
 template <class T>
 using Atomic = std::conditional_t<is_float<T>, Wide<T>, unsigned long long>;
 
-template <class T>
+template <class T, int Width>
 STRETTO_KERNEL void scatter_add_kernel(const __grid_constant__ Picks picks, const T* input,
                                        Atomic<T>* totals) {
   picks.for_each(Fault::scatter_add, [&](int64_t from, int64_t to) {
-    if (to >= 0) atomicAdd(totals + to, convert<Atomic<T>>(input[from]));
+    if (to < 0) return;
+    const auto terms = load<Width>(input + from * Width);
+#pragma unroll
+    for (int lane = 0; lane < Width; ++lane)
+      atomicAdd(totals + to * Width + lane, convert<Atomic<T>>(terms[lane]));
   });
 }
 
@@ -87,14 +91,15 @@ STRETTO_KERNEL void ordered_scatter_kernel(const __grid_constant__ Picks picks, 
 }
 
 /// Whether one index picks each run of `width` along the last dimension, as an embedding's does.
-bool picks_packs(const Gather& k, int width) {
+bool picks_packs(int dim, const Tensor& index, const Tensor& listed, const Tensor& indexed,
+                 int width) {
   const auto has_packs = [&](const Tensor& x) {
     bool fits = x.stride(-1) == 1 && x.size(-1) % width == 0 && is_aligned(x, width);
-    for (int dim = 0; dim + 1 < x.dim(); ++dim) fits = fits && x.stride(dim) % width == 0;
+    for (int d = 0; d + 1 < x.dim(); ++d) fits = fits && x.stride(d) % width == 0;
     return fits;
   };
-  return k.dim + 1 < k.index.dim() && k.input.numel() > 0 && k.index.stride(-1) == 0 &&
-         has_packs(k.input) && has_packs(k.output);
+  return dim + 1 < index.dim() && indexed.numel() > 0 && index.stride(-1) == 0 &&
+         has_packs(listed) && has_packs(indexed);
 }
 
 /// The sizes and strides of `x` in packs. Only its offsets are of use.
@@ -106,15 +111,18 @@ Tensor in_packs(const Tensor& x, int width) {
   return views::restride(x, shape, strides);
 }
 
+Picks picks_of_packs(int dim, const Tensor& index, const Tensor& listed, const Tensor& indexed,
+                     int width) {
+  return {dim, views::narrow(index, index.dim() - 1, 0, index.size(-1) / width),
+          in_packs(listed, width), in_packs(indexed, width), false};
+}
+
 void gather(const Gather& k, Stream stream) {
   with_bits(k.input.dtype(), [&]<class T>(T) {
     constexpr int width = vector_width<T>;
-    const bool has_packs = picks_packs(k, width);
-    const Picks picks =
-        has_packs
-            ? Picks(k.dim, views::narrow(k.index, k.index.dim() - 1, 0, k.index.size(-1) / width),
-                    in_packs(k.output, width), in_packs(k.input, width), false)
-            : Picks(k.dim, k.index, k.output, k.input, false);
+    const bool has_packs = picks_packs(k.dim, k.index, k.output, k.input, width);
+    const Picks picks = has_packs ? picks_of_packs(k.dim, k.index, k.output, k.input, width)
+                                  : Picks(k.dim, k.index, k.output, k.input, false);
     launch(k, has_packs ? gather_kernel<T, width> : gather_kernel<T, 1>,
            blocks_for(picks.starts.count, stream), stream, picks, in<T>(k.input), out<T>(k.output));
   });
@@ -127,9 +135,12 @@ void scatter_add(const ScatterAdd& k, Stream stream) {
   const Tensor totals = dtype == wide ? k.output : scratch(k.output.shape(), wide, stream);
   if (dtype != wide) copy({k.output, totals}, stream);
   const bool keeps_order = kernel_policy().deterministic && is_floating(dtype);
-  const Picks picks(k.dim, k.index, k.input, totals, keeps_order);
   with_type(dtype, [&]<class T>(T) {
-    auto kernel = scatter_add_kernel<T>;
+    constexpr int width = is_float<T> ? vector_width<T> : 1;
+    const bool has_packs = !keeps_order && picks_packs(k.dim, k.index, k.input, totals, width);
+    const Picks picks = has_packs ? picks_of_packs(k.dim, k.index, k.input, totals, width)
+                                  : Picks(k.dim, k.index, k.input, totals, keeps_order);
+    auto kernel = has_packs ? scatter_add_kernel<T, width> : scatter_add_kernel<T, 1>;
     if constexpr (is_float<T>) kernel = keeps_order ? ordered_scatter_kernel<T> : kernel;
     launch(k, kernel, blocks_for(picks.starts.count, stream), stream, picks, in<T>(k.input),
            out<Atomic<T>>(totals));

@@ -9,7 +9,7 @@ namespace stretto::cuda {
 /// Only the first report is kept, until the host has read it.
 __device__ inline void report(Fault* record, Fault::Kind kind, int64_t index, int64_t place,
                               int64_t limit) {
-  if (atomicCAS(&record->claimed, 0U, 1U) != 0) return;
+  if (atomicExch(&record->claimed, 1U) != 0) return;
   record->index = index;
   record->place = place;
   record->limit = limit;
