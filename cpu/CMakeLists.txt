@@ -7,7 +7,7 @@ stretto_module(cpu
     reference/elementwise.cpp reference/indexing.cpp reference/matmul.cpp reference/optimizer.cpp
     reference/ordering.cpp reference/random.cpp reference/reduction.cpp reference/softmax.cpp
     reference/planes.cpp reference/rows.cpp reference/spatial.cpp
-    simd/batch_norm.cpp simd/channel_totals.cpp simd/pixels.cpp
+    simd/batch_norm.cpp simd/channel_totals.cpp simd/matmul.cpp simd/pixels.cpp
     convolution/convolve.cpp convolution/direct.cpp convolution/division.cpp
     convolution/kept_weights.cpp convolution/kernels.cpp convolution/strips.cpp
     convolution/weights.cpp convolution/winograd.cpp)
@@ -16,12 +16,16 @@ stretto_module(cpu
 set(vector_sources
   convolution/matrices.cpp convolution/winograd_tiles.cpp simd/activations.cpp simd/attention.cpp
   simd/conversion.cpp simd/cross_entropy.cpp simd/dropout.cpp simd/layer_norm.cpp
-  simd/instruction_sets.cpp simd/max_pool.cpp simd/peak.cpp simd/pixel_passes.cpp simd/resample.cpp)
+  simd/instruction_sets.cpp simd/max_pool.cpp simd/peak.cpp simd/pixel_passes.cpp simd/resample.cpp
+  simd/depthwise.cpp simd/elementwise.cpp simd/product.cpp simd/reduction.cpp simd/softmax.cpp
+  simd/transposition.cpp simd/update_rules.cpp)
 list(TRANSFORM vector_sources PREPEND src/)
 target_sources(stretto_cpu PRIVATE ${vector_sources})
 set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-# Its transforms say themselves where a multiplication and an addition are to be one instruction.
-set_source_files_properties(src/convolution/winograd_tiles.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+# Winograd's transforms say themselves where a multiplication and an addition are to be one instruction.
+# An optimizer's step has the same bits on every processor.
+set_source_files_properties(src/convolution/winograd_tiles.cpp src/simd/update_rules.cpp
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 # The kernels keep vectors in arrays, which rules out those whose size is known only at run time.
 target_compile_definitions(stretto_cpu PRIVATE

@@ -50,10 +50,9 @@ target_include_directories(stretto_cudnn_tests PRIVATE ../apps/cli/src)
 stretto_test(step_counts stretto_cudnn_tests cudnn/counts_*)
 foreach(work attention convolution)
   stretto_test(${work}_plans stretto_cudnn_tests cudnn/${work}_*)
-  set_tests_properties(${work}_plans PROPERTIES LABELS cudnn-plans)
+  set_tests_properties(${work}_plans PROPERTIES LABELS cudnn-plans ENVIRONMENT_MODIFICATION
+    LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/driver)
 endforeach()
-set_tests_properties(attention_plans PROPERTIES ENVIRONMENT_MODIFICATION
-  LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/driver)
 
 add_executable(stretto_list_launches cudnn/list_launches.cpp)
 stretto_test_target(stretto_list_launches)

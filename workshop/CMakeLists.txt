@@ -2,8 +2,12 @@ stretto_module(workshop
   USES autograd
   LINKS ${CMAKE_DL_LIBS}
   SOURCES
-    check.cpp comparison.cpp evaluation.cpp gradient_check.cpp op_case.cpp plugin.cpp plugin_file.cpp
-    cases/elementwise.cpp cases/images.cpp cases/sequences.cpp cases/structural.cpp)
-# They only list calls, so speed would buy nothing but bytes and compile time.
-set_source_files_properties(src/cases/elementwise.cpp src/cases/images.cpp src/cases/sequences.cpp
-  src/cases/structural.cpp PROPERTIES COMPILE_OPTIONS -O1)
+    check.cpp comparison.cpp evaluation.cpp gradient_check.cpp op_case.cpp plugin.cpp plugin_file.cpp)
+
+# They only list calls, so speed would buy nothing but compile time.
+set(cases
+  algebra.cpp elementwise.cpp images.cpp layers.cpp losses.cpp rearranging.cpp sequences.cpp
+  structural.cpp subscripts.cpp)
+list(TRANSFORM cases PREPEND src/cases/)
+target_sources(stretto_workshop PRIVATE ${cases})
+set_source_files_properties(${cases} PROPERTIES COMPILE_OPTIONS -O0)

@@ -5,7 +5,8 @@ cmake_minimum_required(VERSION 3.25)
 project(stretto_examples CXX)
 find_package(stretto REQUIRED)
 
-foreach(name custom_algorithm custom_model gan getting_started own_loop serve_while_training vae)
+foreach(name actor_critic custom_algorithm custom_model dcgan gan getting_started lstm own_loop
+    sensor_classifier serve_while_training two_towers vae)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE stretto::stretto)
 endforeach()

@@ -48,6 +48,9 @@ void check_outputs(const Operation& operation, const Tensors& outputs,
 }  // namespace
 
 Tensors Operation::operator()(Tensors inputs) const {
+  for (const Tensor& x : inputs) {
+    if (x.defined() && TapeLink::is_outdated(x)) check_current(name(), x);
+  }
   if (autocast_type()) autocast(inputs);
   const Autocast no_autocast(std::nullopt);
   if (active_trace != nullptr) return active_trace->record(*this, inputs);
@@ -142,6 +145,10 @@ Tensor GradientContext::take_gradient_place(size_t input) const {
   if (!fits) return {};
   leaf.mark_written();
   return place;
+}
+
+Tensor GradientContext::gradient_so_far(size_t input) const {
+  return needs[input] ? totals_.so_far(node_.edges()[input]) : Tensor();
 }
 
 std::any& GradientContext::any_state() const { return node_.activations.state; }

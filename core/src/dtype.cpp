@@ -5,6 +5,8 @@
 #include <bit>
 #include <cmath>
 
+#include "core/check.h"
+
 namespace stretto {
 
 Float16::Float16(float value) {
@@ -51,6 +53,18 @@ int64_t size_of(DType dtype) {
 DType promote(DType a, DType b) {
   const auto [low, high] = std::minmax(a, b);
   return low == DType::float16 && high == DType::bfloat16 ? DType::float32 : high;
+}
+
+FloatInfo finfo(DType dtype) {
+  require(is_floating(dtype), "finfo: needs a floating-point type, not {}", dtype);
+  const auto limits = [](int fraction_bits, int highest_exponent) {
+    const double eps = std::ldexp(1, -fraction_bits);
+    const double max = std::ldexp(2 - eps, highest_exponent);
+    return FloatInfo{eps, -max, max, std::ldexp(1, 1 - highest_exponent)};
+  };
+  if (dtype == DType::float16) return limits(10, 15);
+  if (dtype == DType::bfloat16) return limits(7, 127);
+  return dtype == DType::float32 ? limits(23, 127) : limits(52, 1023);
 }
 
 std::string to_string(DType dtype) {

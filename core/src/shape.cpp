@@ -1,5 +1,7 @@
 #include "stretto/core/shape.h"
 
+#include <ostream>
+
 #include "core/check.h"
 
 namespace stretto {
@@ -59,6 +61,10 @@ std::string to_string(const Shape& shape) {
   std::string text;
   for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
   return "[" + text + "]";
+}
+
+std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
+  return stream << to_string(shape);
 }
 
 std::string to_string(Size2d size) { return fmt::format("{}x{}", size.height, size.width); }

@@ -1,7 +1,6 @@
 #include "stretto/core/tensor.h"
 
 #include <algorithm>
-#include <ostream>
 #include <utility>
 
 #include "core/active_trace.h"
@@ -29,6 +28,7 @@ struct Tensor::Impl {
   int64_t offset = 0;
   int64_t numel = 0;
   DType dtype{};
+  uint32_t assignments = 0;  // Of its storage, when `link` was last known to be right.
   TapeLink link{};
 };
 
@@ -41,8 +41,9 @@ Tensor::Tensor(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape
   require(offset >= 0 && views::extent(shape, strides) <= capacity - offset,
           "Tensor: shape {} with strides {} at offset {} does not fit in {} elements", shape,
           strides, offset, capacity);
+  const uint32_t assignments = storage->recorded_assignments;
   impl_ = std::make_shared<Impl>(
-      Impl{std::move(storage), shape, strides, offset, shape.numel(), dtype});
+      Impl{std::move(storage), shape, strides, offset, shape.numel(), dtype, assignments});
 }
 
 Tensor Tensor::on_host(const Shape& shape, DType dtype, Layout layout) {
@@ -129,10 +130,23 @@ void Tensor::set_data(const Tensor& other) const {
   impl_->strides = other.strides();
   impl_->offset = other.offset();
   impl_->dtype = other.dtype();
+  impl_->assignments = other.storage()->recorded_assignments;
 }
 
 TapeLink& TapeLink::of(const Tensor& x) { return x.impl().link; }
 bool TapeLink::is_only_handle(const Tensor& x) { return x.impl_.use_count() == 1; }
+
+void TapeLink::assign(const Tensor& x, const Tensor& result) {
+  x.impl().link = result.impl().link;
+  x.impl_->assignments = ++x.storage()->recorded_assignments;
+}
+
+bool TapeLink::is_outdated(const Tensor& x) {
+  const Tensor::Impl& impl = x.impl();
+  if (impl.assignments == impl.storage->recorded_assignments) return false;
+  // What asked for a gradient gets it whatever its values have become.
+  return !impl.link.requires_grad || (impl.link.vertex && !impl.link.vertex->is_leaf());
+}
 
 Tensor placeholder(const Shape& shape, DType dtype, Device device) {
   // Never 0 bytes, which a real storage without memory has.
@@ -164,25 +178,17 @@ template Tensor tensor(const std::vector<BFloat16>&, const Shape&);
 template Tensor tensor(const std::vector<float>&, const Shape&);
 template Tensor tensor(const std::vector<double>&, const Shape&);
 
-std::string to_string(const Tensor& tensor) {
-  if (!tensor.defined()) return "undefined";
-  if (is_placeholder(tensor))
-    return fmt::format("{}{} on {}", tensor.dtype(), tensor.shape(), tensor.device());
-  constexpr int64_t shown = 16;
-  std::string text;
-  const auto print = [&](const auto& values, fmt::string_view pattern) {
-    for (int64_t i = 0; i < std::min(tensor.numel(), shown); ++i) {
-      text.append(i > 0 ? ", " : "").append(fmt::format(fmt::runtime(pattern), values[i]));
-    }
-  };
-  is_floating(tensor.dtype()) ? print(tensor.to_vector<double>(), "{:g}")
-                              : print(tensor.to_vector<int64_t>(), "{}");
-  return fmt::format("{}{} on {} {{{}{}}}", tensor.dtype(), tensor.shape(), tensor.device(), text,
-                     tensor.numel() > shown ? ", ..." : "");
-}
-
-std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
-  return stream << to_string(tensor);
+Tensor detail::from_rows(const Tensors& rows) {
+  Shape shape = rows.at(0).shape();
+  shape.insert(0, std::ssize(rows));
+  Tensor result = Tensor::on_host(shape, rows[0].dtype());
+  const TraceScope untraced(nullptr);  // To a trace, a literal is a constant.
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    require(rows[i].shape() == rows[0].shape(), "tensor: row {} has shape {}, and row 0 {}", i,
+            rows[i].shape(), rows[0].shape());
+    host_copy(rows[i], views::select(result, 0, i));
+  }
+  return result;
 }
 
 }  // namespace stretto

@@ -66,11 +66,14 @@ class CpuBackend : public Backend {
 #ifdef STRETTO_HAS_ONEDNN
     onednn::add_convolution(kernels());
     onednn::add_matmul(kernels());
+    simd::add_matmul(kernels(), onednn::is_faster_for_product);
     convolution::add_kernels(kernels(), onednn::is_faster_for);
     libraries_ = "oneDNN " + onednn::version();
 #else
+    simd::add_matmul(kernels(), [](const Tensor&, const Tensor&) { return false; });
     convolution::add_kernels(kernels(), [](const Tensor&) { return false; });
 #endif
+    simd::add_depthwise(kernels());
     kernels().seal();
 
     const char* requested = std::getenv("STRETTO_CPU_ISA");
@@ -133,7 +136,7 @@ class CpuBackend : public Backend {
   void end_range() override {}
 
  private:
-  std::string libraries_ = "no oneDNN (build with libdnnl-dev for fast matmul and convolution)";
+  std::string libraries_ = "no oneDNN (build with libdnnl-dev for fast convolutions of every kind)";
 };
 
 }  // namespace

@@ -36,6 +36,7 @@ void add_matmul(kernels::Table& table);
 std::string version();
 /// Whether its convolution is faster than our direct one, for these weights.
 bool is_faster_for(const Tensor& weight);
+bool is_faster_for_product(const Tensor& left, const Tensor& right);
 }  // namespace onednn
 
 namespace simd {
@@ -43,11 +44,20 @@ void add_batch_norm(kernels::Table& table);
 void add_conversion(kernels::Table& table);
 void add_activations(kernels::Table& table);
 void add_attention(kernels::Table& table);
+void add_bernoulli(kernels::Table& table);
 void add_cross_entropy(kernels::Table& table);
+void add_depthwise(kernels::Table& table);
+void add_elementwise(kernels::Table& table);
 void add_layer_norm(kernels::Table& table);
 void add_max_pool(kernels::Table& table);
 void add_peak(kernels::Table& table);
+void add_reduction(kernels::Table& table);
 void add_resample(kernels::Table& table);
+void add_softmax(kernels::Table& table);
+void add_transposition(kernels::Table& table);
+/// It leaves alone the factors that `is_better_served` by what the table has.
+void add_matmul(kernels::Table& table,
+                bool (*is_better_served)(const Tensor& left, const Tensor& right));
 
 /// For the calls in which that tensor is float32.
 template <class Kernel>
@@ -66,19 +76,36 @@ void add_kernels(kernels::Table& table, bool (*is_better_served)(const Tensor& w
 }  // namespace convolution
 
 /// From the most general to the most special, because the last to claim a call gets it. oneDNN's
-/// kernels and our convolutions come after these.
-inline constexpr std::array families{reference::add_attention,   reference::add_batch_norm,
-                                     reference::add_batching,    reference::add_convolution,
-                                     reference::add_elementwise, reference::add_indexing,
-                                     reference::add_matmul,      reference::add_optimizer,
-                                     reference::add_ordering,    reference::add_planes,
-                                     reference::add_random,      reference::add_reduction,
-                                     reference::add_rows,        reference::add_softmax,
-                                     reference::add_spatial,     simd::add_conversion,
-                                     simd::add_activations,      simd::add_attention,
-                                     simd::add_cross_entropy,    simd::add_layer_norm,
-                                     simd::add_max_pool,         simd::add_peak,
-                                     simd::add_resample,         add_widened,
+/// kernels, and then our products and convolutions, come after these.
+inline constexpr std::array families{reference::add_attention,
+                                     reference::add_batch_norm,
+                                     reference::add_batching,
+                                     reference::add_convolution,
+                                     reference::add_elementwise,
+                                     reference::add_indexing,
+                                     reference::add_matmul,
+                                     reference::add_optimizer,
+                                     reference::add_ordering,
+                                     reference::add_planes,
+                                     reference::add_random,
+                                     reference::add_reduction,
+                                     reference::add_rows,
+                                     reference::add_softmax,
+                                     reference::add_spatial,
+                                     simd::add_conversion,
+                                     simd::add_activations,
+                                     simd::add_attention,
+                                     simd::add_cross_entropy,
+                                     simd::add_layer_norm,
+                                     simd::add_max_pool,
+                                     simd::add_peak,
+                                     simd::add_resample,
+                                     simd::add_bernoulli,
+                                     simd::add_elementwise,
+                                     simd::add_reduction,
+                                     simd::add_softmax,
+                                     simd::add_transposition,
+                                     add_widened,
                                      simd::add_batch_norm};
 
 }  // namespace stretto::cpu

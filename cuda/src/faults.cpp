@@ -61,7 +61,9 @@ struct Ownership {
         fault.place, fault.index, fault.limit, device);
   }
   fail("{}: index {} is outside dimension {}, of size {} (in earlier work on {})",
-       fault.kind == Fault::gather ? "gather, index_select or embedding" : "scatter_add or one_hot",
+       fault.kind == Fault::gather    ? "indexing, gather, index_select or embedding"
+       : fault.kind == Fault::scatter ? "scatter"
+                                      : "scatter_add or one_hot",
        fault.index, fault.place, fault.limit, device);
 }
 

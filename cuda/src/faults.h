@@ -11,7 +11,7 @@ namespace stretto::cuda {
 /// leave the process without its GPU. This lies in host memory, so looking costs no copy.
 /// No optimizer step is taken until the host has read it.
 struct Fault {
-  enum Kind : uint8_t { none, gather, scatter_add, cross_entropy };
+  enum Kind : uint8_t { none, gather, scatter, scatter_add, cross_entropy };
 
   unsigned claimed;
   Kind kind;  ///< Written last.

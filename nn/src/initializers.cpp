@@ -2,10 +2,12 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "core/check.h"
 #include "skip_init.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/nn/convolutions.h"
 #include "stretto/nn/layers.h"
 
 namespace stretto::nn {
@@ -29,6 +31,9 @@ void initialize_weight(const Tensor& weight, Initializer initializer) {
 
 void initialize_layer(const Module& module, Initializer initializer) {
   if (const auto* conv = dynamic_cast<const Conv2d*>(&module)) {
+    initialize_weight(conv->weight(), initializer);
+  }
+  if (const auto* conv = dynamic_cast<const Convolution*>(&module)) {
     initialize_weight(conv->weight(), initializer);
   }
   if (const auto* dense = dynamic_cast<const Linear*>(&module)) {
@@ -56,6 +61,27 @@ void uniform_(const Tensor& x, double low, double high) {
 void normal_(const Tensor& x, double mean, double deviation) {
   if (is_skipping_init()) return leave_unset(x);
   copy_(x.detach(), randn(x.shape(), options_of(x)) * deviation + mean);
+}
+
+void trunc_normal_(const Tensor& x, double mean, double deviation, double low, double high) {
+  const auto share_below = [&](double bound) {
+    return std::erfc((mean - bound) / deviation / std::numbers::sqrt2) / 2;
+  };
+  require(deviation > 0 && share_below(high) - share_below(low) >= 1e-3,
+          "trunc_normal_: [{}, {}] holds almost none of a normal distribution with the mean {} and "
+          "the deviation {}",
+          low, high, mean, deviation);
+  if (is_skipping_init()) return leave_unset(x);
+  const TensorOptions options{promote(x.dtype(), DType::float32), x.device()};
+  const auto draw = [&](int64_t count) { return randn({count}, options) * deviation + mean; };
+  const auto outside = [&](const Tensor& values) { return (values < low) | (values > high); };
+  const Tensor values = draw(x.numel());
+  for (Tensor places = flatten(nonzero(outside(values))); places.numel() > 0;) {
+    const Tensor again = draw(places.numel());
+    index_put_(values, {places}, again);
+    places = masked_select(places, outside(again));
+  }
+  copy_(x.detach(), reshape(values, x.shape()));
 }
 
 void dirac_(const Tensor& weight) {

@@ -1,39 +1,10 @@
 #include "stretto/nn/layers.h"
 
-#include <cmath>
-
 #include "core/check.h"
-#include "skip_init.h"
+#include "initial_values.h"
 #include "stretto/autograd/ops.h"
-#include "stretto/nn/initializers.h"
 
 namespace stretto::nn {
-namespace {
-
-Tensor default_initial(const Shape& shape, int64_t fan_in) {
-  if (is_skipping_init()) return unset_weight(shape);
-  const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
-  Tensor value = empty(shape);
-  uniform_(value, -bound, bound);
-  return value;
-}
-
-class Function : public Module {
- public:
-  explicit Function(std::function<Tensor(const Tensor&)> forward) : forward_(std::move(forward)) {}
-  Tensor forward(const Tensor& x) override { return forward_(x); }
-
- private:
-  std::function<Tensor(const Tensor&)> forward_;
-};
-
-ModulePtr capturable_function(std::function<Tensor(const Tensor&)> forward) {
-  ModulePtr module = function(std::move(forward));
-  module->allow_capture();
-  return module;
-}
-
-}  // namespace
 
 Linear::Linear(const LinearOptions& options) {
   const auto [inputs, outputs, has_bias] = options;
@@ -128,7 +99,7 @@ LayerNorm::LayerNorm(const LayerNormOptions& options) : options_(options) {
                       channels);
   if (options.elementwise_affine) {
     weight_ = add_parameter("weight", ones({channels}));
-    bias_ = add_parameter("bias", zeros({channels}));
+    if (options.bias) bias_ = add_parameter("bias", zeros({channels}));
   }
   allow_capture();
 }
@@ -147,6 +118,17 @@ Tensor LayerNorm::forward(const Tensor& x, const Tensor& residual, double dropou
   return stretto::layer_norm(
       narrow(x), {narrow(weight_), narrow(bias_), options_.eps, narrow(residual), dropout});
 }
+
+RMSNorm::RMSNorm(const RMSNormOptions& options) : eps_(options.eps) {
+  require<UsageError>(options.normalized_shape > 0,
+                      "rms_norm: normalized_shape must be positive, not {}",
+                      options.normalized_shape);
+  if (options.elementwise_affine)
+    weight_ = add_parameter("weight", ones({options.normalized_shape}));
+  allow_capture();
+}
+
+Tensor RMSNorm::forward(const Tensor& x) { return stretto::rms_norm(x, weight_, eps_); }
 
 Embedding::Embedding(const EmbeddingOptions& options) : padding_idx_(options.padding_idx) {
   const int64_t rows = options.num_embeddings;
@@ -195,6 +177,14 @@ std::shared_ptr<LayerNorm> layer_norm(const LayerNormOptions& options) {
   return std::make_shared<LayerNorm>(options);
 }
 
+std::shared_ptr<GroupNorm> instance_norm(const InstanceNormOptions& options) {
+  return group_norm({options.num_features, options.num_features, options.eps, options.affine});
+}
+
+std::shared_ptr<RMSNorm> rms_norm(const RMSNormOptions& options) {
+  return std::make_shared<RMSNorm>(options);
+}
+
 std::shared_ptr<Embedding> embedding(const EmbeddingOptions& options) {
   return std::make_shared<Embedding>(options);
 }
@@ -205,31 +195,6 @@ std::shared_ptr<MaxPool2d> max_pool2d(const MaxPoolOptions& options) {
 std::shared_ptr<Dropout> dropout(double p) { return std::make_shared<Dropout>(p); }
 std::shared_ptr<ReLU> relu() { return std::make_shared<ReLU>(); }
 
-ModulePtr function(std::function<Tensor(const Tensor&)> forward) {
-  return std::make_shared<Function>(std::move(forward));
-}
 ModulePtr gelu() { return std::make_shared<GELU>(); }
-ModulePtr silu() { return capturable_function(stretto::silu); }
-ModulePtr sigmoid() { return capturable_function(stretto::sigmoid); }
-ModulePtr tanh() { return capturable_function(stretto::tanh); }
-
-ModulePtr avg_pool2d(const AvgPoolOptions& options) {
-  return capturable_function(
-      [options](const Tensor& x) { return stretto::avg_pool2d(x, options); });
-}
-
-ModulePtr adaptive_avg_pool2d(Size2d output_size) {
-  return capturable_function(
-      [output_size](const Tensor& x) { return stretto::adaptive_avg_pool2d(x, output_size); });
-}
-
-ModulePtr adaptive_max_pool2d(Size2d output_size) {
-  return capturable_function(
-      [output_size](const Tensor& x) { return stretto::adaptive_max_pool2d(x, output_size); });
-}
-
-ModulePtr flatten() {
-  return capturable_function([](const Tensor& x) { return stretto::flatten(x, 1); });
-}
 
 }  // namespace stretto::nn

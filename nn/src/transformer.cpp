@@ -1,7 +1,6 @@
 #include "stretto/nn/transformer.h"
 
 #include <algorithm>
-#include <numbers>
 
 #include "core/check.h"
 #include "core/profiling.h"
@@ -13,11 +12,6 @@
 
 namespace stretto::nn {
 namespace {
-
-Tensor gelu_by_tanh(const Tensor& x) {
-  constexpr double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1 + stretto::tanh(slope * (x + 0.044715 * x * x * x)));
-}
 
 /// Their outputs side by side, from one product; undefined if they cannot be joined. A GPU gains
 /// more from the larger product than it loses by copying the weights, and a CPU does not.
@@ -48,7 +42,7 @@ std::vector<std::string> enum_names(Activation /*any*/) {
 
 Tensor activate(const Child& linear, Activation activation, const Tensor& x) {
   switch (activation) {
-    case Activation::gelu_new: return gelu_by_tanh(linear(x));
+    case Activation::gelu_new: return stretto::gelu_tanh(linear(x));
     case Activation::relu: return stretto::relu(linear(x));
     case Activation::silu: return stretto::silu(linear(x));
     case Activation::gelu: break;

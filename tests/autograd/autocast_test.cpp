@@ -19,6 +19,8 @@ TEST_CASE("autocast gives each operation the type that PyTorch's rules for CUDA 
       if (op.expression.find("layer_norm(") != std::string::npos ||
           op.expression.find("group_norm(") != std::string::npos)
         expected = to_string(dtype);
+      // These read values, so the oracle could only ask the CPU, whose logsumexp is not widened.
+      if (op.expression.find("D.Categorical") != std::string::npos) expected = "float32";
       const Tensors results = evaluate(op, op.make_inputs(), dtype);
       // PyTorch refuses binary_cross_entropy there, and computes it in float32 on its CPU.
       CHECK(to_string(results[0].dtype()) == (expected == "refused" ? "float32" : expected));

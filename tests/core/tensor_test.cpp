@@ -16,7 +16,7 @@ TEST_CASE("a tensor is a handle to a strided view") {
   CHECK(!columns.is_contiguous());
   x.mutable_data<float>()[4] = 9;
   CHECK(columns.to_vector<int64_t>() == Integers{1, 9, 2, 5});
-  CHECK(to_string(columns) == "float32[2, 2] on cpu {1, 9, 2, 5}");
+  CHECK(to_string(columns) == "tensor([[1., 9.],\n        [2., 5.]])");
   CHECK(strides_for({2, 3, 4, 5}, Layout::channels_last) == Shape{60, 1, 15, 3});
 }
 

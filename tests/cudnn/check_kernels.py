@@ -44,7 +44,7 @@ def machine_code(file: Path, *flags: str) -> dict[str, str]:
 
 
 def spills(library: Path, scratch: Path) -> Iterator[str]:
-    """Later cards get their code from the PTX, as sm_120 does here. The build has checked its own."""
+    """Later cards get their code from the PTX, as sm_120 does. The build has checked its own."""
     output_of("cuobjdump", "--extract-ptx", "all", library, cwd=scratch)
 
     def compile_for_sm_120(ptx: Path) -> str:

@@ -13,7 +13,7 @@
 #include "stretto/runtime/launch.h"
 #include "testing/checks.h"
 
-// Engines that are compiled at run time are not offered here, so a card may choose others.
+// A real card may offer other engines than a described one.
 namespace stretto::testing {
 namespace {
 

@@ -2,12 +2,13 @@
 #include <cmath>
 #include <optional>
 
-#include "autograd/evaluation.h"
+#include "autograd/unusual_inputs.h"
 #include "core/check.h"
 #include "core/kernels/peak.h"
 #include "gpu/gpu.h"
 #include "stretto/core/kernel_policy.h"
 #include "stretto/core/kernels/convolution.h"
+#include "stretto/core/kernels/matmul.h"
 #include "stretto/runtime/launch.h"
 #include "testing/checks.h"
 
@@ -135,7 +136,7 @@ void check_narrow(DType dtype, double rounding) {
 /// Only products depend on tf32, and only they narrow under autocast.
 bool has_product(const OpCase& op) {
   return std::ranges::any_of(
-      std::array{"conv", "stage(", " @ ", "linear(", "product", "attend"},
+      std::array{"conv", "stage(", " @ ", "linear(", "product", "attend", "einsum"},
       [&](const char* word) { return op.expression.find(word) != std::string::npos; });
 }
 
@@ -143,8 +144,9 @@ bool has_product(const OpCase& op) {
 
 TEST_CASE("every kernel that the CPU has is on the GPU") {
   Strings expected = backend_for(Device::cpu()).kernels().kernel_names();
-  std::erase(expected, kernels::FusedConv2d::name);  // These three are optional.
+  std::erase(expected, kernels::FusedConv2d::name);  // These four are optional.
   std::erase(expected, MultiplyAdds::name);
+  std::erase(expected, kernels::MatmulAdd::name);
   std::erase(expected, kernels::FusedConv2dBackward::name);
   CHECK(expected.size() > 25);
   CHECK(std::ranges::includes(backend_for(gpu).kernels().kernel_names(), expected));
@@ -164,6 +166,16 @@ TEST_CASE("ops in float64 with deterministic kernels") {
   for_each_case([](const OpCase& op, const Tensors& values) {
     check_agreement(evaluate(op, values, DType::float64, channels_last, gpu),
                     evaluate(op, values, DType::float64), 1e-12);
+  });
+}
+
+TEST_CASE("ops on NaNs, infinities, integers and empty tensors") {
+  for_each_unusual_case([](const OpCase& op, size_t /*kind*/, const Tensors& inputs) {
+    Tensor expected;
+    message_of<Error>([&] { expected = evaluate(op, inputs, DType::float64)[0]; });
+    if (!expected.defined()) return;
+    CHECK(relative_error(marked(evaluate(op, inputs, DType::float32, as_given, gpu)[0]),
+                         marked(expected)) <= 1e-5);
   });
 }
 

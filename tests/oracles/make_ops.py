@@ -76,53 +76,110 @@ def attend_dropping(query: Tensor, key: Tensor, value: Tensor, probability: floa
     return torch.einsum("bihj,bjhd->bihd", scores.softmax(-1) * factors, value)
 
 
+def put(x: Tensor, indices: object, value: Tensor | float) -> Tensor:
+    result = x.clone()
+    result[indices] = value
+    return result
+
+
+def joined(parts: Sequence[Tensor]) -> Tensor:
+    return torch.cat([part.flatten() for part in parts])
+
+
+def ctc(logits: Tensor, *targets_and_lengths: Tensor, **options: object) -> Tensor:
+    """PyTorch's gradient is right only once it has passed through log_softmax."""
+    targets, input_lengths, target_lengths = targets_and_lengths
+    return F.ctc_loss(logits.log_softmax(2), targets, input_lengths, target_lengths, **options)
+
+
 def evaluate(case: dict[str, Any], inputs: list[Tensor]) -> Tensor:
-    helpers = (blur, stage, kept, attend, attend_packed, attend_dropping)
-    names = {"torch": torch, "F": F} | {helper.__name__: helper for helper in helpers}
+    helpers = (blur, stage, kept, attend, attend_packed, attend_dropping, put, joined, ctc)
+    modules = {"torch": torch, "F": F, "D": torch.distributions}
+    names = modules | {helper.__name__: helper for helper in helpers}
     arguments = dict(zip(string.ascii_lowercase, inputs, strict=False))
     output: Tensor = eval(case["torch"], names | arguments)
     return output
 
 
-def autocast_type(case: dict[str, Any], dtype: torch.dtype, device: str = "cuda") -> str:
+def inputs_of(case: dict[str, Any]) -> list[Tensor]:
+    patterns = (
+        (pattern(spec["shape"], seed, spec["low"], spec["high"]), spec["is_index"])
+        for seed, spec in enumerate(case["inputs"])
+    )
+    return [values.floor().long() if is_index else values for values, is_index in patterns]
+
+
+def autocast_type(case: dict[str, Any], dtype: torch.dtype) -> str:
     """The type of the result under autocast to float16. Fake tensors need no GPU for that."""
-    torch.set_autocast_dtype(device, torch.float16)
-    torch.set_autocast_enabled(device, True)
+    real = [x.to(dtype) if x.is_floating_point() else x for x in inputs_of(case)]
+
+    def type_on(device: str, inputs: list[Tensor]) -> str:
+        torch.set_autocast_dtype(device, torch.float16)
+        torch.set_autocast_enabled(device, True)
+        try:
+            return str(evaluate(case, inputs).dtype).removeprefix("torch.")
+        finally:
+            torch.set_autocast_enabled(device, False)
+
     try:
         with FakeTensorMode():
-            inputs = [
-                torch.empty(x["shape"], dtype=torch.long if x["is_index"] else dtype, device=device)
-                for x in case["inputs"]
-            ]
-            return str(evaluate(case, inputs).dtype).removeprefix("torch.")
-    except RuntimeError as error:
+            return type_on(
+                "cuda", [torch.empty(x.shape, dtype=x.dtype, device="cuda") for x in real]
+            )
+    except (RuntimeError, AssertionError) as error:
         if "unsafe to autocast" in str(error):
             return "refused"
-        if "CUDA driver" not in str(error):
-            raise
-        # Views and depthwise convolutions ask the driver. The CPU has the same rules for them.
-        return autocast_type(case, dtype, "cpu")
-    finally:
-        torch.set_autocast_enabled(device, False)
+        # Some operations ask the driver or read values. The CPU has the same rules for those.
+        return type_on("cpu", real)
 
 
-def run(case: dict[str, Any]) -> list[Any]:
-    inputs = []
-    for seed, spec in enumerate(case["inputs"]):
-        values = pattern(spec["shape"], seed, spec["low"], spec["high"])
-        is_index = spec["is_index"]
-        inputs.append(values.floor().long() if is_index else values)
-        inputs[-1].requires_grad_(spec["is_variable"])
+def results_of(case: dict[str, Any], inputs: list[Tensor]) -> list[Tensor]:
+    """The output, and then the gradients."""
+    specs = zip(inputs, case["inputs"], strict=True)
+    variables = [x.requires_grad_() for x, s in specs if s["is_variable"] and x.is_floating_point()]
     output = evaluate(case, inputs)
-    if not output.is_floating_point():
-        return [fingerprint(output)]
-    variables = [x for x in inputs if x.requires_grad]
-    gradients = torch.autograd.grad(output, variables, pattern(output.shape, COTANGENT_SEED))
-    return [fingerprint(x) for x in (output, *gradients)]
+    if not output.is_floating_point() or not variables:
+        return [output]
+    cotangent = pattern(output.shape, COTANGENT_SEED)
+    return [output, *torch.autograd.grad(output, variables, cotangent, materialize_grads=True)]
+
+
+def unusual_inputs(case: dict[str, Any], kind: str) -> list[Tensor]:
+    """The same as in tests/autograd/unusual_inputs.h."""
+    inputs = inputs_of(case)
+    first = inputs[0]
+    if kind == "empty":
+        return [x[:0] if x.dim() and x.shape[:1] == first.shape[:1] else x for x in inputs]
+    if kind == "integer":
+        return [(x * 3).floor().long() if x.is_floating_point() else x for x in inputs]
+    if first.is_floating_point():
+        first.view(-1)[first.numel() // 2] = torch.nan if kind == "nan" else torch.inf
+        if kind == "infinite":
+            first.view(-1)[-1] = -torch.inf
+    return inputs
+
+
+def run_unusual(case: dict[str, Any], kind: str) -> list[Any] | None:
+    """None if PyTorch refuses them, and for a gradient that is not finite or is that of a NaN."""
+    try:
+        output, *gradients = results_of(case, unusual_inputs(case, kind))
+    except (RuntimeError, ValueError, IndexError, TypeError, ZeroDivisionError):
+        return None
+    has_numbers = not output.isnan().any()
+    marked = output.double().nan_to_num(17, 29, -23)
+    finite = [fingerprint(x) if x.isfinite().all() and has_numbers else None for x in gradients]
+    return [str(output.dtype).removeprefix("torch."), fingerprint(marked), *finite]
 
 
 if __name__ == "__main__":
     cases = json.load(sys.stdin)
-    write_golden("ops", {case["name"]: run(case) for case in cases})
+    write_golden(
+        "ops", {c["name"]: [fingerprint(x) for x in results_of(c, inputs_of(c))] for c in cases}
+    )
+    firsts = {case["torch"]: case for case in reversed(cases)}.values()
+    kinds = ("nan", "infinite", "integer", "empty")
+    write_golden(
+        "unusual_inputs", {c["torch"]: [run_unusual(c, kind) for kind in kinds] for c in firsts}
+    )
     dtypes = (torch.float32, torch.float16)
     write_golden("autocast", {c["name"]: [autocast_type(c, t) for t in dtypes] for c in cases})

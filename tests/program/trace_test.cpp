@@ -15,6 +15,10 @@ TEST_CASE("a program gives the eager values and gradients of every operation") {
       continue;
     INFO(op.name());
     const Tensors values = op.make_inputs();
+    if (op.reads_values) {
+      CHECK_FAILS(trace(op.run, values), "reads the values");
+      continue;
+    }
     const Program program = trace(op.run, values);
     const OpCase traced{op.expression, op.inputs, [&](Args x) { return program(x)[0]; }};
     check_agreement(evaluate(traced, values, DType::float64, scattered),

@@ -201,4 +201,11 @@ TEST_CASE("a learned vocabulary spells its text, in whole words once there is ro
   CHECK_REFUSED(WordPiece::learn(*data::texts({{" "}}), 48), "no words");
 }
 
+TEST_CASE("a tokenizer turns texts into a batch that is as long as the longest") {
+  const WordPiece tokenizer({"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "red", "fox"});
+  const Batch batch = tokenizer({"red fox", "fox"});
+  CHECK(batch.inputs.to_vector<int64_t>() == Integers{2, 5, 6, 3, 2, 6, 3, 0});
+  CHECK(batch.extras.at("attention_mask").to_vector<int64_t>() == Integers{1, 1, 1, 1, 1, 1, 1, 0});
+}
+
 }  // namespace stretto::testing

@@ -132,8 +132,7 @@ TEST_CASE("bench ops times a right kernel beside ours, and not a wrong one") {
   const Outcome outcome = shell.run({"bench", "ops", "softmax", "--device", "cpu"});
   CHECK(outcome.status == 1);
   CHECK_MENTIONS(outcome.out, "careless for softmax: WRONG", "short_sighted for softmax: WRONG",
-                 "has 1 at [4095, 999]", "sound for softmax: right",
-                 "ms for the kernel 'reference'");
+                 "has 1 at [4095, 999]", "sound for softmax: right", "ms for the kernel 'simd'");
   CHECK(outcome.out.find("times as fast") == outcome.out.rfind("times as fast"));
   CHECK(outcome.out.find("times as fast") > outcome.out.find("sound for"));
   CHECK_MENTIONS(outcome.err, "not timed", "careless", "short_sighted");

@@ -11,6 +11,7 @@
 #include "stretto/autograd/autocast.h"
 #include "stretto/autograd/functions.h"
 #include "stretto/autograd/shaping.h"
+#include "stretto/runtime/factories.h"
 
 namespace stretto {
 namespace {
@@ -74,10 +75,26 @@ Tensor run_with_autocast(const Tensor& x, ChainStages stages) {
   return last == ChainActivation::relu ? relu(sum) : sum;
 }
 
+/// The separate operations take an empty batch.
+Tensor run_separately(const Tensor& x, const ChainStages& stages) {
+  Tensors values{x};
+  for (const ChainStage& stage : stages) {
+    Tensor y = values.back();
+    if (has_convolution(stage)) y = conv2d(y, stage.conv_weight, stage.conv_bias, stage.conv);
+    y = batch_norm(y, stage.norm);
+    if (has_addition(stage))
+      y = y + (stage.shortcut > 0 ? values.end()[-stage.shortcut] : stage.residual);
+    values.push_back(has_gelu(stage)                             ? gelu(y)
+                     : stage.activation == ChainActivation::relu ? relu(y)
+                                                                 : y);
+  }
+  return values.back();
+}
+
 }  // namespace
 
 Tensor conv_chain(const Tensor& x, const ChainStages& stages, const Tensor& residual) {
-  check_images("conv_chain", x);
+  if (!is_empty_batch(x)) check_images("conv_chain", x);
   require(!stages.empty(), "conv_chain: there are no stages");
   ChainStages checked = stages;
   if (residual.defined()) {
@@ -88,6 +105,7 @@ Tensor conv_chain(const Tensor& x, const ChainStages& stages, const Tensor& resi
   check_additions(x, checked);
   require(std::count_if(checked.begin(), checked.end() - 1, has_gelu) == 0,
           "conv_chain: only the last stage may have a GELU");
+  if (is_empty_batch(x)) return run_separately(x, checked);
   if (has_gelu(checked.back()) && (has_addition(checked.back()) || !goes_stagewise(x.device()))) {
     checked.back().activation = ChainActivation::none;
     return gelu(conv_chain(x, checked));
@@ -102,8 +120,18 @@ Tensor conv_chain(const Tensor& x, const ChainStages& stages, const Tensor& resi
 }
 
 Tensor batch_norm(const Tensor& x, const BatchNormArguments& arguments) {
+  if (is_empty_batch(x) && x.dim() >= 2) {
+    // It has no statistics, so any will do, and the running ones stay.
+    const TensorOptions options{promote(x.dtype(), DType::float32), x.device()};
+    const BatchNormArguments fixed{.weight = arguments.weight,
+                                   .bias = arguments.bias,
+                                   .running_mean = zeros({x.size(1)}, options),
+                                   .running_var = ones({x.size(1)}, options),
+                                   .training = false};
+    return of_empty_batch(x, [&](const Tensor& one) { return batch_norm(one, fixed); });
+  }
   require(x.dim() >= 2 && x.numel() > 0,
-          "batch_norm: needs [N, C, ...] with no size 0, not shape {}", x.shape());
+          "batch_norm: needs [N, C, ...] with no size 0 but the first, not shape {}", x.shape());
   if (x.dim() == 4) return apply_chain("batch_norm", x, {{.norm = arguments}});
   return reshape(batch_norm(reshape(x, {x.size(0), x.size(1), -1, 1}), arguments), x.shape());
 }

@@ -73,12 +73,20 @@ Tensor compare(CompareOp kind, const Operand& a, const Operand& b) {
   return apply_one(Compare{kind, {a, b}}, {a.tensor(), b.tensor()});
 }
 
+Tensor of_booleans(std::string_view op, Tensor (*function)(const Operand&, const Operand&),
+                   const Tensor& a, const Tensor& b) {
+  check_boolean(op, a);
+  check_boolean(op, b);
+  return as_part_of(op, [&] { return function(a, b); });
+}
+
 }  // namespace
 
 Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }
 Tensor operator-(const Operand& a, const Operand& b) { return subtract(a, b); }
 Tensor operator*(const Operand& a, const Operand& b) { return multiply(a, b); }
 Tensor operator/(const Operand& a, const Operand& b) { return divide(a, b); }
+Tensor operator%(const Operand& a, const Operand& b) { return remainder(a, b); }
 Tensor operator-(const Tensor& x) { return negate(x); }
 
 Tensor square(const Tensor& x) {
@@ -96,6 +104,14 @@ Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> h
   const auto bound = [&](double value) { return full({}, value, options_of(x)); };
   const Tensor raised = low ? where(x < *low, bound(*low), x) : x;
   return high ? where(raised > *high, bound(*high), raised) : raised;
+}
+
+Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> posinf,
+                  std::optional<double> neginf) {
+  if (!is_floating(x.dtype())) return clone(x);
+  const FloatInfo limits = finfo(x.dtype());
+  const Tensor below = where(x == INFINITY, posinf.value_or(limits.max), x);
+  return where(isnan(x), nan, where(x == -INFINITY, neginf.value_or(limits.min), below));
 }
 
 Tensor operator==(const Operand& a, const Operand& b) { return compare(CompareOp::equal, a, b); }
@@ -119,6 +135,24 @@ Tensor logical_not(const Tensor& x) { return x == false; }
 
 Tensor is_finite(const Tensor& x) {
   return abs(x.detach()) < std::numeric_limits<double>::infinity();
+}
+
+Tensor isinf(const Tensor& x) { return abs(x.detach()) == INFINITY; }
+Tensor isnan(const Tensor& x) { return x != x; }  // NOLINT(misc-redundant-expression)
+
+Tensor operator&(const Tensor& a, const Tensor& b) {
+  return of_booleans("operator&", minimum, a, b);
+}
+Tensor operator|(const Tensor& a, const Tensor& b) {
+  return of_booleans("operator|", maximum, a, b);
+}
+Tensor operator^(const Tensor& a, const Tensor& b) {
+  return of_booleans("operator^", &operator!=, a, b);
+}
+
+Tensor operator~(const Tensor& x) {
+  check_boolean("operator~", x);
+  return logical_not(x);
 }
 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {

@@ -301,6 +301,12 @@ Tensor attend_within(const PackedSequences& sequences, const Tensor& query, cons
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options) {
+  if (query.dim() == 4 && key.dim() == 4 && (query.numel() == 0 || key.numel() == 0)) {
+    // Zeros, through which every input gets a gradient of zeros.
+    const Tensor others =
+        sum(key) + sum(value) + (options.bias.defined() ? sum(options.bias) : sum(key));
+    return where(zeros({}, {DType::boolean, query.device()}), autocast_narrow(query) + others, 0);
+  }
   check_projections(query, key, value, 4);
   return attend(query, key, value, nullptr, options);
 }

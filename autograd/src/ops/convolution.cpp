@@ -20,8 +20,6 @@ Attributes attributes_of(const ConvOptions& options) {
 // A convolution is linear in the images and in the weight, so it and its two gradients are each
 // other's gradients.
 
-Tensor conv_input_gradient(const Tensor& grad, const Tensor& weight, const Shape& shape,
-                           const ConvOptions& options);
 Tensor conv_weight_gradient(const Tensor& grad, const Tensor& images, const Shape& shape,
                             const ConvOptions& options);
 
@@ -107,7 +105,7 @@ struct ConvolutionGradient {
   Tensors forward(const Tensors& x, const ForwardContext& context) const {
     const Tensor result =
         context.new_result(0, is_of_weight ? Layout::contiguous : Layout::channels_last);
-    const Tensor unused = zeros_like(result);
+    const Tensor unused = empty_like(result);
     kernels::Conv2dBackward kernel{.geometry = geometry_of(options),
                                    .input = is_of_weight ? as_images(x[1]) : unused,
                                    .weight = is_of_weight ? unused : packed_weight(x[1]),
@@ -132,17 +130,17 @@ struct ConvolutionGradient {
   }
 };
 
-Tensor conv_input_gradient(const Tensor& grad, const Tensor& weight, const Shape& shape,
-                           const ConvOptions& options) {
-  return apply_one(ConvolutionGradient{false, shape, options}, {grad, weight});
-}
-
 Tensor conv_weight_gradient(const Tensor& grad, const Tensor& images, const Shape& shape,
                             const ConvOptions& options) {
   return apply_one(ConvolutionGradient{true, shape, options}, {grad, images});
 }
 
 }  // namespace
+
+Tensor conv_input_gradient(const Tensor& grad, const Tensor& weight, const Shape& shape,
+                           const ConvOptions& options) {
+  return apply_one(ConvolutionGradient{false, shape, options}, {grad, weight});
+}
 
 Shape conv_output_shape(std::string_view op, const TensorSpec& x, const Tensor& weight,
                         const ConvOptions& options) {
@@ -189,6 +187,8 @@ Tensor packed_weight(const Tensor& weight) {
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const ConvOptions& options) {
+  if (is_empty_batch(x))
+    return of_empty_batch(x, [&](const Tensor& one) { return conv2d(one, weight, bias, options); });
   return apply_one(Convolution{options}, {x, weight, bias});
 }
 

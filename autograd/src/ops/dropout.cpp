@@ -59,4 +59,12 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   return x * bernoulli(x.shape(), 1 - p, p < 1 ? 1 / (1 - p) : 0, options_of(x, layout));
 }
 
+Tensor dropout2d(const Tensor& x, double p, bool training) {
+  require(x.dim() > 2, "dropout2d: needs [N, C, ...], not shape {}", x.shape());
+  Shape channels = x.shape();
+  for (int dim = 2; dim < x.dim(); ++dim) channels[dim] = 1;
+  return as_part_of("dropout2d",
+                    [&] { return x * dropout(ones(channels, options_of(x)), p, training); });
+}
+
 }  // namespace stretto

@@ -45,6 +45,14 @@ Tensor exponent_gradient(const Tensor& grad, const Operand& base, const Operand&
   return where(logical_and(value == 0, exponent >= 0), 0, grad * pow(value, exponent) * log(value));
 }
 
+Tensor gelu_tanh_curvature(const Tensor& x) {
+  using formulas::gelu_cubic, formulas::gelu_linear;
+  const Tensor share = sigmoid(x * (gelu_linear + gelu_cubic * x * x));
+  const Tensor slope = gelu_linear + 3 * gelu_cubic * x * x;
+  return share * (1 - share) *
+         (2 * slope + x * ((1 - 2 * share) * slope * slope + 6 * gelu_cubic * x));
+}
+
 struct UnaryRow {
   const char* name;
   Domain domain;
@@ -96,7 +104,7 @@ constexpr std::array binary_rows{
 #undef STRETTO_PARTIAL
 
 DType type_within(Domain domain, DType dtype) {
-  return domain == Domain::any || is_floating(dtype) ? dtype : DType::float32;
+  return formulas::takes_integers(domain) || is_floating(dtype) ? dtype : DType::float32;
 }
 
 DType binary_type(std::string_view op, BinaryOp kind, const OperandPair& pair) {
@@ -104,6 +112,13 @@ DType binary_type(std::string_view op, BinaryOp kind, const OperandPair& pair) {
       type_within(binary_rows[static_cast<size_t>(kind)].domain, pair.common_type());
   require(kind != BinaryOp::subtract || dtype != DType::boolean, "{}: cannot subtract booleans",
           op);
+  if (const auto& number = pair.b().number(); number && !is_floating(dtype)) {
+    const auto b = std::visit([](auto value) { return static_cast<int64_t>(value); }, *number);
+    require(kind != BinaryOp::pow || b >= 0,
+            "{}: integers have no power of {}; convert them with to()", op, b);
+    require((kind != BinaryOp::remainder && kind != BinaryOp::floor_divide) || b != 0,
+            "{}: integers cannot be divided by 0", op);
+  }
   return dtype;
 }
 
@@ -188,8 +203,9 @@ struct BinaryFunction {
 
 }  // namespace
 
-#define STRETTO_UNARY(NAME, ...) \
-  Tensor NAME(const Tensor& x) { return apply_one(UnaryFunction{UnaryOp::NAME}, {x}); }
+#define STRETTO_UNARY(NAME, ...)                                                        \
+  Tensor NAME(const Tensor& x) { return apply_one(UnaryFunction{UnaryOp::NAME}, {x}); } \
+  Tensor Tensor::NAME() const { return stretto::NAME(*this); }
 #define STRETTO_BINARY(NAME, ...)                                                       \
   Tensor NAME(const Operand& a, const Operand& b) {                                     \
     return apply_one(BinaryFunction{BinaryOp::NAME, {a, b}}, {a.tensor(), b.tensor()}); \

@@ -103,6 +103,9 @@ struct GroupNorm {
 Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const Tensor& bias,
                   double eps) {
   check_floating("group_norm", x);
+  if (is_empty_batch(x))
+    return of_empty_batch(
+        x, [&](const Tensor& one) { return group_norm(one, groups, weight, bias, eps); });
   require(x.dim() >= 2 && x.numel() > 0,
           "group_norm: needs [N, C, ...] with no size 0, not shape {}", x.shape());
   require(groups > 0 && x.size(1) % groups == 0, "group_norm: {} groups do not divide {} channels",
@@ -120,6 +123,11 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const T
   if (x.dim() == 4) return apply_one(GroupNorm{groups, eps}, {x, weight, bias});
   return reshape(group_norm(reshape(x, {x.size(0), x.size(1), -1, 1}), groups, weight, bias, eps),
                  x.shape());
+}
+
+Tensor instance_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+  require(x.dim() > 2, "instance_norm: needs [N, C, ...], not shape {}", x.shape());
+  return as_part_of("instance_norm", [&] { return group_norm(x, x.size(1), weight, bias, eps); });
 }
 
 }  // namespace stretto

@@ -3,6 +3,7 @@
 #include "core/active_trace.h"
 #include "core/check.h"
 #include "core/memory/views.h"
+#include "core/tape_link.h"
 #include "ops/common.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/tape.h"
@@ -11,23 +12,6 @@
 
 namespace stretto {
 namespace {
-
-void check_writable(std::string_view op, const Tensor& destination, bool source_requires_grad) {
-  require(active_trace == nullptr,
-          "trace: {} changes a tensor in place, which a Program cannot do; assign a new tensor, as "
-          "in x = x + y",
-          op);
-  require(
-      !is_grad_enabled() || !(destination.requires_grad() || source_requires_grad),
-      "{}: in-place changes have no gradient; assign a new tensor, as in x = x + y, or make the "
-      "change inside a NoGrad scope",
-      op);
-  for (int dim = 0; dim < destination.dim(); ++dim) {
-    require(destination.size(dim) <= 1 || destination.stride(dim) > 0,
-            "{}: the elements of this expanded tensor of shape {} share memory; clone() it first",
-            op, destination.shape());
-  }
-}
 
 /// A copy of `source`, if writing to `destination` could change it before it has been read.
 Tensor safe_to_read(const Tensor& source, const Tensor& destination) {
@@ -47,7 +31,7 @@ Tensor safe_to_read(const Tensor& source, const Tensor& destination) {
 
 void update(std::string_view op, kernels::BinaryOp kind, const Tensor& destination,
             const Operand& operand) {
-  check_writable(op, destination, !operand.number() && operand.tensor().requires_grad());
+  check_writable(op, destination, operand.tensor());
   launch_binary(op, kind, destination,
                 operand.number() ? operand : safe_to_read(operand.tensor(), destination),
                 destination);
@@ -55,15 +39,42 @@ void update(std::string_view op, kernels::BinaryOp kind, const Tensor& destinati
 
 }  // namespace
 
+void check_current(std::string_view op, const Tensor& x) {
+  require(!is_grad_enabled() || !TapeLink::is_outdated(x),
+          "{}: a tensor of shape {} would miss its gradient, since another view of its memory has "
+          "been assigned to. Assign through the whole tensor, and take its views afterwards",
+          op, x.shape());
+}
+
+void check_writable(std::string_view op, const Tensor& destination, const Tensor& source) {
+  check_current(op, destination);
+  if (source.defined()) check_current(op, source);
+  const bool source_requires_grad = source.defined() && source.requires_grad();
+  require(active_trace == nullptr,
+          "trace: {} changes a tensor in place, which a Program cannot do; assign a new tensor, as "
+          "in x = x + y",
+          op);
+  require(
+      !is_grad_enabled() || !(destination.requires_grad() || source_requires_grad),
+      "{}: in-place changes have no gradient; assign a new tensor, as in x = x + y, or make the "
+      "change inside a NoGrad scope",
+      op);
+  for (int dim = 0; dim < destination.dim(); ++dim) {
+    require(destination.size(dim) <= 1 || destination.stride(dim) > 0,
+            "{}: the elements of this expanded tensor of shape {} share memory; clone() it first",
+            op, destination.shape());
+  }
+}
+
 void copy_(const Tensor& destination, const Tensor& source) {
-  check_writable("copy_", destination, source.requires_grad());
+  check_writable("copy_", destination, source);
   require(views::broadcast("copy_", source.shape(), destination.shape()) == destination.shape(),
           "copy_: shape {} does not fit shape {}", source.shape(), destination.shape());
   transfer(views::expand(safe_to_read(source, destination), destination.shape()), destination);
 }
 
 void fill_(const Tensor& destination, double value) {
-  check_writable("fill_", destination, false);
+  check_writable("fill_", destination, {});
   launch(destination.device(), kernels::Fill{value, destination});
 }
 

@@ -157,4 +157,16 @@ Tensor layer_norm(const Tensor& x, const LayerNormArguments& arguments) {
                     draw_dropout("layer_norm", dropout, x.numel(), x.device())});
 }
 
+Tensor rms_norm(const Tensor& x, const Tensor& weight, std::optional<double> eps) {
+  check_floating("rms_norm", x);
+  check_same_device("rms_norm", x, {weight});
+  require(x.dim() > 0 && (!weight.defined() || weight.shape() == Shape{x.size(-1)}),
+          "rms_norm: an input of shape {} does not fit a weight of shape {}", x.shape(),
+          weight.defined() ? weight.shape() : Shape());
+  const Tensor wide = at_least_float32(x);
+  const Tensor y =
+      wide * rsqrt(mean(square(wide), -1, true) + eps.value_or(finfo(wide.dtype()).eps));
+  return to(weight.defined() ? y * weight : y, x.dtype());
+}
+
 }  // namespace stretto

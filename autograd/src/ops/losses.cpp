@@ -1,6 +1,7 @@
 #include "stretto/autograd/losses.h"
 
 #include "core/check.h"
+#include "core/memory/views.h"
 #include "ops/common.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/kernels/reduction.h"
@@ -11,11 +12,6 @@ namespace {
 
 constexpr double lowest_log = -100;
 constexpr double least_variance = 1e-12;
-
-Tensor reduced(const Tensor& losses, Reduction reduction) {
-  if (reduction == Reduction::none) return losses;
-  return reduction == Reduction::mean ? mean(losses) : sum(losses);
-}
 
 /// Broadcasting here is nearly always a mistake, such as [N, 1] against [N].
 void check_pair(std::string_view op, const Tensor& predictions, const Tensor& targets) {
@@ -29,7 +25,7 @@ void check_pair(std::string_view op, const Tensor& predictions, const Tensor& ta
 /// [N, K, ...] as [N × ..., K].
 Tensor as_rows(const Tensor& x) {
   if (x.dim() == 2) return x;
-  return reshape(transpose(flatten(x, 2), 1, 2), {-1, x.size(1)});
+  return flatten(transpose(flatten(x, 2), 1, 2), 0, 1);
 }
 
 /// The loss of each row of logits [N, K], for int64 labels [N] or for targets like the logits.
@@ -86,7 +82,7 @@ struct MeanOfScored {
   }
 
   static Gradients gradient(const Tensors& grads, const GradientContext& context) {
-    return {grads[0] / maximum(context.input(1), 1), {}};
+    return {grads[0] / where(context.input(1) == 0, 1, context.input(1)), {}};
   }
 };
 
@@ -113,21 +109,91 @@ struct BinaryCrossEntropy {
   }
 };
 
+/// Returns the shape of the samples.
+Shape check_classes(std::string_view op, const Tensor& scores, const Tensor& targets,
+                    const CrossEntropyOptions& options) {
+  check_floating(op, scores);
+  check_same_device(op, scores, {targets, options.weight});
+  require(scores.dim() >= 2 && scores.size(1) > 0, "{}: needs logits [N, K, ...], not shape {}", op,
+          scores.shape());
+  Shape samples = scores.shape();
+  samples.erase(1);
+  require(targets.shape() == (is_floating(targets.dtype()) ? scores.shape() : samples),
+          "{}: logits of shape {} need integer labels of shape {} or probabilities of "
+          "their own shape, not {} of shape {}",
+          op, scores.shape(), samples, targets.dtype(), targets.shape());
+  require(!options.weight.defined() || options.weight.shape() == Shape{scores.size(1)},
+          "{}: a weight of shape {} does not fit {} classes", op,
+          options.weight.defined() ? options.weight.shape() : Shape(), scores.size(1));
+  require(options.label_smoothing >= 0 && options.label_smoothing <= 1,
+          "{}: label_smoothing is {}, outside [0, 1]", op, options.label_smoothing);
+  return samples;
+}
+
+/// The loss with every option, from log-probabilities [N, K, ...] of at least float32.
+Tensor likelihood_loss(const Tensor& log_probabilities, const Tensor& targets, const Shape& samples,
+                       const CrossEntropyOptions& options) {
+  const Tensor plain = as_rows(log_probabilities);
+  const Tensor weight = options.weight.defined() ? to(options.weight, plain.dtype()) : Tensor();
+  const auto weighted = [&] { return weight.defined() ? plain * weight : plain; };
+  const double smoothing = options.label_smoothing;
+  Tensor is_scored;
+  Tensor shares;  // Of each row in a mean.
+  Tensor losses;
+  if (is_floating(targets.dtype())) {
+    const Tensor rows = as_rows(to(targets, plain.dtype()));
+    shares = is_scored = any(rows, 1);
+    losses = -sum(where(rows == 0, 0, weighted()) * rows, 1);
+  } else {
+    const Tensor labels = flatten(to(targets, DType::int64));
+    shares = is_scored = labels != options.ignore_index;
+    const Tensor classes = where(is_scored, labels, 0);
+    losses = -squeeze(gather(plain, 1, unsqueeze(classes, 1)), 1);
+    if (weight.defined()) {
+      shares = gather(weight, 0, classes) * is_scored;
+      losses = losses * shares;
+    }
+  }
+  if (smoothing > 0) losses = (1 - smoothing) * losses - smoothing * mean(weighted(), 1);
+  losses = where(is_scored, losses, 0);
+  if (options.reduction != Reduction::mean)
+    return reduced_losses(reshape(losses, samples), options.reduction);
+  return apply_one(MeanOfScored(), {sum(losses), sum(shares).detach()});
+}
+
+/// `function` of the predictions and the targets, which have one shape, in at least float32.
+Tensor pairwise_loss(std::string_view op, const Tensor& predictions, const Tensor& targets,
+                     Reduction reduction,
+                     const std::function<Tensor(const Tensor&, const Tensor&)>& function) {
+  check_pair(op, predictions, targets);
+  return computed_wide(op, to(predictions, promote(predictions.dtype(), targets.dtype())),
+                       [&](const Tensor& x) {
+                         return reduced_losses(function(x, to(targets, x.dtype())), reduction);
+                       });
+}
+
+Tensor huber(const Tensor& difference, double delta) {
+  const Tensor near = clamp(difference, -delta, delta);
+  return near * (difference - near / 2);
+}
+
 }  // namespace
+
+Tensor reduced_losses(const Tensor& losses, Reduction reduction) {
+  if (reduction == Reduction::none) return losses;
+  if (reduction == Reduction::batchmean && losses.dim() > 0) return sum(losses) / losses.size(0);
+  return reduction == Reduction::mean ? mean(losses) : sum(losses);
+}
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
                      const CrossEntropyOptions& options) {
-  check_floating("cross_entropy", logits);
-  check_same_device("cross_entropy", logits, {targets});
-  require(logits.dim() >= 2 && logits.size(1) > 0,
-          "cross_entropy: needs logits [N, K, ...], not shape {}", logits.shape());
-  Shape samples = logits.shape();
-  samples.erase(1);
+  const Shape samples = check_classes("cross_entropy", logits, targets, options);
+  if (options.weight.defined() || options.label_smoothing > 0) {
+    return as_part_of("cross_entropy", [&] {
+      return likelihood_loss(log_softmax(at_least_float32(logits), 1), targets, samples, options);
+    });
+  }
   const bool is_dense = is_floating(targets.dtype());
-  require(targets.shape() == (is_dense ? logits.shape() : samples),
-          "cross_entropy: logits of shape {} need integer labels of shape {} or probabilities of "
-          "their own shape, not {} of shape {}",
-          logits.shape(), samples, targets.dtype(), targets.shape());
 
   // With labels, the kernel's own float32 arithmetic spares a copy of the logits.
   const Tensor scores = is_dense ? autocast_wide(logits) : logits;
@@ -135,29 +201,81 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
       is_dense ? as_rows(to(targets, scores.dtype())) : flatten(to(targets, DType::int64));
   const Tensor losses = apply_one(CrossEntropy{options.ignore_index}, {as_rows(scores), rows});
   if (options.reduction != Reduction::mean)
-    return reduced(reshape(losses, samples), options.reduction);
-  if (is_dense) return sum(losses) / maximum(sum(any(rows, 1)), 1);
+    return reduced_losses(reshape(losses, samples), options.reduction);
+  if (is_dense) return sum(losses) / maximum(sum(any(rows, 1)), losses.numel() > 0 ? 1 : 0);
   return apply_one(MeanOfScored(), {sum(losses), sum(rows != options.ignore_index)});
+}
+
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& labels,
+                const CrossEntropyOptions& options) {
+  const Shape samples =
+      check_classes("nll_loss", log_probabilities, as_indices("nll_loss", labels), options);
+  return computed_wide("nll_loss", log_probabilities, [&](const Tensor& x) {
+    return likelihood_loss(x, labels, samples, options);
+  });
 }
 
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& targets,
                             Reduction reduction) {
   check_pair("binary_cross_entropy", probabilities, targets);
   const Tensor p = autocast_wide(probabilities);
-  return reduced(apply_one(BinaryCrossEntropy(), {p, to(targets, p.dtype())}), reduction);
+  return reduced_losses(apply_one(BinaryCrossEntropy(), {p, to(targets, p.dtype())}), reduction);
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets,
                                         Reduction reduction) {
-  check_pair("binary_cross_entropy_with_logits", logits, targets);
-  const Tensor x = autocast_wide(logits);
-  const Tensor y = to(targets, x.dtype());
-  return reduced(y * softplus(-x) + (1 - y) * softplus(x), reduction);
+  return binary_cross_entropy_with_logits(logits, targets, BinaryCrossEntropyOptions{reduction});
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets,
+                                        const BinaryCrossEntropyOptions& options) {
+  constexpr const char* op = "binary_cross_entropy_with_logits";
+  check_pair(op, logits, targets);
+  const auto times = [&](const Tensor& x, const Tensor& weight) {
+    if (!weight.defined()) return x;
+    require(views::broadcast("weight", weight.shape(), x.shape()) == x.shape(),
+            "a weight of shape {} does not fit logits of shape {}", weight.shape(), x.shape());
+    return x * weight;
+  };
+  return computed_wide(op, logits, [&](const Tensor& x) {
+    const Tensor y = to(targets, x.dtype());
+    const Tensor losses = times(y * softplus(-x), options.pos_weight) + (1 - y) * softplus(x);
+    return reduced_losses(times(losses, options.weight), options.reduction);
+  });
 }
 
 Tensor mse_loss(const Tensor& predictions, const Tensor& targets, Reduction reduction) {
   check_pair("mse_loss", predictions, targets);
-  return reduced(square(autocast_wide(predictions) - targets), reduction);
+  return reduced_losses(square(autocast_wide(predictions) - targets), reduction);
+}
+
+Tensor l1_loss(const Tensor& predictions, const Tensor& targets, Reduction reduction) {
+  return pairwise_loss("l1_loss", predictions, targets, reduction,
+                       [](const Tensor& x, const Tensor& y) { return abs(x - y); });
+}
+
+Tensor huber_loss(const Tensor& predictions, const Tensor& targets, Reduction reduction,
+                  double delta) {
+  require(delta > 0, "huber_loss: delta must be positive, not {}", delta);
+  return pairwise_loss("huber_loss", predictions, targets, reduction,
+                       [&](const Tensor& x, const Tensor& y) { return huber(x - y, delta); });
+}
+
+Tensor smooth_l1_loss(const Tensor& predictions, const Tensor& targets, Reduction reduction,
+                      double beta) {
+  require(beta >= 0, "smooth_l1_loss: beta must be at least 0, not {}", beta);
+  return pairwise_loss("smooth_l1_loss", predictions, targets, reduction,
+                       [&](const Tensor& x, const Tensor& y) {
+                         return beta > 0 ? huber(x - y, beta) / beta : abs(x - y);
+                       });
+}
+
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& targets, Reduction reduction,
+              bool log_target) {
+  return pairwise_loss("kl_div", log_probabilities, targets, reduction,
+                       [&](const Tensor& x, const Tensor& y) {
+                         return log_target ? exp(y) * (y - x) : y * (log(where(y == 0, 1, y)) - x);
+                       });
 }
 
 }  // namespace stretto

@@ -45,7 +45,7 @@ struct Matmul {
     const Tensor& a = x[0];
     const Tensor& b = x[1];
     const Tensor& bias = x[2];
-    check_floating(name(), a);
+    require(a.dtype() != DType::boolean, "{}: cannot multiply booleans", name());
     check_same_type_and_device(name(), a, {b, bias});
     if (is_linear) {
       require(a.dim() > 0 && b.dim() == 2 && a.size(-1) == b.size(1),
@@ -61,12 +61,14 @@ struct Matmul {
     return {spec_of(a, appended(without_last(a.shape(), 1), {b.size(is_linear ? 0 : -1)}))};
   }
 
-  static Tensor as_batch(const Tensor& a, const Tensor& b) {
-    if (b.dim() == 3) return a;
+  /// [1, rows, K]
+  static Tensor as_rows(const Tensor& a) {
     const Shape shape{1, without_last(a.shape(), 1).numel(), a.size(-1)};
     const std::optional<Tensor> view = views::reshape(a, shape);
     return view ? *view : views::restride(contiguous(a), shape, strides_for(shape));
   }
+
+  static Tensor as_batch(const Tensor& a, const Tensor& b) { return b.dim() == 3 ? a : as_rows(a); }
 
   Tensors forward(const Tensors& x, const ForwardContext& context) const {
     const Tensor left = as_batch(x[0], x[1]);
@@ -74,13 +76,16 @@ struct Matmul {
     if (is_linear) right = views::permute(right, {0, 2, 1});
     const Tensor& bias = x[2];
     const Tensor result = context.new_result();
-    if (left.numel() > 0 && right.numel() > 0) {
+    if (left.numel() > 0 && right.numel() > 0 && is_floating(result.dtype())) {
       launch(result.device(),
              kernels::Matmul{for_blas(left), for_blas(right),
                              bias.defined() ? contiguous(bias) : bias, as_batch(result, x[1])});
     } else {
       transfer(views::expand(bias.defined() ? bias : zeros({}, options_of(result)), result.shape()),
                result);
+      // No library multiplies integers, so theirs is a sum of outer products.
+      for (int64_t k = 0; result.numel() > 0 && k < left.size(2); ++k)
+        as_batch(result, x[1]) += views::narrow(left, 2, k, 1) * views::narrow(right, 1, k, 1);
     }
     if (context.needs_grad(0)) context.keep_input(1);
     if (context.needs_grad(1))
@@ -113,21 +118,44 @@ struct Matmul {
     return gradients;
   }
 
-  /// On a GPU, a linear layer's product writes its weight's gradient where the optimizer reads it.
+  /// Writes the gradient of a matrix b where the optimizer reads it, or adds it to what b has so
+  /// far. Returns whether it could.
+  bool store_right_gradient(const Tensor& grad, const GradientContext& context) const {
+    const Tensor inputs = for_blas(as_rows(context.input(0)));
+    const Tensor grads = for_blas(as_rows(grad));
+    const Tensor left = views::permute(is_linear ? grads : inputs, {0, 2, 1});
+    const Tensor& right = is_linear ? inputs : grads;
+    if (const Tensor place = context.take_gradient_place(1); place.defined()) {
+      launch(grad.device(), kernels::Matmul{left, right, {}, views::unsqueeze(place, 0)});
+      return true;
+    }
+    if (!can_launch(grad.device(), kernels::MatmulAdd{left, right})) return false;
+    const Tensor total = context.gradient_so_far(1);
+    if (!total.defined()) return false;
+    const bool is_row_major = total.is_contiguous();
+    const auto turned = [](const Tensor& x) { return views::permute(x, {0, 2, 1}); };
+    const Tensor output = views::unsqueeze(total, 0);
+    if (!is_row_major && !turned(output).is_contiguous()) return false;
+    launch(grad.device(), is_row_major
+                              ? kernels::MatmulAdd{left, right, output}
+                              : kernels::MatmulAdd{turned(right), turned(left), turned(output)});
+    return true;
+  }
+
   Gradients fused_gradient(const Tensors& grads, const GradientContext& context) const {
     const Device device = grads[0].device();
-    if (!is_linear || !context.needs[1] || device.is_cpu() || grads[0].numel() == 0 ||
-        context.input(0).numel() == 0 || has_custom_kernel(device, kernels::Matmul::name))
+    // Only a GPU multiplies 16 bits into the float32 of an optimizer's place.
+    if (!context.needs[1] || context.input_spec(1).shape.size() != 2 || grads[0].numel() == 0 ||
+        context.input(0).numel() == 0 || (device.is_cpu() && grads[0].dtype() != DType::float32) ||
+        has_custom_kernel(device, kernels::Matmul::name))
       return gradient(grads, context);
-    const Tensor grad = as_matrix(grads[0]);
-    const Tensor left = views::permute(views::unsqueeze(grad, 0), {0, 2, 1});
-    const Tensor right = views::unsqueeze(as_matrix(context.input(0)), 0);
-    const Tensor place = context.take_gradient_place(1);
-    if (!place.defined()) return gradient(grads, context);
-    launch(device, kernels::Matmul{left, right, {}, views::unsqueeze(place, 0)});
-    return {context.needs[0] ? apply_one(Matmul(), {grads[0], context.input(1), {}}) : Tensor(),
-            {},
-            grads[0]};
+    const Tensor grad = reshape(for_blas(as_rows(grads[0])), grads[0].shape());
+    if (!store_right_gradient(grad, context)) return gradient({grad}, context);
+    const Tensor b = context.input(1);
+    return {
+        context.needs[0] ? apply_one(Matmul(), {grad, is_linear ? b : transpose(b), {}}) : Tensor(),
+        {},
+        grad};
   }
 };
 
@@ -185,12 +213,18 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   return product_of(autocast_narrow(a), autocast_narrow(b));
 }
 
+Tensor outer(const Tensor& a, const Tensor& b) {
+  require(a.dim() == 1 && b.dim() == 1, "outer: needs two vectors, not shapes {} and {}", a.shape(),
+          b.shape());
+  return unsqueeze(a, 1) * b;
+}
+
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return apply_one(Matmul{.is_linear = true}, {x, weight, bias});
 }
 
 Tensor linear_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  if (!bias.defined() || x.numel() == 0 || weight.numel() == 0)
+  if (!bias.defined() || x.numel() == 0 || weight.numel() == 0 || !is_floating(x.dtype()))
     return gelu(linear(x, weight, bias));
   if (!autocast_type()) check_same_type_and_device("linear", weight, {bias});
   return apply_one(BiasGelu(), {linear(x, weight), bias});

@@ -22,7 +22,12 @@ DType operand_type(const Operand& x) {
 
 Tensor scalar_of(const Operand::Number& number, DType dtype, Device device) {
   const Tensor host = Tensor::on_host({}, dtype);
-  host_copy(std::visit([](auto value) { return tensor({value}, {}); }, number), host);
+  if (dtype == DType::float32) {
+    *host.mutable_data<float>() =
+        std::visit([](auto value) { return static_cast<float>(value); }, number);
+  } else {
+    host_copy(std::visit([](auto value) { return tensor({value}, {}); }, number), host);
+  }
   // Filled in on the device, which unlike a copy can be captured in a graph.
   return device.is_cpu() ? host : full({}, host.item(), {dtype, device});
 }
@@ -69,8 +74,11 @@ Tensor OperandPair::new_result(DType dtype) const {
 
 Attributes NumberOperands::attributes() {
   Attributes list;
-  if (a) std::visit([&](auto& value) { list.emplace_back("a", value); }, *a);
-  if (b) std::visit([&](auto& value) { list.emplace_back("b", value); }, *b);
+  const auto add = [&](const char* name, Operand::Number& number) {
+    list.push_back(std::visit([name](auto& value) { return Attribute(name, value); }, number));
+  };
+  if (a) add("a", *a);
+  if (b) add("b", *b);
   return list;
 }
 

@@ -18,12 +18,9 @@ using kernels::ReduceOp;
 /// The shapes that a reduction gives.
 struct Reduced {
   Reduced(std::string_view op, const Shape& input, const Dims& dims) : kept(input) {
-    Shape chosen;
-    for (const int64_t dim : dims.list) chosen.push_back(wrap_dim(op, dim, input));
+    const Shape chosen = chosen_dims(op, input, dims);
     for (int dim = 0; dim < input.size(); ++dim) {
-      const int64_t mentions = chosen.empty() ? 1 : std::ranges::count(chosen, dim);
-      require(mentions <= 1, "{}: dimension {} is listed twice in {}", op, dim, dims.list);
-      if (mentions == 0) {
+      if (std::ranges::count(chosen, dim) == 0) {
         dropped.push_back(kept[dim]);
         continue;
       }
@@ -154,6 +151,12 @@ struct Softmax {
 /// A sum on the way to a result may overflow 16 bits, though the result would not.
 bool is_narrow(const Tensor& x) { return size_of(x.dtype()) == 2; }
 
+Tensor place_of_extreme(bool largest, const Tensor& x, std::optional<int> dim, bool keepdim) {
+  if (dim && x.dim() > 0) return apply_one(ArgReduce{largest, *dim, keepdim}, {x});
+  return reshape(apply_one(ArgReduce{largest, dim.value_or(0), false}, {flatten(x)}),
+                 Reduced("argmax", x.shape(), {}).shape(keepdim));
+}
+
 }  // namespace
 
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
@@ -167,6 +170,28 @@ Tensor max(const Tensor& x, const Dims& dims, bool keepdim) {
 }
 Tensor min(const Tensor& x, const Dims& dims, bool keepdim) {
   return apply_one(Reduce{ReduceOp::min, dims.list, keepdim}, {x});
+}
+
+Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
+  const Reduced reduced("prod", x.shape(), dims);
+  const Tensor input = is_floating(x.dtype()) ? autocast_wide(x) : to(x, DType::int64);
+  Tensor factors = at_least_float32(input);
+  for (int moved = 0; const int64_t dim : chosen_dims("prod", x.shape(), dims))
+    factors = movedim(factors, static_cast<int>(dim) - moved++, -1);
+  factors = reshape(factors, {reduced.dropped.numel(), reduced.count});
+  // Pair by pair, so that the gradient needs no division, which a factor of 0 would spoil.
+  do {
+    const int64_t half = std::max<int64_t>(ceil_div(factors.size(1), 2), 1);
+    factors = pad(factors, {0, 2 * half - factors.size(1)}, {.value = 1});
+    factors = slice(factors, 1, 0, half) * slice(factors, 1, half);
+  } while (factors.size(1) > 1);
+  return to(reshape(factors, reduced.shape(keepdim)), input.dtype());
+}
+
+Tensor std(const Tensor& x, const Dims& dims, bool keepdim, int64_t correction) {
+  return as_part_of("std", [&] {
+    return to(root_of(var(at_least_float32(x), dims, keepdim, correction), 2), x.dtype());
+  });
 }
 
 Tensor var(const Tensor& x, const Dims& dims, bool keepdim, int64_t correction) {
@@ -183,23 +208,24 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
     return autocast_type() ? wide : to(wide, x.dtype());
   }
   const Reduced reduced("logsumexp", x.shape(), dims);
+  if (reduced.count == 0) return log(sum(x, dims, keepdim));
   const Tensor highest = max(x.detach(), dims, true);
   const Tensor shift = where(is_finite(highest), highest, 0);
   return reshape(log(sum(exp(x - shift), dims, true)) + shift, reduced.shape(keepdim));
 }
 
 Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
-  return sum(to(x, DType::boolean), dims, keepdim) > 0;
+  return sum(to(x, DType::boolean), chosen_dims("any", x.shape(), dims), keepdim) > 0;
 }
 Tensor all(const Tensor& x, const Dims& dims, bool keepdim) {
-  return sum(logical_not(x), dims, keepdim) == 0;
+  return sum(logical_not(x), chosen_dims("all", x.shape(), dims), keepdim) == 0;
 }
 
-Tensor argmax(const Tensor& x, int dim, bool keepdim) {
-  return apply_one(ArgReduce{true, dim, keepdim}, {x});
+Tensor argmax(const Tensor& x, std::optional<int> dim, bool keepdim) {
+  return place_of_extreme(true, x, dim, keepdim);
 }
-Tensor argmin(const Tensor& x, int dim, bool keepdim) {
-  return apply_one(ArgReduce{false, dim, keepdim}, {x});
+Tensor argmin(const Tensor& x, std::optional<int> dim, bool keepdim) {
+  return place_of_extreme(false, x, dim, keepdim);
 }
 
 Tensor softmax(const Tensor& x, int dim) {

@@ -8,6 +8,7 @@
 #include "core/memory/views.h"
 #include "ops/common.h"
 #include "stretto/autograd/conversion.h"
+#include "stretto/autograd/in_place.h"
 #include "stretto/autograd/indexing.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
@@ -113,6 +114,14 @@ struct Slice {
     return {view(x[0])};
   }
   Gradients gradient(const Tensors& grads, const GradientContext& context) const;
+
+  /// The many slices of one tensor add to one gradient, and do not each make a whole one.
+  Gradients fused_gradient(const Tensors& grads, const GradientContext& context) const {
+    const Tensor total = context.gradient_so_far(0);
+    if (!total.defined()) return gradient(grads, context);
+    view(total) += grads[0];
+    return Gradients(1);
+  }
 };
 
 /// Zeros, with the input where the slice lies.
@@ -236,6 +245,28 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   return apply_one(Reshape{resolve_unknown_size(x, shape)}, {x});
 }
 
+Tensor view(const Tensor& x, const Shape& shape) {
+  const Shape resolved = as_part_of("view", [&] { return resolve_unknown_size(x, shape); });
+  require(views::reshape(x, resolved).has_value(),
+          "view: shape {} with strides {} cannot be seen as {}; reshape would copy it", x.shape(),
+          x.strides(), shape);
+  return reshape(x, resolved);
+}
+
+Tensor unflatten(const Tensor& x, int dim, const Shape& sizes) {
+  dim = wrap_dim("unflatten", dim, x.shape());
+  const int64_t size = x.size(dim);
+  int64_t known = 1;
+  for (const int64_t part : sizes) known *= std::abs(part);
+  const bool has_unknown = std::ranges::count(sizes, -1) == 1;
+  require(has_unknown ? known > 0 && size % known == 0 : known == size,
+          "unflatten: dimension {} of shape {} cannot become {}", dim, x.shape(), sizes);
+  Shape shape = x.shape();
+  shape.erase(dim);
+  for (const int64_t part : sizes) shape.insert(dim++, part == -1 ? size / known : part);
+  return as_part_of("unflatten", [&] { return reshape(x, shape); });
+}
+
 Tensor flatten(const Tensor& x, int first, int last) {
   if (x.dim() == 0) return reshape(x, {1});
   first = wrap_dim("flatten", first, x.shape());
@@ -245,6 +276,14 @@ Tensor flatten(const Tensor& x, int first, int last) {
   for (; last > first; --last) {
     shape[first] *= shape[last];
     shape.erase(last);
+  }
+  return reshape(x, shape);
+}
+
+Tensor squeeze(const Tensor& x) {
+  Shape shape;
+  for (const int64_t size : x.shape()) {
+    if (size != 1) shape.push_back(size);
   }
   return reshape(x, shape);
 }
@@ -281,6 +320,16 @@ Tensor transpose(const Tensor& x, int a, int b) {
   return permute(x, order);
 }
 
+Tensor movedim(const Tensor& x, int source, int destination) {
+  source = wrap_dim("movedim", source, x.shape());
+  Shape order;
+  for (int dim = 0; dim < x.dim(); ++dim) {
+    if (dim != source) order.push_back(dim);
+  }
+  order.insert(wrap_dim("movedim", destination, x.shape()), source);
+  return permute(x, order);
+}
+
 Tensor expand(const Tensor& x, const Shape& shape) {
   Shape resolved = shape;
   for (int dim = shape.size() - 1, own = x.dim() - 1; dim >= 0 && own >= 0; --dim, --own) {
@@ -300,22 +349,21 @@ Tensor slice(const Tensor& x, int dim, int64_t start, int64_t stop, int64_t step
   return apply_one(Slice{dim, start, length, step}, {x});
 }
 
+Tensor narrow(const Tensor& x, int dim, int64_t start, int64_t length) {
+  const int64_t size = x.shape()[wrap_dim("narrow", dim, x.shape())];
+  const int64_t first = start < 0 ? start + size : start;
+  require(first >= 0 && length >= 0 && length <= size - first,
+          "narrow: {} elements from {} on are not within dimension {} of shape {}", length, start,
+          dim, x.shape());
+  return slice(x, dim, first, first + length);
+}
+
 Tensor select(const Tensor& x, int dim, int64_t index) {
   const int64_t size = x.shape()[wrap_dim("select", dim, x.shape())];
   require(index >= -size && index < size, "select: index {} is outside dimension {} of shape {}",
           index, dim, x.shape());
   if (index < 0) index += size;
   return squeeze(slice(x, dim, index, index + 1), dim);
-}
-
-std::vector<Tensor> split(const Tensor& x, int64_t size, int dim) {
-  require(size > 0, "split: the size must be positive, not {}", size);
-  const int64_t total = x.shape()[wrap_dim("split", dim, x.shape())];
-  std::vector<Tensor> pieces;
-  for (int64_t start = 0; start < total; start += size) {
-    pieces.push_back(slice(x, dim, start, start + size));
-  }
-  return pieces;
 }
 
 Tensor concatenate(const std::vector<Tensor>& parts, int dim) {

@@ -177,10 +177,14 @@ Tensor adaptive_max_along(const Tensor& x, int dim, int64_t outputs) {
 }  // namespace
 
 Tensor max_pool2d(const Tensor& x, const MaxPoolOptions& options) {
+  if (is_empty_batch(x))
+    return of_empty_batch(x, [&](const Tensor& one) { return max_pool2d(one, options); });
   return apply_one(MaxPool{options}, {x});
 }
 
 Tensor avg_pool2d(const Tensor& x, const AvgPoolOptions& options) {
+  if (is_empty_batch(x))
+    return of_empty_batch(x, [&](const Tensor& one) { return avg_pool2d(one, options); });
   const Size2d size =
       pooled_size("avg_pool2d", x,
                   {options.kernel_size, options.stride, options.padding, 1, options.ceil_mode});
@@ -194,31 +198,39 @@ Tensor avg_pool2d(const Tensor& x, const AvgPoolOptions& options) {
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size) {
+  if (is_empty_batch(x))
+    return of_empty_batch(x,
+                          [&](const Tensor& one) { return adaptive_avg_pool2d(one, output_size); });
   check_images("adaptive_avg_pool2d", x);
   return resample("adaptive_avg_pool2d", x, output_size,
                   [](Axis) { return AxisFilter{.filter = Filter::adaptive_average}; });
 }
 
 Tensor adaptive_max_pool2d(const Tensor& x, Size2d output_size) {
+  if (is_empty_batch(x))
+    return of_empty_batch(x,
+                          [&](const Tensor& one) { return adaptive_max_pool2d(one, output_size); });
   check_images("adaptive_max_pool2d", x);
   check_at_least("adaptive_max_pool2d", "output size", output_size, 1);
   return adaptive_max_along(adaptive_max_along(x, 3, output_size.width), 2, output_size.height);
 }
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
+  if (is_empty_batch(x))
+    return of_empty_batch(x, [&](const Tensor& one) { return interpolate(one, options); });
   check_images("interpolate", x);
   require(options.size.has_value() != options.scale_factor.has_value(),
           "interpolate: give either a size or a scale factor");
   const bool is_nearest = options.mode == Interpolation::nearest;
   require(!is_nearest || !options.align_corners,
-          "interpolate: align_corners needs the bilinear mode");
+          "interpolate: align_corners needs the bilinear or the bicubic mode");
   const double scale = options.scale_factor.value_or(1);
   require(scale > 0 && scale < 1e6, "interpolate: the scale factor {} is not in (0, 1e6)", scale);
   const auto scaled = [&](int dim) {
     return static_cast<int64_t>(static_cast<double>(x.size(dim)) * scale);
   };
   const Size2d size = options.size.value_or(Size2d(scaled(2), scaled(3)));
-  return resample("interpolate", autocast_wide(x), size, [&](Axis axis) {
+  const auto filter_for = [&](Axis axis) {
     const auto inputs = static_cast<double>(size_of_images(x).*axis);
     const auto outputs = static_cast<double>(size.*axis);
     if (options.align_corners) {
@@ -229,10 +241,21 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     return AxisFilter{.filter = is_nearest ? Filter::nearest : Filter::linear,
                       .step = step,
                       .origin = (step - 1) / 2};
+  };
+  if (options.mode != Interpolation::bicubic)
+    return resample("interpolate", autocast_wide(x), size, filter_for);
+  check_at_least("interpolate", "output size", size, 1);
+  const AxisFilter down = filter_for(&Size2d::height);
+  const AxisFilter across = filter_for(&Size2d::width);
+  return computed_wide("interpolate", x, [&](const Tensor& images) {
+    return interpolate_cubic(interpolate_cubic(images, 3, size.width, across.step, across.origin),
+                             2, size.height, down.step, down.origin);
   });
 }
 
 Tensor blur2d(const Tensor& x, Size2d stride) {
+  if (is_empty_batch(x))
+    return of_empty_batch(x, [&](const Tensor& one) { return blur2d(one, stride); });
   check_images("blur2d", x);
   check_at_least("blur2d", "stride", stride, 1);
   const Size2d size(ceil_div(x.size(2), stride.height), ceil_div(x.size(3), stride.width));

@@ -9,10 +9,12 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/memory/storage.h"
 #include "core/memory/views.h"
 #include "ops/common.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/autograd/conversion.h"
+#include "stretto/autograd/in_place.h"
 #include "stretto/runtime/factories.h"
 #include "tape/leaf.h"
 #include "tape/leaf_tracker.h"
@@ -26,7 +28,15 @@ using TapeValue = std::pair<TapeVertex*, int>;
 
 TapeValue value_at(const Edge& edge) { return {edge.target.get(), edge.output}; }
 
+/// Whether nothing else would notice a change to its elements.
+bool is_exclusive(const Tensor& x) {
+  const std::shared_ptr<Storage>& storage = x.storage();
+  return TapeLink::is_only_handle(x) && storage.use_count() == 1 && storage->counts_all_changes() &&
+         !storage->is_read_only() && !x.requires_grad() && views::is_dense(x);
+}
+
 void add_to(Tensor& total, const Tensor& gradient) {
+  if (total.defined() && !is_grad_enabled() && is_exclusive(total)) return total += gradient;
   total = total.defined() ? total + gradient : gradient;
 }
 
@@ -80,7 +90,7 @@ class Subgraph {
 
 /// Visits nodes from the newest to the oldest, so that each has had all its gradient by its turn.
 /// With a subgraph it keeps to that, and fills in its gradients; without, those of the leaves.
-class BackwardPass {
+class BackwardPass : public GradientTotals {
  public:
   BackwardPass(bool retain_graph, bool create_graph, Subgraph* subgraph)
       : recording_(create_graph),
@@ -113,6 +123,22 @@ class BackwardPass {
     throw;
   }
 
+  Tensor so_far(const Edge& edge) override {
+    Tensor* total = nullptr;
+    if (!edge.target->is_leaf()) {
+      const auto entry = waiting_.find(as_node(*edge.target).sequence());
+      if (entry != waiting_.end()) total = &entry->second.grads[edge.output];
+    } else if (goes_straight_to_leaf(edge)) {
+      return as_leaf(*edge.target).gradient_to_change(edge.spec.dtype, edge.spec.device);
+    } else if (const auto place = held_places_.find(edge.target.get());
+               place != held_places_.end()) {
+      total = &held_[place->second].second;
+    }
+    if (total == nullptr || !total->defined()) return {};
+    if (!is_exclusive(*total)) *total = clone(*total);
+    return *total;
+  }
+
  private:
   struct Waiting {
     std::shared_ptr<TapeNode> node;
@@ -122,6 +148,10 @@ class BackwardPass {
 
   bool is_wanted(const Edge& edge) const {
     return subgraph_ != nullptr ? subgraph_->contains(edge) : edge.target != nullptr;
+  }
+
+  bool goes_straight_to_leaf(const Edge& edge) const {
+    return subgraph_ == nullptr && as_leaf(*edge.target).hooks.empty();
   }
 
   void accumulate(const Edge& edge, const Tensor& gradient) {
@@ -144,7 +174,7 @@ class BackwardPass {
       Tensor& total = entry.grads[edge.output];
       add_to(entry.node->accepts_second_term && total.defined() ? entry.second_term : total,
              gradient);
-    } else if (subgraph_ == nullptr && as_leaf(*edge.target).hooks.empty()) {
+    } else if (goes_straight_to_leaf(edge)) {
       accumulate(edge, gradient);
     } else {
       const auto [place, is_new] = held_places_.emplace(edge.target.get(), held_.size());
@@ -175,7 +205,8 @@ class BackwardPass {
     BackwardContext context{.retain_graph = retain_graph_, .second_term = std::move(second_term)};
     for (const Edge& edge : node.edges()) context.needs.push_back(is_wanted(edge));
     if (std::ranges::find(context.needs, true) == context.needs.end()) return;
-    const Gradients gradients = node.differentiate(std::exchange(grads, {}), std::move(context));
+    const Gradients gradients =
+        node.differentiate(std::exchange(grads, {}), std::move(context), *this);
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (gradients[i].defined()) deliver(node.edges()[i], gradients[i]);
     }
@@ -195,6 +226,7 @@ class BackwardPass {
 void check_differentiable(std::string_view op, std::string_view what, const Tensor& x) {
   require(active_trace == nullptr,
           "{}: a backward pass cannot be traced; run it on the Program's results", op);
+  check_current(op, x);
   require(x.requires_grad(),
           "{}: {}, a {} tensor of shape {}, has no gradient: it was not computed, with gradients "
           "enabled, from a tensor that requires one",

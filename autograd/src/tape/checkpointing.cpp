@@ -80,12 +80,26 @@ class Dependencies {
  public:
   void add(const Tensors& inputs) {
     for (const Tensor& x : inputs) {
-      if (x.defined()) entries_.try_emplace(x.storage(), Entry{x.storage()->version(), spec_of(x)});
+      if (x.defined())
+        entries_.try_emplace(x.storage(), Entry{x.storage()->version(),
+                                                x.storage()->recorded_assignments, spec_of(x)});
     }
   }
 
-  /// What the call itself changed, such as running statistics, is its own to change.
-  void end_call() {
+  /// What the call itself changed, such as running statistics, is its own to change. But the second
+  /// call would change an input again, and would repeat an assignment to a captured tensor.
+  void end_call(const Tensors& inputs, const Tensors& outputs) {
+    for (const auto& entry : entries_) {
+      const std::shared_ptr<Storage> storage = entry.first.lock();
+      if (!storage || !has_changed(entry)) continue;
+      const auto is_there = [&](const Tensor& x) { return x.defined() && x.storage() == storage; };
+      const bool was_assigned = storage->recorded_assignments != entry.second.assignments;
+      require(std::ranges::none_of(inputs, is_there) &&
+                  (!was_assigned || std::ranges::any_of(outputs, is_there)),
+              "checkpoint: the function changes a {} tensor of shape {} in place, and would do so "
+              "again when it is repeated; let it change a clone",
+              entry.second.spec.dtype, entry.second.spec.shape);
+    }
     std::erase_if(entries_,
                   [](const auto& entry) { return entry.first.expired() || has_changed(entry); });
   }
@@ -102,6 +116,7 @@ class Dependencies {
  private:
   struct Entry {
     uint64_t version;
+    uint32_t assignments;
     TensorSpec spec;
   };
   using Entries = std::map<std::weak_ptr<Storage>, Entry, std::owner_less<>>;
@@ -132,6 +147,7 @@ class CheckpointedCall : public Recomputation,
       : function_(std::move(function)), inputs_(std::move(inputs)), random_(device) {}
 
   Tensors run() {
+    dependencies_.add(inputs_);
     TapeNodes nodes;
     Tensors outputs = call([&](const Tensors& inputs, const std::shared_ptr<TapeNode>& node) {
       dependencies_.add(inputs);
@@ -143,7 +159,7 @@ class CheckpointedCall : public Recomputation,
       node->activations = {};
       node->recomputation = shared_from_this();
     }
-    dependencies_.end_call();
+    dependencies_.end_call(inputs_, outputs);
     return outputs;
   }
 

@@ -65,6 +65,13 @@ void Leaf::accumulate(const Tensor& gradient, const Shape& strides, DType dtype,
   mark_written();
 }
 
+Tensor Leaf::gradient_to_change(DType dtype, Device device) {
+  if (!has_grad_ || buffer_.dtype() != dtype || buffer_.device() != device) return {};
+  LeafWriter::flush_current();
+  mark_written();
+  return buffer_;
+}
+
 void Leaf::mark_written() {
   has_grad_ = true;
   if (is_placed()) lent_.storage()->mutable_data();

@@ -29,6 +29,8 @@ class Leaf : public TapeVertex {
     return is_placed() && !has_grad_ && hooks.empty() ? buffer_ : Tensor();
   }
   void mark_written();
+  /// For the caller to add to. Undefined unless there is one of that type, on that device.
+  Tensor gradient_to_change(DType dtype, Device device);
 
   bool is_placed() const { return lent_.defined(); }
   void place(const Tensor& buffer);

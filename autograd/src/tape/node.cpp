@@ -128,12 +128,13 @@ Gradients TapeNode::call_gradient(const Tensors& grads, const GradientContext& c
   return differentiate_decomposition(operation_, grads, context);
 }
 
-Gradients TapeNode::differentiate(const Tensors& grads, BackwardContext wanted) try {
+Gradients TapeNode::differentiate(const Tensors& grads, BackwardContext wanted,
+                                  GradientTotals& totals) try {
   require(!is_released_,
           "an earlier backward pass released its activations; give that one retain_graph");
   if (recomputation && activations.empty()) recomputation->restore();
   const RunningModule running(module_);
-  const GradientContext context(std::move(wanted), *this);
+  const GradientContext context(std::move(wanted), *this, totals);
   // A node that keeps nothing, such as a view's, serves any number of passes.
   is_released_ = !context.retain_graph && !activations.empty();
   Gradients gradients = call_gradient(grads, context);

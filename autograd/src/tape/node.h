@@ -21,6 +21,15 @@ struct Edge {
 
 Edge edge_to(const Tensor& input);
 
+/// The sums that a backward pass is forming.
+class GradientTotals {
+ public:
+  virtual ~GradientTotals() = default;
+  /// What has come along `edge` and its like, in memory that may be changed; or an undefined
+  /// tensor.
+  virtual Tensor so_far(const Edge& edge) = 0;
+};
+
 /// What a forward pass kept for the gradient.
 struct Activations {
   std::vector<SavedTensor> tensors{};  ///< The inputs and then the outputs; empty if none is kept.
@@ -71,7 +80,7 @@ class TapeNode : public TapeVertex, public std::enable_shared_from_this<TapeNode
 
   /// A gradient for each input that needs one, in that input's shape. That of a leaf may still
   /// have another type.
-  Gradients differentiate(const Tensors& grads, BackwardContext wanted);
+  Gradients differentiate(const Tensors& grads, BackwardContext wanted, GradientTotals& totals);
 
   Activations activations;
   bool accepts_second_term = false;

@@ -22,6 +22,10 @@ struct TapeLink {
   static TapeLink& of(const Tensor& x);
   /// Whether no other handle would notice a change of its link.
   static bool is_only_handle(const Tensor& x);
+  /// For a tensor into which `result` has been copied: it takes over that one's link.
+  static void assign(const Tensor& x, const Tensor& result);
+  /// Whether that has since been done to another view of its memory.
+  static bool is_outdated(const Tensor& x);
 
   std::shared_ptr<TapeVertex> vertex{};
   int output = 0;  ///< Which of the operation's outputs the tensor is.

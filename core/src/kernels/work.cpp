@@ -138,10 +138,14 @@ const auto& describers() {
           work.tensors.insert(work.tensors.end(), {copy.input, copy.output});
         return work;
       }),
-      // These two touch only the elements that are picked.
+      // These three touch only the elements that are picked.
       by<Gather>([](const auto& k) {
         return KernelWork{.tensors = {k.input, k.index, k.output},
                           .traffic = distinct_bytes(k.index) + 2 * distinct_bytes(k.output)};
+      }),
+      by<Scatter>([](const auto& k) {
+        return KernelWork{.tensors = {k.input, k.index, k.output},
+                          .traffic = distinct_bytes(k.index) + 2 * distinct_bytes(k.input)};
       }),
       by<ScatterAdd>([](const auto& k) {
         return KernelWork{.tensors = {k.input, k.index, k.output},
@@ -171,6 +175,10 @@ const auto& describers() {
           [](const auto& k) { return KernelWork{{k.total}, 2 * static_cast<double>(k.count)}; }),
       by<Matmul>([](const auto& k) {
         return KernelWork{{k.left, k.right, k.bias, k.output},
+                          2 * static_cast<double>(k.output.numel() * k.left.size(2))};
+      }),
+      by<MatmulAdd>([](const auto& k) {
+        return KernelWork{{k.left, k.right, k.output},
                           2 * static_cast<double>(k.output.numel() * k.left.size(2))};
       }),
       by<Conv2d>([](const auto& k) {

@@ -1,5 +1,6 @@
 #include "core/memory/host_copy.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -55,14 +56,17 @@ void host_copy(const Tensor& source, const Tensor& destination, int64_t begin, i
       To* to = destination.mutable_data<To>();
       const From* from = source.data<From>();
       loop.for_each_run(begin, end, [&](const auto& at, int64_t length) {
-        if constexpr (std::is_same_v<To, From>) {
-          if (to_step == 1 && from_step == 1) {
-            std::memmove(to + at[0], from + at[1], length * sizeof(To));
-            return;
-          }
-        }
-        for (int64_t i = 0; i < length; ++i) {
-          to[at[0] + i * to_step] = convert<To>(from[at[1] + i * from_step]);
+        To* first = to + at[0];
+        const From* values = from + at[1];
+        if (to_step == 1 && from_step == 0) {
+          std::fill_n(first, length, convert<To>(*values));
+        } else if (to_step != 1 || from_step != 1) {
+          for (int64_t i = 0; i < length; ++i)
+            first[i * to_step] = convert<To>(values[i * from_step]);
+        } else if constexpr (std::is_same_v<To, From>) {
+          std::memmove(first, values, length * sizeof(To));
+        } else {
+          std::transform(values, values + length, first, convert<To, From>);
         }
       });
     });

@@ -135,6 +135,12 @@ void add_matmul(kernels::Table& table) {
   table.add<kernels::Matmul>({.name = "onednn", .claims = takes_bfloat16, .run = bfloat16_matmul});
 }
 
+bool is_faster_for_product(const Tensor& left, const Tensor& right) {
+  // It divides a product between the threads both ways, which pays once that is large every way.
+  constexpr int64_t least_side = 512;
+  return std::min({left.size(1), left.size(2), right.size(2)}) >= least_side;
+}
+
 std::string version() {
   const dnnl_version_t* numbers = dnnl_version();
   return fmt::format("{}.{}.{}{}{}", numbers->major, numbers->minor, numbers->patch,

@@ -62,7 +62,7 @@ void map_binary(const In<T>& left, const In<T>& right, const Out<Result>& output
 template <class T, class Op, class Map>
 void with_formula_for(Op op, const Map& map) {
   formulas::with_formula(op, [&]<class Formula>(Formula formula) {
-    if constexpr (std::is_floating_point_v<T> || Formula::domain == formulas::Domain::any) {
+    if constexpr (std::is_floating_point_v<T> || formulas::takes_integers(Formula::domain)) {
       map(formula);
     } else {
       fail("{}: the kernel needs a floating-point type", Formula::name);

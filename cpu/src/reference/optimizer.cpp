@@ -7,6 +7,7 @@
 
 #include "families.h"
 #include "reference/typed.h"
+#include "simd/update_rules.h"
 
 namespace stretto::cpu::reference {
 namespace {
@@ -22,92 +23,16 @@ struct Buffers {
         second(k.second_moments),
         third(k.third_moments) {}
 
+  simd::UpdatedNumbers<T> pointers() const {
+    return {weights.data(), gradients.data(), first.data(), second.data(), third.data()};
+  }
+
   InOut<T> weights;
   InOut<T> gradients;
   InOut<T> first;
   InOut<T> second;
   InOut<T> third;
 };
-
-template <class T>
-void sgd(const ParameterUpdate& update, int64_t step, const Buffers<T>& b, int64_t begin,
-         int64_t end) {
-  const auto lr = static_cast<T>(update.lr);
-  const auto shrink = static_cast<T>(update.shrink);
-  const auto l2 = static_cast<T>(update.l2);
-  const auto momentum = static_cast<T>(update.beta1);
-  const auto intake = static_cast<T>(step == 1 ? 1 : 1 - update.dampening);
-  for (int64_t i = begin; i < end; ++i) {
-    T direction = b.gradients[i] + l2 * b.weights[i];
-    if (momentum != 0) {
-      b.first[i] = momentum * b.first[i] + intake * direction;
-      direction = update.nesterov ? direction + momentum * b.first[i] : b.first[i];
-    }
-    b.weights[i] = shrink * b.weights[i] - lr * direction;
-  }
-}
-
-/// The weights move by rate * first / (sqrt(second) * debias + eps).
-struct AdamFactors {
-  double rate;
-  double debias;
-  double eps;
-};
-
-AdamFactors adam_factors(const ParameterUpdate& update, int64_t step) {
-  const double rate = update.lr / (1 - std::pow(update.beta1, step));
-  const double bias = std::pow(update.beta2, step);
-  if (update.method == UpdateMethod::adam) return {rate, 1 / std::sqrt(1 - bias), update.eps};
-
-  // RAdam ignores the second moment until it averages over enough steps.
-  const double longest = 2 / (1 - update.beta2) - 1;
-  const double length = longest - 2 * static_cast<double>(step) * bias / (1 - bias);
-  if (length <= 5) return {rate, 0, 1};
-  const double variance =
-      (length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length);
-  return {rate * std::sqrt(variance * (1 - bias)), 1, update.eps};
-}
-
-template <class T>
-void adam(const ParameterUpdate& update, int64_t step, const Buffers<T>& b, int64_t begin,
-          int64_t end) {
-  const AdamFactors factors = adam_factors(update, step);
-  const auto rate = static_cast<T>(factors.rate);
-  const auto debias = static_cast<T>(factors.debias);
-  const auto shrink = static_cast<T>(update.shrink);
-  const auto l2 = static_cast<T>(update.l2);
-  const auto first_intake = static_cast<T>(1 - update.beta1);
-  const auto second_intake = static_cast<T>(1 - update.beta2);
-  const auto eps = static_cast<T>(factors.eps);
-  for (int64_t i = begin; i < end; ++i) {
-    const T gradient = b.gradients[i] + l2 * b.weights[i];
-    b.first[i] += first_intake * (gradient - b.first[i]);
-    b.second[i] += second_intake * (gradient * gradient - b.second[i]);
-    if (update.amsgrad) b.third[i] = std::max(b.third[i], b.second[i]);
-    const T second = update.amsgrad ? b.third[i] : b.second[i];
-    b.weights[i] = shrink * b.weights[i] - rate * b.first[i] / (std::sqrt(second) * debias + eps);
-  }
-}
-
-template <class T>
-void rmsprop(const ParameterUpdate& update, const Buffers<T>& b, int64_t begin, int64_t end) {
-  const auto lr = static_cast<T>(update.lr);
-  const auto l2 = static_cast<T>(update.l2);
-  const auto momentum = static_cast<T>(update.beta1);
-  const auto intake = static_cast<T>(1 - update.beta2);
-  const auto eps = static_cast<T>(update.eps);
-  for (int64_t i = begin; i < end; ++i) {
-    const T gradient = b.gradients[i] + l2 * b.weights[i];
-    b.second[i] += intake * (gradient * gradient - b.second[i]);
-    T variance = b.second[i];
-    if (update.centered) {
-      b.third[i] += intake * (gradient - b.third[i]);
-      variance = std::max<T>(variance - b.third[i] * b.third[i], 0);  // Rounding can pass 0.
-    }
-    b.first[i] = momentum * b.first[i] + gradient / (std::sqrt(variance) + eps);
-    b.weights[i] -= lr * b.first[i];
-  }
-}
 
 template <class T>
 bool all_finite(std::span<const ParameterUpdate> updates, const T* gradients) {
@@ -182,13 +107,7 @@ void optimizer_step(const OptimizerStep& k) {
         const ParameterUpdate update = updates[p];
         const int64_t begin = std::max(first, update.offset);
         const int64_t end = std::min(last, update.offset + update.count);
-        switch (update.method) {
-          case UpdateMethod::none: break;
-          case UpdateMethod::sgd: sgd(update, steps[p], buffers, begin, end); break;
-          case UpdateMethod::adam:
-          case UpdateMethod::radam: adam(update, steps[p], buffers, begin, end); break;
-          case UpdateMethod::rmsprop: rmsprop(update, buffers, begin, end); break;
-        }
+        if (begin < end) simd::update_weights(update, steps[p], buffers.pointers(), begin, end);
       }
     });
     if (k.narrow_weights.defined()) write_narrow(k.narrow_weights, updates, buffers.weights.data());

@@ -1,10 +1,10 @@
 #include "stretto/core/kernels/reduction.h"
 
-#include <cmath>
+#include <functional>
 #include <limits>
-#include <vector>
 
 #include "families.h"
+#include "fold.h"
 #include "reference/typed.h"
 
 namespace stretto::cpu::reference {
@@ -12,49 +12,11 @@ namespace {
 
 using namespace kernels;
 
-// Each thread keeps totals for all the outputs, which only pays while they are few.
-constexpr int64_t most_outputs_to_share = 1 << 16;
-
-/// Reads the input in memory order, folding each element into the total of its output.
 template <class Total, class T, class Combine>
-Tensor fold(const In<T>& input, const Shape& reduced, Total identity, const Combine& combine) {
-  const int64_t outputs = reduced.numel();
-  const int64_t inputs = input.tensor().numel();
-  const int parts = outputs <= most_outputs_to_share ? parts_for(inputs - outputs, 1) : 1;
-  const Tensor all = Tensor::on_host({parts, outputs}, dtype_of<Total>());
-  auto* totals = all.mutable_data<Total>();
-  std::fill_n(totals, all.numel(), identity);
-  Tensor result = views::restride(all, reduced, strides_for(reduced));
-
-  const StridedLoop loop(input.tensor(), views::expand(result, input.tensor().shape()));
-  const int64_t x_step = loop.steps()[0];
-  const int64_t total_step = loop.steps()[1];
-  parallel_parts(inputs, parts, [&](int part, int64_t begin, int64_t end) {
-    loop.for_each_run(begin, end, [&](const auto& at, int64_t length) {
-      const T* x = input.data() + at[0];
-      Total* total = totals + part * outputs + at[1];
-      if (total_step == 0) {
-        Total running = *total;
-        for (int64_t i = 0; i < length; ++i) running = combine(running, x[i * x_step]);
-        *total = running;
-        return;
-      }
-      const auto run = [&](int64_t to_step, int64_t from_step) {
-        for (int64_t i = 0; i < length; ++i)
-          total[i * to_step] = combine(total[i * to_step], x[i * from_step]);
-      };
-      total_step == 1 && x_step == 1 ? run(1, 1) : run(total_step, x_step);  // Constants vectorize.
-    });
-  });
-  for (int64_t i = outputs; i < all.numel(); ++i) {
-    totals[i % outputs] = combine(totals[i % outputs], totals[i]);
-  }
-  return result;
-}
-
-template <class T>
-bool outranks(T a, T b, bool largest) {
-  return !std::isnan(b) && (std::isnan(a) || (largest ? a > b : a < b));
+Tensor fold_plainly(const In<T>& input, const Shape& reduced, Total identity,
+                    const Combine& combine) {
+  return fold<T>(input.tensor(), reduced, identity, combine,
+                 [&](auto... run) { fold_one_by_one(run..., combine); });
 }
 
 void reduce(const Reduce& k) {
@@ -68,16 +30,10 @@ void reduce(const Reduce& k) {
       const Total highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
       const Total lowest = Limits::has_infinity ? -Limits::infinity() : Limits::min();
       const auto pick = [largest](Total a, Total b) { return outranks(b, a, largest) ? b : a; };
-      host_copy(fold(input, shape, largest ? lowest : highest, pick), k.output);
+      host_copy(fold_plainly(input, shape, largest ? lowest : highest, pick), k.output);
       return;
     }
-    const Tensor sums = fold(input, shape, Total{0}, [](Total a, Total b) { return a + b; });
-    if (k.op == ReduceOp::mean && sums.numel() > 0) {
-      const int64_t count = k.input.numel() / sums.numel();
-      auto* totals = sums.mutable_data<Total>();
-      for (int64_t i = 0; i < sums.numel(); ++i) totals[i] /= static_cast<Total>(count);
-    }
-    host_copy(sums, k.output);
+    finish_sums<Total>(k, fold_plainly(input, shape, Total{0}, std::plus<Total>()));
   });
 }
 

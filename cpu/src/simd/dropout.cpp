@@ -2,6 +2,9 @@
 
 #include <array>
 
+#include "families.h"
+#include "threads.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/dropout.cpp"
 #include <hwy/foreach_target.h>
@@ -77,6 +80,28 @@ const float* DropoutFactors::draw(int64_t first, int64_t count) const {
   HWY_DYNAMIC_DISPATCH(draw_factors)(dropping_, first / Dropping::words_per_draw, skipped + count,
                                      room_.data());
   return room_.data() + skipped;
+}
+
+void add_bernoulli(kernels::Table& table) {
+  using kernels::RandomFill;
+  const auto claims = [](const RandomFill& k) {
+    return k.distribution == kernels::Distribution::bernoulli && k.output.dtype() == DType::float32;
+  };
+  const auto fill = [](const RandomFill& k, Stream) {
+    constexpr int64_t piece = 1024;
+    Dropping dropping({1 - k.a, k.state});
+    dropping.scale = k.b;
+    auto* output = k.output.mutable_data<float>();
+    const int64_t total = k.output.numel();
+    parallel_for(ceil_div(total, piece), 4 * piece, [&](int64_t i) {
+      std::array<float, piece> factors;  // NOLINT(*-member-init)
+      const int64_t count = std::min(piece, total - i * piece);
+      HWY_DYNAMIC_DISPATCH(draw_factors)(dropping, i * piece / Dropping::words_per_draw, count,
+                                         factors.data());
+      std::copy_n(factors.data(), count, output + i * piece);
+    });
+  };
+  table.add<RandomFill>({.name = "simd", .claims = claims, .run = fill});
 }
 
 }  // namespace stretto::cpu::simd

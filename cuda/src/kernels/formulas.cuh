@@ -17,8 +17,8 @@ struct Elementwise {
     using Computed = std::conditional_t<sizeof(T) == 1, int32_t, T>;
     Pack<T, Width> result{};
     formulas::with_formula(op, [&]<class Formula>(Formula formula) {
-      if constexpr ((Formula::domain == formulas::Domain::costly) == IsCostly &&
-                    (is_float<T> || Formula::domain == formulas::Domain::any)) {
+      if constexpr (is_float<T> ? formulas::is_costly(Formula::domain) == IsCostly
+                                : formulas::takes_integers(Formula::domain)) {
         result = lanewise(
             [&](auto... x) { return static_cast<T>(formula(static_cast<Computed>(x)...)); }, first,
             others...);
@@ -34,9 +34,9 @@ struct Elementwise {
 template <class Kernel>
 bool is_costly(const Kernel& k) {
   const formulas::Domain domain = formulas::domain_of(k.op);
-  if (domain != formulas::Domain::any && !is_floating(k.output.dtype()))
+  if (!formulas::takes_integers(domain) && !is_floating(k.output.dtype()))
     throw Error(std::string(formulas::name_of(k.op)) + ": the kernel needs a floating-point type");
-  return domain == formulas::Domain::costly;
+  return formulas::is_costly(domain) && is_floating(k.output.dtype());
 }
 
 }  // namespace stretto::cuda

@@ -21,7 +21,6 @@ struct Picks {
         indices(in<int64_t>(index)),
         limit(indexed.size(dim)),
         dim(dim),
-
         fault(fault_record(index.device())) {}
 
   static Walk<3> starts_of(int dim, const Tensor& index, const Tensor& listed,
@@ -62,6 +61,13 @@ template <class T, int Width>
 STRETTO_KERNEL void gather_kernel(const __grid_constant__ Picks picks, const T* input, T* output) {
   picks.for_each(Fault::gather, [&](int64_t to, int64_t from) {
     store(output + to * Width, from >= 0 ? load<Width>(input + from * Width) : Pack<T, Width>{});
+  });
+}
+
+template <class T>
+STRETTO_KERNEL void scatter_kernel(const __grid_constant__ Picks picks, const T* input, T* output) {
+  picks.for_each(Fault::scatter, [&](int64_t from, int64_t to) {
+    if (to >= 0) output[to] = input[from];
   });
 }
 
@@ -128,6 +134,15 @@ void gather(const Gather& k, Stream stream) {
   });
 }
 
+void scatter(const Scatter& k, Stream stream) {
+  if (k.index.numel() == 0) return;
+  const Picks picks(k.dim, k.index, k.input, k.output, kernel_policy().deterministic);
+  with_bits(k.output.dtype(), [&]<class T>(T) {
+    launch(k, scatter_kernel<T>, blocks_for(picks.starts.count, stream), stream, picks,
+           in<T>(k.input), out<T>(k.output));
+  });
+}
+
 void scatter_add(const ScatterAdd& k, Stream stream) {
   if (k.index.numel() == 0) return;
   const DType dtype = k.output.dtype();
@@ -152,6 +167,7 @@ void scatter_add(const ScatterAdd& k, Stream stream) {
 
 void add_indexing(Table& table) {
   add(table, gather);
+  add(table, scatter);
   add(table, scatter_add);
 }
 

@@ -74,7 +74,7 @@ struct Exponentials {
   W sum = 0;
 
   /// exp(x - highest), even where both are minus infinity.
-  __device__ W ratio(W x) const { return x == highest ? 1 : std::exp(x - highest); }
+  __device__ W ratio(W x) const { return x == highest && x < 0 ? 1 : std::exp(x - highest); }
 
   template <int Width>
   __device__ void add(const Pack<W, Width>& x) {

@@ -4,8 +4,10 @@
 
 #include "class_labels.h"
 #include "core/check.h"
+#include "core/memory/views.h"
 #include "core/text.h"
 #include "core/token_batch.h"
+#include "stretto/data/loader.h"
 #include "text/records.h"
 #include "text/token_rows.h"
 
@@ -171,6 +173,25 @@ DatasetPtr unlabelled_text(const DatasetPtr& texts, const TokenizerPtr& tokenize
                            int64_t max_seq_len) {
   check_options("unlabelled_text", {length_option(max_seq_len)});
   return std::make_shared<UnlabelledText>(texts, tokenizer, max_seq_len);
+}
+
+Batch Tokenizer::operator()(const std::vector<std::string>& texts,
+                            std::optional<int64_t> max_length) const {
+  require(!texts.empty(), "tokenizer: there are no texts");
+  constexpr int64_t usual_length = 512;
+  std::vector<Text> all(texts.size());
+  for (size_t i = 0; i < all.size(); ++i) all[i].text = texts[i];
+  const TokenizerPtr unowned(TokenizerPtr(), this);
+  const Batch batch =
+      loader(unlabelled_text(data::texts(std::move(all)), unowned,
+                             max_length.value_or(model_max_length().value_or(usual_length))),
+             {.batch_size = std::ssize(texts), .num_workers = 0})
+          ->batch(0, 0);
+  const std::vector<int64_t> mask = batch.extras.at("attention_mask").to_vector<int64_t>();
+  int64_t longest = 0;
+  for (int64_t i = 0; i < std::ssize(mask); ++i)
+    longest = std::max(longest, mask[i] * (i % batch.inputs.size(1) + 1));
+  return batch.map([&](const Tensor& rows) { return views::narrow(rows, 1, 0, longest); });
 }
 
 }  // namespace stretto::data

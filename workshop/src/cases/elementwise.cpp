@@ -34,6 +34,15 @@ void add_functions(OpCases& cases) {
       {"F.gelu(a)", gelu},
       {"F.silu(a)", silu},
       {"F.softplus(a)", softplus},
+      {"a.log2()", log2, 0.1},
+      {"F.relu6(a * 4)", [](X a) { return relu6(a * 4); }},
+      // PyTorch's own hardsigmoid has only float32's digits in its gradient.
+      {"F.relu6(a * 2 + 3) / 6", [](X a) { return hardsigmoid(a * 2); }},
+      {"F.hardswish(a * 2)", [](X a) { return hardswish(a * 2); }},
+      {"F.gelu(a, approximate='tanh')", gelu_tanh},
+      {"F.leaky_relu(a)", leaky_relu},
+      {"F.elu(a)", elu},
+      {"F.logsigmoid(a)", logsigmoid},
       {"a.square()", square},
       {"a.clone()", clone},
   };
@@ -47,6 +56,28 @@ void add_functions(OpCases& cases) {
   cases.push_back(
       {"a.clamp(-0.5, 0.25)", {{{3, 11}}}, [](Args x) { return clamp(x[0], -0.5, 0.25); }});
   cases.push_back({"a.clamp(max=0.25)", {{{1, 11}}}, [](Args x) { return clamp(x[0], {}, 0.25); }});
+}
+
+void add_binary_functions(OpCases& cases) {
+  const CaseList add(cases);
+  const Input values{{3, 7}, -3, 3};
+  const Input divisors = integers({7}, 2, 5);
+  const Input digits = integers({3, 7}, -9, 9);
+  add("torch.atan2(a, b)", values, Input{{7}}, [](X a, X b) { return atan2(a, b); });
+  add("F.elu(a, 0.5) + F.leaky_relu(a, 0.25)", values,
+      [](X a) { return elu(a, 0.5) + leaky_relu(a, 0.25); });
+  add("F.glu(a, 1)", Input{{3, 6, 2}}, [](X a) { return glu(a, 1); });
+  add("a % b", values, Input{{7}, 0.5, 2}, [](X a, X b) { return a % b; });
+  add("a % -0.75 + a.detach() // 0.5", values,
+      [](X a) { return a % -0.75 + floor_divide(a.detach(), 0.5); });
+  add("a % b * 100 + a % -b", digits, divisors, [](X a, X b) { return a % b * 100 + a % -b; });
+  add("a // b * 100 + a // -b", digits, divisors,
+      [](X a, X b) { return floor_divide(a, b) * 100 + floor_divide(a, -b); });
+  add("a ** b + a ** -b", digits, divisors, [](X a, X b) { return pow(a, b) + pow(a, -b); });
+  add("(a > 0) & ~(b > 2) | (a > 5) ^ (b > 3)", digits, divisors,
+      [](X a, X b) { return ((a > 0) & ~(b > 2)) | ((a > 5) ^ (b > 3)); });
+  add("a.nan_to_num(1, 2, 3)", values, [](X a) { return nan_to_num(a, 1, 2, 3); });
+  add("a.isnan() * 2 + a.isinf()", values, [](X a) { return isnan(a) * 2 + isinf(a); });
 }
 
 void add_arithmetic(OpCases& cases) {
@@ -140,6 +171,7 @@ void add_losses(OpCases& cases) {
 
 void add_elementwise_cases(OpCases& cases) {
   add_functions(cases);
+  add_binary_functions(cases);
   add_arithmetic(cases);
   add_logic(cases);
   add_losses(cases);

@@ -38,7 +38,7 @@ class Operand {
 };
 
 // add, subtract, multiply, divide, pow, maximum, minimum and the rest of the table. Integers
-// divide, and are raised to powers, in float32.
+// divide in float32.
 #define STRETTO_BINARY(name, ...) Tensor name(const Operand& a, const Operand& b);
 #include "stretto/core/kernels/functions.def"
 
@@ -46,8 +46,12 @@ Tensor operator+(const Operand& a, const Operand& b);
 Tensor operator-(const Operand& a, const Operand& b);
 Tensor operator*(const Operand& a, const Operand& b);
 Tensor operator/(const Operand& a, const Operand& b);
+Tensor operator%(const Operand& a, const Operand& b);
 Tensor square(const Tensor& x);
-Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high);
+Tensor clamp(const Tensor& x, std::optional<double> low, std::optional<double> high = {});
+/// Infinities become the largest finite numbers, unless others are given.
+Tensor nan_to_num(const Tensor& x, double nan = 0, std::optional<double> posinf = {},
+                  std::optional<double> neginf = {});
 
 // Element by element, giving boolean tensors.
 Tensor operator==(const Operand& a, const Operand& b);
@@ -60,6 +64,15 @@ Tensor logical_and(const Tensor& a, const Tensor& b);
 Tensor logical_or(const Tensor& a, const Tensor& b);
 Tensor logical_not(const Tensor& x);
 Tensor is_finite(const Tensor& x);
+inline Tensor isfinite(const Tensor& x) { return is_finite(x); }
+Tensor isinf(const Tensor& x);
+Tensor isnan(const Tensor& x);
+
+// These take boolean tensors.
+Tensor operator&(const Tensor& a, const Tensor& b);
+Tensor operator|(const Tensor& a, const Tensor& b);
+Tensor operator^(const Tensor& a, const Tensor& b);
+Tensor operator~(const Tensor& x);
 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "stretto/core/tensor.h"
 
 #pragma GCC visibility push(default)
@@ -16,6 +18,10 @@ struct LayerNormArguments {
 
 /// Normalizes dropout(x) + residual along the last dimension, in one pass.
 Tensor layer_norm(const Tensor& x, const LayerNormArguments& arguments = {});
+
+/// x / sqrt(the mean of x² along the last dimension + eps) * weight. By default, eps is that of
+/// float32, or of float64 for such an x.
+Tensor rms_norm(const Tensor& x, const Tensor& weight = {}, std::optional<double> eps = {});
 
 }  // namespace stretto
 

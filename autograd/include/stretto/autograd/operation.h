@@ -14,6 +14,7 @@
 #include "stretto/autograd/tape.h"
 
 namespace stretto {
+class GradientTotals;
 class TapeNode;
 }  // namespace stretto
 
@@ -99,8 +100,8 @@ class ForwardContext {
 /// What an operation's gradient is told.
 class GradientContext : public BackwardContext {
  public:
-  GradientContext(BackwardContext context, TapeNode& node)
-      : BackwardContext(std::move(context)), node_(node) {}
+  GradientContext(BackwardContext context, TapeNode& node, GradientTotals& totals)
+      : BackwardContext(std::move(context)), node_(node), totals_(totals) {}
 
   // What `forward` kept, or else an undefined tensor. When a derivative of this gradient is wanted,
   // they come linked to the tape.
@@ -116,6 +117,9 @@ class GradientContext : public BackwardContext {
   /// contiguous and in the input's type or float32. Whoever gets it must fill it, and return no
   /// gradient for that input.
   Tensor take_gradient_place(size_t input) const;
+  /// For `fused_gradient`: the gradient that other uses of that input have given it, if any. To add
+  /// to it in place, and return no gradient for that input, spares a tensor of its size.
+  Tensor gradient_so_far(size_t input) const;
 
   template <class State>
   State& state() const {
@@ -126,6 +130,7 @@ class GradientContext : public BackwardContext {
   std::any& any_state() const;
 
   TapeNode& node_;
+  GradientTotals& totals_;
 };
 
 /// An operation as a value: a copy of a struct, which describes it once for the tape, for tracing

@@ -59,6 +59,16 @@ int64_t size_of(DType dtype);
 /// The type in which two operands are combined, by PyTorch's rules.
 DType promote(DType a, DType b);
 
+/// The limits of a floating-point type.
+struct FloatInfo {
+  double eps;  ///< The distance from 1 to the next number.
+  double min;  ///< The lowest finite number.
+  double max;
+  double tiny;  ///< The least positive number that has all its digits.
+};
+
+FloatInfo finfo(DType dtype);
+
 std::string to_string(DType dtype);
 
 }  // namespace stretto

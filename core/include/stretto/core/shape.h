@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <iosfwd>
 #include <span>
 #include <string>
+#include <vector>
 
 #pragma GCC visibility push(default)
 
@@ -18,6 +21,7 @@ class Shape {
 
   Shape() = default;
   Shape(std::initializer_list<int64_t> values) : Shape(std::span(values.begin(), values.size())) {}
+  Shape(const std::vector<int64_t>& values) : Shape(std::span(values)) {}
   explicit Shape(std::span<const int64_t> values);
 
   int size() const { return size_; }
@@ -43,6 +47,20 @@ class Shape {
   int size_ = 0;
 };
 
+/// Some dimensions of a tensor: one, a list, or by default all.
+struct Dims {
+  Dims() = default;
+  Dims(int dim) : list{dim} {}
+  Dims(std::initializer_list<int64_t> dims) : list(dims) {}
+  Dims(const Shape& dims) : list(dims) {}
+  /// These would pass for a dimension, as in `sum(x, true)` or `max(x, 0.5)`.
+  template <class T>
+    requires std::same_as<T, bool> || std::floating_point<T>
+  Dims(T) = delete;
+
+  Shape list;
+};
+
 /// A height and a width. One number stands for both.
 struct Size2d {
   int64_t height = 0;
@@ -52,6 +70,19 @@ struct Size2d {
   constexpr Size2d(int64_t both) : height(both), width(both) {}
   constexpr Size2d(int64_t height, int64_t width) : height(height), width(width) {}
   friend bool operator==(const Size2d&, const Size2d&) = default;
+};
+
+/// A depth, a height and a width. One number stands for all three.
+struct Size3d {
+  int64_t depth = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+
+  constexpr Size3d() = default;
+  constexpr Size3d(int64_t all) : depth(all), height(all), width(all) {}
+  constexpr Size3d(int64_t depth, int64_t height, int64_t width)
+      : depth(depth), height(height), width(width) {}
+  friend bool operator==(const Size3d&, const Size3d&) = default;
 };
 
 /// The order of elements in memory. Shapes read N, C, H, W in either.
@@ -65,6 +96,7 @@ Shape strides_for(const Shape& shape, Layout layout = Layout::contiguous);
 
 std::string to_string(const Shape& shape);
 std::string to_string(Size2d size);
+std::ostream& operator<<(std::ostream& stream, const Shape& shape);
 
 }  // namespace stretto
 

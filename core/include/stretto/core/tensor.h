@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,10 @@ namespace stretto {
 
 class Tensor;
 struct BackwardOptions;
+class IndexedTensor;
+class Operand;
+struct Ordered;
+class TensorIndex;
 
 /// A line of the caller's code, for an error to name.
 struct SourceLine {
@@ -51,7 +56,8 @@ class GradientHookHandle {
 };
 
 /// A handle to a strided view of shared storage. Copies of a handle are the same tensor, and
-/// `const` protects the handle, not the elements. Operations are free functions.
+/// `const` protects the handle, not the elements. Operations are free functions, and the common
+/// ones are methods too.
 class Tensor {
  public:
   /// An undefined tensor, which stands for "none".
@@ -59,6 +65,13 @@ class Tensor {
   /// A view of `storage`. Strides and offset count elements, and must stay inside it.
   Tensor(std::shared_ptr<Storage> storage, DType dtype, const Shape& shape, const Shape& strides,
          int64_t offset = 0);
+
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  // Only a named handle can be assigned: `x.select(0, 1) = y` would change no element.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  ~Tensor() = default;
 
   /// Uninitialized host memory.
   static Tensor on_host(const Shape& shape, DType dtype, Layout layout = Layout::contiguous);
@@ -147,6 +160,82 @@ class Tensor {
   /// how a parameter moves while optimizers and modules keep hold of it.
   void set_data(const Tensor& other) const;
 
+  /// Reads or assigns a part, as in `x[0]`, `x[mask]` or `x[{Slice(), 2}] = 1`; see
+  /// stretto/autograd/subscripts.h.
+  IndexedTensor operator[](const TensorIndex& index) const;
+  IndexedTensor operator[](std::initializer_list<TensorIndex> indices) const;
+
+  // Each of the rest is the free function of its name, with this tensor as its first argument.
+
+#define STRETTO_UNARY(name, ...) Tensor name() const;
+#include "stretto/core/kernels/functions.def"
+  Tensor square() const;
+  Tensor pow(const Operand& exponent) const;
+  Tensor clamp(std::optional<double> low, std::optional<double> high = {}) const;
+  Tensor isnan() const;
+  Tensor isinf() const;
+  Tensor isfinite() const;
+  Tensor masked_fill(const Tensor& mask, const Operand& value) const;
+
+  Tensor to(DType dtype) const;
+  Tensor to(Device device) const;
+  Tensor contiguous(Layout layout = Layout::contiguous) const;
+  Tensor clone() const;
+
+  Tensor reshape(const Shape& shape) const;
+  Tensor view(const Shape& shape) const;
+  Tensor flatten(int first = 0, int last = -1) const;
+  Tensor unflatten(int dim, const Shape& sizes) const;
+  Tensor squeeze() const;
+  Tensor squeeze(int dim) const;
+  Tensor unsqueeze(int dim) const;
+  Tensor permute(const Shape& order) const;
+  Tensor transpose(int a = -2, int b = -1) const;
+  Tensor expand(const Shape& shape) const;
+  Tensor slice(int dim, int64_t start, int64_t stop = INT64_MAX, int64_t step = 1) const;
+  Tensor narrow(int dim, int64_t start, int64_t length) const;
+  Tensor select(int dim, int64_t index) const;
+  std::vector<Tensor> split(int64_t size, int dim = 0) const;
+  std::vector<Tensor> chunk(int64_t chunks, int dim = 0) const;
+  std::vector<Tensor> unbind(int dim = 0) const;
+
+  Tensor repeat(const Shape& counts) const;
+  Tensor repeat_interleave(int64_t count, std::optional<int> dim = {}) const;
+  Tensor flip(const Dims& dims) const;
+  Tensor roll(int64_t shift, std::optional<int> dim = {}) const;
+  Tensor unfold(int dim, int64_t size, int64_t step) const;
+  Tensor tril(int64_t diagonal = 0) const;
+  Tensor triu(int64_t diagonal = 0) const;
+
+  Tensor gather(int dim, const Tensor& index) const;
+  Tensor scatter(int dim, const Tensor& index, const Operand& source) const;
+  Tensor scatter_add(int dim, const Tensor& index, const Tensor& source) const;
+  Tensor index_select(int dim, const Tensor& index) const;
+  Tensor index_add(int dim, const Tensor& index, const Tensor& source) const;
+  Tensor nonzero() const;
+
+  Tensor sum(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor mean(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor prod(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor var(const Dims& dims = {}, bool keepdim = false, int64_t correction = 1) const;
+  Tensor std(const Dims& dims = {}, bool keepdim = false, int64_t correction = 1) const;
+  Tensor norm(double p = 2, const Dims& dims = {}, bool keepdim = false) const;
+  Tensor max(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor min(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor logsumexp(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor any(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor all(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor argmax(std::optional<int> dim = {}, bool keepdim = false) const;
+  Tensor argmin(std::optional<int> dim = {}, bool keepdim = false) const;
+  Tensor softmax(int dim) const;
+  Tensor log_softmax(int dim) const;
+  Tensor cumsum(int dim) const;
+  Tensor cumprod(int dim) const;
+  Tensor argsort(int dim = -1, bool descending = false) const;
+  Ordered sort(int dim = -1, bool descending = false) const;
+  Ordered topk(int64_t k, int dim = -1, bool largest = true) const;
+  Tensor matmul(const Tensor& other) const;
+
  private:
   friend struct TapeLink;
   struct Impl;
@@ -184,7 +273,29 @@ Tensor tensor(std::initializer_list<T> values, const Shape& shape) {
   return tensor(std::vector<T>(values), shape);
 }
 
-/// Type, shape and the first few elements.
+namespace detail {
+
+/// The rows of a nested list as one tensor.
+Tensor from_rows(const std::vector<Tensor>& rows);
+
+}  // namespace detail
+
+/// A matrix from its rows, as in `tensor({{1.F, 2.F}, {3.F, 4.F}})`.
+template <class T>
+Tensor tensor(std::initializer_list<std::initializer_list<T>> rows) {
+  std::vector<Tensor> parts;
+  for (const auto& row : rows) parts.push_back(tensor(row));
+  return detail::from_rows(parts);
+}
+
+template <class T>
+Tensor tensor(std::initializer_list<std::initializer_list<std::initializer_list<T>>> matrices) {
+  std::vector<Tensor> parts;
+  for (const auto& matrix : matrices) parts.push_back(tensor(matrix));
+  return detail::from_rows(parts);
+}
+
+/// As PyTorch prints it: row by row, and only the corners if it has over 1,000 elements.
 std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 

@@ -62,6 +62,8 @@ class Storage {
     mirrored_version_ = version();
   }
 
+  uint32_t recorded_assignments = 0;  ///< See TapeLink::assign.
+
  private:
   std::byte* data_;
   int64_t bytes_;

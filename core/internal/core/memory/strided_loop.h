@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "core/memory/views.h"
 #include "stretto/core/tensor.h"
@@ -38,16 +39,24 @@ class StridedLoop {
   /// Calls `visit(offsets, length)` for the runs that make up elements [begin, end).
   template <class Visit>
   void for_each_run(int64_t begin, int64_t end, const Visit& visit) const {
-    while (begin < end) {
-      Offsets offsets{};
-      int64_t rest = begin;
-      for (int dim = 0; dim < rank_; ++dim) {
-        for (size_t i = 0; i < N; ++i) offsets[i] += rest % sizes_[dim] * strides_[dim][i];
-        rest /= sizes_[dim];
-      }
-      const int64_t length = std::min(sizes_[0] - begin % sizes_[0], end - begin);
-      visit(offsets, length);
+    if (begin >= end) return;
+    std::array<int64_t, Shape::max_rank> place{};
+    Offsets offsets{};
+    const auto move = [&](int dim, int64_t distance) {
+      place[dim] += distance;
+      for (size_t i = 0; i < N; ++i) offsets[i] += distance * strides_[dim][i];
+    };
+    int dim = 0;
+    for (int64_t rest = begin; rest > 0; rest /= sizes_[dim++]) move(dim, rest % sizes_[dim]);
+    while (true) {
+      const int64_t length = std::min(sizes_[0] - place[0], end - begin);
+      visit(std::as_const(offsets), length);
       begin += length;
+      if (begin == end) return;
+      for (dim = 0; dim == 0 || place[dim] == sizes_[dim]; ++dim) {
+        move(dim, -place[dim]);
+        move(dim + 1, 1);
+      }
     }
   }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "stretto/core/batch.h"
 #include "stretto/data/dataset.h"
 
 #pragma GCC visibility push(default)
@@ -53,6 +54,11 @@ class Tokenizer {
   virtual bool marks_pairs() const { return false; }
 
   int64_t size() const { return std::ssize(tokens()); }
+
+  /// The batch that `unlabelled_text` would give, padded only to the longest of the texts. By
+  /// default they are truncated to `model_max_length`, or else to 512 tokens.
+  Batch operator()(const std::vector<std::string>& texts,
+                   std::optional<int64_t> max_length = {}) const;
 };
 
 using TokenizerPtr = std::shared_ptr<const Tokenizer>;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "stretto/nn/module.h"
@@ -28,7 +30,38 @@ class Sequential : public Module {
   std::vector<Child> layers_;
 };
 
+/// Holds modules under the names 0, 1, 2, ... for its parent to call.
+///
+///     nn::ChildOf<nn::ModuleList> blocks_ = add_module("blocks", nn::module_list());
+///     for (nn::ChildOf<Block> block : *blocks_) x = block(x, mask);
+class ModuleList : public Module {
+ public:
+  explicit ModuleList(const std::vector<ModulePtr>& modules = {});
+
+  void append(ModulePtr module);
+  int64_t size() const { return std::ssize(modules_); }
+  /// A negative index counts from the end.
+  const Child& operator[](int64_t index) const;
+  auto begin() const { return modules_.begin(); }
+  auto end() const { return modules_.end(); }
+
+ private:
+  std::vector<Child> modules_;
+};
+
+/// The same under names of your choice. `children()` lists them in order.
+class ModuleDict : public Module {
+ public:
+  explicit ModuleDict(const Named<ModulePtr>& modules = {});
+
+  void insert(const std::string& name, ModulePtr module) { add_module(name, std::move(module)); }
+  bool contains(const std::string& name) const;
+  const Child& operator[](const std::string& name) const;
+};
+
 std::shared_ptr<Sequential> sequential(const std::vector<ModulePtr>& layers);
+std::shared_ptr<ModuleList> module_list(const std::vector<ModulePtr>& modules = {});
+std::shared_ptr<ModuleDict> module_dict(const Named<ModulePtr>& modules = {});
 
 }  // namespace stretto::nn
 

@@ -14,6 +14,9 @@ namespace stretto::nn {
 // These fill a parameter in place, from the calling thread's generator.
 void uniform_(const Tensor& x, double low, double high);
 void normal_(const Tensor& x, double mean, double deviation);
+/// Draws again until each element is within [low, high].
+void trunc_normal_(const Tensor& x, double mean = 0, double deviation = 1, double low = -2,
+                   double high = 2);
 /// Makes a convolution's first filters pass the input channels through. Any others are left alone.
 void dirac_(const Tensor& weight);
 

@@ -116,10 +116,18 @@ class GroupNorm : public Module {
   Tensor bias_;
 };
 
+/// A group norm with a group for each channel. It keeps no running statistics.
+struct InstanceNormOptions {
+  int64_t num_features = 0;
+  double eps = 1e-5;
+  bool affine = false;
+};
+
 struct LayerNormOptions {
   int64_t normalized_shape = 0;  ///< The size of the last dimension.
   double eps = 1e-5;
   bool elementwise_affine = true;
+  bool bias = true;
 };
 
 class LayerNorm : public Module {
@@ -145,6 +153,24 @@ class LayerNorm : public Module {
   Tensor weight_;
   Tensor bias_;
   bool is_low_precision_ = false;
+};
+
+struct RMSNormOptions {
+  int64_t normalized_shape = 0;  ///< The size of the last dimension.
+  std::optional<double> eps{};
+  bool elementwise_affine = true;
+};
+
+class RMSNorm : public Module {
+ public:
+  explicit RMSNorm(const RMSNormOptions& options);
+  Tensor forward(const Tensor& x) override;
+
+  const Tensor& weight() const { return weight_; }
+
+ private:
+  Tensor weight_;
+  std::optional<double> eps_;
 };
 
 struct EmbeddingOptions {
@@ -205,6 +231,8 @@ std::shared_ptr<Conv2d> conv2d(const Conv2dOptions& options);
 std::shared_ptr<BatchNorm> batch_norm(const BatchNormOptions& options);
 std::shared_ptr<GroupNorm> group_norm(const GroupNormOptions& options);
 std::shared_ptr<LayerNorm> layer_norm(const LayerNormOptions& options);
+std::shared_ptr<GroupNorm> instance_norm(const InstanceNormOptions& options);
+std::shared_ptr<RMSNorm> rms_norm(const RMSNormOptions& options);
 std::shared_ptr<Embedding> embedding(const EmbeddingOptions& options);
 std::shared_ptr<MaxPool2d> max_pool2d(const MaxPoolOptions& options);
 std::shared_ptr<Dropout> dropout(double p = 0.5);
@@ -216,6 +244,27 @@ ModulePtr gelu();
 ModulePtr silu();
 ModulePtr sigmoid();
 ModulePtr tanh();
+ModulePtr identity();
+ModulePtr leaky_relu(double negative_slope = 0.01);
+ModulePtr elu(double alpha = 1);
+ModulePtr gelu_tanh();
+ModulePtr relu6();
+ModulePtr hardsigmoid();
+ModulePtr hardswish();
+ModulePtr logsigmoid();
+ModulePtr softplus();
+ModulePtr glu(int dim = -1);
+ModulePtr softmax(int dim);
+ModulePtr log_softmax(int dim);
+ModulePtr max_pool1d(const Pool1dOptions& options);
+ModulePtr avg_pool1d(const Pool1dOptions& options);
+ModulePtr adaptive_avg_pool1d(int64_t output_size);
+ModulePtr adaptive_max_pool1d(int64_t output_size);
+ModulePtr upsample(const InterpolateOptions& options);
+ModulePtr pixel_shuffle(int64_t factor);
+ModulePtr pixel_unshuffle(int64_t factor);
+ModulePtr unflatten(int dim, const Shape& sizes);
+ModulePtr dropout2d(double p = 0.5);
 ModulePtr avg_pool2d(const AvgPoolOptions& options);
 ModulePtr adaptive_avg_pool2d(Size2d output_size);
 ModulePtr adaptive_max_pool2d(Size2d output_size);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <utility>
@@ -130,6 +131,12 @@ class Optimizer {
 using OptimizerPtr = std::shared_ptr<Optimizer>;
 
 OptimizerPtr optimizer(std::vector<ParameterGroup> groups);
+
+/// Writes the state and the learning rates to a safetensors file. Under ZeRO, where a rank has only
+/// a part of the state, it is an error; the trainer's checkpoints hold that.
+void save_optimizer(Optimizer& optimizer, const std::filesystem::path& path);
+/// Into an optimizer with the same rules and parameters. On an error it has changed nothing.
+void load_optimizer(Optimizer& optimizer, const std::filesystem::path& path);
 
 // One group each. The first two are Composer's, and the next five PyTorch's.
 OptimizerPtr decoupled_sgdw(std::vector<Tensor> parameters,

@@ -48,6 +48,8 @@ Tensor arange(int64_t count, const IntegerOptions& options = {});
 Tensor rand(const Shape& shape, const TensorOptions& options = {});
 /// Standard normal.
 Tensor randn(const Shape& shape, const TensorOptions& options = {});
+inline Tensor rand_like(const Tensor& x) { return rand(x.shape(), options_of(x)); }
+inline Tensor randn_like(const Tensor& x) { return randn(x.shape(), options_of(x)); }
 /// `value` with the given probability, else 0.
 Tensor bernoulli(const Shape& shape, double probability, double value = 1,
                  const TensorOptions& options = {});

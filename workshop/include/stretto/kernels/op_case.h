@@ -37,6 +37,7 @@ struct OpCase {
   std::string expression{};  ///< For people. In Stretto's own cases it is the call in PyTorch.
   std::vector<Input> inputs{};
   std::function<Tensor(Args)> run{};
+  bool reads_values = false;  ///< The size of a result depends on them, so it cannot be traced.
 
   /// The expression and the shapes.
   std::string name() const;

@@ -17,6 +17,16 @@ struct Gather {
   Tensor output{};
 };
 
+/// output[index[i][j]][j] = input[i][j], for `dim` 0. The input has the index's shape. Of those
+/// with one index, the last stays; or any, on a GPU that need not be deterministic.
+struct Scatter {
+  static constexpr const char* name = "scatter";
+  int dim = 0;
+  Tensor input{};
+  Tensor index{};
+  Tensor output{};
+};
+
 /// output[index[i][j]][j] += input[i][j], for `dim` 0. The input has the index's shape.
 struct ScatterAdd {
   static constexpr const char* name = "scatter_add";

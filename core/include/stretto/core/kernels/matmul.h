@@ -16,6 +16,15 @@ struct Matmul {
   Tensor output{};  ///< [B, M, N], contiguous. For 16-bit operands and no bias, it may be float32.
 };
 
+/// output += left × right, with tensors like Matmul's. It is optional: where nothing claims it, a
+/// product and a sum are launched instead.
+struct MatmulAdd {
+  static constexpr const char* name = "matmul_add";
+  Tensor left{};
+  Tensor right{};
+  Tensor output{};
+};
+
 }  // namespace stretto::kernels
 
 #pragma GCC visibility pop
