@@ -41,11 +41,12 @@ inline constexpr std::array families{
 template <class Kernel>
 void add(kernels::Table& table, void (*run)(const Kernel&, Stream), const char* name = "cuda",
          std::type_identity_t<std::function<bool(const Kernel&)>> claims = {}) {
-  table.add<Kernel>(
-      {.name = name, .claims = claims, .run = [run](const Kernel& kernel, Stream stream) {
-         select(stream.device);
-         run(kernel, stream);
-       }});
+  table.add<Kernel>({.name = name,
+                     .claims = std::move(claims),
+                     .run = [run](const Kernel& kernel, Stream stream) {
+                       select(stream.device);
+                       run(kernel, stream);
+                     }});
 }
 
 // The others use these to prepare their operands.

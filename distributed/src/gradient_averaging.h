@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "distributed_state.h"
+#include "stretto/runtime/factories.h"
 
 namespace stretto::distributed {
 

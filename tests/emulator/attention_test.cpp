@@ -25,7 +25,7 @@ int64_t passes_in_cudnn(int64_t length, DType dtype, int64_t depth, bool has_ali
 }  // namespace
 
 TEST_CASE("attention takes cuDNN's plans for both passes, or says why our kernel runs") {
-  Messages warnings;
+  const Messages warnings;
   CHECK(passes_in_cudnn(6, DType::bfloat16, 16, false) == 2);
   CHECK(passes_in_cudnn(6, DType::float16, 16, true) == 2);
   CHECK(warnings.text.empty());

@@ -43,7 +43,7 @@ TEST_CASE("BERT in graphs, on bucketed batches, has the losses and the weights o
       options.eval_dataloader = nullptr;
       options.precision = precision;
       options.capture_graphs = with_graphs;
-      Messages warnings;
+      const Messages warnings;
       const Tensor losses = tensor(logged_values(options));
       CHECK(warnings.text.find("eagerly") == std::string::npos);
       return Tensors{losses, all_weights(*options.model)};
@@ -66,7 +66,7 @@ TEST_CASE("a callback within a step sees BERT's batch as it is, and may be what 
                            CHECK(state.batch.inputs.shape() == labels.shape());
                            state.batch.targets = labels;
                          })};
-    Messages messages;
+    const Messages messages;
     CHECK(logged_values(options).size() == 2);
     CHECK_MENTIONS(messages.text, "steps run eagerly");
   }

@@ -26,7 +26,8 @@ struct Convert {
   Tensors forward(const Tensors& x, const ForwardContext& context) const {
     // Only training takes a kept copy, since several threads may predict with one model.
     if (name() == narrowing_name && context.needs_grad(0)) {
-      if (Tensor kept = NarrowWeights::copy_of(x[0], dtype, layout); kept.defined()) return {kept};
+      if (const Tensor kept = NarrowWeights::copy_of(x[0], dtype, layout); kept.defined())
+        return {kept};
     }
     const Shape& shape = x[0].shape();
     if (layout && !always_copies && x[0].is_contiguous(*layout)) return x;

@@ -124,7 +124,7 @@ struct MaxPool {
 
   /// Of the maxima in their planes, which are `width` wide.
   Tensor places_of(const Tensor& indices, int64_t width) const {
-    const Tensor wide = to(indices, DType::int64);
+    Tensor wide = to(indices, DType::int64);
     if (indices.dtype() != DType::uint8) return wide;
     const auto [size, stride, padding, dilation] = window();
     const auto starts = [&](int dim, int64_t step, int64_t shift) {

@@ -92,12 +92,13 @@ HWY_INLINE void copy_rows(const float* from, int64_t from_step, float* to, int64
 }
 
 /// Up to `tile_columns` of the right factor, as [depth, tile_columns] with zeros beside them.
-void pack_panel(MatrixView<const float> right, int64_t depth, int64_t columns, float* panel) {
-  if (columns < tile_columns) std::fill_n(panel, depth * tile_columns, 0);
+void pack_panel(MatrixView<const float> right, int64_t depth, int64_t width, float* panel) {
+  constexpr int64_t step = tile_columns;
+  if (width < step) std::fill_n(panel, depth * step, 0);
   if (right.column_step == 1) {
-    copy_rows(right.data, right.row_step, panel, tile_columns, depth, columns);
+    copy_rows(right.data, right.row_step, panel, step, depth, width);
   } else {
-    transpose(right.data, right.column_step, panel, tile_columns, columns, depth);
+    transpose(right.data, right.column_step, panel, step, width, depth);
   }
 }
 

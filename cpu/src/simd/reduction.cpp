@@ -47,7 +47,7 @@ HWY_FLATTEN void add_run(const float* x, int64_t x_step, double* totals, int64_t
     hn::StoreU(hn::Add(hn::LoadU(Doubles(), totals + i), load_widened(x + i)), Doubles(),
                totals + i);
   fold_one_by_one(x + i * x_step, x_step, totals + i * total_step, total_step, length - i,
-                  std::plus<double>());
+                  std::plus<>());
 }
 
 template <bool Largest>

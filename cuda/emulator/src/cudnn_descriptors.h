@@ -58,7 +58,7 @@ struct Descriptor {
     return values[0];
   }
   int64_t integer(int name) const { return one<int64_t>(name, CUDNN_TYPE_INT64); }
-  Shape shape(int name) const { return Shape(list<int64_t>(name, CUDNN_TYPE_INT64)); }
+  Shape shape(int name) const { return list<int64_t>(name, CUDNN_TYPE_INT64); }
   Size2d pair(int name) const {
     expect(shape(name).size() == 2, fmt::format("attribute {} must have two values", name));
     return {shape(name)[0], shape(name)[1]};

@@ -18,7 +18,8 @@ void* load_library(const std::string& library) {
 void* find_symbol(const std::string& library, const std::string& package, const char* symbol) {
   void* handle = load_library(library);
   // The reason that helps is the one from the library path.
-  if (handle == nullptr && (handle = dlopen(library.c_str(), RTLD_LAZY)) == nullptr)
+  if (handle == nullptr) handle = dlopen(library.c_str(), RTLD_LAZY);
+  if (handle == nullptr)
     fail("cannot load {} ({}); install {}, or add its directory to LD_LIBRARY_PATH", library,
          dlerror(), package);
   void* address = dlsym(handle, symbol);

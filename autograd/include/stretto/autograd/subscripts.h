@@ -89,10 +89,10 @@ class IndexedTensor : public Tensor {
   IndexedTensor& operator=(IndexedTensor&&) & = default;
   IndexedTensor& operator=(const Tensor& other) &;
 
-  // NOLINTBEGIN(misc-unconventional-assign-operator): nothing is left of the temporary to return.
+  // NOLINTBEGIN(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
   void operator=(const Operand& value) && { write(value); }
   void operator=(const IndexedTensor& value) && { write(value); }
-  // NOLINTEND(misc-unconventional-assign-operator)
+  // NOLINTEND(misc-unconventional-assign-operator,bugprone-unhandled-self-assignment)
   void operator+=(const Operand& value) && { update("+=", add, value); }
   void operator-=(const Operand& value) && { update("-=", subtract, value); }
   void operator*=(const Operand& value) && { update("*=", multiply, value); }
