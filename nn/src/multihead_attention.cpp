@@ -129,14 +129,15 @@ Tensor MultiheadAttention::forward(const Tensor& query, const Tensor& key, const
   const Tensor keys = heads_of(key, 1);
   const Tensor values = heads_of(value, 2);
   const double p = is_training() ? options_.dropout : 0;
-  const Tensor attended =
-      queries.size(3) <= kernels::largest_attention_head
-          ? attention(
-                queries, keys, values,
-                {.causal = masks.is_causal, .dropout = p, .bias = bias_of(masks, queries, keys)})
-          : einsum(
-                "bhij,bjhd->bihd",
-                {stretto::dropout(weights_of(queries, keys, masks), p).to(values.dtype()), values});
+  Tensor attended;
+  if (queries.size(3) <= kernels::largest_attention_head) {
+    const Tensor bias = bias_of(masks, queries, keys);
+    attended =
+        attention(queries, keys, values, {.causal = masks.is_causal, .dropout = p, .bias = bias});
+  } else {
+    const Tensor shares = stretto::dropout(weights_of(queries, keys, masks), p);
+    attended = einsum("bhij,bjhd->bihd", {shares.to(values.dtype()), values});
+  }
   const Tensor result = out_(attended.flatten(2));
   return options_.batch_first ? result : result.transpose(0, 1);
 }
