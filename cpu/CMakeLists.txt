@@ -7,7 +7,7 @@ stretto_module(cpu
     reference/elementwise.cpp reference/indexing.cpp reference/matmul.cpp reference/optimizer.cpp
     reference/ordering.cpp reference/random.cpp reference/reduction.cpp reference/softmax.cpp
     reference/planes.cpp reference/rows.cpp reference/spatial.cpp
-    simd/batch_norm.cpp simd/channel_totals.cpp simd/matmul.cpp simd/pixels.cpp
+    simd/batch_norm.cpp simd/channel_totals.cpp simd/fused.cpp simd/matmul.cpp simd/pixels.cpp
     convolution/convolve.cpp convolution/direct.cpp convolution/division.cpp
     convolution/kept_weights.cpp convolution/kernels.cpp convolution/strips.cpp
     convolution/weights.cpp convolution/winograd.cpp)
@@ -15,16 +15,17 @@ stretto_module(cpu
 # Highway includes each of these in itself, once for each instruction set.
 set(vector_sources
   convolution/matrices.cpp convolution/winograd_tiles.cpp simd/activations.cpp simd/attention.cpp
-  simd/conversion.cpp simd/cross_entropy.cpp simd/dropout.cpp simd/layer_norm.cpp
+  simd/conversion.cpp simd/cross_entropy.cpp simd/layer_norm.cpp simd/lstm.cpp simd/random.cpp
   simd/instruction_sets.cpp simd/max_pool.cpp simd/peak.cpp simd/pixel_passes.cpp simd/resample.cpp
-  simd/depthwise.cpp simd/elementwise.cpp simd/product.cpp simd/reduction.cpp simd/softmax.cpp
-  simd/transposition.cpp simd/update_rules.cpp)
+  simd/depthwise.cpp simd/elementwise.cpp simd/planes.cpp simd/product.cpp simd/reduction.cpp
+  simd/softmax.cpp simd/transposition.cpp simd/update_rules.cpp)
 list(TRANSFORM vector_sources PREPEND src/)
 target_sources(stretto_cpu PRIVATE ${vector_sources})
 set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Winograd's transforms say themselves where a multiplication and an addition are to be one instruction.
-# An optimizer's step has the same bits on every processor.
-set_source_files_properties(src/convolution/winograd_tiles.cpp src/simd/update_rules.cpp
+# Random numbers and an optimizer's step have the same bits on every processor.
+set_source_files_properties(
+  src/convolution/winograd_tiles.cpp src/simd/random.cpp src/simd/update_rules.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 # The kernels keep vectors in arrays, which rules out those whose size is known only at run time.

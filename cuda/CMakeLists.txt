@@ -1,8 +1,8 @@
 # The emulator compiles these files again, for the host.
 set(kernel_sources
   arithmetic.cu attention.cu attention_tables.cu batch_norm.cu batch_norm_backward.cu batching.cu
-  copies.cu copy_many.cu functions.cu indexing.cu muon.cu optimizer.cu ordering.cu padding.cu
-  planes.cu pooling.cu random.cu reduction.cu resample.cu rows.cu softmax.cu)
+  copies.cu copy_many.cu functions.cu fused.cu indexing.cu muon.cu optimizer.cu ordering.cu
+  padding.cu planes.cu pooling.cu random.cu reduction.cu resample.cu rows.cu softmax.cu)
 list(TRANSFORM kernel_sources PREPEND kernels/)
 
 stretto_module(cuda

@@ -1,4 +1,5 @@
 stretto_module(program
   USES autograd
   SOURCES
-    batching.cpp printing.cpp program.cpp recording.cpp)
+    batching.cpp compile.cpp fused_gradient.cpp fused_operation.cpp fused_steps.cpp fusion.cpp
+    fusion_group.cpp printing.cpp program.cpp trace.cpp)

@@ -18,7 +18,7 @@ stretto_test_target(stretto_list_op_cases)
 
 add_library(stretto_test_helpers OBJECT
   testing/files.cpp testing/golden.cpp testing/language.cpp testing/methods.cpp testing/numbers.cpp
-  testing/on_any_device.cpp testing/ranks.cpp)
+  testing/on_any_device.cpp testing/random_programs.cpp testing/ranks.cpp)
 stretto_test_target(stretto_test_helpers)
 set(helpers stretto_test_helpers)
 

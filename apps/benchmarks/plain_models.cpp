@@ -1,7 +1,8 @@
 // The models of plain_models.py, line for line. compare_plain_models.py runs this.
 //
-// Usage: plain_models MODEL TENSORS. It prints the loss after one update. Then it reads numbers of
-// seconds, trains for that long each time, and prints the seconds that a step took.
+// Usage: plain_models MODEL TENSORS [compile]. It prints the seconds that the first step took, and
+// the loss after it. Then it reads numbers of seconds, trains for that long each time, and prints
+// the seconds that a step took.
 
 #include <stretto/stretto.h>
 
@@ -150,7 +151,7 @@ Tensor mixer(const Store& p) {
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count != 3) throw UsageError("usage: plain_models MODEL TENSORS");
+  if (count < 3) throw UsageError("usage: plain_models MODEL TENSORS [compile]");
   const std::string name = arguments[1];
   Store store(arguments[2]);
   std::map<std::string, std::function<Tensor(const Store&)>> models{
@@ -173,26 +174,26 @@ int main(int count, char** arguments) try {
     };
   }
   const optim::OptimizerPtr optimizer = optim::adamw(store.parameters, {.lr = 1e-4});
-  const auto step = [&, model = models.at(name)] {
+  auto model = models.at(name);
+  if (count > 3) model = compile(model);
+  const auto step = [&] {
     optimizer->zero_grad();
     const Tensor loss = model(store);
     loss.backward();
     optimizer->step();
     return loss.item();
   };
-  step();
-  std::cout << step() << '\n' << std::flush;
-
-  for (std::string line; std::getline(std::cin, line);) {
+  const auto seconds_per_step = [&](double least) {
     const auto start = std::chrono::steady_clock::now();
-    double seconds = 0;
-    int steps = 0;
-    for (; seconds < std::stod(line); ++steps) {
+    for (int steps = 1;; ++steps) {
       step();
-      seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+      if (taken.count() >= least) return taken.count() / steps;
     }
-    std::cout << seconds / steps << '\n' << std::flush;
-  }
+  };
+  std::cout << seconds_per_step(0) << '\n' << step() << '\n' << std::flush;
+  for (std::string line; std::getline(std::cin, line);)
+    std::cout << seconds_per_step(std::stod(line)) << '\n' << std::flush;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

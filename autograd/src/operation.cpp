@@ -6,6 +6,8 @@
 #include "autograd/decomposing.h"
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/deferral.h"
+#include "core/memory/storage.h"
 #include "ops/common.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/runtime/factories.h"
@@ -45,6 +47,13 @@ void check_outputs(const Operation& operation, const Tensors& outputs,
   }
 }
 
+/// Whether the inputs will be the same later, as far as the library can see.
+bool can_wait(const Tensors& inputs) {
+  return std::ranges::all_of(inputs, [](const Tensor& x) {
+    return !x.defined() || Deferral::is_deferred(x) || x.storage()->counts_all_changes();
+  });
+}
+
 }  // namespace
 
 Tensors Operation::operator()(Tensors inputs) const {
@@ -54,6 +63,12 @@ Tensors Operation::operator()(Tensors inputs) const {
   if (autocast_type()) autocast(inputs);
   const Autocast no_autocast(std::nullopt);
   if (active_trace != nullptr) return active_trace->record(*this, inputs);
+  // One without inputs runs now, as a factory does, so that random numbers come in the same order.
+  if (Deferral* deferral = Deferral::active(); deferral != nullptr && !inputs.empty()) {
+    if (can_wait(inputs)) return deferral->record(*this, inputs);
+    deferral->catch_up("an operation reads memory that the host program may change at any time");
+  }
+  const Undeferred now;
 
   const std::vector<TensorSpec> results = infer(inputs);
   if (Decomposing::is_on) {
@@ -149,6 +164,10 @@ Tensor GradientContext::take_gradient_place(size_t input) const {
 
 Tensor GradientContext::gradient_so_far(size_t input) const {
   return needs[input] ? totals_.so_far(node_.edges()[input]) : Tensor();
+}
+
+Tensors GradientContext::take_grads() const {
+  return std::exchange(grads_, Tensors(grads_.size()));
 }
 
 std::any& GradientContext::any_state() const { return node_.activations.state; }

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/deferral.h"
+
 namespace stretto {
 namespace {
 
@@ -11,9 +13,15 @@ thread_local KernelPolicy current;
 
 const KernelPolicy& kernel_policy() { return current; }
 
-KernelPolicyScope::KernelPolicyScope(const KernelPolicy& policy)
-    : previous_(std::exchange(current, policy)) {}
+KernelPolicyScope::KernelPolicyScope(const KernelPolicy& policy) : previous_(current) {
+  catch_up("a KernelPolicyScope runs eagerly");
+  Deferral::pause();
+  current = policy;
+}
 
-KernelPolicyScope::~KernelPolicyScope() { current = previous_; }
+KernelPolicyScope::~KernelPolicyScope() {
+  current = previous_;
+  Deferral::resume();
+}
 
 }  // namespace stretto

@@ -44,13 +44,16 @@ void add_batch_norm(kernels::Table& table);
 void add_conversion(kernels::Table& table);
 void add_activations(kernels::Table& table);
 void add_attention(kernels::Table& table);
-void add_bernoulli(kernels::Table& table);
 void add_cross_entropy(kernels::Table& table);
 void add_depthwise(kernels::Table& table);
 void add_elementwise(kernels::Table& table);
+void add_fused(kernels::Table& table);
 void add_layer_norm(kernels::Table& table);
+void add_lstm(kernels::Table& table);
 void add_max_pool(kernels::Table& table);
 void add_peak(kernels::Table& table);
+void add_planes(kernels::Table& table);
+void add_random(kernels::Table& table);
 void add_reduction(kernels::Table& table);
 void add_resample(kernels::Table& table);
 void add_softmax(kernels::Table& table);
@@ -77,35 +80,22 @@ void add_kernels(kernels::Table& table, bool (*is_better_served)(const Tensor& w
 
 /// From the most general to the most special, because the last to claim a call gets it. oneDNN's
 /// kernels, and then our products and convolutions, come after these.
-inline constexpr std::array families{reference::add_attention,
-                                     reference::add_batch_norm,
-                                     reference::add_batching,
-                                     reference::add_convolution,
-                                     reference::add_elementwise,
-                                     reference::add_indexing,
-                                     reference::add_matmul,
-                                     reference::add_optimizer,
-                                     reference::add_ordering,
-                                     reference::add_planes,
-                                     reference::add_random,
-                                     reference::add_reduction,
-                                     reference::add_rows,
-                                     reference::add_softmax,
-                                     reference::add_spatial,
-                                     simd::add_conversion,
-                                     simd::add_activations,
-                                     simd::add_attention,
-                                     simd::add_cross_entropy,
-                                     simd::add_layer_norm,
-                                     simd::add_max_pool,
-                                     simd::add_peak,
-                                     simd::add_resample,
-                                     simd::add_bernoulli,
-                                     simd::add_elementwise,
-                                     simd::add_reduction,
-                                     simd::add_softmax,
-                                     simd::add_transposition,
-                                     add_widened,
+inline constexpr std::array families{reference::add_attention,   reference::add_batch_norm,
+                                     reference::add_batching,    reference::add_convolution,
+                                     reference::add_elementwise, reference::add_indexing,
+                                     reference::add_matmul,      reference::add_optimizer,
+                                     reference::add_ordering,    reference::add_planes,
+                                     reference::add_random,      reference::add_reduction,
+                                     reference::add_rows,        reference::add_softmax,
+                                     reference::add_spatial,     simd::add_conversion,
+                                     simd::add_activations,      simd::add_attention,
+                                     simd::add_cross_entropy,    simd::add_layer_norm,
+                                     simd::add_max_pool,         simd::add_peak,
+                                     simd::add_planes,           simd::add_resample,
+                                     simd::add_random,           simd::add_lstm,
+                                     simd::add_elementwise,      simd::add_fused,
+                                     simd::add_reduction,        simd::add_softmax,
+                                     simd::add_transposition,    add_widened,
                                      simd::add_batch_norm};
 
 }  // namespace stretto::cpu

@@ -1,5 +1,6 @@
 #include "threads.h"
 
+#include <hwy/cache_control.h>
 #include <omp.h>
 
 #include <algorithm>
@@ -50,6 +51,7 @@ void run_seated(int64_t items, int parts, team::Seating seating,
                 const std::function<void(int, int64_t, int64_t)>& work) {
   if (parts == 1) {
     work(0, 0, items);
+    hwy::FlushStream();
     return;
   }
   std::exception_ptr failure;
@@ -65,6 +67,7 @@ void run_seated(int64_t items, int parts, team::Seating seating,
         std::call_once(first_failure, [&] { failure = std::current_exception(); });
       }
     }
+    hwy::FlushStream();  // Other threads must see the stores that went past the cache.
     limit_threads(own_limit);
   };
   seats > 1 ? team::run(seats, seating, std::cref(run_parts)) : run_parts(0);

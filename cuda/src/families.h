@@ -4,6 +4,7 @@
 
 #include "devices.h"
 #include "stretto/core/kernels/elementwise.h"
+#include "stretto/core/kernels/reduction.h"
 #include "stretto/core/kernels/table.h"
 
 // Each family of kernels adds itself to a table through one of these.
@@ -17,6 +18,7 @@ void add_batching(kernels::Table& table);
 void add_convolution(kernels::Table& table);
 void add_copies(kernels::Table& table);
 void add_copy_many(kernels::Table& table);
+void add_fused(kernels::Table& table);
 void add_indexing(kernels::Table& table);
 void add_matmul(kernels::Table& table);
 void add_muon(kernels::Table& table);
@@ -35,7 +37,8 @@ inline constexpr std::array families{
     add_batching,   add_convolution, add_copies,     add_copy_many,
     add_indexing,   add_matmul,      add_muon,       add_optimizer,
     add_ordering,   add_planes,      add_pooling,    add_random,
-    add_reduction,  add_resample,    add_rows,       add_softmax};
+    add_reduction,  add_resample,    add_rows,       add_softmax,
+    add_fused};
 
 /// Without `claims`, it takes every call.
 template <class Kernel>
@@ -53,6 +56,7 @@ void add(kernels::Table& table, void (*run)(const Kernel&, Stream), const char* 
 void fill(const kernels::Fill& k, Stream stream);
 void copy(const kernels::Copy& k, Stream stream);
 void binary(const kernels::Binary& k, Stream stream);
+void reduce(const kernels::Reduce& k, Stream stream);
 /// Copies images into channels-last ones whose first two sizes may be larger, and zeroes the rest.
 /// Their channels must fill whole vectors.
 void pad_channels(const Tensor& x, const Tensor& padded, Stream stream);

@@ -50,9 +50,11 @@ bool Module::has_hooks() const {
 namespace detail {
 
 Call::Call(Module& module)
-    : module_(module), outer_module_(std::exchange(running_module, &module)) {}
+    : module_(module),
+      outer_module_(std::exchange(running_module, &module)),
+      compiled_(module.compile_warnings_.get(), module.is_compiled()) {}
 
-Call::~Call() { running_module = outer_module_; }
+Call::~Call() noexcept(false) { running_module = outer_module_; }
 
 // Both loops go over a copy of the list, because a hook may register another.
 

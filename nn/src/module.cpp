@@ -148,6 +148,11 @@ void Module::to(DType dtype) const {
 Tensor Module::to(const Tensor& x, Device device) { return stretto::to(x, device); }
 Tensor Module::to(const Tensor& x, DType dtype) { return stretto::to(x, dtype); }
 
+void Module::set_compiled(bool compiled) {
+  compile_warnings_ = compiled ? stretto::detail::new_compile_warnings() : nullptr;
+  note_change();
+}
+
 void Module::zero_grad() const {
   for (const Tensor& parameter : parameters()) parameter.clear_grad();
 }

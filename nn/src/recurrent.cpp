@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "initial_values.h"
+#include "recurrent_steps.h"
 #include "stretto/autograd/ops.h"
 
 namespace stretto::nn {
@@ -52,40 +53,18 @@ Tensor Recurrent::project(const Weights& weights, const Tensor& x) const {
       joins_biases ? weights.input_bias + weights.hidden_bias : weights.input_bias);
 }
 
-Recurrent::State Recurrent::step(const Weights& weights, const Tensor& projected,
-                                 const State& state) const {
-  if (kind_ == Kind::lstm) {
-    const Tensors gates = chunk(projected + stretto::linear(state.h, weights.hidden), 4, 1);
-    const Tensor c = gates[1].sigmoid() * state.c + gates[0].sigmoid() * gates[2].tanh();
-    return {gates[3].sigmoid() * c.tanh(), c};
-  }
-  const int64_t both = 2 * options_.hidden_size;
-  const Tensor recurrent = stretto::linear(state.h, weights.hidden, weights.hidden_bias);
-  const Tensors gates =
-      chunk((projected.slice(1, 0, both) + recurrent.slice(1, 0, both)).sigmoid(), 2, 1);
-  const Tensor candidate = (projected.slice(1, both) + gates[0] * recurrent.slice(1, both)).tanh();
-  return {candidate + gates[1] * (state.h - candidate), {}};
-}
-
 Tensor Recurrent::run_direction(const Weights& weights, const Tensor& x, const Tensor& is_real,
                                 bool is_reverse, State& state) const {
   Tensors hidden{weights.hidden};
   autocast_inputs(AutocastRule::narrow, hidden);  // Once, and not at each step.
-  const Weights ready{weights.input, hidden[0], weights.input_bias, weights.hidden_bias};
-  const Tensor projected = project(weights, x);
-  Tensors outputs(x.size(0));
-  for (int64_t i = 0; i < x.size(0); ++i) {
-    const int64_t t = is_reverse ? x.size(0) - 1 - i : i;
-    const State next = step(ready, projected.select(0, t), state);
-    const Tensor goes_on = is_real.defined() ? is_real.select(0, t) : Tensor();
-    const auto advance = [&](Tensor& now, const Tensor& then) {
-      now = goes_on.defined() && then.defined() ? where(goes_on, then, now) : then;
-    };
-    advance(state.h, next.h);
-    advance(state.c, next.c);
-    outputs[t] = next.h;
-  }
-  return is_real.defined() ? where(is_real, stack(outputs), 0) : stack(outputs);
+  const auto gru = [&](const Tensor& projected, const RecurrentState& before) {
+    return gru_step(projected, before, hidden[0], weights.hidden_bias);
+  };
+  const Sequences sequences{project(weights, x), is_real, is_reverse};
+  const auto [h, c] = kind_ == Kind::lstm ? run_lstm_steps(sequences, state, hidden[0])
+                                          : run_steps(gru, sequences, state);
+  state = {h.select(0, is_reverse ? 0 : -1), c};
+  return is_real.defined() ? where(is_real, h, 0) : h;
 }
 
 LSTMOutput Recurrent::run(const Tensor& x, const RecurrentArguments& arguments) const {
@@ -131,8 +110,11 @@ LSTMOutput Recurrent::run(const Tensor& x, const RecurrentArguments& arguments) 
 Recurrent::State Recurrent::run_cell(const Tensor& x, const State& state) const {
   require(x.dim() == 2 && x.size(1) == options_.input_size, "{}_cell: needs [N, {}], not shape {}",
           name(), options_.input_size, x.shape());
-  return step(weights_[0], project(weights_[0], x),
-              first_state(state, {x.size(0), options_.hidden_size}, x));
+  const Weights& weights = weights_[0];
+  const State first = first_state(state, {x.size(0), options_.hidden_size}, x);
+  const Tensor projected = project(weights, x);
+  return kind_ == Kind::lstm ? lstm_step(projected, first, weights.hidden)
+                             : gru_step(projected, first, weights.hidden, weights.hidden_bias);
 }
 
 GRUOutput GRU::forward(const Tensor& x, const RecurrentArguments& arguments) const {

@@ -70,7 +70,7 @@ bool is_same_constant(const Tensor& a, const Tensor& b) {
 }
 
 /// Throws unless the two differ only in their shapes and in the numbers of their attributes.
-void check_same_structure(const Recording& a, const Recording& b) {
+void check_same_structure(const FunctionTrace& a, const FunctionTrace& b) {
   const auto is_same_call = [](const Instruction& x, const Instruction& y) {
     return x.inputs == y.inputs && x.outputs == y.outputs && x.has_gradient == y.has_gradient &&
            Signature(x.operation).differs_only_in_numbers(Signature(y.operation));
@@ -100,8 +100,8 @@ AttributeNumbers slopes_between(const Operation& traced, const Operation& next) 
   return slopes;
 }
 
-void find_slopes(BatchedRecording& batched, const Recording& next) {
-  const Recording& traced = batched.traced;
+void find_slopes(BatchedTrace& batched, const FunctionTrace& next) {
+  const FunctionTrace& traced = batched.traced;
   check_same_structure(traced, next);
   for (size_t i = 0; i < traced.instructions.size(); ++i)
     batched.attribute_slopes.push_back(
@@ -112,7 +112,7 @@ void find_slopes(BatchedRecording& batched, const Recording& next) {
   }
 }
 
-void check_prediction(const BatchedRecording& batched, const Recording& actual, int64_t size) {
+void check_prediction(const BatchedTrace& batched, const FunctionTrace& actual, int64_t size) {
   check_same_structure(batched.traced, actual);
   for (size_t i = 0; i < actual.instructions.size(); ++i) {
     const Operation& operation = actual.instructions[i].operation;
@@ -126,7 +126,7 @@ void check_prediction(const BatchedRecording& batched, const Recording& actual, 
 
 }  // namespace
 
-BatchedRecording::BatchedRecording(const TracedFunction& function, const Tensors& examples) {
+BatchedTrace::BatchedTrace(const TracedFunction& function, const Tensors& examples) {
   std::vector<TensorSpec> specs;
   for (const Tensor& example : examples) specs.push_back(spec_of(example));
   traced = record_function(function, specs);
@@ -140,7 +140,7 @@ BatchedRecording::BatchedRecording(const TracedFunction& function, const Tensors
       if (is_batched[i]) specs[i].shape[0] = size;
     }
     try {
-      const Recording actual = record_function(function, specs);
+      const FunctionTrace actual = record_function(function, specs);
       shape_slopes.empty() ? find_slopes(*this, actual) : check_prediction(*this, actual, size);
       return true;
     } catch (const std::exception& error) {
@@ -165,7 +165,7 @@ BatchedRecording::BatchedRecording(const TracedFunction& function, const Tensors
   }
 }
 
-int64_t BatchedRecording::batch_size_of(const Tensors& inputs) const {
+int64_t BatchedTrace::batch_size_of(const Tensors& inputs) const {
   require(inputs.size() == traced.input_count, "the program takes {} inputs, not {}",
           traced.input_count, inputs.size());
   const int64_t size = traced_size > 0 && inputs[0].dim() > 0 ? inputs[0].size(0) : traced_size;
@@ -185,7 +185,7 @@ int64_t BatchedRecording::batch_size_of(const Tensors& inputs) const {
   return size;
 }
 
-Operation BatchedRecording::operation(size_t instruction, int64_t batch_size) const {
+Operation BatchedTrace::operation(size_t instruction, int64_t batch_size) const {
   const Operation& original = traced.instructions[instruction].operation;
   const int64_t more = batch_size - traced_size;
   if (more == 0 || attribute_slopes[instruction] == AttributeNumbers()) return original;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "recording.h"
+#include "trace.h"
 
 namespace stretto {
 
@@ -16,17 +16,17 @@ struct AttributeNumbers {
   friend bool operator==(const AttributeNumbers&, const AttributeNumbers&) = default;
 };
 
-/// A Recording at any batch size. C++ code reads sizes as plain integers, so nothing says where the
-/// batch size went. It is found by tracing at the next size, taking each number that changes to be
-/// linear in it, and checking that guess against traces at small and at large sizes.
-struct BatchedRecording {
-  BatchedRecording(const TracedFunction& function, const Tensors& examples);
+/// A FunctionTrace at any batch size. C++ code reads sizes as plain integers, so nothing says where
+/// the batch size went. It is found by tracing at the next size, taking each number that changes to
+/// be linear in it, and checking that guess against traces at small and at large sizes.
+struct BatchedTrace {
+  BatchedTrace(const TracedFunction& function, const Tensors& examples);
 
   /// Checks the inputs against the examples.
   int64_t batch_size_of(const Tensors& inputs) const;
   Operation operation(size_t instruction, int64_t batch_size) const;
 
-  Recording traced;
+  FunctionTrace traced;
   int64_t traced_size = 0;
   std::vector<bool> is_batched;  ///< For each input.
 

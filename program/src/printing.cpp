@@ -10,10 +10,10 @@ namespace {
 
 class Listing {
  public:
-  explicit Listing(const BatchedRecording& program) : program_(program) {}
+  explicit Listing(const BatchedTrace& program) : program_(program) {}
 
   std::string text() const {
-    const Recording& traced = program_.traced;
+    const FunctionTrace& traced = program_.traced;
     std::vector<std::string> inputs;
     inputs.reserve(traced.input_count);
     for (size_t id = 0; id < traced.input_count; ++id)
@@ -98,11 +98,11 @@ class Listing {
                        join(arguments));
   }
 
-  const BatchedRecording& program_;
+  const BatchedTrace& program_;
 };
 
 }  // namespace
 
-std::string listing_of(const BatchedRecording& program) { return Listing(program).text(); }
+std::string listing_of(const BatchedTrace& program) { return Listing(program).text(); }
 
 }  // namespace stretto

@@ -6,6 +6,6 @@
 
 namespace stretto {
 
-std::string listing_of(const BatchedRecording& program);
+std::string listing_of(const BatchedTrace& program);
 
 }  // namespace stretto

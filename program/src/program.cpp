@@ -12,7 +12,7 @@ namespace stretto {
 
 struct Program::Impl {
   Impl(const TracedFunction& function, const Tensors& examples) : recording(function, examples) {
-    const Recording& traced = recording.traced;
+    const FunctionTrace& traced = recording.traced;
     last_uses.resize(traced.values.size());
     for (size_t i = 0; i < traced.instructions.size(); ++i) {
       for (const auto* ids : {&traced.instructions[i].inputs, &traced.instructions[i].outputs}) {
@@ -26,12 +26,12 @@ struct Program::Impl {
     }
   }
 
-  BatchedRecording recording;
+  BatchedTrace recording;
   std::vector<size_t> last_uses;  // For each value, the instruction after which it is dropped.
 };
 
 Tensors Program::operator()(const Tensors& inputs) const {
-  const Recording& traced = impl_->recording.traced;
+  const FunctionTrace& traced = impl_->recording.traced;
   const int64_t batch_size = impl_->recording.batch_size_of(inputs);
   Tensors values = inputs;
   for (size_t id = inputs.size(); id < traced.values.size(); ++id)

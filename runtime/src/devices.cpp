@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "core/check.h"
+#include "core/deferral.h"
 #include "stretto/core/version.h"
 #include "stretto/cpu/backend.h"
 #include "stretto/cpu/ranks.h"
@@ -84,7 +85,10 @@ Device best_device(int local_rank) {
 
 std::string describe(Device device) { return backend_for(device).describe(device); }
 
-void synchronize(Device device) { backend_for(device).synchronize(current_stream(device)); }
+void synchronize(Device device) {
+  catch_up("the function waits for its device");
+  backend_for(device).synchronize(current_stream(device));
+}
 
 MemoryStats memory_stats(Device device) { return backend_for(device).memory_stats(device); }
 void empty_cache(Device device) { backend_for(device).empty_cache(device); }

@@ -5,6 +5,7 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/memory/views.h"
 #include "stretto/core/kernels/elementwise.h"
 #include "stretto/core/kernels/ordering.h"
@@ -28,11 +29,15 @@ using Values = std::span<const double>;
 template <class Options, class Make>
 Tensor made_or_traced(const char* name, const Shape& shape, std::initializer_list<double> values,
                       const Options& options, const Make& make) {
+  const Undeferred has_no_inputs;
   if (active_trace == nullptr) return make(shape, Values(values.begin(), values.size()));
   return active_trace->record({name, shape, options.dtype, options.device, values, make});
 }
 
+bool lacks_strides(const Tensor& x) { return active_trace != nullptr || Deferral::is_deferred(x); }
+
 Tensor filled(Tensor x, double value) {
+  const Undeferred has_no_inputs;
   launch(x.device(), kernels::Fill{.value = value, .output = x});
   return x;
 }
@@ -109,13 +114,12 @@ Tensor ones(const Shape& shape, const TensorOptions& options) { return full(shap
 Tensor empty_like(const Tensor& x) { return empty_like(x, x.dtype()); }
 
 Tensor empty_like(const Tensor& x, DType dtype) {
-  if (active_trace != nullptr) return empty(x.shape(), {dtype, x.device()});
+  if (lacks_strides(x)) return empty(x.shape(), {dtype, x.device()});
   return allocate(x.shape(), views::dense_strides(x), dtype, x.device());
 }
 
 Tensor full_like(const Tensor& x, double value) {
-  return active_trace != nullptr ? full(x.shape(), value, options_of(x))
-                                 : filled(empty_like(x), value);
+  return lacks_strides(x) ? full(x.shape(), value, options_of(x)) : filled(empty_like(x), value);
 }
 Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
 Tensor ones_like(const Tensor& x) { return full_like(x, 1); }

@@ -6,6 +6,7 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/memory/storage.h"
 #include "runtime/replay_observer.h"
 #include "stretto/core/random.h"
@@ -77,6 +78,7 @@ struct Graph::Impl {
 Graph::Graph(Device device, const std::function<void()>& work, const GraphOptions& options)
     : impl_(std::make_unique<Impl>(Impl{{current_stream(device)}})) {
   require(being_captured == nullptr, "a graph cannot be captured inside another");
+  const Undeferred captured("the capture of a Graph runs eagerly");
   const Graph* other = options.share_memory_with;
   const uint64_t draws = default_generator().position();
   being_captured = &impl_->prologue;

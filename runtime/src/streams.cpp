@@ -1,6 +1,7 @@
 #include "stretto/runtime/streams.h"
 
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/memory/storage.h"
 #include "core/profiling.h"
 #include "stretto/runtime/launch.h"
@@ -17,12 +18,18 @@ Stream numbered_stream(Device device, int number) {
 Stream current_stream(Device device) { return backend_for(device).current_stream(device); }
 
 StreamScope::StreamScope(Stream stream) : previous_(current_stream(stream.device)) {
+  catch_up("a StreamScope runs eagerly");
   backend_for(stream.device).set_current_stream(stream);
+  Deferral::pause();
 }
 
-StreamScope::~StreamScope() { backend_for(previous_.device).set_current_stream(previous_); }
+StreamScope::~StreamScope() {
+  Deferral::resume();
+  backend_for(previous_.device).set_current_stream(previous_);
+}
 
 std::unique_ptr<StreamEvent> record_event(Stream stream) {
+  catch_up("the function records an event");
   return backend_for(stream.device).record_event(stream);
 }
 

@@ -6,6 +6,8 @@
 #include "autograd/evaluation.h"
 #include "stretto/core/random.h"
 #include "stretto/cpu/backend.h"
+#include "stretto/nn/recurrent.h"
+#include "stretto/program/compile.h"
 
 namespace stretto::testing {
 namespace {
@@ -81,6 +83,87 @@ TEST_CASE("so do powers and angles") {
   const Tensor exponents = arange(-149., 128.);
   on_each_instruction_set(
       [&] { CHECK(log2(pow(2, exponents)).to_vector() == exponents.to_vector()); });
+}
+
+TEST_CASE("remainders are exact") {
+  const Tensor x = every_kind_of_float();
+  const Tensor divisors =
+      tensor<float>({0, 1, -3, 0.1, -7e-3, 1e-30, 1e20, INFINITY, NAN}).unsqueeze(1);
+  const Tensor exact =
+      remainder(x.to(DType::float64), divisors.to(DType::float64)).to(DType::float32);
+  const Tensor modest = x.clamp(-1000, 1000);
+  const Tensor quotients =
+      floor_divide(modest.to(DType::float64), divisors.slice(0, 0, 5).to(DType::float64));
+  on_each_instruction_set([&] {
+    CHECK(relative_error(remainder(x, divisors), exact) == 0);
+    CHECK(relative_error(floor_divide(modest, divisors.slice(0, 0, 5)), quotients) == 0);
+  });
+}
+
+TEST_CASE("random floats are the reference's, rounded") {
+  for (const auto draw : {rand, randn}) {
+    seed_all(4);
+    const Tensor expected = draw({3, 1111}, {DType::float64}).to(DType::float32);
+    on_each_instruction_set([&] {
+      seed_all(4);
+      CHECK(relative_error(draw({3, 1111}, {}), expected) == 0);
+    });
+  }
+}
+
+TEST_CASE("an LSTM's steps in one kernel agree with the separate steps, to the second derivative") {
+  for (const int64_t width : {1, 19, 70, 300}) {
+    const auto lstm = nn::lstm({.input_size = 3, .hidden_size = width, .bidirectional = true});
+    fill_with_patterns(*lstm);
+    const auto results = [&](DType dtype) {
+      lstm->to(dtype);
+      Tensors inputs{pattern({width % 5 + 1, 7, 3}, 0), pattern({2, 7, width}, 1),
+                     pattern({2, 7, width}, 2)};
+      for (Tensor& input : inputs) input = input.to(dtype).set_requires_grad();
+      const Tensor lengths = width > 1 ? arange(7) % (inputs[0].size(0) + 1) : Tensor();
+      const auto [output, h, c] =
+          lstm->forward(inputs[0], {.h = inputs[1], .c = inputs[2], .lengths = lengths});
+      for (const Tensor& parameter : lstm->parameters()) inputs.push_back(parameter);
+      const Tensor loss = output.sin().sum() + (h * c).sum();
+      Tensors all = grad(loss, inputs, {.retain_graph = true});
+      all.push_back(
+          grad(grad(loss, {inputs[0]}, {.create_graph = true})[0].square().sum(), {inputs[4]})[0]);
+      all.insert(all.end(), {output, h, c});
+      return all;
+    };
+    const Tensors expected = results(DType::float64);
+    on_each_instruction_set([&] { check_agreement(results(DType::float32), expected, 1e-5); });
+  }
+}
+
+TEST_CASE("results that are streamed past the cache equal those that are not") {
+  seed_all(5);
+  const Tensor images = randn({13, 16, 128, 128}, {.layout = Layout::channels_last});
+  const Tensor filters = randn({16, 1, 3, 3});
+  const Tensor statistics = ones({16});
+  const std::vector<std::function<Tensor(const Tensor&)>> functions{
+      [](const Tensor& x) { return x * 2; },
+      [](const Tensor& x) { return x.clone(); },
+      [](const Tensor& x) { return x.permute({0, 2, 3, 1}).flatten(1).slice(1, 1).exp(); },
+      [](const Tensor& x) { return x.permute({0, 2, 3, 1}).flatten(2).slice(2, 3).softmax(2); },
+      compile([](const Tensor& x) { return x * (x.mean(1, true) + 1); }),
+      [&](const Tensor& x) { return conv2d(x, filters, {}, {.padding = 1, .groups = 16}); },
+      [&](const Tensor& x) {
+        return batch_norm(
+            x, {.running_mean = statistics, .running_var = statistics, .training = false});
+      },
+      [](const Tensor& x) { return blur2d(x); },
+      [](const Tensor& x) {
+        const Tensor input = x.detach().set_requires_grad();
+        const Tensor y = max_pool2d(input, {.kernel_size = 3, .stride = 1, .padding = 1});
+        return grad(y, {input}, {y})[0];
+      }};
+  for (size_t i = 0; i < functions.size(); ++i) {
+    CAPTURE(i);
+    const Tensor whole = functions[i](images);
+    for (const int64_t n : {0, 6, 12})
+      CHECK((whole.narrow(0, n, 1) == functions[i](images.narrow(0, n, 1))).all().item<bool>());
+  }
 }
 
 TEST_CASE("products of any sizes and layouts agree with the reference") {

@@ -9,6 +9,7 @@
 #include "stretto/core/kernel_policy.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/core/kernels/matmul.h"
+#include "stretto/core/kernels/recurrence.h"
 #include "stretto/runtime/launch.h"
 #include "testing/checks.h"
 
@@ -144,7 +145,9 @@ bool has_product(const OpCase& op) {
 
 TEST_CASE("every kernel that the CPU has is on the GPU") {
   Strings expected = backend_for(Device::cpu()).kernels().kernel_names();
-  std::erase(expected, kernels::FusedConv2d::name);  // These four are optional.
+  std::erase(expected, kernels::FusedConv2d::name);  // These six are optional.
+  std::erase(expected, kernels::LstmSteps::name);
+  std::erase(expected, kernels::LstmStepsBackward::name);
   std::erase(expected, MultiplyAdds::name);
   std::erase(expected, kernels::MatmulAdd::name);
   std::erase(expected, kernels::FusedConv2dBackward::name);

@@ -291,4 +291,18 @@ TEST_CASE("clipping sees gradients at their true size, and ignores those of earl
   CHECK(optimizer->clip_grad_norm(10).item() == 3);
 }
 
+TEST_CASE("options can be given in any order, and the others keep their defaults") {
+  const TrainerOptions usual = tiny_run("1ep");
+  Trainer trainer(options_with([&](auto& o) {
+    o.max_duration = "3ba";
+    o.optimizer =
+        optim::sgd(usual.model->parameters(), options_with([](auto& sgd) { sgd.lr = 0.25; }));
+    o.train_dataloader = usual.train_dataloader;
+    o.model = usual.model;
+  }));
+  trainer.fit();
+  CHECK(trainer.state().timestamp.batch == 3);
+  CHECK(trainer.state().scale_schedule_ratio == 1);
+}
+
 }  // namespace stretto::testing

@@ -86,6 +86,8 @@ std::vector<Option> describe_training(TrainerOptions& o) {
        o.precision,
        "By default fp32 on the CPU and amp on a GPU; amp is bf16 where the device has it",
        {.spellings = {{"bf16", "amp_bf16"}}}},
+      {"compile", o.compile,
+       "Fuse the elementwise operations and reductions of the model and its loss"},
       {"capture_graphs", o.capture_graphs,
        "On a GPU, replay each step as one graph, if all its parts allow that; by default in a run "
        "of 100 batches or more"},
@@ -407,6 +409,7 @@ State initial_state(const TrainerOptions& options) {
     if (const auto scaler = new_scaler()) scalers[name] = scaler;
   }
   std::random_device random;
+  if (options.compile) compile(options.model);
   return {
       .run_name = options.run_name.empty() ? new_run_name(random) : options.run_name,
       .run_id = fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random()),

@@ -8,6 +8,7 @@
 #include "chain/passes.h"
 #include "chain/stagewise.h"
 #include "core/check.h"
+#include "core/deferral.h"
 #include "ops/common.h"
 #include "stretto/autograd/ops.h"
 
@@ -165,13 +166,24 @@ struct Chain {
 }  // namespace
 
 Tensor apply_chain(const char* name, const Tensor& x, const std::vector<ChainStage>& stages) {
+  // `compile` cannot tell which waiting operations read a tensor that has no memory yet.
+  const auto updates_deferred = [](const ChainStage& stage) {
+    const auto is_deferred = [](const Tensor& y) {
+      return y.defined() && Deferral::is_deferred(y);
+    };
+    return stage.norm.training &&
+           (is_deferred(stage.norm.running_mean) || is_deferred(stage.norm.running_var));
+  };
+  if (std::ranges::any_of(stages, updates_deferred))
+    catch_up("a batch norm updates statistics that the function has computed");
   Chain chain{
       name, stages, {}, SyncBatchNorm::ranks()->world_size() > 1, goes_stagewise(x.device())};
   Tensors inputs{x};
   for (ChainStage& stage : chain.settings) {
     const Tensor& first_weight =
         stage.conv_weight.defined() ? stage.conv_weight : stage.norm.weight;
-    chain.owners.push_back(first_weight.defined() ? first_weight.storage().get() : nullptr);
+    const bool has_memory = first_weight.defined() && !Deferral::is_deferred(first_weight);
+    chain.owners.push_back(has_memory ? first_weight.storage().get() : nullptr);
     for (Tensor* tensor : tensors_of(stage)) inputs.push_back(std::exchange(*tensor, {}));
   }
   return apply_one(std::move(chain), std::move(inputs));

@@ -5,6 +5,7 @@
 #include "chain/pooled_statistics.h"
 #include "core/check.h"
 #include "core/collectives.h"
+#include "core/deferral.h"
 #include "core/memory/views.h"
 #include "stretto/autograd/ops.h"
 
@@ -18,10 +19,15 @@ thread_local const SyncBatchNorm* innermost_sync = nullptr;
 SyncBatchNorm::SyncBatchNorm(CommunicatorPtr ranks, bool counts)
     : ranks_(std::move(ranks)), counts_(counts), outer_(innermost_sync) {
   require<UsageError>(ranks_ != nullptr, "SyncBatchNorm: the communicator is null");
+  catch_up("a SyncBatchNorm scope runs eagerly");
+  Deferral::pause();
   innermost_sync = this;
 }
 
-SyncBatchNorm::~SyncBatchNorm() { innermost_sync = outer_; }
+SyncBatchNorm::~SyncBatchNorm() {
+  innermost_sync = outer_;
+  Deferral::resume();
+}
 
 CommunicatorPtr SyncBatchNorm::ranks() {
   return innermost_sync != nullptr ? innermost_sync->ranks_ : single_rank();

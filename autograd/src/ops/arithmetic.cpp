@@ -36,6 +36,12 @@ struct Compare {
                                              pair.prepare(pair.b(), dtype), result});
     return {result};
   }
+
+  bool describe(const Tensors& x, Fusible& fusible) const {
+    fusible = numbers.fusible(Fusible::Kind::compare, static_cast<uint8_t>(kind),
+                              numbers.with("compare", x).common_type());
+    return true;
+  }
 };
 
 /// Its inputs are the two alternatives, and then the condition.
@@ -67,17 +73,24 @@ struct Where {
             context.needs[1] ? where(condition, 0, grads[0]) : Tensor(),
             {}};
   }
+
+  bool describe(const Tensors& x, Fusible& fusible) const {
+    fusible = numbers.fusible(Fusible::Kind::where, 0, numbers.with(name, x).common_type());
+    return true;
+  }
 };
 
 Tensor compare(CompareOp kind, const Operand& a, const Operand& b) {
   return apply_one(Compare{kind, {a, b}}, {a.tensor(), b.tensor()});
 }
 
-Tensor of_booleans(std::string_view op, Tensor (*function)(const Operand&, const Operand&),
-                   const Tensor& a, const Tensor& b) {
-  check_boolean(op, a);
-  check_boolean(op, b);
-  return as_part_of(op, [&] { return function(a, b); });
+using BinaryCall = Tensor (*)(const Operand&, const Operand&);
+
+/// What booleans go to has vector kernels, and can be fused.
+Tensor of_bits(std::string_view op, BinaryCall of_booleans, BinaryCall of_integers,
+               const Operand& a, const Operand& b) {
+  const bool are_booleans = OperandPair(op, a, b).common_type() == DType::boolean;
+  return as_part_of(op, [&] { return (are_booleans ? of_booleans : of_integers)(a, b); });
 }
 
 }  // namespace
@@ -140,19 +153,20 @@ Tensor is_finite(const Tensor& x) {
 Tensor isinf(const Tensor& x) { return abs(x.detach()) == INFINITY; }
 Tensor isnan(const Tensor& x) { return x != x; }  // NOLINT(misc-redundant-expression)
 
-Tensor operator&(const Tensor& a, const Tensor& b) {
-  return of_booleans("operator&", minimum, a, b);
+Tensor operator&(const Operand& a, const Operand& b) {
+  return of_bits("operator&", minimum, bitwise_and, a, b);
 }
-Tensor operator|(const Tensor& a, const Tensor& b) {
-  return of_booleans("operator|", maximum, a, b);
+Tensor operator|(const Operand& a, const Operand& b) {
+  return of_bits("operator|", maximum, bitwise_or, a, b);
 }
-Tensor operator^(const Tensor& a, const Tensor& b) {
-  return of_booleans("operator^", &operator!=, a, b);
+Tensor operator^(const Operand& a, const Operand& b) {
+  return of_bits("operator^", &operator!=, bitwise_xor, a, b);
 }
 
 Tensor operator~(const Tensor& x) {
-  check_boolean("operator~", x);
-  return logical_not(x);
+  if (x.dtype() == DType::boolean) return logical_not(x);
+  return as_part_of("operator~",
+                    [&] { return bitwise_xor(x, x.dtype() == DType::uint8 ? 255 : -1); });
 }
 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {

@@ -2,6 +2,7 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/memory/views.h"
 #include "ops/common.h"
 #include "ops/subscript.h"
@@ -106,6 +107,7 @@ void index_put_(const Tensor& x, const TensorIndices& indices, const Operand& va
   require(!is_tracing(),
           "trace: a Program cannot assign to a part of a tensor; use index_put, which "
           "returns a new one");
+  const Undeferred in_order(changes_in_place);
   check_current("index_put_", x);
   if (!value.number()) check_current("index_put_", value.tensor());
   const bool is_recorded = is_recorded_assignment(x, value);
@@ -154,6 +156,7 @@ bool IndexedTensor::is_view() const {
 }
 
 void IndexedTensor::write(const Operand& value) const {
+  const Undeferred in_order(changes_in_place);
   if (!outer_ || (outer_->is_view() && !is_recorded_assignment(whole_, value)))
     return index_put_(whole_, indices_, value);
   outer_->write(index_put(whole_, indices_, value));

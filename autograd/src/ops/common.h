@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "autograd/fusible.h"
 #include "core/check.h"
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/autograd/convolution.h"
@@ -55,6 +56,7 @@ Shape chosen_dims(std::string_view op, const Shape& shape, const Dims& dims);
 void check_current(std::string_view op, const Tensor& x);
 /// Checks that a tensor may be changed in place, unrecorded. `source` may be undefined.
 void check_writable(std::string_view op, const Tensor& destination, const Tensor& source);
+inline constexpr const char* changes_in_place = "the function changes a tensor in place";
 /// Floating-point, [N, C, H, W] and not empty.
 void check_images(std::string_view op, const Tensor& x);
 void check_at_least(std::string_view op, std::string_view what, Size2d value, int64_t least);

@@ -4,6 +4,7 @@
 
 #include "autograd/narrow_weights.h"
 #include "core/active_trace.h"
+#include "core/deferral.h"
 #include "core/memory/views.h"
 #include "ops/common.h"
 #include "stretto/runtime/factories.h"
@@ -41,6 +42,11 @@ struct Convert {
   static Gradients gradient(const Tensors& grads, const GradientContext& context) {
     return {to(grads[0], context.input_spec(0).device)};
   }
+
+  bool describe(const Tensors& x, Fusible& fusible) const {
+    fusible = {Fusible::Kind::convert, 0, dtype};
+    return !layout && device == x[0].device() && dtype != x[0].dtype();
+  }
 };
 
 }  // namespace
@@ -59,7 +65,7 @@ Tensor narrowed(const Tensor& x, DType dtype, std::optional<Layout> layout) {
 
 Tensor contiguous(const Tensor& x, Layout layout) {
   // A trace does not know the strides that its inputs will have.
-  if (active_trace == nullptr && x.is_contiguous(layout)) return x;
+  if (active_trace == nullptr && !Deferral::is_deferred(x) && x.is_contiguous(layout)) return x;
   return apply_one(Convert{"contiguous", x.dtype(), x.device(), layout, false}, {x});
 }
 

@@ -110,6 +110,8 @@ DType type_within(Domain domain, DType dtype) {
 DType binary_type(std::string_view op, BinaryOp kind, const OperandPair& pair) {
   const DType dtype =
       type_within(binary_rows[static_cast<size_t>(kind)].domain, pair.common_type());
+  require(formulas::takes_floats(formulas::domain_of(kind)) || !is_floating(dtype),
+          "{}: needs integers or booleans, not {}", op, dtype);
   require(kind != BinaryOp::subtract || dtype != DType::boolean, "{}: cannot subtract booleans",
           op);
   if (const auto& number = pair.b().number(); number && !is_floating(dtype)) {
@@ -157,6 +159,12 @@ struct UnaryFunction {
   Gradients gradient(const Tensors& grads, const GradientContext& context) const {
     return {row().gradient(grads[0], context.input(0), context.output())};
   }
+
+  bool describe(const Tensors& x, Fusible& fusible) const {
+    fusible = {Fusible::Kind::unary, static_cast<uint8_t>(kind),
+               type_within(row().domain, x[0].dtype())};
+    return is_floating(fusible.computed);
+  }
 };
 
 struct BinaryFunction {
@@ -198,6 +206,13 @@ struct BinaryFunction {
       return context.needs[i] ? row().gradients[i].of(grads[0], a, b) : Tensor();
     };
     return {partial(0), partial(1)};
+  }
+
+  bool describe(const Tensors& x, Fusible& fusible) const {
+    const DType dtype = type_within(row().domain, numbers.with(name(), x).common_type());
+    fusible = numbers.fusible(Fusible::Kind::binary, static_cast<uint8_t>(kind), dtype);
+    const bool is_logic = kind == BinaryOp::minimum || kind == BinaryOp::maximum;
+    return is_floating(dtype) || (dtype == DType::boolean && is_logic);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/memory/views.h"
 #include "core/tape_link.h"
 #include "ops/common.h"
@@ -31,6 +32,7 @@ Tensor safe_to_read(const Tensor& source, const Tensor& destination) {
 
 void update(std::string_view op, kernels::BinaryOp kind, const Tensor& destination,
             const Operand& operand) {
+  const Undeferred in_order(changes_in_place);
   check_writable(op, destination, operand.tensor());
   launch_binary(op, kind, destination,
                 operand.number() ? operand : safe_to_read(operand.tensor(), destination),
@@ -67,6 +69,7 @@ void check_writable(std::string_view op, const Tensor& destination, const Tensor
 }
 
 void copy_(const Tensor& destination, const Tensor& source) {
+  const Undeferred in_order(changes_in_place);
   check_writable("copy_", destination, source);
   require(views::broadcast("copy_", source.shape(), destination.shape()) == destination.shape(),
           "copy_: shape {} does not fit shape {}", source.shape(), destination.shape());
@@ -74,6 +77,7 @@ void copy_(const Tensor& destination, const Tensor& source) {
 }
 
 void fill_(const Tensor& destination, double value) {
+  const Undeferred in_order(changes_in_place);
   check_writable("fill_", destination, {});
   launch(destination.device(), kernels::Fill{value, destination});
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/memory/views.h"
 #include "ops/common.h"
 #include "stretto/autograd/ops.h"
@@ -220,7 +221,8 @@ Tensor scatter_sum(const Tensor& source, int dim, const Tensor& index, const Sha
 Tensor index_select(const Tensor& x, int dim, const Tensor& index) {
   dim = wrap_dim("index_select", dim, x.shape());
   check_same_device("index_select", x, {index});
-  if (x.dim() == 4 && !x.is_contiguous() && x.is_contiguous(Layout::channels_last)) {
+  if (x.dim() == 4 && !Deferral::is_deferred(x) && !x.is_contiguous() &&
+      x.is_contiguous(Layout::channels_last)) {
     const int place = dim == 0 ? 0 : dim == 1 ? 3 : dim - 1;  // Images keep their layout.
     return permute(index_select(permute(x, {0, 2, 3, 1}), place, index), {0, 3, 1, 2});
   }

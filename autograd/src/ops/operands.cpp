@@ -82,4 +82,12 @@ Attributes NumberOperands::attributes() {
   return list;
 }
 
+Fusible NumberOperands::fusible(Fusible::Kind kind, uint8_t op, DType computed) const {
+  const auto as_double = [](const std::optional<Operand::Number>& number) -> std::optional<double> {
+    if (!number) return std::nullopt;
+    return std::visit([](auto value) { return static_cast<double>(value); }, *number);
+  };
+  return {kind, op, computed, {as_double(a), as_double(b)}};
+}
+
 }  // namespace stretto

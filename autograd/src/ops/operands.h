@@ -44,6 +44,8 @@ struct NumberOperands {
     return {op, first(inputs[0]), second(inputs[1]), inputs.size() > 2 ? inputs[2] : Tensor()};
   }
   Attributes attributes();
+  /// For an operation that computes on its operands as `computed`.
+  Fusible fusible(Fusible::Kind kind, uint8_t op, DType computed) const;
 
   std::optional<Operand::Number> a;
   std::optional<Operand::Number> b;

@@ -89,6 +89,15 @@ struct Reduce {
     const Tensor chosen = context.input(0) == broadcastable(context.output());
     return {grad / sum(chosen, dims, true) * chosen};
   }
+
+  bool describe(const Tensors& x, Fusible& fusible) const {
+    fusible = {Fusible::Kind::reduce,
+               static_cast<uint8_t>(kind),
+               x[0].dtype(),
+               {},
+               chosen_dims(name(), x[0].shape(), dims)};
+    return is_floating(x[0].dtype());
+  }
 };
 
 struct ArgReduce {

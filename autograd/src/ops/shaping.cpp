@@ -25,6 +25,7 @@ Layout layout_of(const Shape& shape, const Shape& strides) {
 struct Reshape {
   static constexpr const char* name = "reshape";
   Shape shape;
+  bool may_copy = true;
 
   Attributes attributes() { return {{"shape", shape}}; }
 
@@ -36,11 +37,19 @@ struct Reshape {
 
   Tensors forward(const Tensors& x, const ForwardContext& /*context*/) const {
     std::optional<Tensor> view = views::reshape(x[0], shape);
+    require(view || may_copy,
+            "view: shape {} with strides {} cannot be seen as {}; reshape would copy it",
+            x[0].shape(), x[0].strides(), shape);
     return {view ? std::move(*view) : views::restride(contiguous(x[0]), shape, strides_for(shape))};
   }
 
   static Gradients gradient(const Tensors& grads, const GradientContext& context) {
     return {reshape(grads[0], context.input_spec(0).shape)};
+  }
+
+  static bool describe(const Tensors& x, Fusible& fusible) {
+    fusible = {Fusible::Kind::reshape, 0, x[0].dtype()};
+    return true;
   }
 };
 
@@ -86,6 +95,11 @@ struct Expand {
   // The tape sums over what was broadcast.
   static Gradients gradient(const Tensors& grads, const GradientContext& /*context*/) {
     return grads;
+  }
+
+  static bool describe(const Tensors& x, Fusible& fusible) {
+    fusible = {Fusible::Kind::expand, 0, x[0].dtype()};
+    return true;
   }
 };
 
@@ -247,10 +261,8 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
 
 Tensor view(const Tensor& x, const Shape& shape) {
   const Shape resolved = as_part_of("view", [&] { return resolve_unknown_size(x, shape); });
-  require(views::reshape(x, resolved).has_value(),
-          "view: shape {} with strides {} cannot be seen as {}; reshape would copy it", x.shape(),
-          x.strides(), shape);
-  return reshape(x, resolved);
+  // A Program takes inputs of any strides.
+  return apply_one(Reshape{resolved, is_tracing()}, {x});
 }
 
 Tensor unflatten(const Tensor& x, int dim, const Shape& sizes) {

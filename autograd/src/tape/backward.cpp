@@ -7,8 +7,10 @@
 #include <unordered_set>
 #include <utility>
 
+#include "autograd/fusible.h"
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/memory/storage.h"
 #include "core/memory/views.h"
 #include "ops/common.h"
@@ -28,15 +30,10 @@ using TapeValue = std::pair<TapeVertex*, int>;
 
 TapeValue value_at(const Edge& edge) { return {edge.target.get(), edge.output}; }
 
-/// Whether nothing else would notice a change to its elements.
-bool is_exclusive(const Tensor& x) {
-  const std::shared_ptr<Storage>& storage = x.storage();
-  return TapeLink::is_only_handle(x) && storage.use_count() == 1 && storage->counts_all_changes() &&
-         !storage->is_read_only() && !x.requires_grad() && views::is_dense(x);
-}
+bool may_add_to(const Tensor& total) { return is_exclusive(total) && !total.requires_grad(); }
 
 void add_to(Tensor& total, const Tensor& gradient) {
-  if (total.defined() && !is_grad_enabled() && is_exclusive(total)) return total += gradient;
+  if (total.defined() && !is_grad_enabled() && may_add_to(total)) return total += gradient;
   total = total.defined() ? total + gradient : gradient;
 }
 
@@ -135,7 +132,7 @@ class BackwardPass : public GradientTotals {
       total = &held_[place->second].second;
     }
     if (total == nullptr || !total->defined()) return {};
-    if (!is_exclusive(*total)) *total = clone(*total);
+    if (!may_add_to(*total)) *total = clone(*total);
     return *total;
   }
 
@@ -246,6 +243,7 @@ Tensor first_gradient(std::string_view op, const Tensor& output, const Tensor& g
 
 void run_backward(const Tensor& output, const BackwardOptions& options,
                   const GradientWatch* watch) {
+  const Undeferred after_forward("");
   check_differentiable("backward", "the output", output);
   require(!LeafTracker::is_active,
           "backward: a pass within another hides its gradients from the ranks; average them "
@@ -275,6 +273,12 @@ Tensors run_within(Subgraph& subgraph, const Tensors& outputs, const Tensors& gr
 
 }  // namespace
 
+bool is_exclusive(const Tensor& x) {
+  const std::shared_ptr<Storage>& storage = x.storage();
+  return TapeLink::is_only_handle(x) && storage.use_count() == 1 && storage->counts_all_changes() &&
+         !storage->is_read_only() && views::is_dense(x);
+}
+
 void Tensor::backward() const { run_backward(*this, {}, nullptr); }
 void Tensor::backward(const BackwardOptions& options) const {
   run_backward(*this, options, nullptr);
@@ -290,6 +294,7 @@ Tensors gradients_of(const Tensors& outputs, const Tensors& grads, const Tensors
 }
 
 Tensors grad(const Tensor& output, const Tensors& inputs, const GradOptions& options) {
+  const Undeferred after_forward("");
   if (!options.allow_unused) check_differentiable("grad", "the output", output);
   for (size_t i = 0; i < inputs.size(); ++i)
     check_differentiable("grad", fmt::format("input {}", i), inputs[i]);

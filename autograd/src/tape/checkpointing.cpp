@@ -8,6 +8,7 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/memory/storage.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/autograd/sync_batch_norm.h"
@@ -212,6 +213,7 @@ Tensors checkpoint(const CheckpointedFunction& function, const Tensors& inputs) 
   const auto first = std::ranges::find_if(inputs, &Tensor::defined);
   require(first != inputs.end(), "checkpoint: the function needs an input");
   if (!is_grad_enabled() || active_trace != nullptr) return function(inputs);
+  const Undeferred repeatable("a checkpoint runs eagerly, unless its own function is compiled");
   return std::make_shared<CheckpointedCall>(function, inputs, first->device())->run();
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "autograd/fusible.h"
 #include "core/check.h"
 #include "core/profiling.h"
 #include "ops/common.h"
@@ -22,7 +23,7 @@ std::atomic<uint64_t> nodes_made = 0;
 Tensor fit_gradient(const Tensor& gradient, const Edge& edge) {
   const Shape& shape = edge.spec.shape;
   if (gradient.shape() == shape)
-    return edge.target->is_leaf() ? gradient : to(gradient, edge.spec.dtype);
+    return edge.target && edge.target->is_leaf() ? gradient : to(gradient, edge.spec.dtype);
 
   const int added = gradient.dim() - shape.size();
   bool fits = added >= 0;
@@ -53,6 +54,24 @@ Gradients differentiate_decomposition(const Operation& operation, const Tensors&
   }
   return gradients_of(operation.decompose(inputs).value_or(Tensors()), grads, wanted,
                       {.create_graph = creates_graph});
+}
+
+Gradients traced_gradient(const Operation& operation, const Tensors& inputs, const Tensor& output,
+                          const Tensor& grad, const std::vector<bool>& needs) {
+  struct NoTotals : GradientTotals {
+    Tensor so_far(const Edge& /*edge*/) override { return {}; }
+  } totals;
+  TapeNode node(operation, inputs, 1);
+  for (size_t i = 0; i < inputs.size(); ++i) node.keep(i, inputs[i]);
+  node.keep(inputs.size(), output);
+  Tensors grads{grad};
+  Gradients gradients = operation.gradient(grads, {{.needs = needs}, node, grads, totals})
+                            .value_or(Gradients(inputs.size()));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_used = needs[i] && gradients[i].defined();
+    gradients[i] = is_used ? fit_gradient(gradients[i], node.edges()[i]) : Tensor();
+  }
+  return gradients;
 }
 
 Edge edge_to(const Tensor& input) {
@@ -108,7 +127,8 @@ void TapeNode::keep(size_t place, const Tensor& tensor) {
 Tensor TapeNode::kept(size_t place) {
   if (activations.tensors.empty()) return {};
   const Tensor& value = activations.tensors[place].get();
-  if (!value.defined() || !is_grad_enabled() || !is_floating(value.dtype())) return value;
+  if (!value.defined() || !is_grad_enabled() || is_tracing() || !is_floating(value.dtype()))
+    return value;
   Tensor linked = value.detach();
   if (place >= edges_.size()) {
     TapeLink::of(linked) = {shared_from_this(), static_cast<int>(place - edges_.size()), true};
@@ -128,13 +148,13 @@ Gradients TapeNode::call_gradient(const Tensors& grads, const GradientContext& c
   return differentiate_decomposition(operation_, grads, context);
 }
 
-Gradients TapeNode::differentiate(const Tensors& grads, BackwardContext wanted,
+Gradients TapeNode::differentiate(Tensors grads, BackwardContext wanted,
                                   GradientTotals& totals) try {
   require(!is_released_,
           "an earlier backward pass released its activations; give that one retain_graph");
   if (recomputation && activations.empty()) recomputation->restore();
   const RunningModule running(module_);
-  const GradientContext context(std::move(wanted), *this, totals);
+  const GradientContext context(std::move(wanted), *this, grads, totals);
   // A node that keeps nothing, such as a view's, serves any number of passes.
   is_released_ = !context.retain_graph && !activations.empty();
   Gradients gradients = call_gradient(grads, context);

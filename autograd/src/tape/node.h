@@ -80,7 +80,7 @@ class TapeNode : public TapeVertex, public std::enable_shared_from_this<TapeNode
 
   /// A gradient for each input that needs one, in that input's shape. That of a leaf may still
   /// have another type.
-  Gradients differentiate(const Tensors& grads, BackwardContext wanted, GradientTotals& totals);
+  Gradients differentiate(Tensors grads, BackwardContext wanted, GradientTotals& totals);
 
   Activations activations;
   bool accepts_second_term = false;

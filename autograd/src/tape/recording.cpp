@@ -2,6 +2,7 @@
 
 #include "core/active_trace.h"
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/memory/storage.h"
 #include "stretto/autograd/operation.h"
 
@@ -44,8 +45,8 @@ GradMode::~GradMode() { grad_enabled = previous_; }
 
 SavedTensor::SavedTensor(const Tensor& tensor) {
   if (!tensor.defined()) return;
-  tensor_ = tensor.detach();
   version_ = tensor.storage()->version();
+  tensor_ = is_placeholder(tensor) ? tensor : tensor.detach();
 }
 
 const Tensor& SavedTensor::get() const {
@@ -64,6 +65,7 @@ Tensor record(std::string_view name, const std::vector<Tensor>& inputs, const Te
       active_trace == nullptr,
       "trace: {} is defined by record(), which hides what it computes; write it as an Operation",
       name);
+  const Undeferred now("record() hides what it computes");
   return apply(Opaque{std::string(name), &output, &backward}, inputs)[0];
 }
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/check.h"
+#include "core/deferral.h"
 #include "core/kernels/trial.h"
 #include "core/kernels/work.h"
 #include "core/text.h"
@@ -103,6 +104,7 @@ const Table::Entry* Table::find(size_t slot, const void* kernel, const Entry* pa
 }
 
 void Table::run(size_t slot, std::string_view name, const void* kernel, Stream stream) const {
+  const Undeferred in_order("the function launches a kernel outside any operation");
   const Entry* entry = find(slot, kernel);
   if (entry == nullptr) fail("{}: no kernel on {} handles these arguments", name, stream.device);
   for (const Entry& other : entries_[slot]) {

@@ -11,12 +11,14 @@
 #include "stretto/core/kernels/batching.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/core/kernels/elementwise.h"
+#include "stretto/core/kernels/fused.h"
 #include "stretto/core/kernels/indexing.h"
 #include "stretto/core/kernels/matmul.h"
 #include "stretto/core/kernels/optimizer.h"
 #include "stretto/core/kernels/ordering.h"
 #include "stretto/core/kernels/planes.h"
 #include "stretto/core/kernels/random.h"
+#include "stretto/core/kernels/recurrence.h"
 #include "stretto/core/kernels/reduction.h"
 #include "stretto/core/kernels/rows.h"
 #include "stretto/core/kernels/spatial.h"
@@ -57,6 +59,12 @@ KernelWork attention_work(const kernels::AttentionProblem& problem, int products
                           std::vector<Tensor> tensors) {
   tensors.insert(tensors.begin(), {problem.query, problem.key, problem.value, problem.bias});
   return {tensors, 2 * static_cast<double>(products * problem.query.numel() * problem.keys)};
+}
+
+KernelWork lstm_work(const kernels::LstmProblem& problem, const Tensor& projected,
+                     const Tensor& h) {
+  return {{projected, problem.weight, problem.gates, problem.c, h},
+          2 * static_cast<double>(projected.numel() * h.size(2))};
 }
 
 KernelWork optimizer_work(const kernels::OptimizerStep& k) {
@@ -124,6 +132,9 @@ const auto& describers() {
         return attention_work(k.problem, 5,
                               {k.output, k.grad_output, k.grad_query, k.grad_key, k.grad_value});
       }),
+      by<LstmSteps>([](const auto& k) { return lstm_work(k.problem, k.projected, k.h); }),
+      by<LstmStepsBackward>(
+          [](const auto& k) { return lstm_work(k.problem, k.grad_projected, k.grad_h); }),
       by<OptimizerStep>(optimizer_work),
       by<MuonStep>([](const auto& k) {
         KernelWork work;
@@ -136,6 +147,11 @@ const auto& describers() {
         KernelWork work;
         for (const Copy& copy : k.copies)
           work.tensors.insert(work.tensors.end(), {copy.input, copy.output});
+        return work;
+      }),
+      by<FusedElementwise>([](const auto& k) {
+        KernelWork work{k.inputs};
+        work.tensors.insert(work.tensors.end(), k.outputs.begin(), k.outputs.end());
         return work;
       }),
       // These three touch only the elements that are picked.

@@ -62,10 +62,12 @@ void map_binary(const In<T>& left, const In<T>& right, const Out<Result>& output
 template <class T, class Op, class Map>
 void with_formula_for(Op op, const Map& map) {
   formulas::with_formula(op, [&]<class Formula>(Formula formula) {
-    if constexpr (std::is_floating_point_v<T> || formulas::takes_integers(Formula::domain)) {
+    if constexpr (std::is_floating_point_v<T> ? formulas::takes_floats(Formula::domain)
+                                              : formulas::takes_integers(Formula::domain)) {
       map(formula);
     } else {
-      fail("{}: the kernel needs a floating-point type", Formula::name);
+      fail("{}: the kernel needs {} type", Formula::name,
+           std::is_floating_point_v<T> ? "an integer" : "a floating-point");
     }
   });
 }

@@ -1,6 +1,10 @@
 #include "simd/conversion.h"
 
+#include <algorithm>
+#include <cstring>
+
 #include "families.h"
+#include "simd/streaming.h"
 #include "stretto/core/kernels/elementwise.h"
 
 #include "threads.h"
@@ -8,7 +12,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/conversion.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "simd/vectors-inl.h"
 
 // Highway's own conversions truncate, and lose infinities on some targets. These loops have no
 // branches, so the compiler vectorizes them for each instruction set.
@@ -60,6 +65,56 @@ void narrow(DType dtype, const float* from, int64_t count, uint16_t* to) {
   }
 }
 
+HWY_FLATTEN void stream_run(const float* from, int64_t count, float* to) {
+  const auto place = static_cast<int64_t>(reinterpret_cast<uintptr_t>(to) / sizeof(float));
+  const int64_t begin = std::min(round_up(place, panel_width) - place, count);
+  const int64_t end = begin + (count - begin) / panel_width * panel_width;
+  if (begin > 0) std::copy_n(from, begin, to);
+  for (int64_t i = begin; i < end; i += lanes) store(load(from + i), to + i, lanes, true);
+  if (end < count) std::copy(from + end, from + count, to + end);
+}
+
+template <class T>
+HWY_INLINE void cast_run(const T* from, int64_t step, int64_t count, float* to) {
+  if (step == 1) {
+    for (int64_t i = 0; i < count; ++i) to[i] = static_cast<float>(from[i]);
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = static_cast<float>(from[i * step]);
+  }
+}
+
+void read_run(const void* data, DType dtype, int64_t first, int64_t step, int64_t count,
+              float* to) {
+  if (step == 0 && count > 1) {
+    read_run(data, dtype, first, 1, 1, to);
+    const float value = *to;
+    for (int64_t i = 0; i < count; ++i) to[i] = value;
+  } else if (dtype == DType::float32) {
+    cast_run(static_cast<const float*>(data) + first, step, count, to);
+  } else if (dtype == DType::int64) {
+    cast_run(static_cast<const int64_t*>(data) + first, step, count, to);
+  } else if (dtype == DType::int32) {
+    cast_run(static_cast<const int32_t*>(data) + first, step, count, to);
+  } else if (size_of(dtype) == 1) {
+    cast_run(static_cast<const uint8_t*>(data) + first, step, count, to);
+  } else {
+    const int64_t piece = step == 1 ? count : 1;
+    for (int64_t i = 0; i < count; i += piece)
+      widen(dtype, static_cast<const uint16_t*>(data) + first + i * step, piece, to + i);
+  }
+}
+
+void write_run(const float* from, int64_t count, DType dtype, void* data, int64_t first) {
+  if (dtype == DType::float32) {
+    std::memmove(static_cast<float*>(data) + first, from, count * sizeof(float));
+  } else if (dtype == DType::boolean) {
+    uint8_t* to = static_cast<uint8_t*>(data) + first;
+    for (int64_t i = 0; i < count; ++i) to[i] = from[i] != 0 ? 1 : 0;
+  } else {
+    narrow(dtype, from, count, static_cast<uint16_t*>(data) + first);
+  }
+}
+
 }  // namespace
 }  // namespace stretto::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -68,8 +123,9 @@ HWY_AFTER_NAMESPACE();
 namespace stretto::cpu::simd {
 namespace {
 
-HWY_EXPORT(widen);
-HWY_EXPORT(narrow);
+HWY_EXPORT(stream_run);
+HWY_EXPORT(read_run);
+HWY_EXPORT(write_run);
 
 bool is_dense_conversion(const kernels::Copy& k) {
   const DType from = k.input.dtype();
@@ -79,23 +135,48 @@ bool is_dense_conversion(const kernels::Copy& k) {
          is_dense_like(k.input, k.output);
 }
 
+bool is_streamed_copy(const kernels::Copy& k) {
+  return k.input.dtype() == DType::float32 && is_streamed(k.output) &&
+         is_dense_like(k.input, k.output);
+}
+
+void stream_copy(const kernels::Copy& k, Stream /*stream*/) {
+  const auto* from = k.input.data<float>();
+  auto* to = k.output.mutable_data<float>();
+  parallel_ranges(from != to ? k.output.numel() : 0, 1, [&](int64_t begin, int64_t end) {
+    stream_floats(from + begin, end - begin, to + begin);
+  });
+}
+
 }  // namespace
+
+void stream_floats(const float* from, int64_t count, float* to) {
+  HWY_DYNAMIC_DISPATCH(stream_run)(from, count, to);
+}
+
+void read_floats(const void* data, DType dtype, int64_t first, int64_t step, int64_t count,
+                 float* to) {
+  HWY_DYNAMIC_DISPATCH(read_run)(data, dtype, first, step, count, to);
+}
+
+void write_floats(const float* from, int64_t count, DType dtype, void* data, int64_t first) {
+  HWY_DYNAMIC_DISPATCH(write_run)(from, count, dtype, data, first);
+}
 
 void convert(const Tensor& input, const Tensor& output) {
   const void* from = input.raw_data();
   void* to = output.mutable_raw_data();
   parallel_ranges(output.numel(), 1, [&](int64_t begin, int64_t end) {
     if (output.dtype() == DType::float32) {
-      HWY_DYNAMIC_DISPATCH(widen)(input.dtype(), static_cast<const uint16_t*>(from) + begin,
-                                  end - begin, static_cast<float*>(to) + begin);
+      read_floats(from, input.dtype(), begin, 1, end - begin, static_cast<float*>(to) + begin);
     } else {
-      HWY_DYNAMIC_DISPATCH(narrow)(output.dtype(), static_cast<const float*>(from) + begin,
-                                   end - begin, static_cast<uint16_t*>(to) + begin);
+      write_floats(static_cast<const float*>(from) + begin, end - begin, output.dtype(), to, begin);
     }
   });
 }
 
 void add_conversion(kernels::Table& table) {
+  table.add<kernels::Copy>({.name = "simd", .claims = is_streamed_copy, .run = stream_copy});
   table.add<kernels::Copy>(
       {.name = "simd", .claims = is_dense_conversion, .run = [](const kernels::Copy& k, Stream) {
          convert(k.input, k.output);

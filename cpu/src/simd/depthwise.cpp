@@ -1,11 +1,14 @@
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "core/memory/host_copy.h"
 #include "core/memory/views.h"
 #include "families.h"
+#include "range.h"
 #include "simd/column_sums.h"
 #include "simd/depthwise_taps.h"
+#include "simd/streaming.h"
 #include "stretto/core/kernels/convolution.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -40,7 +43,7 @@ HWY_INLINE void filter_channels(const DepthwisePass& pass, const float* image,
   for (int64_t v = 0; v < Width; ++v) {
     const int64_t at = channel + v * lanes;
     store(pass.bias != nullptr ? hn::Add(sums.at[v], load(pass.bias + at, count)) : sums.at[v],
-          pixel + at, count);
+          pixel + at, count, pass.streams);
   }
 }
 
@@ -53,7 +56,9 @@ HWY_FLATTEN void filter_rows(const DepthwisePass& pass, float* results, int64_t 
   for (int64_t row = begin; row < end; ++row) {
     const float* image = pass.source + row / height * pass.image_size;
     const std::span<const DepthwiseTap> down = pass.down[row % height];
+    ReadAhead ahead = pass.ahead_of(row, std::ssize(pass.across));
     for (const std::span<const DepthwiseTap> across : pass.across) {
+      ahead.step();
       int64_t c = 0;
       for (; c + 4 * lanes <= channels; c += 4 * lanes)
         filter_channels<4>(pass, image, down, across, c, lanes, pixel);
@@ -92,28 +97,43 @@ HWY_FLATTEN void correlate_rows(const DepthwisePass& pass, const kernels::Conv2d
   const int64_t taps = k.weight.size(3);
   const int64_t source_width = k.input.size(3);
   const auto* grad_output = k.grad_output.data<float>();
+  const int64_t piece = std::max<int64_t>(1024 / channels, 8);
+  std::vector<Range>
+      columns;  // The outputs at which each tap reads the image, and not its padding.
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const int64_t shift = tap * k.geometry.dilation.width - k.geometry.padding.width;
+    columns.push_back(
+        {ceil_div(std::max<int64_t>(-shift, 0), stride),
+         std::min(width, ceil_div(std::max<int64_t>(source_width - shift, 0), stride))});
+  }
   for (int64_t row = begin; row < end; ++row) {
-    for (const DepthwiseTap& down : pass.down[row % height]) {
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        // The outputs from `first` to `last` read the image here, and not its padding.
-        const int64_t shift = tap * k.geometry.dilation.width - k.geometry.padding.width;
-        const int64_t first = ceil_div(std::max<int64_t>(-shift, 0), stride);
-        const int64_t last =
-            std::min(width, ceil_div(std::max<int64_t>(source_width - shift, 0), stride));
-        if (first >= last) continue;
-        const float* grads = grad_output + (row * width + first) * channels;
-        const float* values = pass.source + row / height * pass.image_size + down.source +
-                              (first * stride + shift) * channels;
-        float* sums = totals + down.weight + tap * channels;
-        const auto add = [&]<int64_t Width>(int64_t c, int64_t count) HWY_ATTR {
-          correlate_channels<Width>(grads + c, channels, values + c, stride * channels,
-                                    last - first, count, sums + c);
-        };
-        int64_t c = 0;
-        for (; c + 4 * lanes <= channels; c += 4 * lanes) add.template operator()<4>(c, lanes);
-        for (; c + 2 * lanes <= channels; c += 2 * lanes) add.template operator()<2>(c, lanes);
-        for (; c < channels; c += lanes)
-          add.template operator()<1>(c, std::min(lanes, channels - c));
+    // A piece of the row at a time, which all the taps then find in the first cache.
+    const int64_t steps = ceil_div(width, piece) * k.weight.size(2) * taps;
+    ReadAhead values_ahead = pass.ahead_of(row, steps);
+    ReadAhead grads_ahead(grad_output, (row + 1) * width * channels, width * channels, steps);
+    for (int64_t start = 0; start < width; start += piece) {
+      for (const DepthwiseTap& down : pass.down[row % height]) {
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          values_ahead.step();
+          grads_ahead.step();
+          const int64_t first = std::max(columns[tap].begin, start);
+          const int64_t last = std::min(columns[tap].end, start + piece);
+          if (first >= last) continue;
+          const int64_t shift = tap * k.geometry.dilation.width - k.geometry.padding.width;
+          const float* grads = grad_output + (row * width + first) * channels;
+          const float* values = pass.source + row / height * pass.image_size + down.source +
+                                (first * stride + shift) * channels;
+          float* sums = totals + down.weight + tap * channels;
+          const auto add = [&]<int64_t Width>(int64_t c, int64_t count) HWY_ATTR {
+            correlate_channels<Width>(grads + c, channels, values + c, stride * channels,
+                                      last - first, count, sums + c);
+          };
+          int64_t c = 0;
+          for (; c + 4 * lanes <= channels; c += 4 * lanes) add.template operator()<4>(c, lanes);
+          for (; c + 2 * lanes <= channels; c += 2 * lanes) add.template operator()<2>(c, lanes);
+          for (; c < channels; c += lanes)
+            add.template operator()<1>(c, std::min(lanes, channels - c));
+        }
       }
     }
   }
@@ -140,6 +160,7 @@ void filter_images(DepthwisePass pass, const Tensor& weight, const Tensor& resul
   const Tensor weights = by_tap(weight);
   host_copy(weight, weights);
   pass.weights = weights.data<float>();
+  pass.streams = are_pixels_streamed(result);
   auto* results = result.mutable_data<float>();
   parallel_ranges(result.size(0) * result.size(2), result.size(3) * weight.numel() / 4,
                   [&](int64_t begin, int64_t end) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "simd/read_ahead.h"
 #include "stretto/core/kernels/convolution.h"
 
 namespace stretto::cpu::simd {
@@ -20,6 +21,8 @@ struct DepthwisePass {
   DepthwisePass(const kernels::ConvGeometry& geometry, const Tensor& weight, const Tensor& images,
                 const Tensor& result, bool is_backward)
       : source(images.data<float>()),
+        source_shape(images.shape()),
+        reach(weight.size(2) * geometry.dilation.height),
         channels(images.size(1)),
         image_size(images.numel() / images.size(0)) {
     const auto taps_along = [&](int dim, int64_t Size2d::* axis) {
@@ -42,13 +45,20 @@ struct DepthwisePass {
     across = taps_along(3, &Size2d::width);
   }
 
+  ReadAhead ahead_of(int64_t row, int64_t steps) const {
+    return rows_ahead(source, source_shape, row, source_shape[0] * std::ssize(down), reach, steps);
+  }
+
   const float* source;
+  Shape source_shape;
+  int64_t reach;  ///< The rows of the source under the filter.
   int64_t channels;
   int64_t image_size;
   Axis down;
   Axis across;
   const float* weights = nullptr;  ///< [taps, channels]
   const float* bias = nullptr;
+  bool streams = false;
 };
 
 }  // namespace stretto::cpu::simd

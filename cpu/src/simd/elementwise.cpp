@@ -1,8 +1,7 @@
-#include "stretto/core/kernels/elementwise.h"
+#include "simd/elementwise.h"
 
 #include "core/kernels/formulas.h"
 #include "families.h"
-#include "simd/runs.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/elementwise.cpp"
@@ -16,22 +15,39 @@ namespace {
 
 using formulas::gelu_cubic, formulas::gelu_linear;
 
-// A row of functions.def gets a vector kernel as soon as all that it calls is defined for Lanes.
+// All that a row of functions.def calls must be defined for Lanes.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define STRETTO_UNARY(NAME, DOMAIN, AUTOCAST, FORMULA, ...)                  \
-  template <class T>                                                         \
-  HWY_INLINE auto in_vectors(formulas::Formula<kernels::UnaryOp::NAME>, T x) \
-      -> decltype(FORMULA) {                                                 \
-    return FORMULA;                                                          \
+#define STRETTO_UNARY(NAME, DOMAIN, AUTOCAST, FORMULA, ...)                 \
+  template <class T>                                                        \
+  HWY_INLINE T in_vectors(formulas::Formula<kernels::UnaryOp::NAME>, T x) { \
+    return FORMULA;                                                         \
   }
-#define STRETTO_BINARY(NAME, DOMAIN, AUTOCAST, FORMULA, ...)                       \
-  template <class T>                                                               \
-  HWY_INLINE auto in_vectors(formulas::Formula<kernels::BinaryOp::NAME>, T a, T b) \
-      -> decltype(FORMULA) {                                                       \
-    return FORMULA;                                                                \
+#define STRETTO_BINARY(NAME, DOMAIN, AUTOCAST, FORMULA, ...)                      \
+  template <class T>                                                              \
+  HWY_INLINE T in_vectors(formulas::Formula<kernels::BinaryOp::NAME>, T a, T b) { \
+    return FORMULA;                                                               \
   }
 #include "stretto/core/kernels/functions.def"
 // NOLINTEND(bugprone-macro-parentheses)
+
+template <kernels::CompareOp Op>
+struct Comparison {
+  HWY_INLINE static Condition of(Lanes a, Lanes b) {
+    using enum kernels::CompareOp;
+    return Op == equal ? a == b : Op == not_equal ? !(a == b) : Op == less ? a < b : a <= b;
+  }
+};
+
+template <kernels::CompareOp Op>
+HWY_INLINE Lanes in_vectors(Comparison<Op> /*formula*/, Lanes a, Lanes b) {
+  return pick(Comparison<Op>::of(a, b), 1.F, 0.F);
+}
+
+struct Choice {};
+
+HWY_INLINE Lanes in_vectors(Choice /*formula*/, Lanes if_true, Lanes if_false, Lanes condition) {
+  return pick(condition == 0.F, if_false, if_true);
+}
 
 /// Lanes past the end hold 1, which sends no function on a slow path.
 HWY_INLINE Vec read(Run<float> run, int64_t first, int64_t count) {
@@ -43,44 +59,73 @@ HWY_INLINE auto read(Run<uint8_t> run, int64_t first, int64_t count) {
   return run.repeats ? hn::Set(LanesOf<uint8_t>(), *run.data) : load(run.data + first, count);
 }
 
+template <class Formula>
+concept Costly = formulas::is_costly(Formula::domain);
+
+/// An operand as whole vectors, so that a loop need not ask whether it repeats.
+struct WholeVectors {
+  HWY_INLINE explicit WholeVectors(Run<float> run) : run(run) {  // NOLINT(*-member-init)
+    if (run.repeats) store(splat(*run.data), repeated.data());
+  }
+  HWY_INLINE const float* first() const { return run.repeats ? repeated.data() : run.data; }
+
+  Run<float> run;
+  std::array<float, lanes> repeated;
+};
+
+template <class Formula, class... Operands>
+HWY_INLINE void evaluate_whole(int64_t length, float* results, const Operands&... operands) {
+  [&](auto... cursors) HWY_ATTR {
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < length; i += lanes)
+      store(in_vectors(Formula(), Lanes(load(cursors.first + (i & cursors.second)))...).all,
+            results + i);
+  }(std::pair(operands.first(), operands.run.repeats ? int64_t{0} : int64_t{-1})...);
+}
+
 template <class Formula, class... Operands>
 HWY_FLATTEN void evaluate(int64_t length, float* results, Run<Operands>... operands) {
-  for (int64_t i = 0; i < length; i += lanes) {
+  int64_t i = 0;
+  if constexpr (!Costly<Formula>) {  // The general loop would take as long as the formula.
+    i = length / lanes * lanes;
+    if (i > 0) evaluate_whole<Formula>(i, results, WholeVectors(operands)...);
+  }
+  for (; i < length; i += lanes) {
     const int64_t count = std::min(lanes, length - i);
+    // A long formula keeps the processor from looking ahead by itself.
+    if constexpr (Costly<Formula>) (prefetch_after(operands.data, i + prefetch_distance), ...);
     store(in_vectors(Formula(), Lanes(read(operands, i, count))...).all, results + i, count);
   }
 }
 
-/// Null if the formula has no vector form. There is one of `Operands` for each operand.
-template <class... Operands, class Op>
-RunLoop<float, Operands...> formula_loop(Op op) {
-  RunLoop<float, Operands...> loop = nullptr;
-  formulas::with_formula(op, [&]<class Formula>(Formula formula) {
-    if constexpr (requires { in_vectors(formula, Lanes(Operands())...); })
-      loop = evaluate<Formula, Operands...>;
-  });
-  return loop;
+void find_unary(kernels::UnaryOp op, RunLoop<float, float>& loop) {
+  formulas::with_formula(op, [&]<class Formula>(Formula) { loop = evaluate<Formula, float>; });
 }
 
-void find_unary(kernels::UnaryOp op, RunLoop<float, float>& loop) {
-  loop = formula_loop<float>(op);
-}
 void find_binary(kernels::BinaryOp op, RunLoop<float, float, float>& loop) {
-  loop = formula_loop<float, float>(op);
+  formulas::with_formula(op, [&]<class Formula>(Formula) {
+    if constexpr (formulas::takes_floats(Formula::domain)) loop = evaluate<Formula, float, float>;
+  });
+}
+
+void find_comparison(kernels::CompareOp op, RunLoop<float, float, float>& loop) {
+  using enum kernels::CompareOp;
+  const std::array loops{
+      evaluate<Comparison<equal>, float, float>, evaluate<Comparison<not_equal>, float, float>,
+      evaluate<Comparison<less>, float, float>, evaluate<Comparison<less_equal>, float, float>};
+  loop = loops.at(static_cast<size_t>(op));
+}
+
+void find_choice(RunLoop<float, float, float, float>& loop) {
+  loop = evaluate<Choice, float, float, float>;
 }
 
 template <kernels::CompareOp Op>
 HWY_FLATTEN void compare_run(int64_t length, uint8_t* results, Run<float> left, Run<float> right) {
-  using enum kernels::CompareOp;
   const LanesOf<int32_t> integers;
   for (int64_t i = 0; i < length; i += lanes) {
     const int64_t count = std::min(lanes, length - i);
-    const Lanes a = read(left, i, count);
-    const Lanes b = read(right, i, count);
-    const Condition condition = Op == equal       ? a == b
-                                : Op == not_equal ? !(a == b)
-                                : Op == less      ? a < b
-                                                  : a <= b;
+    const Condition condition = Comparison<Op>::of(read(left, i, count), read(right, i, count));
     const auto ones =
         hn::IfThenElseZero(hn::RebindMask(integers, condition.holds), hn::Set(integers, 1));
     store(hn::DemoteTo(LanesOf<uint8_t>(), ones), results + i, count);
@@ -152,22 +197,12 @@ namespace {
 
 HWY_EXPORT(find_unary);
 HWY_EXPORT(find_binary);
+HWY_EXPORT(find_comparison);
+HWY_EXPORT(find_choice);
 HWY_EXPORT(compare_floats);
 HWY_EXPORT(choose_floats);
 HWY_EXPORT(compare_booleans);
 HWY_EXPORT(combine_booleans);
-
-auto loop_for(kernels::UnaryOp op) {
-  RunLoop<float, float> loop = nullptr;
-  HWY_DYNAMIC_DISPATCH(find_unary)(op, loop);
-  return loop;
-}
-
-auto loop_for(kernels::BinaryOp op) {
-  RunLoop<float, float, float> loop = nullptr;
-  HWY_DYNAMIC_DISPATCH(find_binary)(op, loop);
-  return loop;
-}
 
 template <class Op>
 int64_t cost_of(Op op) {
@@ -181,15 +216,36 @@ bool have_type(DType dtype, const Others&... tensors) {
 
 }  // namespace
 
+RunLoop<float, float> loop_for(kernels::UnaryOp op) {
+  RunLoop<float, float> loop = nullptr;
+  HWY_DYNAMIC_DISPATCH(find_unary)(op, loop);
+  return loop;
+}
+
+RunLoop<float, float, float> loop_for(kernels::BinaryOp op) {
+  RunLoop<float, float, float> loop = nullptr;
+  HWY_DYNAMIC_DISPATCH(find_binary)(op, loop);
+  return loop;
+}
+
+RunLoop<float, float, float> loop_for(kernels::CompareOp op) {
+  RunLoop<float, float, float> loop = nullptr;
+  HWY_DYNAMIC_DISPATCH(find_comparison)(op, loop);
+  return loop;
+}
+
+RunLoop<float, float, float, float> choice_loop() {
+  RunLoop<float, float, float, float> loop = nullptr;
+  HWY_DYNAMIC_DISPATCH(find_choice)(loop);
+  return loop;
+}
+
 void add_elementwise(kernels::Table& table) {
   using namespace kernels;
   using enum DType;
   table.add<Unary>(
       {.name = "simd",
-       .claims =
-           [](const Unary& k) {
-             return have_type(float32, k.input, k.output) && loop_for(k.op) != nullptr;
-           },
+       .claims = [](const Unary& k) { return have_type(float32, k.input, k.output); },
        .run = [](const Unary& k,
                  Stream) { map_elements(loop_for(k.op), cost_of(k.op), k.output, k.input); }});
   table.add<Binary>(

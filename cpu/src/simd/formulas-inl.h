@@ -29,7 +29,7 @@ struct Normal {
     const Vec size = hn::IfThenZeroElse(is_far, hn::Abs(x));
     density = hn::IfThenZeroElse(
         is_far,
-        hn::Mul(splat(peak), hn::Exp(Floats(), hn::Mul(hn::Mul(size, size), splat(-0.5F)))));
+        hn::Mul(splat(peak), bounded_exponential(hn::Mul(hn::Mul(size, size), splat(-0.5F)))));
     const Vec t = hn::Div(splat(1), hn::MulAdd(size, splat(0.2316419F), splat(1)));
     Vec series = zero();
     for (const float coefficient : coefficients) series = hn::MulAdd(series, t, splat(coefficient));
@@ -44,9 +44,7 @@ struct Normal {
 /// The logistic distribution at x, whose share below is the sigmoid.
 struct Logistic {
   HWY_INLINE explicit Logistic(Vec x) {
-    const auto is_far = hn::Gt(hn::Abs(x), splat(80));
-    const Vec odds = hn::IfThenZeroElse(
-        is_far, hn::Exp(Floats(), hn::Neg(hn::IfThenZeroElse(is_far, hn::Abs(x)))));
+    const Vec odds = exponential(hn::Neg(hn::Abs(x)));
     const Vec most = hn::Div(splat(1), hn::Add(splat(1), odds));
     const Vec tail = hn::Mul(odds, most);
     density = hn::Mul(tail, most);
@@ -122,10 +120,13 @@ HWY_INLINE Vec bounded(Lanes x, float limit) {
 inline constexpr float exponent_limit = 104;
 
 HWY_INLINE Lanes exp(Lanes x) {
+  if (HWY_LIKELY(all_of(fabs(x) < 87.F))) return bounded_exponential(x.all);
   // Subnormal results are slow, so those of masked scores are not computed.
   const Condition vanishes = x <= -exponent_limit;
   const Lanes y = hn::Exp(Floats(), bounded(pick(vanishes, 0.F, x), exponent_limit));
-  return pick(is_nan(x), x, pick(vanishes, 0.F, y));
+  const Condition is_usual = fabs(x) < 87.F;
+  return pick(is_usual, bounded_exponential(pick(is_usual, x, 0.F).all),
+              pick(is_nan(x), x, pick(vanishes, 0.F, y)));
 }
 
 HWY_INLINE Lanes expm1(Lanes x) {
@@ -230,6 +231,32 @@ HWY_INLINE Lanes power(Lanes a, Lanes b) {
   return or_rarely(
       is_product || vanishes || is_finite, usual, [](float x, float y) { return std::pow(x, y); },
       a, b);
+}
+
+/// Exact, as the C library's is. The rounded quotient is right or one too large, and a fused
+/// multiply-add then leaves a rest that a float can hold.
+HWY_INLINE Lanes truncated_remainder(Lanes a, Lanes b) {
+  constexpr float quotient_limit = HWY_NATIVE_FMA ? 0x1p23F : 1;
+  const Lanes quotient = floor(fabs(a) / fabs(b));
+  const Lanes rest = hn::NegMulAdd(quotient.all, fabs(b).all, fabs(a).all);
+  return or_rarely(
+      quotient < quotient_limit && fabs(b) < INFINITY,
+      with_sign_of(a, pick(rest < 0.F, rest + fabs(b), rest)),
+      [](float x, float y) { return std::fmod(x, y); }, a, b);
+}
+
+HWY_INLINE Condition have_opposite_signs(Lanes a, Lanes b) {
+  return (a < 0.F && !(b < 0.F)) || (a > 0.F && b < 0.F);
+}
+
+HWY_INLINE Lanes modulo(Lanes a, Lanes b) {
+  const Lanes rest = truncated_remainder(a, b);
+  return pick(have_opposite_signs(rest, b), rest + b, rest);
+}
+
+HWY_INLINE Lanes floor_quotient(Lanes a, Lanes b) {
+  const Lanes rest = truncated_remainder(a, b);
+  return pick(b == 0.F, a / b, rint((a - rest) / b) - pick(have_opposite_signs(rest, b), 1.F, 0.F));
 }
 
 }  // namespace stretto::cpu::simd::HWY_NAMESPACE

@@ -40,6 +40,8 @@ HWY_FLATTEN void normalize_rows(const kernels::LayerNorm& k, int64_t begin, int6
     const auto centred = [&](int64_t i, int64_t count)
                              HWY_ATTR { return hn::Sub(load(x + i, count), splat(mean)); };
     const float squares = sum_along(width, [&](int64_t i, int64_t count) HWY_ATTR {
+      prefetch_after(input, at + width + i);
+      prefetch_after(output, at + width + i);
       return hn::Mul(centred(i, count), centred(i, count));
     });
     const float inverse_std = statistics[2 * row + 1] =
@@ -80,6 +82,8 @@ HWY_FLATTEN void differentiate_rows(const kernels::LayerNormBackward& k, int64_t
     const Vec mean_product = splat(products / static_cast<float>(width));
     const float* kept = dropout.draw(at, width);
     for_each_vector(width, [&](int64_t i, int64_t count) HWY_ATTR {
+      prefetch_after(sum, at + width + i);
+      prefetch_after(grad_output, at + width + i);
       const Vec x = normalized(i, count);
       const Vec grad = load(grad_output + at + i, count);
       const Vec result = hn::Mul(

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <limits>
+#include <vector>
 
 #include "families.h"
 #include "range.h"
+#include "simd/streaming.h"
 #include "stretto/core/kernels/spatial.h"
 #include "threads.h"
 
@@ -32,11 +34,15 @@ void pool_rows(const kernels::MaxPool2d& k, Range rows) {
   const Size2d outputs(k.output.size(2), k.output.size(3));
   auto* output = k.output.mutable_data<float>() + rows.begin * outputs.width * channels;
   auto* indices = k.indices.mutable_data<int32_t>() + rows.begin * outputs.width * channels;
+  const bool streams = are_pixels_streamed(k.output) && k.indices.offset() == 0;
+  const auto* input = k.input.data<float>();
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const float* image =
-        k.input.data<float>() + row / outputs.height * inputs.height * inputs.width * channels;
+    const float* image = input + row / outputs.height * inputs.height * inputs.width * channels;
     const Range down = inputs_of(row % outputs.height, k.window, &Size2d::height, inputs.height);
+    ReadAhead ahead = rows_ahead(input, k.input.shape(), row, k.output.size(0) * outputs.height,
+                                 k.window.size.height, outputs.width);
     for (int64_t column = 0; column < outputs.width; ++column) {
+      ahead.step();
       const Range across = inputs_of(column, k.window, &Size2d::width, inputs.width);
       for (int64_t c = 0; c < channels; c += lanes) {
         const int64_t count = std::min(lanes, channels - c);
@@ -53,8 +59,8 @@ void pool_rows(const kernels::MaxPool2d& k, Range rows) {
                                    hn::Set(Indices(), static_cast<int32_t>(pixel)), where);
           }
         }
-        store(best, output, count);
-        store(where, indices, count);
+        store(best, output, count, streams);
+        streams ? hn::Stream(where, Indices(), indices) : store(where, indices, count);
         output += count;
         indices += count;
       }
@@ -79,11 +85,15 @@ void unpool_rows(const kernels::MaxPool2dBackward& k, Range rows) {
   const auto* grad_output = k.grad_output.data<float>();
   const auto* indices = k.indices.data<int32_t>();
   auto* grad_input = k.grad_input.mutable_data<float>() + rows.begin * inputs.width * channels;
+  const bool streams = are_pixels_streamed(k.grad_input);
+  std::vector<Range> columns(inputs.width);
+  for (int64_t column = 0; column < inputs.width; ++column)
+    columns[column] = outputs_of(column, k.window, &Size2d::width, outputs.width);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t image = row / inputs.height;
     const Range down = outputs_of(row % inputs.height, k.window, &Size2d::height, outputs.height);
     for (int64_t column = 0; column < inputs.width; ++column) {
-      const Range across = outputs_of(column, k.window, &Size2d::width, outputs.width);
+      const Range across = columns[column];
       const auto here =
           hn::Set(Indices(), static_cast<int32_t>(row % inputs.height * inputs.width + column));
       for (int64_t c = 0; c < channels; c += lanes) {
@@ -96,7 +106,7 @@ void unpool_rows(const kernels::MaxPool2dBackward& k, Range rows) {
             total = hn::Add(total, hn::IfThenElseZero(chose, load(grad_output + at, count)));
           }
         }
-        store(total, grad_input, count);
+        store(total, grad_input, count, streams);
         grad_input += count;
       }
     }

@@ -102,17 +102,19 @@ void pack_panel(MatrixView<const float> right, int64_t depth, int64_t width, flo
   }
 }
 
-/// At most `block_depth` terms of at most `block_columns`.
-HWY_FLATTEN void multiply_block(const MatrixProduct& p, float* panels, float* strip) {
+/// At most `block_depth` terms of at most `block_columns`. Without a right factor, the panels are
+/// filled already.
+HWY_NOINLINE HWY_FLATTEN void multiply_block(const MatrixProduct& p, float* panels, float* strip) {
+  const bool is_packed = p.right.data == nullptr;
   // A copy would cost more than it saves if few tiles use it.
-  const bool reads_in_place = p.right.column_step == 1 && p.rows <= 2 * tile_rows;
+  const bool reads_in_place = !is_packed && p.right.column_step == 1 && p.rows <= 2 * tile_rows;
   std::array<MatrixView<const float>, block_columns / tile_columns> rights{};
   for (int64_t column = 0; column < p.columns; column += tile_columns) {
     const int64_t columns = std::min(tile_columns, p.columns - column);
     MatrixView<const float>& right = rights[column / tile_columns];
     right = p.right.from(0, column);
     if (reads_in_place && columns == tile_columns) continue;
-    pack_panel(right, p.depth, columns, panels + column * p.depth);
+    if (!is_packed) pack_panel(right, p.depth, columns, panels + column * p.depth);
     right = {panels + column * p.depth, tile_columns};
   }
 
@@ -136,18 +138,44 @@ HWY_FLATTEN void multiply_block(const MatrixProduct& p, float* panels, float* st
   }
 }
 
-void multiply_in_blocks(const MatrixProduct& p) {
-  // In equal pieces, so that the last is not a short one.
-  const int64_t depth = ceil_div(p.depth, ceil_div(p.depth, block_depth));
-  const int64_t packed = depth * round_up(std::min(p.columns, block_columns), tile_columns);
-  const Scratch room(packed + depth * block_rows);
+/// In equal pieces, so that the last is not a short one.
+int64_t depth_of_blocks(int64_t depth) { return ceil_div(depth, ceil_div(depth, block_depth)); }
+
+/// Calls `visit(block, offset)`, where the offset is that of its panels in a packed right factor.
+template <class Visit>
+HWY_INLINE void for_each_block(const MatrixProduct& p, const Visit& visit) {
+  const int64_t depth = depth_of_blocks(p.depth);
   for (int64_t column = 0; column < p.columns; column += block_columns) {
     const MatrixProduct part =
         p.part(0, p.rows, column, std::min(block_columns, p.columns - column));
     for (int64_t first = 0; first < p.depth; first += depth)
-      multiply_block(part.terms(first, std::min(depth, p.depth - first)), room.data(),
-                     room.data() + packed);
+      visit(part.terms(first, std::min(depth, p.depth - first)),
+            column * p.depth + first * round_up(part.columns, tile_columns));
   }
+}
+
+void multiply_in_blocks(const MatrixProduct& p) {
+  const int64_t depth = depth_of_blocks(p.depth);
+  const int64_t packed = depth * round_up(std::min(p.columns, block_columns), tile_columns);
+  const Scratch room(packed + depth * block_rows);
+  for_each_block(p, [&](const MatrixProduct& block, int64_t /*offset*/)
+                        HWY_ATTR { multiply_block(block, room.data(), room.data() + packed); });
+}
+
+void pack_blocks(const MatrixProduct& p, Scratch& packed) {
+  packed = Scratch(p.depth * round_up(p.columns, tile_columns));
+  for_each_block(p, [&](const MatrixProduct& block, int64_t offset) HWY_ATTR {
+    for (int64_t column = 0; column < block.columns; column += tile_columns)
+      pack_panel(block.right.from(0, column), block.depth,
+                 std::min(tile_columns, block.columns - column),
+                 packed.data() + offset + column * block.depth);
+  });
+}
+
+/// The rows of the left factor are contiguous.
+void multiply_packed(const MatrixProduct& p, const Scratch& packed) {
+  for_each_block(p, [&](const MatrixProduct& block, int64_t offset)
+                        HWY_ATTR { multiply_block(block, packed.data() + offset, nullptr); });
 }
 
 HWY_INLINE float dot(const float* a, const float* b, int64_t length) {
@@ -224,10 +252,22 @@ namespace stretto::cpu::simd {
 namespace {
 
 HWY_EXPORT(multiply_floats);
+HWY_EXPORT(pack_blocks);
+HWY_EXPORT(multiply_packed);
 
 }  // namespace
 
 void multiply(const MatrixProduct& product) { HWY_DYNAMIC_DISPATCH(multiply_floats)(product); }
+
+Scratch pack_right(MatrixView<const float> right, int64_t depth, int64_t columns) {
+  Scratch packed;
+  HWY_DYNAMIC_DISPATCH(pack_blocks)({{}, right, {}, {}, 0, columns, depth}, packed);
+  return packed;
+}
+
+void multiply(const MatrixProduct& product, const Scratch& right) {
+  HWY_DYNAMIC_DISPATCH(multiply_packed)(product, right);
+}
 
 }  // namespace stretto::cpu::simd
 #endif

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "simd/scratch.h"
+
 // Matrix products on one thread, with little to set up.
 namespace stretto::cpu::simd {
 
@@ -9,8 +11,9 @@ namespace stretto::cpu::simd {
 template <class T>
 struct MatrixView {
   T* at(int64_t row, int64_t column) const { return data + row * row_step + column * column_step; }
+  /// A null view stays one.
   MatrixView from(int64_t row, int64_t column) const {
-    return {at(row, column), row_step, column_step};
+    return {data != nullptr ? at(row, column) : data, row_step, column_step};
   }
   MatrixView transposed() const { return {data, column_step, row_step}; }
 
@@ -32,7 +35,7 @@ struct MatrixProduct {
   MatrixProduct part(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const {
     return {left.from(row, 0),
             right.from(0, column),
-            start.data != nullptr ? start.from(row, column) : start,
+            start.from(row, column),
             result.from(row, column),
             row_count,
             column_count,
@@ -51,5 +54,10 @@ struct MatrixProduct {
 };
 
 void multiply(const MatrixProduct& product);
+
+/// A right factor in the form that products use, for one that is used many times.
+Scratch pack_right(MatrixView<const float> right, int64_t depth, int64_t columns);
+/// With that, for a product that has no right factor, and whose left one has contiguous rows.
+void multiply(const MatrixProduct& product, const Scratch& right);
 
 }  // namespace stretto::cpu::simd

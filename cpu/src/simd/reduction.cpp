@@ -1,4 +1,4 @@
-#include "stretto/core/kernels/reduction.h"
+#include "simd/reduction.h"
 
 #include <functional>
 
@@ -43,9 +43,11 @@ HWY_FLATTEN void add_run(const float* x, int64_t x_step, double* totals, int64_t
     return;
   }
   int64_t i = 0;
-  for (; x_step == 1 && total_step == 1 && i + double_lanes <= length; i += double_lanes)
+  for (; x_step == 1 && total_step == 1 && i + double_lanes <= length; i += double_lanes) {
+    prefetch_after(x, i + prefetch_distance);
     hn::StoreU(hn::Add(hn::LoadU(Doubles(), totals + i), load_widened(x + i)), Doubles(),
                totals + i);
+  }
   fold_one_by_one(x + i * x_step, x_step, totals + i * total_step, total_step, length - i,
                   std::plus<>());
 }
@@ -89,6 +91,25 @@ void reduce_floats(const kernels::Reduce& k) {
   finish_sums<double>(k, fold<float>(k.input, k.output.shape(), 0.0, std::plus<>(), &add_run));
 }
 
+HWY_FLATTEN void reduce_each_row(kernels::ReduceOp op, const float* x, int64_t rows, int64_t length,
+                                 float* results) {
+  using enum kernels::ReduceOp;
+  for (int64_t row = 0; row < rows; ++row, x += length) {
+    if (op == sum || op == mean) {
+      results[row] =
+          static_cast<float>(sum_of_run(x, length) / static_cast<double>(op == mean ? length : 1));
+    } else {
+      results[row] = *x;
+      (op == max ? rank_run<true> : rank_run<false>)(x, 1, results + row, 0, length);
+    }
+  }
+}
+
+HWY_FLATTEN void add_each_row(const float* x, int64_t rows, int64_t length, double* totals) {
+  if (length == 1) return add_run(x, 1, totals, 0, rows);
+  for (int64_t row = 0; row < rows; ++row) add_run(x + row * length, 1, totals, 1, length);
+}
+
 /// One pass finds the extreme, and a second, which is in the cache, its first place.
 HWY_FLATTEN int64_t place_of_extreme(const float* x, int64_t length, bool largest) {
   float best = x[0];
@@ -109,6 +130,8 @@ namespace stretto::cpu::simd {
 namespace {
 
 HWY_EXPORT(reduce_floats);
+HWY_EXPORT(reduce_each_row);
+HWY_EXPORT(add_each_row);
 HWY_EXPORT(place_of_extreme);
 
 void arg_reduce_rows(const kernels::ArgReduce& k, Stream /*stream*/) {
@@ -124,6 +147,15 @@ void arg_reduce_rows(const kernels::ArgReduce& k, Stream /*stream*/) {
 }
 
 }  // namespace
+
+void reduce_rows(kernels::ReduceOp op, const float* x, int64_t rows, int64_t length,
+                 float* results) {
+  HWY_DYNAMIC_DISPATCH(reduce_each_row)(op, x, rows, length, results);
+}
+
+void add_rows(const float* x, int64_t rows, int64_t length, double* totals) {
+  HWY_DYNAMIC_DISPATCH(add_each_row)(x, rows, length, totals);
+}
 
 void add_reduction(kernels::Table& table) {
   using namespace kernels;

@@ -2,6 +2,7 @@
 
 #include "axis_taps.h"
 #include "families.h"
+#include "simd/streaming.h"
 #include "threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -14,18 +15,29 @@ HWY_BEFORE_NAMESPACE();
 namespace stretto::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+template <int64_t Width>
+HWY_INLINE void mix_vectors(const std::vector<Tap>& taps, const float* blocks, int64_t length,
+                            int64_t count, float* result, bool streams) {
+  auto totals = Vectors<Width>::zeros();
+  for (const Tap& tap : taps) {
+    const Vec weight = splat(static_cast<float>(tap.weight));
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < Width; ++v)
+      totals.at[v] =
+          hn::MulAdd(weight, load(blocks + tap.index * length + v * lanes, count), totals.at[v]);
+  }
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < Width; ++v) store(totals.at[v], result + v * lanes, count, streams);
+}
+
 /// Sums the blocks of `length` floats that `taps` pick from `blocks`.
 HWY_INLINE void mix(const std::vector<Tap>& taps, const float* blocks, int64_t length,
-                    float* result) {
-  for (int64_t i = 0; i < length; i += lanes) {
-    const int64_t count = std::min(lanes, length - i);
-    Vec total = zero();
-    for (const Tap& tap : taps) {
-      total = hn::MulAdd(splat(static_cast<float>(tap.weight)),
-                         load(blocks + tap.index * length + i, count), total);
-    }
-    store(total, result + i, count);
-  }
+                    float* result, bool streams = false) {
+  int64_t i = 0;
+  for (; i + 4 * lanes <= length; i += 4 * lanes)
+    mix_vectors<4>(taps, blocks + i, length, lanes, result + i, streams);
+  for (; i < length; i += lanes)
+    mix_vectors<1>(taps, blocks + i, length, std::min(lanes, length - i), result + i, streams);
 }
 
 /// Each output row mixes whole input rows into one, and then that row's pixels.
@@ -38,11 +50,16 @@ void resample_rows(const kernels::Resample& k, const ResampleTaps& taps, int64_t
   const int64_t width = k.output.size(3);
   const auto* input = k.input.data<float>();
   auto* output = k.output.mutable_data<float>();
+  const bool streams = are_pixels_streamed(k.output);
   const Scratch mixed(input_row);
   for (int64_t row = begin; row < end; ++row) {
     mix(taps.vertical[row % height], input + row / height * input_image, input_row, mixed.data());
+    ReadAhead ahead = rows_ahead(input, k.input.shape(), row, k.output.size(0) * height,
+                                 std::ssize(taps.vertical[row % height]), width);
     for (int64_t j = 0; j < width; ++j) {
-      mix(taps.horizontal[j], mixed.data(), channels, output + (row * width + j) * channels);
+      ahead.step();
+      mix(taps.horizontal[j], mixed.data(), channels, output + (row * width + j) * channels,
+          streams);
     }
   }
 }

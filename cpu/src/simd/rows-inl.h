@@ -9,6 +9,7 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include <limits>
+#include <numbers>
 
 #include "simd/vectors-inl.h"
 
@@ -46,11 +47,28 @@ HWY_INLINE float highest_of(const float* row, int64_t length) {
   return hn::GetLane(hn::MaxOfLanes(Floats(), highest));
 }
 
-/// What would be subnormal, and so slow, is 0. A NaN stays one, as it does not in Highway's.
+/// exp(x), for x within ±87 or a NaN, in half the instructions of Highway's.
+HWY_INLINE Vec bounded_exponential(Vec x) {
+  // In a sum with this, the last bits are a rounded whole number, biased as an exponent is.
+  const Vec rounder = splat(0x1.8p23F + 127);
+  const Vec sum = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
+  const Vec doublings = hn::Sub(sum, rounder);
+  constexpr float ln2_head = 355.F / 512;  // So short that its multiples are exact.
+  constexpr auto ln2_tail = static_cast<float>(std::numbers::ln2 - ln2_head);
+  const Vec rest =
+      hn::NegMulAdd(doublings, splat(ln2_tail), hn::NegMulAdd(doublings, splat(ln2_head), x));
+  Vec series = splat(1.F / 5040);
+#pragma GCC unroll 7
+  for (const float factorial : {720.F, 120.F, 24.F, 6.F, 2.F, 1.F, 1.F})
+    series = hn::MulAdd(series, rest, splat(1 / factorial));
+  return hn::Mul(series,
+                 hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(LanesOf<uint32_t>(), sum))));
+}
+
+/// Of a score less the highest one. What would be subnormal, and so slow, is 0.
 HWY_INLINE Vec exponential(Vec x) {
   const auto is_tiny = hn::Lt(x, splat(-80));
-  const Vec safe = hn::IfThenZeroElse(is_tiny, x);
-  return hn::IfThenZeroElse(is_tiny, hn::Add(hn::Exp(Floats(), safe), hn::Sub(safe, safe)));
+  return hn::IfThenZeroElse(is_tiny, bounded_exponential(hn::IfThenZeroElse(is_tiny, x)));
 }
 
 }  // namespace stretto::cpu::simd::HWY_NAMESPACE

@@ -2,6 +2,7 @@
 
 #include "families.h"
 #include "simd/conversion.h"
+#include "simd/streaming.h"
 #include "stretto/core/kernels/elementwise.h"
 #include "stretto/core/kernels/reduction.h"
 #include "threads.h"
@@ -29,6 +30,10 @@ struct Along {
   }
   HWY_INLINE static Vec highest(Vec values) { return hn::MaxOfLanes(Floats(), values); }
   HWY_INLINE static Vec total(Vec values) { return hn::SumOfLanes(Floats(), values); }
+  /// The next line arrives during a pass that has this one in the cache.
+  HWY_INLINE void prefetch_next(const float* line, int64_t i) const {
+    prefetch_after(line, i + length);
+  }
 
   int64_t length;
 };
@@ -41,6 +46,7 @@ struct Across {
   HWY_INLINE static Vec used(Vec values, int64_t /*count*/, Vec /*others*/) { return values; }
   HWY_INLINE static Vec highest(Vec values) { return values; }
   HWY_INLINE static Vec total(Vec values) { return values; }
+  HWY_INLINE static void prefetch_next(const float* /*line*/, int64_t /*i*/) {}
 
   int64_t length;
   int64_t step;
@@ -73,6 +79,7 @@ HWY_INLINE void normalize_line(const Line& line, bool log, const float* x, float
   const Vec total = total_of(line, [&](int64_t i, int64_t count) HWY_ATTR {
     const Vec shifted = hn::Sub(line.used(load(x + i, count), count, highest), highest);
     const Vec weight = exponential(shifted);
+    line.prefetch_next(x, i);
     store(log ? shifted : weight, y + i, count);
     return weight;
   });
@@ -94,6 +101,8 @@ HWY_INLINE void differentiate_line(const Line& line, bool log, const float* y, c
   line.for_each([&](int64_t i, int64_t count) HWY_ATTR {
     const Vec value = load(y + i, count);
     const Vec grad = load(dy + i, count);
+    line.prefetch_next(y, i);
+    line.prefetch_next(dy, i);
     store(
         log ? hn::NegMulAdd(exponential(value), total, grad) : hn::Mul(value, hn::Sub(grad, total)),
         dx + i, count);
@@ -121,8 +130,12 @@ HWY_FLATTEN void normalize_lines(const kernels::Softmax& k, int64_t step, int64_
                                  int64_t end) {
   const auto* x = k.input.data<float>();
   auto* y = k.output.mutable_data<float>();
-  for_each_line(k.output.size(k.dim), step, begin, end, [&](const auto& line, int64_t at) HWY_ATTR {
-    normalize_line(line, k.log, x + at, y + at);
+  const int64_t length = k.output.size(k.dim);
+  const bool streams = is_streamed(k.output) && step == 1 && length >= 256 && length <= 1 << 16;
+  const Scratch room = streams ? Scratch(length) : Scratch();
+  for_each_line(length, step, begin, end, [&](const auto& line, int64_t at) HWY_ATTR {
+    normalize_line(line, k.log, x + at, streams ? room.data() : y + at);
+    if (streams) stream_floats(room.data(), length, y + at);
   });
 }
 

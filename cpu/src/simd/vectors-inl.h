@@ -12,6 +12,7 @@
 #include <array>
 #include <cstdint>
 
+#include "simd/read_ahead.h"
 #include "simd/scratch.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -63,6 +64,11 @@ HWY_INLINE void store(hn::Vec<LanesOf<T>> value, T* to, int64_t count) {
     hn::StoreU(value, tag, padded.data());
     for (int64_t i = 0; i < std::min(count, lanes); ++i) to[i] = padded[i];
   }
+}
+
+/// With `streams`, the vector must be whole and aligned; see streaming.h.
+HWY_INLINE void store(Vec value, float* to, int64_t count, bool streams) {
+  streams ? hn::Stream(value, Floats(), to) : store(value, to, count);
 }
 
 /// A few vectors that stay in registers.

@@ -17,7 +17,8 @@ struct Elementwise {
     using Computed = std::conditional_t<sizeof(T) == 1, int32_t, T>;
     Pack<T, Width> result{};
     formulas::with_formula(op, [&]<class Formula>(Formula formula) {
-      if constexpr (is_float<T> ? formulas::is_costly(Formula::domain) == IsCostly
+      if constexpr (is_float<T> ? formulas::takes_floats(Formula::domain) &&
+                                      formulas::is_costly(Formula::domain) == IsCostly
                                 : formulas::takes_integers(Formula::domain)) {
         result = lanewise(
             [&](auto... x) { return static_cast<T>(formula(static_cast<Computed>(x)...)); }, first,

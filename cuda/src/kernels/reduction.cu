@@ -166,6 +166,18 @@ struct Extremum {
   int64_t* indices;
 };
 
+void arg_reduce(const ArgReduce& k, Stream stream) {
+  if (k.input.numel() == 0) return;
+  const Geometry geometry(k.input, k.output);
+  with_type(k.input.dtype(), [&]<class T>(T) {
+    const Extremum<T> extremum{geometry, k.largest ? 1 : -1, in<T>(k.input), nullptr,
+                               out<int64_t>(k.output)};
+    fold_lines(k, extremum, geometry.lines(), stream);
+  });
+}
+
+}  // namespace
+
 void reduce(const Reduce& k, Stream stream) {
   const bool is_mean = k.op == ReduceOp::mean;
   if (k.input.numel() == 0)
@@ -178,18 +190,6 @@ void reduce(const Reduce& k, Stream stream) {
     fold_lines(k, extremum, geometry.lines(), stream);
   });
 }
-
-void arg_reduce(const ArgReduce& k, Stream stream) {
-  if (k.input.numel() == 0) return;
-  const Geometry geometry(k.input, k.output);
-  with_type(k.input.dtype(), [&]<class T>(T) {
-    const Extremum<T> extremum{geometry, k.largest ? 1 : -1, in<T>(k.input), nullptr,
-                               out<int64_t>(k.output)};
-    fold_lines(k, extremum, geometry.lines(), stream);
-  });
-}
-
-}  // namespace
 
 void add_reduction(Table& table) {
   add(table, reduce);

@@ -214,6 +214,7 @@ void resume(Run& run, LoadedFile& file) {
   state.resumed_from = file.name;
   saved.erase("seed");
   // These choose how a step is run, and not what it computes.
+  saved.erase("compile");
   saved.erase("capture_graphs");
   saved.erase("autotune");
   // The fit looks at these.

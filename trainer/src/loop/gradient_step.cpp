@@ -203,6 +203,7 @@ nn::Losses GradientStep::compute_losses(const Objective& objective, const Batch&
   state_.batch = batch;
   engine_.run(Event::before_forward);
   run_phase(state_, "forward", [&] {
+    const detail::CompiledCall compiled(compile_warnings_.get(), options_.compile);
     if (objective.losses == nullptr) return state_.set_outputs((*state_.model)(state_.batch));
     state_.set_outputs({});
     parts = (*objective.losses)(state_.batch);
@@ -215,6 +216,7 @@ nn::Losses GradientStep::compute_losses(const Objective& objective, const Batch&
   };
   state_.batch.has_softened_labels = is_dense(state_.batch) && !is_dense(batch);
   run_phase(state_, "loss", [&] {
+    const detail::CompiledCall compiled(compile_warnings_.get(), options_.compile);
     if (objective.losses == nullptr)
       parts = state_.model->named_losses(state_.all_outputs(), state_.batch);
     state_.loss = nn::loss_to_train(parts);

@@ -74,6 +74,7 @@ class GradientStep {
   State& state_;
   Metrics metrics_;
   const TrainerOptions& options_;
+  std::shared_ptr<detail::CompileWarnings> compile_warnings_ = detail::new_compile_warnings();
   bool is_placeholder_ = false;
   bool is_bucketed_ = false;
 };

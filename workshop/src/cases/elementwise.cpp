@@ -76,6 +76,8 @@ void add_binary_functions(OpCases& cases) {
   add("a ** b + a ** -b", digits, divisors, [](X a, X b) { return pow(a, b) + pow(a, -b); });
   add("(a > 0) & ~(b > 2) | (a > 5) ^ (b > 3)", digits, divisors,
       [](X a, X b) { return ((a > 0) & ~(b > 2)) | ((a > 5) ^ (b > 3)); });
+  add("(a & b) * 400 + (a | 5) * 20 + (a ^ (b > 2)) - ~a", digits, divisors,
+      [](X a, X b) { return (a & b) * 400 + (a | 5) * 20 + (a ^ (b > 2)) - ~a; });
   add("a.nan_to_num(1, 2, 3)", values, [](X a) { return nan_to_num(a, 1, 2, 3); });
   add("a.isnan() * 2 + a.isinf()", values, [](X a) { return isnan(a) * 2 + isinf(a); });
 }

@@ -33,6 +33,7 @@
 #include "stretto/optim/loss_scaler.h"
 #include "stretto/optim/optimizer.h"
 #include "stretto/optim/plateau.h"
+#include "stretto/program/compile.h"
 #include "stretto/program/program.h"
 #include "stretto/recipes/recipe.h"
 #include "stretto/runtime/devices.h"

@@ -66,10 +66,22 @@ void add_other_layers(BenchCases& cases) {
   add("max pool 3x3, stride 2", large,
       nn::max_pool2d({.kernel_size = 3, .stride = 2, .padding = 1}));
   add("average pool 2x2", large, nn::avg_pool2d({.kernel_size = 2}));
+  add("depthwise conv 3x3", large,
+      nn::conv2d({.in_channels = 64,
+                  .out_channels = 64,
+                  .kernel_size = 3,
+                  .padding = 1,
+                  .groups = 64,
+                  .bias = false}));
   add("blur", large, nn::function([](const Tensor& x) { return blur2d(x); }));
   add("relu", large, nn::relu());
   add("gelu", large, nn::gelu());
   add("silu", large, nn::silu());
+  add("broadcasts and reductions", large,
+      nn::function([](const Tensor& x) { return (x - x.mean({0, 2, 3}, true)) * x.sum(1, true); }));
+  add("an RMS norm and a gate, compiled", {32768, 768}, compile(nn::function([](const Tensor& x) {
+        return silu(x) * x * (x.square().mean(-1, true) + 1e-6).rsqrt();
+      })));
   add("softmax", {4096, 1000}, nn::function([](const Tensor& x) { return softmax(x, -1); }));
   add("layer norm", {2048, 768}, nn::layer_norm({768}));
   add("attention, 12 heads", {16, 128, 12, 64},

@@ -71,10 +71,11 @@ struct KernelCost {
 };
 
 /// The costliest first. Each launch counts with its median time over the runs.
-std::vector<KernelCost> time_kernels(Device device, const std::function<void()>& work) {
+std::vector<KernelCost> time_kernels(Device device, const std::function<void()>& work,
+                                     double least_seconds = seconds_per_case) {
   work();
   std::vector<std::vector<KernelTimer::Launch>> runs;
-  for (const Stopwatch clock; runs.size() < least_repeats || clock.seconds() < seconds_per_case;) {
+  for (const Stopwatch clock; runs.size() < least_repeats || clock.seconds() < least_seconds;) {
     KernelTimer timer(device);
     work();
     synchronize(device);
@@ -101,7 +102,7 @@ std::vector<KernelCost> time_kernels(Device device, const std::function<void()>&
   return costs;
 }
 
-/// For each second, in the best of some runs.
+/// For each second.
 struct Peaks {
   double flops;
   double bytes;
@@ -120,13 +121,24 @@ double measure_flops(const BenchTarget& target) {
   return cost.flops / cost.least_seconds;
 }
 
-double measure_bytes(Device device) {
-  constexpr int64_t past_any_cache = int64_t{1} << 26;
-  const Tensor total = zeros({past_any_cache}, {.device = device});
-  const Tensor addend = zeros_like(total);
-  const KernelCost cost = time_kernels(device, [&] { total += addend; }).front();
-  return cost.bytes / cost.least_seconds;
-}
+/// The speed of an addition in place. On a shared machine that changes from one second to the
+/// next, so it is taken beside each case.
+class MemoryProbe {
+ public:
+  explicit MemoryProbe(Device device)
+      : total_(zeros({past_any_cache}, {.device = device})), addend_(zeros_like(total_)) {}
+
+  double bytes_per_second() const {
+    const KernelCost cost = time_kernels(total_.device(), [&] { total_ += addend_; }, 0).front();
+    return cost.bytes / cost.seconds;
+  }
+
+ private:
+  static constexpr int64_t past_any_cache = int64_t{1} << 26;
+
+  Tensor total_;
+  Tensor addend_;
+};
 
 std::string rows_of(const std::vector<KernelCost>& costs, const Peaks& peaks) {
   const auto rate = [](double amount, double seconds, double peak) {
@@ -149,16 +161,23 @@ std::string rows_of(const std::vector<KernelCost>& costs, const Peaks& peaks) {
 
 void print_costs(const std::vector<Workload>& workloads, const BenchTarget& target,
                  const Print& print) {
-  const Peaks peaks{measure_flops(target), measure_bytes(target.device)};
+  const double flops = measure_flops(target);
+  const MemoryProbe memory(target.device);
   print(fmt::format(
-      "Measured peaks: {:.0f} GFLOP/s, and {:.1f} GB/s to and from memory.\n"
+      "Measured peaks: {:.0f} GFLOP/s, and {:.1f} GB/s to and from memory, which is measured again "
+      "around each case.\n"
       "FLOPs are the direct method's, so Winograd's can pass 100%, as can bytes that stay in a "
       "cache.\n\n"
       "  {:<24} {:>5} {:>9} {:>9} {:>7} {:>9} {:>7}\n",
-      peaks.flops / 1e9, peaks.bytes / 1e9, "kernel", "calls", "ms each", "GFLOP/s", "of math",
-      "GB/s", "of mem."));
-  for (const Workload& workload : workloads)
-    print(workload.title + '\n' + rows_of(time_kernels(target.device, workload.prepare()), peaks));
+      flops / 1e9, memory.bytes_per_second() / 1e9, "kernel", "calls", "ms each", "GFLOP/s",
+      "of math", "GB/s", "of mem."));
+  for (const Workload& workload : workloads) {
+    const std::function<void()> work = workload.prepare();
+    const double before = memory.bytes_per_second();
+    const std::vector<KernelCost> costs = time_kernels(target.device, work);
+    print(workload.title + '\n' +
+          rows_of(costs, {flops, (before + memory.bytes_per_second()) / 2}));
+  }
 }
 
 }  // namespace stretto::recipes::commands

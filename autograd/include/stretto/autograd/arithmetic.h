@@ -68,10 +68,10 @@ inline Tensor isfinite(const Tensor& x) { return is_finite(x); }
 Tensor isinf(const Tensor& x);
 Tensor isnan(const Tensor& x);
 
-// These take boolean tensors.
-Tensor operator&(const Tensor& a, const Tensor& b);
-Tensor operator|(const Tensor& a, const Tensor& b);
-Tensor operator^(const Tensor& a, const Tensor& b);
+// These take booleans, or work on the bits of integers.
+Tensor operator&(const Operand& a, const Operand& b);
+Tensor operator|(const Operand& a, const Operand& b);
+Tensor operator^(const Operand& a, const Operand& b);
 Tensor operator~(const Tensor& x);
 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);

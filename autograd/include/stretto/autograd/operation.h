@@ -14,6 +14,7 @@
 #include "stretto/autograd/tape.h"
 
 namespace stretto {
+struct Fusible;
 class GradientTotals;
 class TapeNode;
 }  // namespace stretto
@@ -100,8 +101,8 @@ class ForwardContext {
 /// What an operation's gradient is told.
 class GradientContext : public BackwardContext {
  public:
-  GradientContext(BackwardContext context, TapeNode& node, GradientTotals& totals)
-      : BackwardContext(std::move(context)), node_(node), totals_(totals) {}
+  GradientContext(BackwardContext context, TapeNode& node, Tensors& grads, GradientTotals& totals)
+      : BackwardContext(std::move(context)), node_(node), grads_(grads), totals_(totals) {}
 
   // What `forward` kept, or else an undefined tensor. When a derivative of this gradient is wanted,
   // they come linked to the tape.
@@ -120,6 +121,8 @@ class GradientContext : public BackwardContext {
   /// For `fused_gradient`: the gradient that other uses of that input have given it, if any. To add
   /// to it in place, and return no gradient for that input, spares a tensor of its size.
   Tensor gradient_so_far(size_t input) const;
+  /// Moves the tensors out of `grads`, so that their memory can be used again.
+  Tensors take_grads() const;
 
   template <class State>
   State& state() const {
@@ -130,6 +133,7 @@ class GradientContext : public BackwardContext {
   std::any& any_state() const;
 
   TapeNode& node_;
+  Tensors& grads_;
   GradientTotals& totals_;
 };
 
@@ -193,6 +197,10 @@ class Operation {
   std::optional<Tensors> decompose(const Tensors& inputs) const { return held_->decompose(inputs); }
 
   bool differentiates_decomposition() const { return held_->differentiates_decomposition(); }
+  /// For the library's elementwise operations: fills in what `compile` needs, and returns true.
+  bool describe(const Tensors& inputs, Fusible& fusible) const {
+    return held_->describe(inputs, fusible);
+  }
 
  private:
   struct Held {
@@ -208,6 +216,7 @@ class Operation {
                                                     const GradientContext&) const = 0;
     virtual std::optional<Tensors> decompose(const Tensors&) const = 0;
     virtual bool differentiates_decomposition() const = 0;
+    virtual bool describe(const Tensors&, Fusible&) const = 0;
   };
 
   template <class Op>
@@ -288,6 +297,11 @@ struct Operation::Holder final : Held {
 
   bool differentiates_decomposition() const override {
     return requires { &Op::decompose; } && !requires { &Op::gradient; };
+  }
+
+  bool describe(const Tensors& inputs, Fusible& fusible) const override {
+    if constexpr (requires { op.describe(inputs, fusible); }) return op.describe(inputs, fusible);
+    return false;
   }
 
   Op op;

@@ -194,6 +194,32 @@ Options checked(std::string_view component, Options options) {
   return options;
 }
 
+namespace detail {
+
+template <class Assign>
+struct AssignedOptions {
+  template <class Options>
+    requires std::is_aggregate_v<Options>
+  operator Options() const {
+    Options options{};
+    assign(options);
+    return options;
+  }
+
+  Assign assign;
+};
+
+}  // namespace detail
+
+/// Stands for any struct of options, with the fields that `assign` sets. Unlike a braced list, it
+/// takes them in any order.
+///
+///     optim::adamw(parameters, options_with([](auto& o) { o.weight_decay = 0.1; o.lr = 1e-3; }));
+template <class Assign>
+auto options_with(Assign assign) {
+  return detail::AssignedOptions<Assign>{std::move(assign)};
+}
+
 }  // namespace stretto
 
 #pragma GCC visibility pop

@@ -16,6 +16,7 @@
 #include "stretto/core/shape.h"
 
 namespace stretto {
+class Deferral;
 class Storage;
 struct TapeLink;
 }  // namespace stretto
@@ -237,10 +238,15 @@ class Tensor {
   Tensor matmul(const Tensor& other) const;
 
  private:
+  friend class Deferral;
   friend struct TapeLink;
   struct Impl;
 
   Impl& impl() const;
+  /// The same, after `compile` has computed the tensor.
+  Impl& computed() const;
+  /// The same, after `compile` has run every operation that uses the tensor's memory.
+  Impl& settled(const char* action, const SourceLine* caller = nullptr) const;
   void expect(DType dtype) const;
   void read(DType dtype, void* values, int64_t count, SourceLine caller) const;
 

@@ -115,11 +115,12 @@ constexpr T logistic_pdf(T x) {
   return logistic_cdf(x) * logistic_cdf(-x);
 }
 
-enum class Domain : uint8_t { any, floats, costly, costly_any };
+enum class Domain : uint8_t { any, floats, costly, costly_any, integers };
 
 constexpr bool takes_integers(Domain domain) {
-  return domain == Domain::any || domain == Domain::costly_any;
+  return domain == Domain::any || domain == Domain::costly_any || domain == Domain::integers;
 }
+constexpr bool takes_floats(Domain domain) { return domain != Domain::integers; }
 constexpr bool is_costly(Domain domain) {
   return domain == Domain::costly || domain == Domain::costly_any;
 }

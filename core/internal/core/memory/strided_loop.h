@@ -27,6 +27,14 @@ class StridedLoop {
     }
   }
 
+  /// In row-major order instead.
+  StridedLoop(const Shape& shape, const Shape& strides)
+    requires(N == 1)
+      : size_(shape.numel()) {
+    sizes_[0] = 1;
+    for (int dim = shape.size() - 1; dim >= 0; --dim) add_dimension(shape[dim], {strides[dim]});
+  }
+
   int64_t size() const { return size_; }
   /// Each tensor's step within a run.
   const Offsets& steps() const { return strides_[0]; }

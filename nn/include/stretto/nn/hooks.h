@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "stretto/core/batch.h"
+#include "stretto/program/compile.h"
 
 #pragma GCC visibility push(default)
 
@@ -63,7 +64,7 @@ class Call {
   explicit Call(Module& module);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
-  ~Call();
+  ~Call() noexcept(false);  // A compiled module's operations run then.
 
   void run_pre_hooks(const std::vector<Tensor*>& inputs);
   void run_hooks(const std::vector<Tensor*>& outputs);
@@ -72,6 +73,7 @@ class Call {
   Module& module_;
   const void* outer_module_;
   std::vector<Tensor> inputs_;
+  stretto::detail::CompiledCall compiled_;
 };
 
 }  // namespace detail

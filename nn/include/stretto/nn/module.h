@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -111,6 +112,10 @@ class Module {
 
   void zero_grad() const;
 
+  /// Whether each call of the module, with its children and hooks, runs as under `compile`.
+  void set_compiled(bool compiled);
+  bool is_compiled() const { return compile_warnings_ != nullptr; }
+
   /// Declares that this module's own code may run in a Graph: for given shapes and mode it always
   /// launches the same work, and it reads nothing from the device. Children declare for themselves,
   /// and so does a subclass if the call is in a constructor.
@@ -151,6 +156,7 @@ class Module {
   Named<Tensor> buffers_;
   Named<Child> children_;
   std::vector<std::shared_ptr<detail::Hook>> hooks_;
+  std::shared_ptr<stretto::detail::CompileWarnings> compile_warnings_;
   mutable Metadata metadata_;  // Like the weights, it can be changed through a const module.
   bool training_ = true;
   const std::type_info* capturable_as_ = nullptr;
@@ -241,5 +247,16 @@ class ModeScope {
 };
 
 }  // namespace stretto::nn
+
+namespace stretto {
+
+/// Has every call of the module run as a compiled function does. It returns the same module.
+template <std::derived_from<nn::Module> Type>
+std::shared_ptr<Type> compile(std::shared_ptr<Type> module) {
+  module->set_compiled(true);
+  return module;
+}
+
+}  // namespace stretto
 
 #pragma GCC visibility pop

@@ -40,6 +40,11 @@ struct GRUOutput {
   Tensor h{};
 };
 
+struct RecurrentState {
+  Tensor h{};
+  Tensor c{};  ///< Only an LSTM has it.
+};
+
 /// What the four recurrent modules share.
 class Recurrent : public Module {
  public:
@@ -49,10 +54,7 @@ class Recurrent : public Module {
 
  protected:
   enum class Kind : uint8_t { lstm, gru };
-  struct State {
-    Tensor h;
-    Tensor c;
-  };
+  using State = RecurrentState;
 
   /// The names of a cell's parameters have no layer's number.
   Recurrent(Kind kind, const RecurrentOptions& options, bool is_cell);
@@ -71,7 +73,6 @@ class Recurrent : public Module {
   const char* name() const { return kind_ == Kind::lstm ? "lstm" : "gru"; }
   State first_state(const State& given, const Shape& shape, const Tensor& x) const;
   Tensor project(const Weights& weights, const Tensor& x) const;
-  State step(const Weights& weights, const Tensor& projected, const State& state) const;
   Tensor run_direction(const Weights& weights, const Tensor& x, const Tensor& is_real,
                        bool is_reverse, State& state) const;
 

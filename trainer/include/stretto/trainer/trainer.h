@@ -96,6 +96,7 @@ struct TrainerOptions {
   std::optional<CountOrAuto> device_eval_microbatch_size{};
 
   std::optional<Precision> precision{};
+  bool compile = false;
   std::optional<bool> capture_graphs{};
   bool deterministic_mode = false;
   std::optional<bool> autotune{};

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
+#include "autograd/fusible.h"
 #include "stretto/autograd/operation.h"
 
 namespace stretto {
 
-/// A tensor of a Recording, by its place among the values.
+/// A tensor of a FunctionTrace, by its place among the values.
 using ValueId = int;
 inline constexpr ValueId no_value = -1;
 
@@ -16,10 +18,19 @@ struct Instruction {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   bool has_gradient;  ///< False within a NoGrad scope.
+  std::optional<Fusible> fusible{};
+  const void* module = nullptr;  ///< For the profiler.
 };
 
+/// For a call that the calling thread makes now, but with no values yet.
+Instruction instruction_for(const Operation& operation, const Tensors& inputs,
+                            const std::vector<TensorSpec>& results);
+
+/// It must run without recording, which is all that it takes to cut the tape.
+Operation detach_operation();
+
 /// What a function did with inputs of given shapes.
-struct Recording {
+struct FunctionTrace {
   struct Value {
     TensorSpec spec;
     Tensor constant{};     ///< Defined if the function captured it, or made it from host data.
@@ -34,6 +45,7 @@ struct Recording {
 
 using TracedFunction = std::function<Tensors(const Tensors&)>;
 
-Recording record_function(const TracedFunction& function, const std::vector<TensorSpec>& inputs);
+FunctionTrace record_function(const TracedFunction& function,
+                              const std::vector<TensorSpec>& inputs);
 
 }  // namespace stretto

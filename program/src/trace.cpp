@@ -1,4 +1,4 @@
-#include "recording.h"
+#include "trace.h"
 
 #include <algorithm>
 #include <string>
@@ -8,12 +8,24 @@
 #include "core/active_trace.h"
 #include "core/check.h"
 #include "core/memory/storage.h"
+#include "core/profiling.h"
 #include "core/tape_link.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/core/random.h"
 
 namespace stretto {
 namespace {
+
+struct Detach {
+  static constexpr const char* name = "detach";
+
+  static std::vector<TensorSpec> infer(const Tensors& x) { return {spec_of(x[0])}; }
+  static Tensors forward(const Tensors& x, const ForwardContext& /*context*/) { return x; }
+  static bool describe(const Tensors& x, Fusible& fusible) {
+    fusible = {Fusible::Kind::reshape, 0, x[0].dtype()};
+    return true;
+  }
+};
 
 struct FactoryOperation {
   FactoryCall call;
@@ -34,29 +46,28 @@ struct FactoryOperation {
   }
 };
 
-/// It runs without recording, which is all that it takes to cut the tape.
-struct Detach {
-  static constexpr const char* name = "detach";
-
-  static std::vector<TensorSpec> infer(const Tensors& x) { return {spec_of(x[0])}; }
-  static Tensors forward(const Tensors& x, const ForwardContext& /*context*/) { return x; }
-};
+/// Fused kernels compute in float32, which holds these types exactly.
+bool fits_float32(DType dtype) {
+  return dtype == DType::boolean || (is_floating(dtype) && dtype != DType::float64);
+}
 
 class Recorder : public ActiveTrace {
  public:
   Tensor add_input(const TensorSpec& spec) {
-    ++recording_.input_count;
+    ++trace_.input_count;
     return add_placeholder(spec, "an input");
   }
 
   Tensors record(const Operation& operation, const Tensors& inputs) override {
-    Instruction instruction{operation, ids_of(inputs), {}, is_grad_enabled()};
+    const std::vector<TensorSpec> results = operation.infer(inputs);
+    Instruction instruction = instruction_for(operation, inputs, results);
+    instruction.inputs = ids_of(inputs);
     Tensors outputs;
-    for (const TensorSpec& spec : operation.infer(inputs)) {
+    for (const TensorSpec& spec : results) {
       instruction.outputs.push_back(next_id());
       outputs.push_back(add_placeholder(spec, fmt::format("the result of {}", operation.name())));
     }
-    recording_.instructions.push_back(std::move(instruction));
+    trace_.instructions.push_back(std::move(instruction));
     return outputs;
   }
 
@@ -79,15 +90,15 @@ class Recorder : public ActiveTrace {
   }
 
   /// The function's arguments and results must have been dropped.
-  Recording finish(std::vector<ValueId> outputs) {
+  FunctionTrace finish(std::vector<ValueId> outputs) {
     for (const auto& [storage, known] : known_) {
       require(!is_placeholder(known.handle) || TapeLink::is_only_handle(known.handle),
               "trace: the function stores {}, which has no values while tracing. If it fills a "
               "cache, call it once before tracing it",
               known.origin);
     }
-    recording_.outputs = std::move(outputs);
-    return std::move(recording_);
+    trace_.outputs = std::move(outputs);
+    return std::move(trace_);
   }
 
   std::vector<ValueId> ids_of(const Tensors& tensors) {
@@ -104,12 +115,12 @@ class Recorder : public ActiveTrace {
     std::string origin;
   };
 
-  ValueId next_id() const { return static_cast<ValueId>(recording_.values.size()); }
+  ValueId next_id() const { return static_cast<ValueId>(trace_.values.size()); }
 
   Tensor add_placeholder(const TensorSpec& spec, std::string origin) {
     Tensor value = placeholder(spec.shape, spec.dtype, spec.device);
     known_.emplace(value.storage().get(), Known{value, next_id(), std::move(origin)});
-    recording_.values.push_back({spec});
+    trace_.values.push_back({spec});
     return value;
   }
 
@@ -125,17 +136,32 @@ class Recorder : public ActiveTrace {
             "has no values",
             x.shape());
     known_.emplace(x.storage().get(), Known{x, next_id(), "a captured tensor"});
-    recording_.values.push_back({spec_of(x), x, x.storage()->version()});
+    trace_.values.push_back({spec_of(x), x, x.storage()->version()});
     return next_id() - 1;
   }
 
-  Recording recording_;
+  FunctionTrace trace_;
   std::unordered_multimap<const Storage*, Known> known_;
 };
 
 }  // namespace
 
-Recording record_function(const TracedFunction& function, const std::vector<TensorSpec>& inputs) {
+Operation detach_operation() { return Detach(); }
+
+Instruction instruction_for(const Operation& operation, const Tensors& inputs,
+                            const std::vector<TensorSpec>& results) {
+  Instruction instruction{operation, {}, {}, is_grad_enabled(), {}, running_module};
+  const auto is_unfit = [](const Tensor& x) {
+    return x.defined() && (x.dtype() == DType::float64 || x.numel() == 0);
+  };
+  if (Fusible fusible; operation.describe(inputs, fusible) && fits_float32(fusible.computed) &&
+                       results[0].shape.numel() > 0 && std::ranges::none_of(inputs, is_unfit))
+    instruction.fusible = fusible;
+  return instruction;
+}
+
+FunctionTrace record_function(const TracedFunction& function,
+                              const std::vector<TensorSpec>& inputs) {
   Recorder recorder;
   const TraceScope scope(&recorder);
   const GradMode recording(true);
