@@ -9,6 +9,7 @@ stretto_module(algorithms
     progressive_resizing.cpp randaugment.cpp sam.cpp scale_schedule.cpp selective_backprop.cpp
     seq_length_warmup.cpp squeeze_excite.cpp stochastic_depth.cpp surgeries.cpp swa.cpp
     test_time_augmentation.cpp weight_standardization.cpp whitening.cpp photo/operations.cpp
-    photo/random_operation.cpp)
+    photo/random_operation.cpp dpo.cpp logit_cap.cpp lora.cpp qk_norm.cpp squared_relu.cpp
+    zeroed_projections.cpp)
 # A fused multiply-add would round otherwise than PIL does.
 set_source_files_properties(src/photo/operations.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

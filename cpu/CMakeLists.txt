@@ -18,7 +18,7 @@ set(vector_sources
   simd/conversion.cpp simd/cross_entropy.cpp simd/layer_norm.cpp simd/lstm.cpp simd/random.cpp
   simd/instruction_sets.cpp simd/max_pool.cpp simd/peak.cpp simd/pixel_passes.cpp simd/resample.cpp
   simd/depthwise.cpp simd/elementwise.cpp simd/planes.cpp simd/product.cpp simd/reduction.cpp
-  simd/softmax.cpp simd/transposition.cpp simd/update_rules.cpp)
+  simd/narrow_matmul.cpp simd/softmax.cpp simd/transposition.cpp simd/update_rules.cpp)
 list(TRANSFORM vector_sources PREPEND src/)
 target_sources(stretto_cpu PRIVATE ${vector_sources})
 set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

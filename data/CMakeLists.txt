@@ -7,6 +7,9 @@ stretto_module(data
     batch_maker.cpp byte_images.cpp cifar.cpp class_labels.cpp dataset.cpp dataset_files.cpp
     held_out.cpp labelled_images.cpp loader.cpp mnist.cpp published_classes.cpp sample_digests.cpp
     split_names.cpp synthetic.cpp transforms.cpp
+    bpe/chat_template.cpp bpe/merging.cpp bpe/pattern.cpp bpe/stages.cpp bpe/tokenizer.cpp
+    jinja/builtins.cpp jinja/lexer.cpp jinja/operators.cpp jinja/parser.cpp jinja/printing.cpp
+    jinja/render.cpp jinja/strings.cpp jinja/value.cpp
     images/bmp.cpp images/encoders.cpp images/folder_index.cpp images/gif.cpp images/image_file.cpp
     images/image_folder.cpp images/index_cache.cpp images/inspection.cpp images/jpeg.cpp
     images/listing.cpp images/orientation.cpp images/png.cpp images/preparation.cpp
@@ -20,7 +23,9 @@ stretto_module(data
     text/added_tokens.cpp text/decoding.cpp text/files.cpp text/held_texts.cpp text/json_records.cpp
     text/lines.cpp text/records.cpp text/row_reader.cpp text/split_files.cpp text/tables.cpp
     text/token_datasets.cpp text/token_rows.cpp text/tokenizer.cpp text/tokenizer_files.cpp
-    text/vocabulary_learning.cpp text/word_piece.cpp text/word_piece_files.cpp text/words.cpp)
+    text/vocabulary_learning.cpp text/word_piece.cpp text/word_piece_files.cpp text/words.cpp
+    text/conversation_files.cpp text/conversation_rows.cpp text/merge_learner.cpp
+    text/packed_text.cpp bpe/learning.cpp)
 target_include_directories(stretto_data SYSTEM PRIVATE ${STRETTO_XXHASH_INCLUDE_DIR}
   ${STRETTO_STB_INCLUDE_DIR} ${STRETTO_tiff_INCLUDE_DIR} ${STRETTO_webpdemux_INCLUDE_DIR})
 target_link_libraries(stretto_data PRIVATE ${CMAKE_DL_LIBS})

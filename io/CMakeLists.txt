@@ -5,7 +5,7 @@ stretto_module(io
     stretto_deps::inih stretto_deps::pugixml stretto_deps::zstd ${CMAKE_DL_LIBS}
   SOURCES
     archives.cpp compression.cpp descriptor.cpp digests.cpp directory_lock.cpp free_space.cpp
-    ini.cpp uri.cpp
+    hub.cpp ini.cpp uri.cpp
     stores/azure.cpp stores/azure_address.cpp stores/credentials.cpp stores/known_hosts.cpp
     stores/local.cpp stores/object_store.cpp stores/s3.cpp stores/session.cpp stores/sftp.cpp
     stores/signature.cpp stores/web.cpp)

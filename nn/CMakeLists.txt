@@ -6,4 +6,6 @@ stretto_module(nn
     skip_init.cpp surgery.cpp transformer.cpp weights.cpp whitening.cpp bert/encoder.cpp bert/heads.cpp
     bert/pretrained.cpp bert/tokens.cpp airbench/airbench.cpp mnist/mnist_classifier.cpp
     resnet/cifar.cpp resnet/imagenet.cpp resnet/pretrained.cpp collections.cpp convolutions.cpp
-    functions.cpp multihead_attention.cpp recurrent.cpp recurrent_steps.cpp transformer_layers.cpp)
+    functions.cpp multihead_attention.cpp recurrent.cpp recurrent_steps.cpp transformer_layers.cpp
+    causal_attention.cpp rotary.cpp decoders/configs.cpp decoders/decoder.cpp decoders/gpt2.cpp
+    decoders/llama.cpp decoders/tokens.cpp frozen_linear.cpp lora.cpp)

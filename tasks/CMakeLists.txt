@@ -4,11 +4,15 @@ stretto_module(tasks
   SOURCES
     architecture.cpp data_spec.cpp models.cpp options.cpp precision.cpp prediction.cpp predictor.cpp
     preprocessing.cpp registry.cpp surgery.cpp task.cpp yaml.cpp
-    architectures/bert.cpp architectures/resnet.cpp architectures/small_classifiers.cpp
+    architectures/bert.cpp architectures/decoders.cpp architectures/resnet.cpp
+    architectures/small_classifiers.cpp
     classes/imagenet_synsets.cpp classes/matching.cpp classes/relabelled.cpp
     folder/checkpoint_file.cpp folder/image_config.cpp folder/loading.cpp folder/location.cpp
     folder/model_folder.cpp folder/run_config.cpp
+    folder/base_weights.cpp folder/peft.cpp
+    export/export.cpp export/gguf_file.cpp export/gguf_models.cpp export/gguf_tokenizer.cpp
+    generation/generator.cpp generation/sampling.cpp
     kinds/classification.cpp kinds/guesses.cpp kinds/masked_language_modeling.cpp
-    kinds/regression.cpp
+    kinds/causal_language_modeling.cpp kinds/regression.cpp
     metrics/confusion.cpp metrics/means.cpp metrics/sets.cpp
-    tokenizers/word_piece.cpp)
+    tokenizers/bpe.cpp tokenizers/word_piece.cpp)

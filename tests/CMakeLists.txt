@@ -15,6 +15,9 @@ endfunction()
 # Tells the oracle script what the cases are.
 add_executable(stretto_list_op_cases oracles/list_op_cases.cpp)
 stretto_test_target(stretto_list_op_cases)
+add_executable(stretto_language_probe EXCLUDE_FROM_ALL oracles/language_probe.cpp)
+stretto_test_target(stretto_language_probe)
+target_include_directories(stretto_language_probe PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
 
 add_library(stretto_test_helpers OBJECT
   testing/files.cpp testing/golden.cpp testing/language.cpp testing/methods.cpp testing/numbers.cpp

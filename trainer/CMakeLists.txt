@@ -6,7 +6,7 @@ stretto_module(trainer
     interval.cpp json_text.cpp monitored_metric.cpp optimizers.cpp
     placeholders.cpp record_queue.cpp run.cpp state.cpp
     state_archive.cpp terminal.cpp trainer.cpp trainer_options.cpp
-    callbacks/monitors.cpp callbacks/speed.cpp callbacks/stoppers.cpp
+    peak_flops.cpp callbacks/answers.cpp callbacks/monitors.cpp callbacks/speed.cpp callbacks/stoppers.cpp
     checkpoint/claim.cpp checkpoint/file.cpp checkpoint/folder.cpp
     checkpoint/loading.cpp checkpoint/local_store.cpp
     checkpoint/parts.cpp checkpoint/remote_store.cpp checkpoint/saver.cpp checkpoint/snapshot.cpp

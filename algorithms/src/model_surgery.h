@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
+#include <set>
 #include <string_view>
 #include <typeinfo>
 #include <vector>
@@ -48,6 +50,31 @@ void apply_surgery(std::string_view method, const nn::Module& model, std::string
            first_few(replaced));
   if ((layers_of<Results>(model).empty() && ...))
     warn("{} changed nothing: the model has {}", method, lack);
+}
+
+/// Those whose names end in one of `ends`.
+inline std::set<nn::ModulePtr> layers_named(const nn::Module& model,
+                                            const std::vector<std::string>& ends) {
+  std::set<nn::ModulePtr> layers;
+  for (const auto& entry : model.named_modules()) {
+    if (std::ranges::any_of(ends,
+                            [&](const std::string& end) { return ends_in_part(entry.first, end); }))
+      layers.insert(entry.second);
+  }
+  return layers;
+}
+
+/// Puts a `Layer` in the place of each of those that has no parameters.
+template <class Layer>
+void replace_functions(std::string_view method, const nn::Module& model,
+                       const std::vector<std::string>& ends) {
+  const std::set<nn::ModulePtr> places = layers_named(model, ends);
+  apply_surgery<Layer>(method, model, "no layer without parameters named " + join(ends, " or "),
+                       [&](const nn::ModulePtr& layer) {
+                         return places.contains(layer) && layer->parameters().empty()
+                                    ? std::make_shared<Layer>()
+                                    : nullptr;
+                       });
 }
 
 /// Gives a new layer the type and device of `weight`.

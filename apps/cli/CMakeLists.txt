@@ -7,6 +7,7 @@ stretto_module(cli
     commands/bench_custom.cpp commands/bench_inputs.cpp commands/bench_ops.cpp
     commands/bench_step.cpp commands/bench_subject.cpp
     commands/bench_workload.cpp commands/data_convert.cpp commands/data_inspect.cpp
-    commands/json_lines.cpp commands/list.cpp commands/predict.cpp commands/run_directory.cpp
-    commands/same_recipe.cpp commands/signals.cpp commands/train.cpp
+    commands/data_tokenize.cpp commands/finetune.cpp
+    commands/generate.cpp commands/json_lines.cpp commands/list.cpp commands/predict.cpp
+    commands/run_directory.cpp commands/same_recipe.cpp commands/signals.cpp commands/train.cpp
     report/chart.cpp report/page.cpp report/run_history.cpp)

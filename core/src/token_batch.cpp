@@ -33,7 +33,8 @@ bool has_token_targets(const Batch& batch) {
 
 int64_t count_real_tokens(const Batch& batch) {
   const auto mask = batch.extras.find(attention_mask_key);
-  if (mask == batch.extras.end() || !mask->second.defined()) return 0;
+  if (mask == batch.extras.end() || !mask->second.defined())
+    return has_token_targets(batch) ? batch.inputs.numel() : 0;
   const std::vector<int64_t> flags = read_on_host(mask->second).to_vector<int64_t>();
   return std::ssize(flags) - std::ranges::count(flags, 0);
 }

@@ -59,6 +59,7 @@ void add_resample(kernels::Table& table);
 void add_softmax(kernels::Table& table);
 void add_transposition(kernels::Table& table);
 /// It leaves alone the factors that `is_better_served` by what the table has.
+void add_narrow_matmul(kernels::Table& table);
 void add_matmul(kernels::Table& table,
                 bool (*is_better_served)(const Tensor& left, const Tensor& right));
 
@@ -96,6 +97,6 @@ inline constexpr std::array families{reference::add_attention,   reference::add_
                                      simd::add_elementwise,      simd::add_fused,
                                      simd::add_reduction,        simd::add_softmax,
                                      simd::add_transposition,    add_widened,
-                                     simd::add_batch_norm};
+                                     simd::add_batch_norm,       simd::add_narrow_matmul};
 
 }  // namespace stretto::cpu

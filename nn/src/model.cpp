@@ -1,5 +1,7 @@
 #include "stretto/nn/model.h"
 
+#include <algorithm>
+
 #include "core/check.h"
 #include "core/text.h"
 #include "core/type_name.h"
@@ -107,13 +109,18 @@ Tensor Model::sample_losses(const Tensor& outputs, const Batch& batch) {
 }
 
 Tensor losses_one_by_one(Model& model, const Outputs& outputs, const Batch& batch) {
+  const bool are_of_whole_batch =
+      !outputs.main.defined() && std::ranges::all_of(outputs.named, [](const auto& entry) {
+        return entry.second.defined() && entry.second.dim() == 0;
+      });
   std::vector<Tensor> losses;
   losses.reserve(batch.size());
   for (int64_t i = 0; i < batch.size(); ++i) {
     const auto row = [&](const Tensor& x) {
       return x.dim() > 0 && x.size(0) == batch.size() ? slice(x, 0, i, i + 1) : x;
     };
-    losses.push_back(total_loss(model.named_losses(outputs.map(row), batch.map(row))));
+    const Outputs own = are_of_whole_batch ? model(batch.map(row)) : outputs.map(row);
+    losses.push_back(total_loss(model.named_losses(own, batch.map(row))));
   }
   return stack(losses);
 }

@@ -108,4 +108,20 @@ Tensor FeedForward::forward(const Tensor& x) {
   return add_and_normalize(norm_, dropout_, narrow_(activate(widen_, options_.activation, x)), x);
 }
 
+GatedMlp::GatedMlp(const GatedMlpOptions& options)
+    : gate_(add_module("gate_proj",
+                       linear({options.hidden_size, options.intermediate_size, options.bias}))),
+      up_(add_module("up_proj",
+                     linear({options.hidden_size, options.intermediate_size, options.bias}))),
+      down_(add_module("down_proj",
+                       linear({options.intermediate_size, options.hidden_size, options.bias}))),
+      activate_(add_module("act_fn", silu())) {
+  allow_capture();
+}
+
+Tensor GatedMlp::forward(const Tensor& x) {
+  const Tensor gate = activate_(gate_(x));
+  return down_(gate * up_(x));
+}
+
 }  // namespace stretto::nn

@@ -24,10 +24,12 @@ namespace stretto::recipes {
 namespace {
 
 template <class Product>
-std::vector<Product> make_all(const std::vector<Component>& components) {
+std::vector<Product> make_all(const std::vector<Component>& components,
+                              const Context& context = {}) {
   std::vector<Product> products;
   products.reserve(components.size());
-  for (const Component& component : components) products.push_back(make<Product>(component));
+  for (const Component& component : components)
+    products.push_back(make<Product>(component, context));
   return products;
 }
 
@@ -55,7 +57,7 @@ void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
   if (task && !task->has_classes() && &tasks::network_of(model) != &model) return;
   const int64_t classes = dataset.num_classes().value_or(0);
   // Of an evaluation's named classes, the trainer can say which are unknown.
-  if (outputs.dim() == 2 && classes > outputs.size(1) &&
+  if (outputs.defined() && outputs.dim() == 2 && classes > outputs.size(1) &&
       (is_for_training || dataset.class_names().empty())) {
     fail<UsageError>("{} has {} classes, but the model has {} outputs; set its num_classes", what,
                      classes, outputs.size(1));
@@ -212,7 +214,7 @@ TrainerOptions assemble_model(const Settings& settings, const Context& context, 
     return tasks::make_model(settings.model, settings.task, context);
   });
   options.algorithms = make_all<AlgorithmPtr>(settings.algorithms);
-  options.callbacks = make_all<CallbackPtr>(settings.callbacks);
+  options.callbacks = make_all<CallbackPtr>(settings.callbacks, context);
   make_loggers(settings, for_training, options);
   if (for_training) return options;
   options.save_folder.clear();

@@ -82,6 +82,7 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
       algorithms::cutmix);
   add({.name = "cutout", .summary = "Blanks random squares of the images", .needs_images = true},
       algorithms::cutout);
+  add({"dpo", "Trains a language model on preference pairs"}, algorithms::dpo);
   add({"ema", "Evaluates and saves a moving average of the weights"}, algorithms::ema);
   add({"factorize", "Splits each wide layer into two narrow ones"}, algorithms::factorize);
   add({"fused_layernorm", "Layer norm as Apex has it: one kernel, in 16 bits under amp"},
@@ -98,6 +99,9 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
       algorithms::label_smoothing);
   add({"layer_freezing", "Stops training the first layers, more of them each epoch"},
       algorithms::layer_freezing);
+  add({"logit_cap", "Bounds a language model's logits softly"}, algorithms::logit_cap);
+  add({"lora", "Freezes the model, and trains two thin matrices for each linear layer"},
+      algorithms::lora);
   add({"low_precision_groupnorm", "Keeps group norm in 16 bits"},
       algorithms::low_precision_groupnorm);
   add({"low_precision_layernorm", "Keeps layer norm in 16 bits"},
@@ -112,6 +116,7 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
        .summary = "Trains on small images first",
        .needs_images = true},
       algorithms::progressive_resizing);
+  add({"qk_norm", "Normalizes attention's queries and keys"}, algorithms::qk_norm);
   add({"randaugment", "Puts each image through random operations"}, algorithms::randaugment);
   add({"sam", "Takes the gradient from a little way uphill"}, algorithms::sam);
   add({"scale_schedule", "Shortens or lengthens the run and its schedule"},
@@ -119,6 +124,7 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
   add({"selective_backprop", "Trains on the samples with a high loss"},
       algorithms::selective_backprop);
   add({"seq_length_warmup", "Trains on short sequences first"}, algorithms::seq_length_warmup);
+  add({"squared_relu", "Makes each activation the square of a ReLU"}, algorithms::squared_relu);
   add({"squeeze_excite", "Adds a gate on the channels of each wide convolution"},
       algorithms::squeeze_excite);
   add({"stochastic_depth", "Drops residual branches at random"}, algorithms::stochastic_depth);
@@ -130,6 +136,8 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
   add({"weight_standardization", "Gives each filter a mean of 0 and a variance of 1"},
       algorithms::weight_standardization);
   add({"whitening", "Fits a whitening stem to the training images"}, algorithms::whitening);
+  add({"zeroed_projections", "Starts the last layer of each residual branch at zero"},
+      algorithms::zeroed_projections);
 }
 
 void add_callbacks(Catalog<CallbackPtr>& catalog) {
@@ -145,6 +153,11 @@ void add_callbacks(Catalog<CallbackPtr>& catalog) {
       callbacks::nan_monitor);
   add({"early_stopper", "Stops when a metric no longer improves"}, callbacks::early_stopper);
   add({"threshold_stopper", "Stops when a metric is good enough"}, callbacks::threshold_stopper);
+  catalog.add<callbacks::SampleAnswersOptions>(
+      {"sample_answers", "Keeps a few held-out answers from before and after, for the report"},
+      [](const callbacks::SampleAnswersOptions& options, const Context& context) {
+        return callbacks::sample_answers(context.tokenizer, options);
+      });
 }
 
 void add_loggers(Catalog<LoggerDestinationPtr>& loggers) {

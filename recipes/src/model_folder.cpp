@@ -19,6 +19,7 @@ OptionValues input_options(const Settings& settings) {
 }
 
 std::optional<int64_t> row_length(const Settings& settings) {
+  if (settings.model.info.is_language_model) return std::nullopt;  // Its context stays as it was.
   const std::vector<std::string> texts = input_options(settings)["max_seq_len"];
   return texts.empty() ? std::nullopt : std::optional<int64_t>(std::stoll(texts[0]));
 }
@@ -46,7 +47,10 @@ bool write_model_config(const Component& model, const State& state,
 class ModelFolderWriter : public Callback {
  public:
   ModelFolderWriter(const Settings& settings, data::TokenizerPtr tokenizer)
-      : model_(settings.model), tokenizer_(std::move(tokenizer)), length_(row_length(settings)) {}
+      : model_(settings.model),
+        tokenizer_(std::move(tokenizer)),
+        length_(row_length(settings)),
+        source_(settings.weights) {}
 
   bool uses(Event event) const override { return event == Event::fit_start; }
 
@@ -64,12 +68,16 @@ class ModelFolderWriter : public Callback {
     if (state.run_directory.empty() || state.communicator->rank() != 0) return;
     tokenizer_->save(expand_home(state.run_directory), length_);
     write_model_config(model_, state, std::nullopt, state.run_directory);
+    if (model_.info.is_language_model)
+      tasks::write_generation_config(expand_home(state.run_directory),
+                                     source_ ? source_->directory() : "", *tokenizer_);
   }
 
  private:
   Component model_;
   data::TokenizerPtr tokenizer_;
   std::optional<int64_t> length_;
+  std::optional<tasks::ModelFolder> source_;
 };
 
 }  // namespace

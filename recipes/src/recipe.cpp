@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "io/hub.h"
 #include "io/uri.h"
 #include "model_folder.h"
 #include "recipes/bundled.h"
@@ -46,9 +47,10 @@ void resolve(Settings& settings) {
   resolve_dataset(settings.val_dataset);
   for (EvaluatorSettings& evaluator : settings.evaluators) resolve_dataset(evaluator.dataset);
   data::require_path("tokenizer.vocab", settings.tokenizer.vocab);
-  if (!settings.tokenizer.vocab.empty()) make_absolute(settings.tokenizer.vocab);
-  std::string& load_path = settings.trainer.load_path;
-  if (!load_path.empty() && !data::is_uri(load_path)) make_absolute(load_path);
+  for (std::string* model : {&settings.tokenizer.vocab, &settings.trainer.load_path}) {
+    if (!model->empty() && !data::is_uri(*model) && !data::names_hub_model(*model))
+      make_absolute(*model);
+  }
   if (!settings.trainer.deepspeed_config.empty()) {
     try {
       apply_deepspeed_config(settings.trainer, settings.train_batch_size,
@@ -203,6 +205,9 @@ Recipe& Recipe::set_default_seed(int64_t seed) {
 }
 
 Recipe& Recipe::complete(const fs::path& run_directory) {
+  // A name on the hub may come to mean other weights, and its commit cannot.
+  if (const std::string path = settings_->trainer.load_path; data::names_hub_model(path))
+    set("load_path", tasks::ModelFolder(path).lasting_path());
   settings_ = completed(settings_, Use::training, run_directory);
   return *this;
 }

@@ -4,8 +4,10 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "data/text/packing.h"
 #include "mds_dataset.h"
 #include "settings.h"
+#include "stretto/data/conversations.h"
 #include "stretto/data/text.h"
 #include "tasks/preprocessing.h"
 
@@ -17,6 +19,11 @@ bool is_present(const std::filesystem::path& path) {
   return std::filesystem::exists(path, ignored);
 }
 
+data::TextFileOptions files_for(data::TextFileOptions files, const Context& context) {
+  if (!context.shares_datadir) files.val_fraction = 0;
+  return files;
+}
+
 template <class RowOptions>
 struct TextSettings {
   data::TextFileOptions files{};
@@ -26,7 +33,6 @@ struct TextSettings {
   std::vector<Option> describe_shared() { return joined(rows.describe(), files.describe()); }
   std::vector<Option> describe() { return joined(describe_shared(), streams.describe()); }
 
-  /// Without a stream's options, `datadir` may still hold shards.
   data::DatasetPtr open(const Context& context) const {
     if (context.is_unlabelled) {
       data::TextFileOptions all = files;
@@ -43,26 +49,73 @@ struct TextSettings {
       all.format = is_json ? data::TextFormat::jsonl : data::TextFormat::tsv;
       return data::text_files(context.datadir, Split::test, all);
     }
-    if (!streams.remote.empty() || !streams.local.empty())
-      return data::mds_texts(streams.source(), files.columns);
-    const std::filesystem::path root = expand_home(context.datadir);
-    if (!is_present(root / "index.json") && !is_present(root / "train" / "index.json")) {
-      data::TextFileOptions own = files;
-      if (!context.shares_datadir) own.val_fraction = 0;
-      if constexpr (requires { rows.class_names; })
-        own.class_names = rows.class_names.empty() ? context.class_names : rows.class_names;
-      return data::text_files(root, context.split, own);
-    }
+    if (const std::optional<data::StreamingOptions> source = shards(context))
+      return data::mds_texts(*source, files.columns);
+    data::TextFileOptions own = files_for(files, context);
+    if constexpr (requires { rows.class_names; })
+      own.class_names = rows.class_names.empty() ? context.class_names : rows.class_names;
+    return data::text_files(context.datadir, context.split, own);
+  }
 
+  /// Without a stream's options, `datadir` may still hold shards.
+  std::optional<data::StreamingOptions> shards(const Context& context) const {
+    if (!streams.remote.empty() || !streams.local.empty()) return streams.source();
+    const std::filesystem::path root = expand_home(context.datadir);
+    if (!is_present(root / "index.json") && !is_present(root / "train" / "index.json"))
+      return std::nullopt;
     const char* split = context.split == Split::train ? "train" : "val";
     require<UsageError>(context.split == Split::train || is_present(root / split),
                         "{} has MDS shards, but no val folder; add one, or set val_dataset=null",
                         root.string());
     StreamSettings local = streams;
     local.local = {(is_present(root / split) ? root / split : root).string()};
-    return data::mds_texts(local.source(), files.columns);
+    return local.source();
   }
 };
+
+struct ConversationSettings {
+  data::TextFileOptions files{};
+  data::ConversationOptions rows{};
+
+  std::vector<Option> describe() {
+    std::vector<Option> all = joined(rows.describe(), files.describe());
+    std::erase_if(all, [](const Option& option) { return option.name() == "label_column"; });
+    return all;
+  }
+};
+
+ComponentInfo of_language_data(const char* name, const char* summary,
+                               const std::vector<Option>& shared) {
+  ComponentInfo info{.name = name, .summary = summary, .reads_text = true, .packs_texts = true};
+  for (const Option& option : shared) info.shared_options.push_back(option.name());
+  return info;
+}
+
+data::DatasetPtr open_conversations(const ConversationSettings& settings, const Context& context) {
+  require<UsageError>(context.tokenizer != nullptr,
+                      "conversations need a model's tokenizer; set load_path, or tokenizer.vocab");
+  const std::vector<data::Conversation> all =
+      data::read_conversations(context.datadir, context.split, files_for(settings.files, context));
+  const auto rows = std::make_shared<data::ConversationRows>(all, context.tokenizer, settings.rows);
+  inform("{} conversations in {} rows for {}", all.size(), rows->size(),
+         context.split == Split::train ? "training" : "evaluation");
+  return rows;
+}
+
+data::DatasetPtr open_packed_text(const TextSettings<data::PackedTextOptions>& settings,
+                                  const Context& context) {
+  const std::optional<data::StreamingOptions> shards = settings.shards(context);
+  if (shards && data::StreamingDataset(*shards).record(0).find(data::tokens_column) != nullptr) {
+    require<UsageError>(
+        context.tokenizer != nullptr,
+        "the shards hold tokens; set tokenizer.vocab to the tokenizer that made them");
+    return data::mds_tokens(*shards, settings.rows);
+  }
+  const data::DatasetPtr texts =
+      shards ? data::mds_texts(*shards, settings.files.columns)
+             : data::documents(context.datadir, context.split, files_for(settings.files, context));
+  return context.tokenizer ? data::packed_text(texts, context.tokenizer, settings.rows) : texts;
+}
 
 template <class RowOptions, class Make>
 void add_text(Catalog<data::DatasetPtr>& datasets, ComponentInfo info,
@@ -109,6 +162,18 @@ void add_text_datasets(Catalog<data::DatasetPtr>& datasets) {
   add_text<data::LabelledTextOptions>(
       datasets, {"labelled_text", "JSON Lines, CSV, TSV or MDS, with a class for each text"},
       {.files = {.columns = {.has_labels = true}}}, with_labels);
+  datasets.add<TextSettings<data::PackedTextOptions>>(
+      of_language_data(
+          "packed_text",
+          "Plain text, JSON Lines or MDS, in full rows with the next tokens as targets",
+          TextSettings<data::PackedTextOptions>().describe_shared()),
+      open_packed_text);
+  datasets.add<ConversationSettings>(
+      of_language_data(
+          "conversations",
+          "Messages, prompts with completions, or preference pairs, with the answers as targets",
+          ConversationSettings().describe()),
+      open_conversations);
 }
 
 }  // namespace stretto::recipes

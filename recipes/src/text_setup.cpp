@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "core/out_of_memory.h"
 #include "core/text.h"
+#include "io/hub.h"
 #include "io/uri.h"
 #include "nn/folder_files.h"
 #include "tasks/models.h"
@@ -55,14 +56,18 @@ data::TokenizerPtr tokenizer_for(const Settings& settings,
                                  const std::filesystem::path& model_folder, bool may_learn) {
   const auto& [type, vocab, vocab_size, component] = settings.tokenizer;
   if (auto resumed = tokenizer_in(settings, settings.inheritance.run_directory)) return resumed;
-  if (auto saved = tokenizer_in(settings, model_folder)) {
+  if (auto saved =
+          tokenizer_in(settings, settings.weights ? settings.weights->tokenizer_directory() : "")) {
     if (!vocab.empty()) inform("the vocabulary is that of the weights");
     return saved;
   }
   require<UsageError>(!type.empty(), "{}: the registry has no tokenizer", settings.origin);
   const auto format = make<data::TokenizerFormatPtr>(component);
   if (!vocab.empty()) {
-    const data::TokenizerPtr found = tokenizer_in(settings, vocab);
+    const data::TokenizerPtr found = tokenizer_in(
+        settings, data::names_hub_model(vocab)
+                      ? tasks::ModelFolder(vocab, settings.options.registry).directory()
+                      : std::filesystem::path(vocab));
     return found ? found : format->load(vocab);
   }
   if (!settings.trainer.load_path.empty()) refuse_weights_without_tokenizer(settings, model_folder);

@@ -10,17 +10,26 @@ namespace stretto::tasks {
 void add_resnets(Registry& registry);
 void add_small_classifiers(Registry& registry);
 void add_bert(Registry& registry);
+void add_decoders(Registry& registry);
 
 void add_classification(Registry& registry);
 void add_masked_language_modeling(Registry& registry);
+void add_causal_language_modeling(Registry& registry);
 void add_regression(Registry& registry);
 
 void add_word_piece(Registry& registry);
+void add_bpe(Registry& registry);
 
 /// In the order in which they are listed. The first tokenizer is a recipe's default.
-inline constexpr std::array builtin_additions{
-    add_resnets,        add_small_classifiers,        add_bert,
-    add_classification, add_masked_language_modeling, add_regression,
-    add_word_piece};
+inline constexpr std::array builtin_additions{add_resnets,
+                                              add_small_classifiers,
+                                              add_bert,
+                                              add_decoders,
+                                              add_classification,
+                                              add_masked_language_modeling,
+                                              add_causal_language_modeling,
+                                              add_regression,
+                                              add_word_piece,
+                                              add_bpe};
 
 }  // namespace stretto::tasks

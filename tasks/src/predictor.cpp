@@ -14,7 +14,7 @@
 #include "stretto/nn/initializers.h"
 #include "stretto/nn/weights.h"
 #include "stretto/runtime/devices.h"
-#include "tasks/loading.h"
+#include "tasks/base_weights.h"
 #include "tasks/surgery.h"
 
 namespace stretto {
@@ -82,8 +82,10 @@ struct Predictor::Impl {
     tasks::apply_surgeries(tasks::missing_surgeries(saved, *setup.model, methods,
                                                     options.load_exclude_algorithms, file.name),
                            setup, methods);
-    tasks::load_tensors(*setup.model, model_tensors(file.checkpoint), options.load_strict,
-                        file.name, tasks::mismatch_advice);
+    StateDict weights = model_tensors(file.checkpoint);
+    tasks::start_adapters_afresh(*setup.model, methods, weights);
+    tasks::load_tensors(*setup.model, weights, options.load_strict, file.name,
+                        tasks::mismatch_advice);
     class_names = nn::recorded_classes(saved);
     nn::record_classes(class_names, setup.model->metadata());
   }
@@ -173,6 +175,7 @@ const tasks::ModelFolder& Predictor::folder() const {
 
 const std::vector<std::string>& Predictor::class_names() const { return impl_->class_names; }
 tasks::TaskPtr Predictor::task() const { return impl_->task; }
+const nn::ModelPtr& Predictor::model() const { return impl_->setup.model; }
 Device Predictor::device() const { return impl_->setup.device; }
 
 }  // namespace stretto

@@ -26,13 +26,6 @@ struct MethodTable {
 
 std::string surgery_prefix(size_t index) { return fmt::format("surgery/{}/", index); }
 
-std::vector<SavedComponent> surgeries_in(const nn::Metadata& metadata) {
-  std::vector<SavedComponent> all;
-  while (const auto saved = SavedComponent::read(metadata, surgery_prefix(all.size())))
-    all.push_back(*saved);
-  return all;
-}
-
 /// "BlurPool" and "blurpool" are one name, as are "SqueezeExcite" and "squeeze_excite".
 std::string plain_name(const std::string& name) {
   std::string plain = lowercase(name);
@@ -86,6 +79,13 @@ void repeat_saved_surgery(nn::Module& module, const nn::Metadata& saved) {
 
 }  // namespace
 
+std::vector<SavedComponent> recorded_surgeries(const nn::Metadata& metadata) {
+  std::vector<SavedComponent> all;
+  while (const auto saved = SavedComponent::read(metadata, surgery_prefix(all.size())))
+    all.push_back(*saved);
+  return all;
+}
+
 void register_method(const std::string& name, MethodMaker make) {
   MethodTable& table = MethodTable::instance();
   const std::scoped_lock lock(table.mutex);
@@ -95,7 +95,7 @@ void register_method(const std::string& name, MethodMaker make) {
 
 void record_surgeries(const nn::Module& model, const std::vector<SavedComponent>& surgeries) {
   nn::Metadata& metadata = model.metadata();
-  std::vector<SavedComponent> all = surgeries_in(metadata);
+  std::vector<SavedComponent> all = recorded_surgeries(metadata);
   std::erase_if(all, [&](const SavedComponent& earlier) {
     return std::ranges::count(surgeries, earlier.name, &SavedComponent::name) > 0;
   });
@@ -115,11 +115,11 @@ void record_surgeries(const nn::Module& model, const Methods& methods) {
 
 Methods missing_surgeries(const nn::Metadata& saved, const nn::Module& model, const Methods& listed,
                           const std::vector<std::string>& excluded, const std::string& source) {
-  const std::vector<SavedComponent> done = surgeries_in(model.metadata());
+  const std::vector<SavedComponent> done = recorded_surgeries(model.metadata());
   Methods unmatched = listed;
   Methods missing;
   Methods in_saved_order;
-  for (const SavedComponent& surgery : surgeries_in(saved)) {
+  for (const SavedComponent& surgery : recorded_surgeries(saved)) {
     if (std::ranges::count(excluded, plain_name(surgery.name), plain_name) > 0) continue;
     const auto own = std::ranges::find(unmatched, surgery.name, &InferenceMethod::name);
     if (own != unmatched.end()) {
@@ -135,7 +135,7 @@ Methods missing_surgeries(const nn::Metadata& saved, const nn::Module& model, co
   all.insert(all.end(), missing.begin(), missing.end());
   warn_of_other_order(in_saved_order, all);
   for (const InferenceMethodPtr& added : unmatched) {
-    if (!added->is_required_on_load()) continue;
+    if (!added->is_required_on_load() || !added->adapter_parameters(model).empty()) continue;
     warn(
         "the weights do not record {}; if they were trained without it, they may score far worse "
         "until they are trained again",

@@ -34,7 +34,11 @@ bool has_all_parameters(const State& state) {
 
 TEST_CASE("the tests know every method, and each finds something to change") {
   for (const recipes::Component& method : recipes::builtin_registry().algorithms.components()) {
-    if (language_options().contains(method.info.name)) continue;  // They have tests/text.
+    // These have tests/text.
+    const std::set<std::string> for_decoders{"dpo",     "logit_cap",    "lora",
+                                             "qk_norm", "squared_relu", "zeroed_projections"};
+    if (language_options().contains(method.info.name) || for_decoders.contains(method.info.name))
+      continue;
     const Messages messages;
     Trainer(run_with_methods({active_method(method.info.name)}, "2ba")).fit();
     CHECK_MESSAGE(messages.text.find("nothing") == std::string::npos, messages.text);

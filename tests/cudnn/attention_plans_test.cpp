@@ -8,6 +8,7 @@
 #include "stretto/algorithms/alibi.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/bert.h"
+#include "stretto/nn/decoders.h"
 #include "stretto/recipes/recipe.h"
 #include "stretto/runtime/launch.h"
 #include "testing/checks.h"
@@ -109,6 +110,19 @@ TEST_CASE("both passes of every bundled transformer's attention have plans on te
     CHECK(recipes_seen >= 7);
     MESSAGE("sm_", card.compute_capability, ": ", planner.compilations(), " compilations");
   }
+}
+
+TEST_CASE("both passes of GPT-2's and SmolLM2's attention have plans on tensor cores") {
+  AttentionPlanner planner;
+  const PlanningScope scope(cards().back(), planner);
+  const Autocast autocast(DType::bfloat16);
+  const auto gpt2 = nn::gpt2({.vocab_size = 8, .n_layer = 1, .n_inner = 8, .attn_pdrop = 0});
+  const auto llama = nn::llama({.vocab_size = 8, .intermediate_size = 8, .num_hidden_layers = 1});
+  gpt2->to(counting_gpu);
+  llama->to(counting_gpu);
+  (*gpt2)(text_batch(16, 1024, false).inputs);
+  (*llama)(text_batch(4, 512, true));
+  CHECK(scope.backward_passes == 2);
 }
 
 TEST_CASE("each option of attention has plans on tensor cores") {

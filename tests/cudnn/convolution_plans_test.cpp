@@ -52,7 +52,7 @@ std::vector<std::pair<nn::ModelPtr, int64_t>> bundled_models() {
   std::vector<std::pair<nn::ModelPtr, int64_t>> models;
   for (const recipes::Component& component : recipes::builtin_registry().models.components()) {
     if (component.info.name == "resnet") continue;  // These have a test of their own.
-    if (component.info.name.starts_with("bert")) continue;
+    if (component.info.name.starts_with("bert") || component.info.is_language_model) continue;
     const auto named = std::ranges::find(component.options, "model_name", &Option::name);
     for (const std::string& variant :
          named != component.options.end() ? named->choices() : Strings{""}) {

@@ -11,13 +11,15 @@ TEST_CASE("a bfloat16 step stays within its launches and its bytes") {
     int64_t batch_size;
     int64_t launches;
     double gigabytes;
+    int64_t seq_length = 128;
   };
   for (const Limit& limit :
        {Limit{"resnet_56", 1024, 450, 17.5}, Limit{"cifar10_fast", 2000, 180, 7.5},
-        Limit{"bert_base", 64, 550, 24}}) {
+        Limit{"bert_base", 64, 550, 24}, Limit{"gpt2", 16, 500, 53, 1024}}) {
     INFO(limit.model);
     const auto count = nlohmann::json::parse(recipes::commands::report_count(
-        {.model = limit.model, .batch_size = limit.batch_size}, recipes::builtin_registry()));
+        {.model = limit.model, .batch_size = limit.batch_size, .seq_length = limit.seq_length},
+        recipes::builtin_registry()));
     CHECK(count["precision"] == "amp_bf16");
     CHECK(count["launches"].get<int64_t>() <= limit.launches);
     CHECK(count["bytes"].get<double>() <= limit.gigabytes * 1e9);

@@ -1,11 +1,13 @@
 #include "fuzz/targets.h"
 
+#include <nlohmann/json.hpp>
 #include <stdexcept>
 
 #include "core/files.h"
 #include "core/text.h"
 #include "data/mds/column.h"
 #include "data/mds/shard.h"
+#include "jinja/render.h"
 #include "mds/codecs.h"
 #include "mds/field.h"
 #include "stretto/data/image_folder.h"
@@ -265,6 +267,44 @@ bool fuzz_labelled_text(const std::string& input) {
              }) > 0;
 }
 
+bool fuzz_chat_template(const std::string& input) {
+  static const data::jinja::Items messages(
+      2, data::jinja::Entries{{"role", "user"}, {"content", "é b"}});
+  return is_accepted(
+      [&] { data::jinja::render(data::jinja::parse(input), {{"messages", messages}}); });
+}
+
+std::vector<std::string> chat_template_seeds() {
+  const auto golden = nlohmann::json::parse(
+      read_file(STRETTO_SOURCE_DIR "/tests/golden/chat_templates.json", 1 << 20))["data"];
+  std::vector<std::string> seeds;
+  for (size_t i = 1; i < golden.size(); ++i) {
+    if (fuzz_chat_template(golden[i][0])) seeds.push_back(golden[i][0]);
+  }
+  return seeds;
+}
+
+bool fuzz_bpe_tokenizer(const std::string& input) {
+  return is_accepted([&] {
+    const data::TokenizerPtr tokenizer =
+        data::load_bpe_tokenizer(scratch().write("bpe/tokenizer.json", input));
+    tokenizer->decode(tokenizer->encode("a b<s>ab  12 é猫"));
+  });
+}
+
+std::vector<std::string> bpe_tokenizer_seeds() {
+  const std::string model =
+      R"("added_tokens": [{"id": 4, "content": "<s>", "lstrip": true}], "model": {
+      "vocab": {"a": 0, "b": 1, "ab": 2, "<0x20>": 3}, "merges": ["a b"], "byte_fallback": true, "unk_token": "a"}})";
+  return {
+      R"({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "Digits"}, {"type": "ByteLevel"},
+      {"type": "Split", "pattern": {"Regex": "\\p{L}+|\\s*"}, "behavior": "Contiguous"}]}, "decoder": {"type": "ByteLevel"},)" +
+          model,
+      R"({"normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "_"}, "pre_tokenizer": {"type":
+      "Metaspace", "replacement": "_"}, "decoder": {"type": "Metaspace", "replacement": "_"},)" +
+          model};
+}
+
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
@@ -299,6 +339,8 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
                        R"([{"text": "a", "label": "b|c"}, {"text": "d", "label": null}])",
                        R"({"text": "[MASK] \u00c5", "label": 1.0})"};
         }}},
+      {"chat_template", {fuzz_chat_template, chat_template_seeds}},
+      {"bpe_tokenizer", {fuzz_bpe_tokenizer, bpe_tokenizer_seeds}},
       {"idx",
        {fuzz_idx,
         [] {

@@ -1,5 +1,6 @@
 #include "autograd/evaluation.h"
 #include "gpu/training.h"
+#include "testing/finetuning.h"
 #include "testing/language.h"
 #include "testing/methods.h"
 #include "testing/on_any_device.h"
@@ -49,6 +50,21 @@ TEST_CASE("BERT in graphs, on bucketed batches, has the losses and the weights o
       return Tensors{losses, all_weights(*options.model)};
     };
     check_agreement(run(true), run(false), precision == Precision::fp32 ? 1e-5 : 1e-2);
+  }
+}
+
+TEST_CASE("fine-tuning in graphs, on bucketed batches, has TRL's losses") {
+  for (const char* name : {"sft, full", "dpo, lora"}) {
+    TrainerOptions options = finetuning_run(name);
+    options.device = gpu;
+    options.precision = Precision::fp32;
+    options.capture_graphs = true;
+    if (is_emulated()) options.max_duration = "5ba";
+    const Messages warnings;
+    const Tensor losses = tensor(logged_values(options));
+    CHECK(warnings.text.find("eagerly") == std::string::npos);
+    const Tensor expected = tensor(read_golden("finetuning")["runs"][name].get<Doubles>());
+    CHECK(relative_error(losses, expected.slice(0, 0, is_emulated() ? 5 : 10)) < 1e-4);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "autograd/unusual_inputs.h"
 #include "core/check.h"
+#include "core/kernels/narrow_matmul.h"
 #include "core/kernels/peak.h"
 #include "gpu/gpu.h"
 #include "stretto/core/kernel_policy.h"
@@ -150,6 +151,7 @@ TEST_CASE("every kernel that the CPU has is on the GPU") {
   std::erase(expected, kernels::LstmStepsBackward::name);
   std::erase(expected, MultiplyAdds::name);
   std::erase(expected, kernels::MatmulAdd::name);
+  std::erase(expected, NarrowMatmul::name);
   std::erase(expected, kernels::FusedConv2dBackward::name);
   CHECK(expected.size() > 25);
   CHECK(std::ranges::includes(backend_for(gpu).kernels().kernel_names(), expected));

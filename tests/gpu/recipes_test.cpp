@@ -29,6 +29,18 @@ void use_small_bert(recipes::Recipe& recipe, bool classifies, const TempDir& dat
                                        classifies ? "bert_classification" : "bert_mlm"));
 }
 
+void use_small_gpt(recipes::Recipe& recipe, const TempDir& data) {
+  for (const char* key : {"train_dataset", "val_dataset"})
+    recipe.set_yaml(
+        key, fmt::format("{{packed_text: {{datadir: '{}', max_seq_len: 8, val_fraction: 0.1}}}}",
+                         data / "book.txt"));
+  recipe.set_yaml("tokenizer", "{type: bpe, vocab_size: 260}");
+  recipe.set_yaml("model",
+                  "{gpt2: {vocab_size: 260, n_positions: 8, n_embd: 8, n_layer: 1, n_head: 2, "
+                  "resid_pdrop: 0, embd_pdrop: 0, attn_pdrop: 0}}");
+  recipe.set_yaml("callbacks", "[]");  // The emulator would take hours to show its peak.
+}
+
 }  // namespace
 
 TEST_CASE("every bundled recipe trains and evaluates on the GPU") {
@@ -37,6 +49,7 @@ TEST_CASE("every bundled recipe trains and evaluates on the GPU") {
   write_mnist(data, 4);
   write_photos(data, "pets", 1);
   data.write("reviews.csv", labelled_reviews(20));
+  data.write("book.txt", predictable_text(50));
   const Variable cache_home("XDG_CACHE_HOME", data / "cache");
   for (const std::string& name : recipes::bundled_recipes()) {
     INFO(name);
@@ -50,6 +63,7 @@ TEST_CASE("every bundled recipe trains and evaluates on the GPU") {
       if (name == "finetune" || name.starts_with("resnet50"))
         use_pets(recipe, name == "finetune" ? "image_folder" : "imagenet", data / "pets");
       if (name.starts_with("bert")) use_small_bert(recipe, name == "bert_finetune", data);
+      if (name.starts_with("gpt")) use_small_gpt(recipe, data);
       if (is_emulated() && name == "cifar10_fast")
         recipe.set_yaml("model.airbench.widths", "[24, 8, 8]");
       Trainer trainer(recipe.for_training());

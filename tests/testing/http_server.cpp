@@ -37,7 +37,7 @@ Request read_request(int client) {
     if (!read_more()) return {};
   }
   const Strings words = split(text.substr(0, text.find('\r')), ' ');
-  return {words.at(0), words.at(1), header("Authorization"), text.substr(body)};
+  return {words.at(0), words.at(1), header("Authorization"), text.substr(body), header("Range")};
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ struct Request {
   std::string path;
   std::string authorization;
   std::string body;
+  std::string range{};
 };
 
 struct Reply {

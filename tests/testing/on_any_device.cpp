@@ -87,4 +87,24 @@ void check_forced_overflow(Device device, bool capture_graphs) {
         std::vector<double>{1});
 }
 
+void check_cached_logits(nn::Decoder& model, Device device, int64_t length) {
+  const Tensor tokens = label_pattern({2, length}, 0, 50).to(device);
+  const Tensor expected = model(tokens);
+  const auto check = [&](const Tensor& logits, int64_t row, int64_t place) {
+    CHECK(relative_error(logits, expected[{row, place}]) < 1e-5);
+  };
+  nn::KeyValueCache cache(2);
+  check(model.next_logits(tokens[0].slice(0, 0, 1).unsqueeze(0), cache, 0)[0], 0, 0);
+  model.next_logits(tokens[1].slice(0, 0, 2).unsqueeze(0), cache, 1);
+  check(model.next_logits(tokens[1].slice(0, 2, 5).unsqueeze(0), cache, 1)[0], 1, 4);
+  for (int64_t place = 5; place < length; ++place) {
+    const Tensor logits =
+        model.next_logits(stack({tokens[{0, place - 4}], tokens[{1, place}]}).unsqueeze(1), cache);
+    check(logits[0], 0, place - 4);
+    check(logits[1], 1, place);
+  }
+  cache.keep({0});
+  check(model.next_logits(tokens[0].slice(0, length - 4).unsqueeze(0), cache)[0], 0, length - 1);
+}
+
 }  // namespace stretto::testing

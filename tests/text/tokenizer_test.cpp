@@ -1,57 +1,17 @@
 #include "stretto/data/tokenizer.h"
 
-#include <zlib.h>
-
 #include "core/text.h"
 #include "data/text/decoding.h"
 #include "stretto/data/text.h"
 #include "testing/checks.h"
 #include "testing/files.h"
 #include "testing/language.h"
+#include "testing/varied_lines.h"
 
 namespace stretto::testing {
 namespace {
 
 using data::WordPiece;
-
-/// tests/oracles/make_tokens.py makes the same.
-Strings varied_lines(const json& golden) {
-  const auto phrases = golden["phrases"].get<Strings>();
-  const auto ranges = golden["ranges"].get<std::vector<std::pair<int64_t, int64_t>>>();
-  const Integers draws = label_pattern({400'000}, 0, 1 << 24).to_vector<int64_t>();
-  size_t drawn = 0;
-  const auto below = [&](int64_t limit) { return draws[drawn++ % draws.size()] % limit; };
-  Strings lines(10'000);
-  for (std::string& line : lines) {
-    for (int64_t parts = below(12); parts > 0; --parts) {
-      if (below(2) == 1) {
-        line += phrases[below(std::ssize(phrases))];
-      } else {
-        const auto [low, high] = ranges[below(std::ssize(ranges))];
-        for (int64_t letters = below(5); letters > 0; --letters)
-          data::append_utf8(static_cast<char32_t>(low + below(high - low)), line);
-      }
-      if (below(3) != 0) line += ' ';
-    }
-  }
-  return lines;
-}
-
-/// The first line of each hundred whose ids do not have the checksum that Hugging Face's have.
-Integers differing_lines(const WordPiece& tokenizer, const Strings& lines, const json& checksums) {
-  Integers differing;
-  for (int64_t first = 0; first < std::ssize(lines); first += 100) {
-    std::string ids;
-    for (int64_t line = first; line < first + 100; ++line) {
-      for (const int64_t id : tokenizer.encode(lines[line])) ids.append(std::to_string(id) + ' ');
-      ids += '\n';
-    }
-    if (crc32_z(0, reinterpret_cast<const Bytef*>(ids.data()), ids.size()) !=
-        checksums.at(first / 100).get<uint64_t>())
-      differing.push_back(first);
-  }
-  return differing;
-}
 
 void write_folder(const TempDir& directory, const json& files) {
   for (const auto& [name, content] : files.items())

@@ -11,6 +11,9 @@
 #include "commands/bench_count.h"
 #include "commands/commands.h"
 #include "commands/data_arguments.h"
+#include "commands/export.h"
+#include "commands/finetune.h"
+#include "commands/generate.h"
 #include "commands/signals.h"
 #include "core/check.h"
 #include "core/out_of_memory.h"
@@ -31,8 +34,9 @@ void print_to_stderr(std::string_view prefix, std::string_view text) {
 }
 
 void print_result(const std::string& text) {
-  require(std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0,
-          "cannot write to standard output");
+  require(
+      std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0,
+      "cannot write to standard output");
 }
 
 void strip_end_marks(CLI::App& command) {
@@ -88,8 +92,11 @@ class Program {
     app_.set_version_flag("--version", version());
     app_.require_subcommand(0, 1);
     add_train();
+    add_finetune();
     add_eval();
     add_predict();
+    commands::add_generate_command(app_, recipe_options_.registry, print_result);
+    commands::add_export_command(app_, recipe_options_.registry, output_);
     add_report();
     add_bench();
     commands::add_data_commands(app_, output_);
@@ -109,7 +116,7 @@ class Program {
     } catch (const CLI::ParseError& error) {
       if (app_.get_subcommands().empty() && argc > 1) reject_command(argv[1]);
       const bool takes_keys = app_.got_subcommand("train") || app_.got_subcommand("eval") ||
-                              app_.got_subcommand("predict");
+                              app_.got_subcommand("predict") || app_.got_subcommand("finetune");
       fail<UsageError>(
           "{}; {}see --help", error.what(),
           takes_keys ? "a recipe's keys are written KEY=VALUE, as in autoresume=true; " : "");
@@ -140,11 +147,7 @@ class Program {
     command->add_option("-f,--file", source_, "A YAML file, or a name from 'list recipes'")
         ->type_name("RECIPE")
         ->required();
-    command
-        ->add_option_function<std::string>(
-            "--datadir", [this](const std::string& path) { recipe_options_.datadir = path; },
-            "Where the datasets are")
-        ->type_name("DIR");
+    add_datadir(*command);
     add_plugins(*command);
     return command;
   }
@@ -176,14 +179,44 @@ class Program {
         ->type_name("FILE");
   }
 
+  CLI::Option* add_datadir(CLI::App& command) {
+    return command
+        .add_option_function<std::string>(
+            "--datadir", [this](const std::string& path) { recipe_options_.datadir = path; },
+            "Where the datasets are")
+        ->type_name("DIR");
+  }
+
+  void add_run_directory(CLI::App& command) {
+    command
+        .add_option("--run-dir", path_,
+                    "For the results; by default $STRETTO_RUN_DIRECTORY, or runs/<run name>")
+        ->type_name("DIR");
+  }
+
   void add_train() {
     CLI::App* command = add_recipe_command("train", "Train a model from a recipe");
     add_overrides(*command);
-    command
-        ->add_option("--run-dir", path_,
-                     "For the results; by default $STRETTO_RUN_DIRECTORY, or runs/<run name>")
-        ->type_name("DIR");
-    command->callback([this] { output_ = commands::train(source_, recipe_options_, path_); });
+    add_run_directory(*command);
+    command->callback([this] {
+      output_ = commands::train(Recipe::load(source_, recipe_options_), source_, path_);
+    });
+  }
+
+  void add_finetune() {
+    CLI::App* command = app_.add_subcommand(
+        "finetune", "Teach a language model from conversations, preference pairs or text");
+    commands::add_model_flag(*command, finetune_.model);
+    add_datadir(*command)->required();
+    command->add_flag("--full", finetune_.is_full,
+                      "Train all the weights, and not LoRA's adapters");
+    add_run_directory(*command);
+    add_plugins(*command);
+    add_overrides(*command);
+    command->callback([this] {
+      output_ = commands::train(commands::finetuning_recipe(finetune_, recipe_options_), "finetune",
+                                path_);
+    });
   }
 
   void add_eval() {
@@ -263,7 +296,7 @@ class Program {
     };
     command
         ->add_option("--model", bench_.model,
-                     "Such as resnet_56, resnet50, mnist_classifier or bert_base")
+                     "Such as resnet_56, resnet50, bert_base, gpt2 or smollm2_135m")
         ->type_name("NAME")
         ->required();
     add_count("--batch-size", bench_.batch_size, 1, "Samples in a step")->required();
@@ -281,6 +314,7 @@ class Program {
         ->check(CLI::Range(0.0, 1.0));
     command->add_flag("--inference", bench_.inference, "Only the forward pass, in evaluation mode");
     command->add_flag("--blurpool", bench_.blurpool, "Apply BlurPool to the model");
+    command->add_flag("--lora", bench_.lora, "Train adapters of rank 8 on the linear layers");
     command->add_flag("--capture-graphs", bench_.capture_graphs,
                       "On a GPU, replay the step as one graph");
     command->add_flag("--autotune", bench_.autotune,
@@ -320,6 +354,7 @@ class Program {
   commands::BenchOpsOptions bench_ops_;
   std::list<kernels::Plugin> plugins_;
   commands::PredictArguments predict_;
+  commands::FinetuneArguments finetune_;
   std::string source_;
   std::string path_;
   std::vector<std::string> runs_;
@@ -342,7 +377,7 @@ void occupy_standard_descriptors() {
 /// The other commands run on their own, under a launcher too.
 bool runs_on_all_ranks(int argc, const char* const* argv) {
   const std::string_view command = argc > 1 ? argv[1] : "";
-  return command == "train" || command == "eval";
+  return command == "train" || command == "finetune" || command == "eval";
 }
 
 /// The first rank speaks for all, unless it may not have heard.

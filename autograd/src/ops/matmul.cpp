@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "autograd/frozen_linear.h"
 #include "core/check.h"
 #include "core/memory/views.h"
 #include "ops/common.h"
@@ -221,6 +222,10 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return apply_one(Matmul{.is_linear = true}, {x, weight, bias});
+}
+
+Tensor transposed_linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return apply_one(Matmul(), {x, weight, bias});
 }
 
 Tensor linear_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias) {

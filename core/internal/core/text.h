@@ -7,6 +7,11 @@
 
 namespace stretto {
 
+/// Whether the last parts of a dotted `name` are `end`.
+inline bool ends_in_part(std::string_view name, std::string_view end) {
+  return name == end || (name.ends_with(end) && name[name.size() - end.size() - 1] == '.');
+}
+
 std::string lowercase(std::string_view text);
 std::string_view trimmed(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);

@@ -11,6 +11,11 @@ namespace stretto {
 
 inline constexpr const char* attention_mask_key = "attention_mask";
 inline constexpr const char* token_type_ids_key = "token_type_ids";
+inline constexpr const char* position_ids_key = "position_ids";
+/// In a row that holds a preference pair, it is 1 for the tokens of the better conversation.
+inline constexpr const char* is_chosen_key = "is_chosen";
+/// The output of a model that gives the mean loss of its scored tokens, and no logits.
+inline constexpr const char* cross_entropy_key = "cross_entropy";
 inline constexpr int64_t unscored_label = -100;
 
 /// Notes that `sent`, which is all of its storage, is a copy of `host`. Returns it.
@@ -21,7 +26,8 @@ Tensor read_on_host(const Tensor& x);
 bool has_token_inputs(const Batch& batch);
 /// Whether each token has a label of its own.
 bool has_token_targets(const Batch& batch);
-/// Those that its attention mask does not mark as padding; 0 without one.
+/// Those that its attention mask does not mark as padding. Without one, it is all of a batch
+/// with token targets, and else 0.
 int64_t count_real_tokens(const Batch& batch);
 
 /// The tokens whose labels count.

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/kernels/formulas.h"
+#include "core/kernels/narrow_matmul.h"
 #include "core/kernels/peak.h"
 #include "stretto/core/kernels/attention.h"
 #include "stretto/core/kernels/batching.h"
@@ -196,6 +197,10 @@ const auto& describers() {
       by<MatmulAdd>([](const auto& k) {
         return KernelWork{{k.left, k.right, k.output},
                           2 * static_cast<double>(k.output.numel() * k.left.size(2))};
+      }),
+      by<NarrowMatmul>([](const auto& k) {
+        return KernelWork{{k.input, k.weight, k.output},
+                          2 * static_cast<double>(k.output.numel() * k.weight.size(1))};
       }),
       by<Conv2d>([](const auto& k) {
         return KernelWork{{k.input, k.weight, k.bias, k.output},

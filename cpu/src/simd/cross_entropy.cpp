@@ -29,10 +29,11 @@ HWY_FLATTEN void differentiate_logits(const float* logits, int64_t classes, int6
     return hn::Mul(exponential(hn::Sub(load(logits + i, count), splat(statistics[0]))),
                    splat(1 / statistics[1]));
   };
+  const float of_label = hn::GetLane(probabilities(label, 1));  // The logits may be overwritten.
   for_each_vector(classes, [&](int64_t i, int64_t count) HWY_ATTR {
     store(hn::Mul(probabilities(i, count), splat(grad)), grad_logits + i, count);
   });
-  grad_logits[label] = (hn::GetLane(probabilities(label, 1)) - 1) * grad;
+  grad_logits[label] = (of_label - 1) * grad;
 }
 
 }  // namespace

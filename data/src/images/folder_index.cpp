@@ -55,7 +55,7 @@ class FolderScan {
              const std::vector<std::string>& extensions)
       : root_(std::move(root)), excluded_(excluded) {
     for (const std::string& extension : extensions)
-      extensions_.insert((extension.starts_with('.') ? "" : ".") + lowercase(extension));
+      extensions_.insert(lowercase(extension).insert(0, extension.starts_with('.') ? 0 : 1, '.'));
     if (!extensions.empty()) return;
     extensions_ = read_extensions;
     extensions_.insert(other_image_extensions.begin(), other_image_extensions.end());

@@ -11,9 +11,6 @@
 namespace stretto::data {
 namespace {
 
-/// Returns whether to go on.
-using VisitObject = std::function<bool(const nlohmann::json& object, int64_t line)>;
-
 /// Python writes a missing value as NaN, which JSON lacks. This passes it on as null.
 class WithoutNan : public std::streambuf {
  public:
@@ -94,18 +91,6 @@ void for_each_in_list(TextReader& reader, const std::string& file, const VisitOb
   }
 }
 
-void for_each_object(const std::filesystem::path& file, const TextEncoding& encoding,
-                     const VisitObject& visit) {
-  TextReader reader(file, encoding);
-  while (reader.sgetc() == ' ' || reader.sgetc() == '\t' || reader.sgetc() == '\n') reader.sbumpc();
-  if (reader.sgetc() == '[') return for_each_in_list(reader, file.string(), visit);
-  std::string line;
-  for (int64_t number = reader.line(); reader.next_line(line); ++number) {
-    line = cell_trimmed(line);
-    if (!line.empty() && !visit(object_on_line(line, file, number), number)) return;
-  }
-}
-
 std::string text_of_value(const nlohmann::json& value, const std::string& key) {
   require<UsageError>(value.is_primitive(), "{} is {}, not text or a number", in_quotes(key),
                       value.is_array() ? "a list" : "an object");
@@ -163,6 +148,18 @@ class ObjectReader {
 };
 
 }  // namespace
+
+void for_each_object(const std::filesystem::path& file, const TextEncoding& encoding,
+                     const VisitObject& visit) {
+  TextReader reader(file, encoding);
+  while (reader.sgetc() == ' ' || reader.sgetc() == '\t' || reader.sgetc() == '\n') reader.sbumpc();
+  if (reader.sgetc() == '[') return for_each_in_list(reader, file.string(), visit);
+  std::string line;
+  for (int64_t number = reader.line(); reader.next_line(line); ++number) {
+    line = cell_trimmed(line);
+    if (!line.empty() && !visit(object_on_line(line, file, number), number)) return;
+  }
+}
 
 RecordSource json_records(const std::filesystem::path& file, const TextEncoding& encoding,
                           const TextColumns& columns) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -40,7 +41,13 @@ struct RecordSource {
   std::string columns{};  ///< Those that are used and those that are not, in words.
 };
 
+/// Returns whether to go on.
+using VisitObject = std::function<bool(const nlohmann::json& object, int64_t line)>;
+
 // Errors start with the file and the line.
+/// In JSON Lines, or in one list.
+void for_each_object(const std::filesystem::path& file, const TextEncoding& encoding,
+                     const VisitObject& visit);
 RecordSource plain_records(const std::filesystem::path& file, const TextEncoding& encoding);
 /// JSON Lines, or one list of objects.
 RecordSource json_records(const std::filesystem::path& file, const TextEncoding& encoding,

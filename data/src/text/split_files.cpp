@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "data/split_names.h"
+#include "data/text/decoding.h"
 #include "io/compression.h"
 
 namespace stretto::data {
@@ -147,6 +148,17 @@ TextFormat format_by_name(const std::filesystem::path& file) {
   if (suffix == ".jsonl" || suffix == ".ndjson" || suffix == ".json") return TextFormat::jsonl;
   if (suffix == ".tsv" || suffix == ".tab") return TextFormat::tsv;
   return suffix == ".csv" ? TextFormat::csv : TextFormat::plain;
+}
+
+bool starts_as_json(const std::filesystem::path& file, const TextFileOptions& options) try {
+  TextReader reader(file, {options.encoding});
+  std::string start;
+  for (int letter = 0; start.size() < 3 && (letter = reader.sbumpc()) != EOF;) {
+    if (letter != ' ' && letter != '\n' && letter != '\t') start += static_cast<char>(letter);
+  }
+  return start.starts_with("{\"") || start == "[{\"";
+} catch (const UsageError&) {
+  return false;  // Whoever reads it says more.
 }
 
 SplitFiles files_of_split(const std::filesystem::path& root, Split split,

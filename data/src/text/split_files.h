@@ -24,6 +24,9 @@ struct SplitFiles {
 SplitFiles files_of_split(const std::filesystem::path& root, Split split,
                           const TextFileOptions& options);
 
+/// Whether a file begins as a JSON object does, or a list of them, whatever its name.
+bool starts_as_json(const std::filesystem::path& file, const TextFileOptions& options);
+
 TextFormat format_by_name(const std::filesystem::path& file);
 
 }  // namespace stretto::data

@@ -28,7 +28,8 @@ AddedToken added_token_of(const nlohmann::json& value, bool is_special) {
   if (value.is_string()) return {value.get<std::string>(), is_special, !is_special};
   is_special |= value.value("special", false);
   return {value.at("content").get<std::string>(), is_special,
-          value.value("normalized", !is_special), value.value("single_word", false)};
+          value.value("normalized", !is_special), value.value("single_word", false),
+          value.value("lstrip", false),           value.value("rstrip", false)};
 }
 
 /// Those that the settings name, which need not have ids yet.
@@ -79,20 +80,11 @@ std::vector<AddedToken> added_tokens_in(const TokenizerFiles& files) {
   return tokens;
 }
 
-void refuse_other_settings(const TokenizerFiles& files) {
-  const nlohmann::json usual{{"split_special_tokens", false},
-                             {"padding_side", "right"},
-                             {"truncation_side", "right"},
-                             {"auto_map", nullptr}};
+void refuse_other_than(const TokenizerFiles& files, const nlohmann::json& usual) {
   for (const auto& [key, expected] : usual.items()) {
     const nlohmann::json value = files.settings.value(key, expected);
     if (!value.is_null() && value != expected)
       files.refuse(tokenizer_settings_name, fmt::format("{} = {}", key, value.dump()));
-  }
-  for (const char* step : {"padding", "truncation"}) {
-    if (files.definition.contains(step) && files.definition.at(step).contains("direction") &&
-        files.definition.at(step).at("direction") != "Right")
-      files.refuse(tokenizer_definition_name, fmt::format("{} on the left", step));
   }
 }
 
@@ -114,7 +106,8 @@ TokenizerFiles::TokenizerFiles(const std::filesystem::path& folder,
   if (named.contains("tokenizer_class") && !named.at("tokenizer_class").is_null())
     class_name = named.at("tokenizer_class").get<std::string>();
   if (class_name.ends_with("Fast")) class_name.resize(class_name.size() - 4);
-  refuse_other_settings(*this);
+  refuse_other_than(*this, {{"split_special_tokens", false}, {"auto_map", nullptr}});
+  refuse_on_the_left("truncation");
   added = added_tokens_in(*this);
 }
 
@@ -132,18 +125,36 @@ std::optional<int64_t> TokenizerFiles::model_max_length() const {
   return length >= 1 && length < 1e9 ? std::optional(static_cast<int64_t>(length)) : std::nullopt;
 }
 
+void TokenizerFiles::refuse_on_the_left(const std::string& step) const {
+  refuse_other_than(*this, {{step + "_side", "right"}});
+  if (definition.contains(step) && definition.at(step).contains("direction") &&
+      definition.at(step).at("direction") != "Right")
+    refuse(tokenizer_definition_name, step + " on the left");
+}
+
 void TokenizerFiles::refuse(const char* file, const std::string& what) const {
   fail<UsageError>("{}: {} is not supported, and the token ids would be wrong without it",
                    (folder / file).string(), on_one_line(what));
 }
 
+std::vector<std::string> vocabulary_in(const nlohmann::json& ids,
+                                       const std::filesystem::path& file) {
+  std::vector<std::string> tokens;
+  for (const auto& [token, value] : ids.items()) {
+    const auto id = value.get<size_t>();
+    require<UsageError>(id < 2 * ids.size() && (id >= tokens.size() || tokens[id].empty()),
+                        "{}: the token {} has the id {}, which is taken or out of range",
+                        file.string(), in_quotes(token), value.dump());
+    tokens.resize(std::max(tokens.size(), id + 1));
+    tokens[id] = token;
+  }
+  return tokens;
+}
+
 nlohmann::json json_of(const AddedToken& token) {
-  return {{"content", token.content},
-          {"special", token.is_special},
-          {"normalized", token.is_normalized},
-          {"single_word", token.is_single_word},
-          {"lstrip", false},
-          {"rstrip", false}};
+  return {{"content", token.content},          {"special", token.is_special},
+          {"normalized", token.is_normalized}, {"single_word", token.is_single_word},
+          {"lstrip", token.strips_left},       {"rstrip", token.strips_right}};
 }
 
 }  // namespace stretto::data

@@ -1,17 +1,15 @@
 #include <algorithm>
 #include <map>
-#include <queue>
 #include <unordered_map>
 
 #include "core/check.h"
 #include "data/text/decoding.h"
+#include "text/merge_learner.h"
 #include "text/records.h"
 #include "text/words.h"
 
 namespace stretto::data {
 namespace {
-
-constexpr size_t most_learning_bytes = 64'000'000;
 
 using WordCounts = std::map<std::string, int64_t, std::less<>>;
 
@@ -52,35 +50,24 @@ class VocabularyLearner {
       const std::vector<std::string> letters = spelled_out(text);
       if (!std::ranges::all_of(letters, [&](const auto& one) { return ids_.contains(one); }))
         continue;
-      Word& word = words_.emplace_back(Word{.count = count});
-      for (const std::string& letter : letters) word.tokens.push_back(ids_.at(letter));
-      tally(words_.size() - 1, 1);
+      std::vector<int32_t> word;
+      word.reserve(letters.size());
+      for (const std::string& letter : letters) word.push_back(ids_.at(letter));
+      merges_.add_word(std::move(word), count);
     }
-    for (const auto& [pair, uses] : pairs_) queue_.emplace(uses.count, pair);
   }
 
   std::vector<std::string> learn() {
-    while (std::ssize(tokens_) < size_ && !queue_.empty()) {
-      const auto [count, pair] = queue_.top();
-      queue_.pop();
-      const int64_t now = pairs_.at(pair).count;
-      if (now < 2) continue;
-      now == count ? join_everywhere(pair) : queue_.emplace(now, pair);
+    const auto joined = [&](MergeLearner::Pair pair) {
+      return add_token(tokens_[pair.first] +
+                       tokens_[pair.second].substr(continuation_prefix.size()));
+    };
+    while (std::ssize(tokens_) < size_ && merges_.merge_next(joined)) {
     }
     return tokens_;
   }
 
  private:
-  using Pair = std::pair<int32_t, int32_t>;
-  struct Word {
-    std::vector<int32_t> tokens{};
-    int64_t count = 0;
-  };
-  struct Uses {
-    int64_t count = 0;
-    std::vector<size_t> words;  ///< Some may no longer have the pair.
-  };
-
   int32_t add_token(const std::string& token) {
     const auto [entry, is_new] = ids_.emplace(token, tokens_.size());
     if (is_new) tokens_.push_back(token);
@@ -100,46 +87,10 @@ class VocabularyLearner {
     }
   }
 
-  void tally(size_t index, int64_t sign) {
-    const Word& word = words_[index];
-    for (size_t i = 1; i < word.tokens.size(); ++i) {
-      Uses& uses = pairs_[{word.tokens[i - 1], word.tokens[i]}];
-      uses.count += sign * word.count;
-      if (sign > 0 && (uses.words.empty() || uses.words.back() != index))
-        uses.words.push_back(index);
-    }
-  }
-
-  void join_everywhere(Pair pair) {
-    const int32_t joined =
-        add_token(tokens_[pair.first] + tokens_[pair.second].substr(continuation_prefix.size()));
-    std::vector<Pair> grown;
-    for (const size_t index : std::exchange(pairs_.at(pair).words, {})) {
-      std::vector<int32_t> after;
-      for (const int32_t token : words_[index].tokens) {
-        const bool joins = !after.empty() && Pair(after.back(), token) == pair;
-        joins ? void(after.back() = joined) : after.push_back(token);
-      }
-      if (after.size() == words_[index].tokens.size()) continue;
-      for (size_t i = 1; i < after.size(); ++i) {
-        if (after[i - 1] == joined || after[i] == joined)
-          grown.emplace_back(after[i - 1], after[i]);
-      }
-      tally(index, -1);
-      words_[index].tokens = std::move(after);
-      tally(index, 1);
-    }
-    std::ranges::sort(grown);
-    grown.erase(std::ranges::unique(grown).begin(), grown.end());
-    for (const Pair& one : grown) queue_.emplace(pairs_.at(one).count, one);
-  }
-
   int64_t size_;
   std::vector<std::string> tokens_;
   std::unordered_map<std::string, int32_t> ids_;
-  std::vector<Word> words_;
-  std::map<Pair, Uses> pairs_;
-  std::priority_queue<std::pair<int64_t, Pair>> queue_;  // A count may since have fallen.
+  MergeLearner merges_;
 };
 
 }  // namespace

@@ -40,9 +40,9 @@ WordPiece::Impl::Impl(WordPieceParts parts)
         starting.contains(token.content) ? starting.at(token.content) : std::ssize(tokens) - 1;
     added.emplace(id, token);
     if (token.is_normalized) {
-      normalized_finder.add(normalizer.normalized(token.content), id, token.is_single_word);
+      normalized_finder.add(normalizer.normalized(token.content), id, token);
     } else {
-      raw_finder.add(token.content, id, token.is_single_word);
+      raw_finder.add(token.content, id, token);
     }
     return id;
   };

@@ -35,21 +35,6 @@ std::vector<std::string> lines_of_vocabulary(const std::filesystem::path& file) 
   return tokens;
 }
 
-/// A token that came twice in a vocab.txt has left a gap.
-std::vector<std::string> vocabulary_in(const nlohmann::json& ids,
-                                       const std::filesystem::path& file) {
-  std::vector<std::string> tokens;
-  for (const auto& [token, value] : ids.items()) {
-    const auto id = value.get<size_t>();
-    require<UsageError>(id < 2 * ids.size() && (id >= tokens.size() || tokens[id].empty()),
-                        "{}: the token {} has the id {}, which is taken or out of range",
-                        file.string(), in_quotes(token), value.dump());
-    tokens.resize(std::max(tokens.size(), id + 1));
-    tokens[id] = token;
-  }
-  return tokens;
-}
-
 /// As "[CLS]:0 $A:0 [SEP]:0".
 std::string spelled_template(const nlohmann::json& pieces) {
   std::vector<std::string> words;
@@ -117,6 +102,7 @@ void fill_options(const nlohmann::json& source, const char* lowering, const char
 
 WordPieceParts parts_in(const TokenizerFiles& files, const std::filesystem::path& file,
                         const WordPieceOptions& options) {
+  files.refuse_on_the_left("padding");
   const bool is_defined = !files.definition.is_null();
   const bool is_general = is_defined && general_classes.contains(files.class_name);
   if (!is_general && !files.class_name.empty() && !bert_classes.contains(files.class_name))

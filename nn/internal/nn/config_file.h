@@ -78,6 +78,24 @@ inline Config config_of_options(const std::vector<Option>& options) {
   return config;
 }
 
+/// Sets each option for which there is a key. One that is null leaves its option unset, if that can
+/// be.
+inline void set_from(const Config& config, const std::vector<Option>& options) {
+  for (const Option& option : options) {
+    if (!config.contains(option.name())) continue;
+    const Config& value = config.at(option.name());
+    if (value.is_null() && option.count() != Option::Count::optional) continue;
+    require<UsageError>(value.is_primitive(), "{} must be one value", option.name());
+    try {
+      option.set(value.is_null()
+                     ? std::vector<std::string>()
+                     : std::vector{value.is_string() ? value.get<std::string>() : value.dump()});
+    } catch (const UsageError& error) {
+      fail<UsageError>("{}: {}", option.name(), error.what());
+    }
+  }
+}
+
 /// As transformers lists them.
 inline void add_class_names(Config& config, const std::vector<std::string>& names) {
   for (size_t i = 0; i < names.size(); ++i) {

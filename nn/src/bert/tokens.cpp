@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "core/check.h"
-#include "core/rounding.h"
 #include "core/token_batch.h"
+#include "row_buckets.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/launch.h"
 
@@ -19,14 +19,6 @@ constexpr const char* row_positions_key = "bert.row_positions";
 constexpr const char* starts_key = "bert.starts";
 constexpr const char* wanted_rows_key = "bert.wanted_rows";
 
-constexpr int64_t smallest_bucket = 128;
-constexpr int64_t buckets_per_doubling = 8;
-
-Tensor extra_of(const Batch& batch, const char* key) {
-  const auto found = batch.extras.find(key);
-  return found != batch.extras.end() ? found->second : Tensor();
-}
-
 /// One of a batch's extras; all `usual` if it has none.
 Tensor extra_or(const Batch& batch, const char* key, int64_t usual) {
   Tensor extra = extra_of(batch, key);
@@ -36,12 +28,6 @@ Tensor extra_or(const Batch& batch, const char* key, int64_t usual) {
   require(extra.shape() == batch.inputs.shape(), "bert: the token ids have shape {}, and the {} {}",
           batch.inputs.shape(), key, extra.shape());
   return extra;
-}
-
-int64_t row_bucket(int64_t rows) {
-  const auto lower = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(rows)));
-  return round_up(std::max<int64_t>(rows, 1),
-                  std::max(lower / buckets_per_doubling, smallest_bucket));
 }
 
 }  // namespace
@@ -137,15 +123,12 @@ std::vector<int64_t> BertTokens::rows_of(const std::vector<int64_t>& places) con
   return rows;
 }
 
-// The filler rows form sequences of their own, which nothing wants, so their gradients are zero.
 Batch BertTokens::bucketed(const Batch& batch, const std::vector<int64_t>& places, bool has_filler,
                            Device device) const {
   const int64_t longest =
       std::max(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(width))), smallest_bucket);
   const bool is_full = ids.numel() == batch.size() * longest;
-  // Enough to hold what a bucket adds. Each has a row, since an older cuDNN takes no empty
-  // sequence.
-  const int64_t fillers = is_full ? 0 : ceil_div(batch.size(), buckets_per_doubling - 1) + 1;
+  const int64_t fillers = is_full ? 0 : fillers_for(batch.size());
   const int64_t rows = is_full ? ids.numel() : row_bucket(ids.numel() + fillers);
   const auto filled = [&](const Tensor& x, int64_t size) {
     return to(pad(x, {0, size - x.size(-1)}), device);
@@ -164,11 +147,8 @@ Batch BertTokens::bucketed(const Batch& batch, const std::vector<int64_t>& place
     if (key != attention_mask_key && key != token_type_ids_key) result.extras.emplace(key, extra);
   }
   if (is_full) return result;
-  std::vector<int64_t> firsts{0};
-  for (const int64_t length : lengths) firsts.push_back(firsts.back() + length);
-  for (int64_t later = fillers - 1; later >= 0; --later)
-    firsts.push_back(std::min(firsts.back() + longest, rows - later));
-  result.extras[starts_key] = to(tensor(firsts), device);
+  result.extras[starts_key] =
+      to(tensor(starts_with_fillers(lengths, fillers, rows, longest)), device);
   return result;
 }
 

@@ -44,6 +44,9 @@ nn::Metadata read_metadata(const std::string& file);
 
 /// All the shards of a folder's weights. If Stretto did not save them, config.json must fit
 /// `model`, and the classes in it join the metadata.
+SavedFile read_own_weights(const ModelFolder& folder, const nn::Module& model,
+                           const ReadOptions& options = {});
+/// The same, with what they leave to their base.
 SavedFile read_weights(const ModelFolder& folder, const nn::Module& model,
                        const ReadOptions& options = {});
 SavedFile read_weights(std::span<const std::byte> buffer);

@@ -8,6 +8,8 @@
 namespace stretto::tasks {
 
 Architecture& architecture_of(const Component& model);
+/// The last that recognizes the folder's config.json, so a program's own come before Stretto's.
+std::optional<Component> architecture_in(const ModelFolder& folder, const Registry& registry);
 /// What `model_for` has wrapped; or else the model itself.
 const nn::Module& network_of(const nn::Model& model);
 
@@ -23,6 +25,11 @@ std::optional<Component> tokenizer_format_in(const std::filesystem::path& folder
                                              const Registry& registry);
 /// The files that any of them reads.
 std::vector<std::string> tokenizer_file_names(const Registry& registry);
+
+/// That of the model that a run started from, in `source`; or else one that names the token which
+/// ends a text.
+void write_generation_config(const std::filesystem::path& folder,
+                             const std::filesystem::path& source, const data::Tokenizer& tokenizer);
 
 /// The classes of weights that Stretto did not save, which config.json names or implies.
 std::vector<std::string> published_class_names(const std::filesystem::path& folder);

@@ -16,6 +16,8 @@ using Methods = std::vector<InferenceMethodPtr>;
 void register_method(const std::string& name,
                      std::function<InferenceMethodPtr(const OptionValues&)> make);
 
+/// In the order in which they were applied.
+std::vector<SavedComponent> recorded_surgeries(const nn::Metadata& metadata);
 /// Adds to the model's metadata. Each takes the place of any earlier one of its name.
 void record_surgeries(const nn::Module& model, const std::vector<SavedComponent>& surgeries);
 /// The same, for those of `methods` that the weights depend on.

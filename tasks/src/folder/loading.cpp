@@ -4,6 +4,7 @@
 
 #include "core/files.h"
 #include "core/text.h"
+#include "folder/peft.h"
 #include "io/free_space.h"
 #include "io/uri.h"
 #include "nn/folder_files.h"
@@ -13,6 +14,10 @@
 
 namespace stretto::tasks {
 namespace {
+
+bool is_peft_weights(const std::filesystem::path& file) {
+  return file.filename() == adapter_weights_name;
+}
 
 /// The URI that a link of that name points to, if there is such a link.
 std::optional<std::string> target_of_link(const std::string& uri) try {
@@ -96,10 +101,14 @@ Checkpoint read_remote_header(const data::ObjectStore& store, const std::string&
 
 SavedFile read_saved_file(const std::string& file, const ReadOptions& options) {
   if (data::is_uri(file)) return download_saved_file(file, options);
+  if (is_peft_weights(file))
+    return {file, read_peft_adapter(std::filesystem::path(file).parent_path())};
   return {file, options.maps_file ? map_checkpoint(file) : read_checkpoint(file, file)};
 }
 
 nn::Metadata read_metadata(const std::string& file) {
+  if (!data::is_uri(file) && is_peft_weights(file))
+    return read_saved_file(file).checkpoint.metadata;
   if (!data::is_uri(file)) return read_checkpoint(file, file, SafetensorsPart::metadata).metadata;
   return following_link(file, [](const std::string& place) {
     const data::ObjectStore object(place);
@@ -107,8 +116,8 @@ nn::Metadata read_metadata(const std::string& file) {
   });
 }
 
-SavedFile read_weights(const ModelFolder& folder, const nn::Module& model,
-                       const ReadOptions& options) {
+SavedFile read_own_weights(const ModelFolder& folder, const nn::Module& model,
+                           const ReadOptions& options) {
   const std::vector<std::string> files = folder.weight_files();
   SavedFile whole = read_saved_file(files[0], options);
   for (const std::string& shard : files | std::views::drop(1))
@@ -123,8 +132,20 @@ SavedFile read_weights(const ModelFolder& folder, const nn::Module& model,
   return whole;
 }
 
+SavedFile read_weights(const ModelFolder& folder, const nn::Module& model,
+                       const ReadOptions& options) {
+  SavedFile file = read_own_weights(folder, model, options);
+  add_base_weights(file.checkpoint, file.name, model);
+  return file;
+}
+
 SavedFile read_weights(std::span<const std::byte> buffer) {
-  return {buffer_name, read_checkpoint(source_of(buffer), buffer_name)};
+  SavedFile file{buffer_name, read_checkpoint(source_of(buffer), buffer_name)};
+  // Bytes that a program hands over must not send it to a disk or a server.
+  require<UsageError>(
+      !BaseWeights::recorded_in(file.checkpoint.metadata),
+      "the buffer holds only adapters; export the model as huggingface, and load that");
+  return file;
 }
 
 void load_tensors(const nn::Module& model, const StateDict& weights, bool strict,

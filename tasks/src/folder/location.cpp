@@ -4,6 +4,9 @@
 #include <cstdlib>
 
 #include "core/check.h"
+#include "folder/peft.h"
+#include "generation/sampling.h"
+#include "io/hub.h"
 #include "io/uri.h"
 #include "nn/folder_files.h"
 #include "stretto/io/object_store.h"
@@ -57,9 +60,39 @@ fs::path directory_on_disk(const fs::path& weights, const Registry& registry) {
   return own != weights && is_run(own / "..") ? own.parent_path() : "";
 }
 
+std::vector<std::string> describing_files(const Registry& registry) {
+  std::vector<std::string> names = tokenizer_file_names(registry);
+  names.insert(names.begin(), {nn::config_name, run_config_name});
+  return names;
+}
+
+constexpr std::array further_files{"preprocessor_config.json", generation_config_name};
+
+/// Returns the folder in the cache. The weights come last, and only when they are asked for.
+fs::path fetch_description(data::HubModel& model, const Registry& registry) {
+  for (const std::string& name : describing_files(registry)) {
+    if (name != run_config_name) model.fetch(name);
+  }
+  for (const char* name : further_files) model.fetch(name);
+  return model.folder();
+}
+
+std::vector<fs::path> fetch_weights(data::HubModel& model, const std::string& name) {
+  const auto* found = std::ranges::find_if(nn::weights_file_names,
+                                           [&](const char* file) { return model.fetch(file); });
+  require<UsageError>(found != nn::weights_file_names.end(),
+                      "{} has no weights in safetensors, or they are not in the cache", name);
+  std::vector<fs::path> files = nn::weights_files(model.folder() / *found);
+  for (const fs::path& file : files)
+    require<UsageError>(model.fetch(file.filename()), "{} lacks its shard {}", name,
+                        in_quotes(file.filename().string()));
+  return files;
+}
+
 }  // namespace
 
 FolderLocation::FolderLocation(std::string path) : path_(std::move(path)) {
+  if (data::names_hub_model(path_)) hub_.emplace(path_);
   if (data::is_uri(path_)) path_ = weights_at(path_);
 }
 
@@ -81,22 +114,43 @@ bool FolderLocation::fetch(const std::string& uri, const std::string& name) {
 }
 
 fs::path FolderLocation::fetch_directory(const Registry& registry) {
-  std::vector<std::string> names = tokenizer_file_names(registry);
-  names.insert(names.begin(), {nn::config_name, run_config_name});
+  std::vector<std::string> names = describing_files(registry);
   std::string uri = parent_of_uri(path_);
   const auto has = [&](const std::string& name) { return is_in_store(uri, name); };
   if (std::ranges::none_of(names, has)) {
     uri = uri.empty() ? "" : parent_of_uri(uri);
     if (!has(run_config_name)) return {};
   }
-  names.emplace_back("preprocessor_config.json");
+  names.insert(names.end(), further_files.begin(), further_files.end());
   for (const std::string& name : names) fetch(uri, name);
   return copy_;
 }
 
+std::string FolderLocation::lasting_path() const {
+  if (hub_) return fmt::format("{}@{}", path_.substr(0, path_.find('@')), hub_->commit());
+  if (data::is_uri(path_)) return data::without_secrets(path_) == path_ ? path_ : "";
+  return fs::absolute(expand_home(path_)).lexically_normal().string();
+}
+
+fs::path FolderLocation::adapter_folder() {
+  if (hub_)
+    return !hub_->fetch(nn::config_name) && hub_->fetch(adapter_config_name) ? hub_->folder() : "";
+  if (path_.empty() || data::is_uri(path_)) return {};
+  const fs::path given = fs::absolute(expand_home(path_));
+  const fs::path folder = given.filename() == adapter_weights_name ? given.parent_path() : given;
+  std::error_code ignored;
+  const bool has_adapter = fs::is_regular_file(folder / adapter_config_name, ignored);
+  return has_adapter && !fs::exists(given / nn::weights_file_names.front(), ignored) ? folder : "";
+}
+
 std::vector<std::string> FolderLocation::weight_files() {
+  if (const fs::path folder = adapter_folder(); !folder.empty()) {
+    if (hub_) hub_->fetch(adapter_weights_name);
+    return {folder / adapter_weights_name};
+  }
   if (!data::is_uri(path_)) {
-    const std::vector<fs::path> files = nn::weights_files(path_);
+    const std::vector<fs::path> files =
+        hub_ ? fetch_weights(*hub_, path_) : nn::weights_files(path_);
     return {files.begin(), files.end()};
   }
   const std::string name = file_name_of_uri(path_);
@@ -110,8 +164,9 @@ std::vector<std::string> FolderLocation::weight_files() {
 
 const fs::path& FolderLocation::directory(const Registry& registry) {
   if (!directory_) {
-    directory_ = data::is_uri(path_) ? fetch_directory(registry)
-                                     : directory_on_disk(expand_home(path_), registry);
+    directory_ = hub_                  ? fetch_description(*hub_, registry)
+                 : data::is_uri(path_) ? fetch_directory(registry)
+                                       : directory_on_disk(expand_home(path_), registry);
   }
   return *directory_;
 }

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "folder/location.h"
+#include "folder/peft.h"
 #include "folder/run_config.h"
 #include "io/uri.h"
 #include "nn/config_file.h"
@@ -47,18 +48,15 @@ Component architecture_of_run(const SavedComponent& saved, const Registry& regis
   return *model;
 }
 
-/// The last one that recognizes the folder gets it, so a program's own come before Stretto's.
 Component architecture_of_config(const ModelFolder& folder, const Registry& registry) {
   const std::filesystem::path& directory = folder.directory();
   require<UsageError>(nn::describes_model(directory),
                       "no config.json or config.yaml describes the model; give the model itself");
-  const std::vector<Component> models = registry.models.components();
-  for (const Component& model : models | std::views::reverse) {
-    if (!architecture_of(model).recognizes(directory)) continue;
-    const ModelConfig config = config_of(folder, model);
-    set_values(model.options, config.options);
-    set_values(model.options, config.head_options);
-    return model;
+  if (const std::optional<Component> model = architecture_in(folder, registry)) {
+    const ModelConfig config = config_of(folder, *model);
+    set_values(model->options, config.options);
+    set_values(model->options, config.head_options);
+    return *model;
   }
   const std::string type = join(config_value(directory, "model_type"));
   fail<UsageError>("the architecture {} is not supported; the registry has {}",
@@ -140,6 +138,7 @@ struct ModelFolder::Impl {
 
   std::recursive_mutex mutex;  // For the location, and for what is read only once.
   FolderLocation location;
+  std::unique_ptr<FolderLocation> base;  // Of an adapter of PEFT's.
   Registry registry;
   std::optional<data::TokenizerPtr> tokenizer;
   InputReader input_reader;
@@ -152,8 +151,26 @@ std::string ModelFolder::name() const { return data::without_secrets(impl_->loca
 
 const std::filesystem::path& ModelFolder::directory() const {
   const std::scoped_lock lock(impl_->mutex);
-  return impl_->location.directory(impl_->registry);
+  if (!impl_->base) {
+    const std::filesystem::path adapter = impl_->location.adapter_folder();
+    if (adapter.empty()) return impl_->location.directory(impl_->registry);
+    base_of_peft_adapter(adapter).find(name(), [&](const std::string& place) {
+      auto found = std::make_unique<FolderLocation>(place);
+      require<UsageError>(!found->directory(impl_->registry).empty(),
+                          "there is no model folder there");
+      impl_->base = std::move(found);
+    });
+  }
+  return impl_->base->directory(impl_->registry);
 }
+
+std::filesystem::path ModelFolder::tokenizer_directory() const {
+  const std::scoped_lock lock(impl_->mutex);
+  const std::filesystem::path& own = impl_->location.directory(impl_->registry);
+  return own == directory() || tokenizer_format_in(own, impl_->registry) ? own : directory();
+}
+
+std::string ModelFolder::lasting_path() const { return impl_->location.lasting_path(); }
 
 std::vector<std::string> ModelFolder::weight_files() const {
   const std::scoped_lock lock(impl_->mutex);
@@ -180,8 +197,9 @@ data::TokenizerPtr ModelFolder::tokenizer() const {
   const std::scoped_lock lock(impl_->mutex);
   std::optional<data::TokenizerPtr>& loaded = impl_->tokenizer;
   if (!loaded) {
-    const std::optional<Component> format = tokenizer_format_in(directory(), impl_->registry);
-    loaded = format ? make<data::TokenizerFormatPtr>(*format)->load(directory()) : nullptr;
+    const std::filesystem::path place = tokenizer_directory();
+    const std::optional<Component> format = tokenizer_format_in(place, impl_->registry);
+    loaded = format ? make<data::TokenizerFormatPtr>(*format)->load(place) : nullptr;
   }
   return *loaded;
 }
@@ -193,6 +211,14 @@ std::optional<ImagePreprocessing> ModelFolder::image_preprocessing() const {
 Batch ModelFolder::prepare(const std::vector<std::string>& inputs) const {
   require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
   return whole_batch(impl_->reader(*this)(inputs));
+}
+
+std::optional<Component> architecture_in(const ModelFolder& folder, const Registry& registry) {
+  const std::vector<Component> models = registry.models.components();
+  for (const Component& model : models | std::views::reverse) {
+    if (architecture_of(model).recognizes(folder.directory())) return model;
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string> published_class_names(const std::filesystem::path& folder) {

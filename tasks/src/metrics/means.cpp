@@ -80,9 +80,26 @@ Contribution entropy(const Tensor& outputs, const Batch& batch) {
           count_labelled(of.labels)};
 }
 
-class Perplexity : public MeanMetric {
+/// A language model may give the mean of a batch, and no logits.
+class LanguageEntropy : public MeanMetric {
  public:
-  Perplexity() : MeanMetric("LanguagePerplexity", Comparison::less, entropy) {}
+  explicit LanguageEntropy(std::string name)
+      : MeanMetric(std::move(name), Comparison::less, entropy) {}
+
+  void update_named(const nn::Outputs& outputs, const Batch& batch) override {
+    if (outputs.main.defined() && outputs.main.dim() == 3 && has_token_targets(batch) &&
+        !are_labels_for(outputs.main, batch.targets))
+      return update(outputs.main.flatten(0, 1), {.targets = batch.targets.flatten()});
+    if (outputs.main.defined()) return update(outputs.main, batch);
+    const NoGrad no_grad;
+    const Tensor count = count_labelled(batch.targets);
+    add({outputs.at(cross_entropy_key) * count, count});
+  }
+};
+
+class Perplexity : public LanguageEntropy {
+ public:
+  Perplexity() : LanguageEntropy("LanguagePerplexity") {}
   Tensor compute() const override { return exp(MeanMetric::compute()); }
 };
 
@@ -151,6 +168,9 @@ bool is_loss_part(const MetricPtr& metric) {
 
 Classified::Classified(const Tensor& outputs, const Batch& batch)
     : logits(outputs), labels(batch.targets), targets(batch.targets) {
+  require<UsageError>(outputs.defined(),
+                      "a classification metric needs logits, and the model has no main output; a "
+                      "language model has language_cross_entropy");
   require(targets.defined(), "a classification metric needs targets, and the batch has none");
   const bool has_one_logit = outputs.dim() == 1 || (outputs.dim() > 1 && outputs.size(1) == 1);
   if (has_one_logit && targets.numel() == outputs.numel()) {
@@ -228,7 +248,7 @@ MetricPtr metrics::masked_accuracy() {
 }
 
 MetricPtr metrics::language_cross_entropy() {
-  return std::make_shared<MeanMetric>("LanguageCrossEntropy", Comparison::less, entropy);
+  return std::make_shared<LanguageEntropy>("LanguageCrossEntropy");
 }
 
 MetricPtr metrics::language_perplexity() { return std::make_shared<Perplexity>(); }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tasks/base_weights.h"
 #include "trainer/engine.h"
 
 namespace stretto {
@@ -56,6 +57,7 @@ struct Run {
   std::optional<Resumption> resumption;
   std::string label_digest;                 ///< Of the training data, if it lists its labels.
   std::optional<Safetensors> best_weights;  ///< With their results, when nothing is saved.
+  std::optional<tasks::BaseWeights> base;   ///< The frozen weights, which are not saved.
   bool has_autoresumed = false;
   int64_t fits_begun = 0;  ///< Including those that autoresume skipped.
 };

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "core/check.h"
 #include "stretto/trainer/callbacks.h"
+#include "trainer/peak_flops.h"
 
 namespace stretto::callbacks {
 namespace {
@@ -21,7 +23,10 @@ class SpeedMonitor : public Callback {
       : options_(checked("speed_monitor", options)) {}
 
   bool uses(Event event) const override { return event == Event::batch_end; }
-  void persist(const StateArchive& archive) override { archive.keep("window", window_); }
+  void persist(const StateArchive& archive) override {
+    archive.keep("window", window_);
+    if (!model_flops_.empty() || archive.is_loading()) archive.keep("model_flops", model_flops_);
+  }
 
   void run_event(Event /*event*/, State& state, Logger& logger) override {
     const Timestamp& now = state.timestamp;
@@ -29,6 +34,7 @@ class SpeedMonitor : public Callback {
         {{"time/train", in_unit(now.total_wct, options_.time_unit)},
          {"time/val", in_unit(state.eval_seconds, options_.time_unit)},
          {"time/total", in_unit(now.total_wct + state.eval_seconds, options_.time_unit)}});
+    count_model_flops(state);
     if (now.batch == 1 || window_.size() % columns != 0) window_.clear();
     window_.insert(window_.end(), {now.total_wct, static_cast<double>(now.sample),
                                    static_cast<double>(now.token)});
@@ -45,6 +51,19 @@ class SpeedMonitor : public Callback {
     return window_[window_.size() - columns + column] - window_[column];
   }
 
+  /// This rank's batch stands for each of the others.
+  void count_model_flops(const State& state) {
+    if (options_.flops_per_sample || !state.batch.inputs.defined()) return;
+    const std::optional<double> flops = state.model->flops_per_batch(state.batch);
+    if (!flops) return;
+    model_flops_.push_back(*flops * state.communicator->world_size());
+    if (std::ssize(model_flops_) > options_.window_size)
+      model_flops_.erase(model_flops_.begin(), model_flops_.end() - options_.window_size);
+    if (!options_.gpu_flops_available)
+      options_.gpu_flops_available =
+          measure_peak_flops(state.device, narrow_type(state.precision).value_or(DType::float32));
+  }
+
   void log_rates(Logger& logger, int devices) const {
     const auto log = [&](const char* what, double count) {
       const double rate = count / growth(seconds);
@@ -55,14 +74,17 @@ class SpeedMonitor : public Callback {
     log("batches", static_cast<double>(options_.window_size));
     log("samples", growth(samples));
     if (growth(tokens) > 0) log("tokens", growth(tokens));
-    if (!options_.flops_per_sample) return;
-    const double flops = log("flops", growth(samples) * *options_.flops_per_sample);
+    if (!options_.flops_per_sample && std::ssize(model_flops_) < options_.window_size) return;
+    const double flops = log("flops", options_.flops_per_sample
+                                          ? growth(samples) * *options_.flops_per_sample
+                                          : std::reduce(model_flops_.begin(), model_flops_.end()));
     if (options_.gpu_flops_available)
       logger.log_metrics({{"throughput/device/mfu", flops / *options_.gpu_flops_available}});
   }
 
   SpeedMonitorOptions options_;
-  std::vector<double> window_;  // A row of columns for each batch.
+  std::vector<double> window_;       // A row of columns for each batch.
+  std::vector<double> model_flops_;  // Of each batch in the window.
 };
 
 class RuntimeEstimator : public Callback {

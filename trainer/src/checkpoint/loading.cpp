@@ -35,13 +35,35 @@ tasks::ReadOptions read_options(const TrainerOptions& options) {
   return result;
 }
 
+bool has_adapters(const Run& run) {
+  return std::ranges::any_of(run.engine.algorithms(), [&](const AlgorithmPtr& algorithm) {
+    return !algorithm->adapter_parameters(*run.state.model).empty();
+  });
+}
+
 LoadedFile read_given(const Run& run) {
   const TrainerOptions& options = run.options;
-  tasks::SavedFile file = options.load_buffer
-                              ? tasks::read_weights(*options.load_buffer)
-                              : tasks::read_weights(tasks::ModelFolder(options.load_path),
-                                                    *run.state.model, read_options(options));
+  if (options.load_buffer) {
+    tasks::SavedFile file = tasks::read_weights(*options.load_buffer);
+    return {file.name, std::move(file.checkpoint)};
+  }
+  const tasks::ModelFolder folder(options.load_path);
+  tasks::SavedFile file = tasks::read_weights(folder, *run.state.model, read_options(options));
+  if (has_adapters(run)) tasks::offer_as_base(folder, file.checkpoint, *run.state.model);
   return {file.name, std::move(file.checkpoint)};
+}
+
+/// The frozen parameters that `weights` fill from a base need not be saved.
+void note_base(Run& run, const nn::Metadata& loaded, const StateDict& weights) {
+  run.base = has_adapters(run) ? tasks::BaseWeights::recorded_in(loaded) : std::nullopt;
+  if (!run.base) return;
+  const std::set<std::string> offered = std::exchange(run.base->names, {});
+  for (const auto& [name, parameter] : run.state.model->named_parameters()) {
+    if (!parameter.requires_grad() && offered.contains(name) && weights.contains(name) &&
+        weights.at(name).storage() != parameter.storage())
+      run.base->names.insert(name);
+  }
+  if (run.base->names.empty()) run.base.reset();
 }
 
 /// Parts are named from the save folder, in which a link or a second name lies itself.
@@ -121,6 +143,7 @@ std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* f
     if (std::optional<CheckpointFolder::Found> found = folder->last_valid()) {
       if (!options.load_path.empty())
         inform("autoresume has found a checkpoint, so load_path is not read");
+      tasks::add_base_weights(found->checkpoint, found->path.string(), *run.state.model);
       return LoadedFile{found->path.string(), std::move(found->checkpoint), true, true};
     }
   }
@@ -168,6 +191,10 @@ void load_model(Run& run, LoadedFile& file) {
   }
   if (!idle.empty() && !file.is_from_folder)
     warn("load_ignore_keys: nothing in {} matches {}", file.name, join(idle));
+
+  const std::vector<AlgorithmPtr>& algorithms = run.engine.algorithms();
+  tasks::start_adapters_afresh(*run.state.model, {algorithms.begin(), algorithms.end()}, weights);
+  note_base(run, file.checkpoint.metadata, weights);
 
   std::string advice = tasks::mismatch_advice;
   if (run.state.train_dataloader) {

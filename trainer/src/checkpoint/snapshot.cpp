@@ -38,9 +38,17 @@ void copy_to_host(StateDict& tensors) {
 }
 
 void save_model(Run& run, Checkpoint& checkpoint) {
-  StateDict weights = exported_weights(run);
-  StateArchive(checkpoint, Direction::save).keep("model", weights);
+  StateDict weights = run.state.model->state_dict();
   checkpoint.metadata = run.state.model->metadata();
+  if (run.base) {
+    for (const auto& [name, parameter] : run.state.model->named_parameters()) {
+      if (parameter.requires_grad()) run.base->names.erase(name);  // It may differ from now on.
+    }
+    for (const std::string& name : run.base->names) weights.erase(name);
+    tasks::BaseWeights{run.base->path, run.base->digest}.record_in(checkpoint.metadata);
+  }
+  for (const AlgorithmPtr& algorithm : run.engine.algorithms()) algorithm->export_weights(weights);
+  StateArchive(checkpoint, Direction::save).keep("model", weights);
   nn::record_classes(run.state.class_names, checkpoint.metadata);
 }
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "core/kernels/peak.h"
 #include "core/kernels/work.h"
 #include "core/profiling.h"
 #include "core/stopwatch.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/launch.h"
+#include "trainer/peak_flops.h"
 
 namespace stretto::recipes::commands {
 namespace {
@@ -108,19 +108,6 @@ struct Peaks {
   double bytes;
 };
 
-double measure_flops(const BenchTarget& target) {
-  const Device device = target.device;
-  const MultiplyAdds loop{int64_t{1} << 31, empty({}, {.device = device})};
-  if (can_launch(device, loop)) {
-    const double seconds =
-        time_kernels(device, [&] { launch(device, loop); }).front().least_seconds;
-    return 2 * loop.total.item() / seconds;
-  }
-  const Tensor square = randn({4096, 4096}, {target.dtype(), device});
-  const KernelCost cost = time_kernels(device, [&] { matmul(square, square); }).front();
-  return cost.flops / cost.least_seconds;
-}
-
 /// The speed of an addition in place. On a shared machine that changes from one second to the
 /// next, so it is taken beside each case.
 class MemoryProbe {
@@ -161,7 +148,7 @@ std::string rows_of(const std::vector<KernelCost>& costs, const Peaks& peaks) {
 
 void print_costs(const std::vector<Workload>& workloads, const BenchTarget& target,
                  const Print& print) {
-  const double flops = measure_flops(target);
+  const double flops = measure_peak_flops(target.device, target.dtype());
   const MemoryProbe memory(target.device);
   print(fmt::format(
       "Measured peaks: {:.0f} GFLOP/s, and {:.1f} GB/s to and from memory, which is measured again "

@@ -25,10 +25,12 @@ int64_t count_in(const Component& model, std::string_view name, int64_t usual) {
 /// With the vocabulary that the recipe would learn.
 Component model_of(const Registry& registry, const Recipe& recipe) {
   const std::string name = yaml::parse_document(recipe.get("model"), "model").children.at(0).key;
-  Component model = find_model(registry, name);
+  Component model = registry.models.find(name).value_or(Component());
   for (const Option& option : model.options) {
-    const std::string place = option.name() == "vocab_size" ? "tokenizer" : "model." + name;
-    option.set({recipe.get(fmt::format("{}.{}", place, option.name()))});
+    std::string value = recipe.get(fmt::format("model.{}.{}", name, option.name()));
+    if (option.name() == "vocab_size" && !model.info.is_language_model)
+      value = recipe.get("tokenizer.vocab_size");
+    if (!value.empty()) option.set({value});
   }
   return model;
 }
@@ -40,8 +42,10 @@ Component find_model(const Registry& registry, const std::string& name) {
     std::erase_if(text, [](char letter) { return letter == '_' || letter == '-'; });
     return lowercase(text);
   };
-  std::vector<std::string> known{"cifar10_fast"};
+  std::vector<std::string> known{"cifar10_fast", "smollm2_135m"};
   if (plain(known[0]) == plain(name)) return find_model(registry, "airbench");
+  if (plain(known[1]) == plain(name)) return find_model(registry, "llama");
+  if (name == "gpt2") return model_of(registry, Recipe::load("gpt2_124m"));
   for (Component& model : registry.models.components()) {
     if (plain(known.emplace_back(model.info.name)) == plain(name)) return std::move(model);
     const Option* variants = find_option(model.options, "model_name");
@@ -62,9 +66,11 @@ Component find_model(const Registry& registry, const std::string& name) {
 }
 
 void make_room_for(int64_t seq_length, const Component& model) {
-  const Option* positions = find_option(model.options, "max_position_embeddings");
-  if (positions != nullptr && std::stoll(positions->get().at(0)) < seq_length)
-    positions->set({std::to_string(seq_length)});
+  for (const char* name : {"max_position_embeddings", "n_positions"}) {
+    const Option* positions = find_option(model.options, name);
+    if (positions != nullptr && std::stoll(positions->get().at(0)) < seq_length)
+      positions->set({std::to_string(seq_length)});
+  }
 }
 
 Batch random_images(const Component& model, const BenchStepOptions& options, Device device) {
@@ -87,11 +93,14 @@ Batch random_tokens(const Component& model, bool is_masked, const BenchStepOptio
   const auto real = std::llround(static_cast<double>(options.seq_length) * (1 - options.padding));
   const Tensor mask = contiguous(expand(arange(shape[1]) < std::max<int64_t>(real, 1), shape));
   const Tensor ids = randint(count_in(model, "vocab_size", 30522), shape, {DType::int64});
-  const Batch batch{
+  Batch batch{
       .inputs = ids,
       .targets = is_masked ? where(logical_and(mask, rand(shape) < 0.15), ids, unscored_label)
                            : randint(count_in(model, "num_labels", 2), {shape[0]}, {DType::int64}),
       .extras = {{attention_mask_key, mask}}};
+  if (model.info.is_language_model)
+    batch.targets = where(mask, roll(ids, {-1}, {1}), unscored_label);
+  if (model.info.is_language_model && options.padding == 0) batch.extras.clear();
   return batch.map([&](const Tensor& x) { return with_mirror(to(x, device), x); });
 }
 

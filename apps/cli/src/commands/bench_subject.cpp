@@ -6,8 +6,11 @@
 #include "core/check.h"
 #include "core/memory/views.h"
 #include "core/token_batch.h"
+#include "nn/losses.h"
 #include "stretto/algorithms/blurpool.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/nn/lora.h"
+#include "stretto/runtime/devices.h"
 
 namespace stretto::recipes::commands {
 namespace {
@@ -20,11 +23,22 @@ void check_sizes(nn::Model& model, const Batch& batch) try {
   fail<UsageError>("the model needs a larger --image-size or --batch-size: {}", error.what());
 }
 
+/// The frozen weights are rounded as those of a published model are.
+void adapt_with_lora(const nn::Model& model) {
+  nn::apply_lora(model);
+  for (const Tensor& parameter : model.parameters()) {
+    if (!parameter.requires_grad()) copy_(parameter, to(parameter, DType::bfloat16));
+  }
+  nn::narrow_frozen_weights(model);
+  empty_cache(Device::cpu());
+}
+
 optim::OptimizerPtr usual_optimizer(const Component& component, const nn::Model& model) {
   if (component.info.name == "airbench") return Recipe::load("cifar10_fast").optimizer_for(model);
-  if (takes_text(component)) return optim::adamw(model.parameters(), {.lr = 1e-4});
-  return optim::decoupled_sgdw(model.parameters(),
-                               {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4});
+  Tensors trained = model.parameters();
+  std::erase_if(trained, std::not_fn(&Tensor::requires_grad));
+  if (takes_text(component)) return optim::adamw(trained, {.lr = 1e-4});
+  return optim::decoupled_sgdw(trained, {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4});
 }
 
 }  // namespace
@@ -37,6 +51,7 @@ BenchSubject::BenchSubject(const BenchStepOptions& options, const Registry& regi
   seed_all(0);
   model_ = std::any_cast<nn::ModelPtr>(component.make({}));
   if (options.blurpool) algorithms::apply_blurpool(*model_);
+  if (options.lora) adapt_with_lora(*model_);
   model_->train(!options.inference);
   model_->to(target.device);
   if (takes_text(component)) {
@@ -61,7 +76,7 @@ void BenchSubject::step() {
     return;
   }
   optimizer_->zero_grad();
-  const Tensor loss = model_->loss(model_->forward_batch(batch_), batch_);
+  const Tensor loss = nn::loss_to_train(model_->named_losses((*model_)(batch_), batch_));
   (precision_ == Precision::amp_fp16 ? scaler_.scale(loss) : loss).backward();
   precision_ == Precision::amp_fp16 ? scaler_.step(*optimizer_) : optimizer_->step();
 }
@@ -72,7 +87,8 @@ Json BenchSubject::description() const {
           {tokens_ > 0 ? "seq_length" : "image_size", side_},
           {"precision", to_string(precision_)},
           {"inference", options_.inference},
-          {"blurpool", options_.blurpool}};
+          {"blurpool", options_.blurpool},
+          {"lora", options_.lora}};
 }
 
 }  // namespace stretto::recipes::commands

@@ -12,8 +12,8 @@ namespace stretto::recipes::commands {
 
 using Print = std::function<void(const std::string&)>;
 
-std::string train(const std::string& source, const RecipeOptions& options,
-                  const std::string& run_directory);
+/// A run without a name gets one from the recipe's `source`.
+std::string train(Recipe recipe, const std::string& source, const std::string& run_directory);
 std::string eval(const std::string& source, const RecipeOptions& options, std::string weights);
 
 /// For eval and predict: `source` may also be a run directory, which `weights` then is by default.
@@ -49,6 +49,7 @@ struct BenchStepOptions {
   BenchFlags flags{};
   bool inference = false;
   bool blurpool = false;
+  bool lora = false;
   bool capture_graphs = false;
   bool autotune = false;
   bool profile = false;

@@ -24,7 +24,17 @@ struct ConvertArguments {
   bool skip_corrupt = false;
 };
 
+struct TokenizeArguments {
+  std::string model{};
+  std::string source{};
+  std::string out{};
+  std::string split = "train";
+  double val_fraction = 0;
+  int64_t max_seq_len = 1024;
+};
+
 // Each returns a line of JSON.
+std::string tokenize_data(const TokenizeArguments& arguments);
 std::string convert_data(const ConvertArguments& arguments);
 std::string inspect_data(const std::string& uri);
 /// Names each fault as it is found, and then throws.

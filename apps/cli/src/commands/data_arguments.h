@@ -5,6 +5,7 @@
 #include <string>
 
 #include "commands/data.h"
+#include "commands/option_flags.h"
 
 // A header, so that only one file pays for CLI11.
 namespace stretto::recipes::commands {
@@ -47,10 +48,32 @@ inline void add_convert_command(CLI::App& data, std::string& output) {
   command->callback([given, &output] { output = convert_data(*given); });
 }
 
+inline void add_tokenize_command(CLI::App& data, std::string& output) {
+  const auto given = std::make_shared<TokenizeArguments>();
+  CLI::App* command =
+      data.add_subcommand("tokenize", "Write text as MDS shards of full rows of tokens");
+  add_model_flag(*command, given->model);
+  command->add_option("source", given->source, "A file or a folder of texts, or of MDS shards")
+      ->required();
+  command->add_option("out", given->out, "A new folder: a path or a URI")->required();
+  command->add_option("--max-seq-len", given->max_seq_len, "Tokens in a row")
+      ->check(CLI::Range(1, 1 << 20))
+      ->capture_default_str();
+  command->add_option("--split", given->split, "The part of SOURCE to take")
+      ->check(CLI::IsMember({"train", "val"}))
+      ->capture_default_str();
+  command
+      ->add_option("--val-fraction", given->val_fraction,
+                   "The share that is val, if SOURCE has no such files")
+      ->capture_default_str();
+  command->callback([given, &output] { output = tokenize_data(*given); });
+}
+
 /// `stretto data ...`, whose result goes into `output`.
 inline void add_data_commands(CLI::App& app, std::string& output) {
   CLI::App* data = app.add_subcommand("data", "Make and check MDS datasets")->require_subcommand(1);
   add_convert_command(*data, output);
+  add_tokenize_command(*data, output);
   const auto uri = std::make_shared<std::string>();
   const auto add_reader = [&](const char* name, const char* summary) {
     CLI::App* command = data->add_subcommand(name, summary);

@@ -130,7 +130,8 @@ LoggerDestinationPtr RunDirectory::config_writer(const Recipe& recipe) const {
 bool RunDirectory::prepare(const State& state, const Recipe& recipe) {
   check_is_free();  // Another run may have come and gone before the trainer had the lock.
   description_files_ = tasks::tokenizer_file_names(recipe.registry());
-  description_files_.insert(description_files_.end(), {config_name, "config.json"});
+  description_files_.insert(description_files_.end(),
+                            {config_name, "config.json", "generation_config.json", "answers.json"});
   // The log is what marks a run directory, so it comes before any other file.
   if (was_unused_) File(path_ / log_name, "ab").sync();
   const std::string place = state.output_path(recipe.get("save_folder")).string();

@@ -73,11 +73,9 @@ std::string how_to_go_on(const Recipe& recipe, const State& state) {
 
 }  // namespace
 
-std::string train(const std::string& source, const RecipeOptions& options,
-                  const std::string& run_directory) {
+std::string train(Recipe recipe, const std::string& source, const std::string& run_directory) {
   SignalWatch signals;  // It outlasts the loggers, which may take a while to close.
   Communicator& ranks = *launched_ranks();
-  Recipe recipe = Recipe::load(source, options);
   const bool autoresume = recipe.get("autoresume") == "true";
   std::optional<RunDirectory> directory;  // The first rank keeps it.
   if (ranks.rank() == 0) {

@@ -7,6 +7,7 @@
 #include "report/chart.h"
 #include "report/run_history.h"
 #include "stretto/cli/report.h"
+#include "trainer/sample_answers.h"
 
 namespace stretto::recipes {
 namespace {
@@ -23,6 +24,7 @@ constexpr std::string_view page_head = R"(<!DOCTYPE html>
 :root { color-scheme: light dark; }
 body { font: 15px/1.4 system-ui, sans-serif; max-width: 1180px; margin: 2rem auto; padding: 0 1rem; }
 h1 { font-size: 1.5rem; }
+h2 { font-size: 1rem; }
 .runs { overflow-x: auto; margin-bottom: 1.5rem; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: .4rem .7rem; text-align: right; border-bottom: 1px solid #8884; }
@@ -33,6 +35,8 @@ tr > :nth-child(-n + 2) { text-align: left; min-width: 10rem; overflow-wrap: any
 figure { margin: 0; }
 figcaption { font-weight: 600; overflow-wrap: anywhere; }
 text { fill: currentColor; font-size: 13px; }
+.answers td { white-space: pre-wrap; vertical-align: top; }
+.answers tr > * { text-align: left; width: 25%; min-width: 12rem; overflow-wrap: anywhere; }
 .grid path { stroke: #8884; }
 </style>
 <h1>Stretto report</h1>
@@ -74,6 +78,22 @@ std::string summary_table(const Runs& runs) {
     }
   }
   return html + "\n</table></div>\n";
+}
+
+std::string answer_tables(const Runs& runs) {
+  std::string html;
+  for (const RunHistory& run : runs) {
+    const std::vector<SampleAnswer> answers = read_sample_answers(run.directory);
+    if (answers.empty()) continue;
+    html += fmt::format(
+        R"(<h2>Held-out answers of {}</h2><div class="runs"><table class="answers"><tr><th>Question<th>In the data<th>Before<th>After)",
+        escaped(run.name));
+    for (const auto& [question, wanted, before, after] : answers)
+      html += fmt::format("<tr><td>{}<td>{}<td>{}<td>{}</tr>\n", escaped(question), escaped(wanted),
+                          escaped(before), escaped(after));
+    html += "</table></div>\n";
+  }
+  return html;
 }
 
 std::string figure(const Runs& runs, const std::string& key, bool against_time) {
@@ -123,7 +143,7 @@ void write_report(const std::vector<std::filesystem::path>& run_directories,
   }
   if (figures.empty()) figures = "<p>Nothing has been logged yet.</p>\n";
   write_file(output, fmt::format("{}{}<div class=\"charts\">\n{}</div>\n</html>\n", page_head,
-                                 summary_table(runs), figures));
+                                 summary_table(runs) + answer_tables(runs), figures));
 }
 
 }  // namespace stretto::recipes

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "stretto/core/tensor.h"
 
@@ -25,7 +26,18 @@ struct CrossEntropyOptions {
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
                      const CrossEntropyOptions& options = {});
 
-/// The same for log-probabilities and labels.
+struct LinearCrossEntropyOptions {
+  Reduction reduction = Reduction::mean;  ///< The mean of no labels is 0.
+  int64_t ignore_index = -100;
+  std::optional<double> logit_cap{};  ///< The logits become cap * tanh(logits / cap).
+};
+
+/// cross_entropy(linear(x, weight), labels) for x [N, H] and labels [N]. Only some rows of the
+/// logits are in memory at a time.
+Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& labels,
+                            const LinearCrossEntropyOptions& options = {});
+
+/// As `cross_entropy`, for log-probabilities and labels.
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& labels,
                 const CrossEntropyOptions& options = {});
 

@@ -91,6 +91,24 @@ struct LabelledTextOptions {
 DatasetPtr labelled_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
                          const LabelledTextOptions& options = {});
 
+/// As `text_files`, but plain text keeps its white space, and comes in passages of many lines.
+DatasetPtr documents(const std::filesystem::path& path, Split split,
+                     const TextFileOptions& options = {});
+
+struct PackedTextOptions {
+  int64_t max_seq_len = 1024;
+
+  std::vector<Option> describe();
+};
+
+/// For a language model: all the texts one after another, each with the token that ends a text,
+/// cut into full rows. The targets are the next tokens. It tokenizes once, and holds 4 bytes a
+/// token.
+DatasetPtr packed_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
+                       const PackedTextOptions& options = {});
+/// The same rows from the column "tokens" of MDS shards, as `stretto data tokenize` writes them.
+DatasetPtr mds_tokens(const StreamingOptions& source, const PackedTextOptions& options = {});
+
 /// With no targets, for prediction.
 DatasetPtr unlabelled_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
                            int64_t max_seq_len = 128);

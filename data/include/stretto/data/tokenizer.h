@@ -30,6 +30,23 @@ struct SpecialTokens {
   }
 };
 
+struct ChatMessage {
+  std::string role{};  ///< Such as "system", "user" or "assistant".
+  std::string content{};
+};
+
+/// The ids of a conversation, and where the assistant speaks.
+struct ChatTokens {
+  struct Answer {
+    int64_t message;
+    int64_t begin;  ///< After the header of its turn.
+    int64_t end;    ///< After the token that ends its turn.
+  };
+
+  std::vector<int64_t> ids{};
+  std::vector<Answer> answers{};
+};
+
 /// Turns text into token ids and back. Any number of threads may use one at once.
 class Tokenizer {
  public:
@@ -52,6 +69,22 @@ class Tokenizer {
   virtual std::optional<int64_t> model_max_length() const { return std::nullopt; }
   /// Whether the second text of a pair has the token type 1.
   virtual bool marks_pairs() const { return false; }
+
+  /// Whether a token is a marker, and no part of any text.
+  virtual bool is_special(int64_t id) const { return special().contains(id); }
+  virtual std::optional<int64_t> end_of_text() const { return std::nullopt; }
+
+  /// Its source, in Jinja; or else empty.
+  virtual std::string chat_template() const { return {}; }
+  bool has_chat_template() const { return !chat_template().empty(); }
+  /// The ids of a conversation, as the model was trained on them. With `add_generation_prompt`
+  /// they end where the assistant's answer begins. Only an assistant's message can hold special
+  /// tokens: in any other, they stay text. Without a template it is a UsageError.
+  virtual std::vector<int64_t> apply_chat_template(const std::vector<ChatMessage>& messages,
+                                                   bool add_generation_prompt) const;
+  /// The same for training. It looks no further than the first answer that ends past `most_tokens`.
+  virtual ChatTokens find_answers(const std::vector<ChatMessage>& messages,
+                                  int64_t most_tokens) const;
 
   int64_t size() const { return std::ssize(tokens()); }
 

@@ -75,6 +75,11 @@ class Model : public Module {
     return std::nullopt;
   }
 
+  /// Of a training step on the batch, for the speed monitor.
+  virtual std::optional<double> flops_per_batch(const Batch& /*batch*/) const {
+    return std::nullopt;
+  }
+
   /// For a classifier, how the names of its last layer start, such as "fc.". Its outputs are then
   /// known to be logits, and loading can fit that layer to other classes.
   virtual std::optional<std::string> classifier_head() const { return std::nullopt; }

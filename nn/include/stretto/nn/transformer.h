@@ -70,6 +70,25 @@ class FeedForward : public Module {
   Child dropout_;
 };
 
+struct GatedMlpOptions {
+  int64_t hidden_size = 0;
+  int64_t intermediate_size = 0;
+  bool bias = false;
+};
+
+/// down_proj(silu(gate_proj(x)) * up_proj(x)), as in Llama.
+class GatedMlp : public Module {
+ public:
+  explicit GatedMlp(const GatedMlpOptions& options);
+  Tensor forward(const Tensor& x) override;
+
+ private:
+  Child gate_;
+  Child up_;
+  Child down_;
+  Child activate_;
+};
+
 }  // namespace stretto::nn
 
 #pragma GCC visibility pop

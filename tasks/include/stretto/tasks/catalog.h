@@ -62,6 +62,9 @@ struct ComponentInfo {
   bool needs_images = false;
   bool needs_classes = false;       ///< The model's task must have classes.
   bool lifts_length_limit = false;  ///< The model then takes texts of any length.
+
+  // For models.
+  bool is_language_model = false;  ///< It is an nn::Decoder.
 };
 
 /// One use of a component: its options, and the means to make it from them.

@@ -40,6 +40,9 @@ class InferenceMethod {
   /// Whether the weights depend on that surgery. Saved weights then record its name and options,
   /// and whatever loads them applies it again; see `register_surgery`.
   virtual bool is_required_on_load() const { return false; }
+  /// For surgery that adapts frozen weights: the parameters that it has added. Weights from before
+  /// need not have those, and what a trainer saves leaves out the frozen ones.
+  virtual nn::Named<Tensor> adapter_parameters(const nn::Module& /*model*/) const { return {}; }
   /// What a Predictor returns in place of the model's `outputs`. Any number of threads may call it.
   virtual Tensor refine_outputs(nn::Model& /*model*/, const Batch& /*batch*/,
                                 Tensor outputs) const {

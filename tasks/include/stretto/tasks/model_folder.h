@@ -19,14 +19,21 @@ namespace stretto::tasks {
 /// that names it.
 class ModelFolder {
  public:
-  /// `path` is the folder or a file of weights in it, on the disk or at a URI.
+  /// `path` is the folder or a file of weights in it, on the disk or at a URI; or a model's name on
+  /// the Hugging Face hub.
   explicit ModelFolder(const std::string& path, Registry registry = builtin_registry());
 
   /// Its path without any secret, for messages.
   std::string name() const;
+  /// A path that leads to the same weights later, from any directory: with the commit, for a name
+  /// on the hub. It is empty for a URI with a secret.
+  std::string lasting_path() const;
   /// Where the files that describe the weights are; empty if the weights lie alone. For a URI this
   /// is a temporary copy, which lasts as long as this object and its copies do.
   const std::filesystem::path& directory() const;
+  /// The same, but for an adapter of PEFT's that has a tokenizer of its own. Its `directory` is its
+  /// base model's.
+  std::filesystem::path tokenizer_directory() const;
   /// The paths or URIs of the weights. There are several if they are in shards.
   std::vector<std::string> weight_files() const;
   /// What Stretto saved with the weights, such as their classes and surgery.

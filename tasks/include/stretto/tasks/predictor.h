@@ -70,6 +70,9 @@ class Predictor {
   Device device() const;
 
  private:
+  friend class TextGenerator;
+  const nn::ModelPtr& model() const;
+
   struct Impl;
   std::unique_ptr<Impl> impl_;
 };

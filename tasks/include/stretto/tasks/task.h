@@ -76,6 +76,8 @@ TaskPtr classification();
 /// Targets are [B, T], with -100 for a token that is not scored. Outputs are [scored tokens, V], or
 /// [B, T, V] for a batch without targets.
 TaskPtr masked_language_modeling();
+/// Outputs are logits [B, T, V], and targets [B, T] the token after each, or -100.
+TaskPtr causal_language_modeling();
 /// Outputs and targets are floating-point numbers, and the loss is their mean squared error.
 TaskPtr regression();
 

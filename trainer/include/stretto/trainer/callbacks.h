@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "stretto/data/tokenizer.h"
 #include "stretto/trainer/callback.h"
 
 #pragma GCC visibility push(default)
@@ -27,7 +28,20 @@ struct SpeedMonitorOptions {
 
 /// Logs time/train, time/val and time/total; and, once the window is full,
 /// throughput/{batches,samples,tokens,flops}_per_sec, the same under throughput/device/, and mfu.
+/// If the model counts its own FLOPs and no peak is given, the device's peak is measured for mfu.
 CallbackPtr speed_monitor(const SpeedMonitorOptions& options = {});
+
+struct SampleAnswersOptions {
+  int64_t count = 4;
+  int64_t max_tokens = 64;
+
+  std::vector<Option> describe();
+};
+
+/// Has a language model answer the first held-out conversations before and after it is trained. The
+/// answers go into the run directory's answers.json, which the report shows.
+CallbackPtr sample_answers(const data::TokenizerPtr& tokenizer,
+                           const SampleAnswersOptions& options = {});
 
 struct RuntimeEstimatorOptions {
   int64_t skip_batches = 1;

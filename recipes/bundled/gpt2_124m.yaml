@@ -1,0 +1,28 @@
+# GPT-2's smallest model as llm.c trains it: 10 billion tokens, in batches of half a million
+# Give --datadir: the folder of the train and val shards that `stretto data tokenize` has written.
+model:
+  # The vocabulary is filled up to a multiple of 128, for the tensor cores.
+  gpt2: {vocab_size: 50304, resid_pdrop: 0, embd_pdrop: 0, attn_pdrop: 0}
+tokenizer: {type: bpe, vocab: openai-community/gpt2}
+train_dataset:
+  packed_text: {max_seq_len: 1024, val_fraction: 0.01}
+val_dataset:
+  packed_text: {}
+optimizers:
+  adamw: {lr: 6.0e-4, betas: [0.9, 0.95], weight_decay: 0.1}
+parameter_groups:
+  - match: ['*.bias', '*.ln_*']
+    optimizers: {adamw: {weight_decay: 0}}
+schedulers:
+  - cosine_decay_with_warmup: {t_warmup: 700ba}
+callbacks: [speed_monitor]
+grad_clip_norm: 1
+max_duration: 18865ba
+eval_interval: 250ba
+eval_subset_num_batches: 20
+save_interval: 1000ba
+save_num_checkpoints_to_keep: 2
+train_batch_size: 512
+eval_batch_size: 64
+device_train_microbatch_size: 16
+seed: 17
