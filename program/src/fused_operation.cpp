@@ -236,7 +236,7 @@ struct FusedOperation {
 
 Tensors apply_fused(const FunctionTrace& trace, const FusionGroup& group, Tensors inputs) {
   constexpr size_t most_plans = 1024;  // A number that follows a schedule makes new ones for ever.
-  thread_local std::unordered_map<std::string, std::shared_ptr<const FusedPlan>> plans;
+  static thread_local std::unordered_map<std::string, std::shared_ptr<const FusedPlan>> plans;
   std::vector<bool> needs;
   needs.reserve(inputs.size());
   for (const Tensor& x : inputs) needs.push_back(is_grad_enabled() && x.requires_grad());

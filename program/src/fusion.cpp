@@ -52,7 +52,7 @@ class Fuser {
  public:
   Fuser(const FunctionTrace& trace, Tensors inputs) : trace_(trace), values_(trace.values.size()) {
     for (size_t id = 0; id < values_.size(); ++id) {
-      Tensor x = id < inputs.size() ? std::move(inputs[id]) : trace.values[id].constant;
+      Tensor x = id < inputs.size() ? std::exchange(inputs[id], {}) : trace.values[id].constant;
       if (x.defined()) set(static_cast<ValueId>(id), std::move(x));
     }
     for (const ValueId id : trace.outputs) {

@@ -23,7 +23,7 @@ algorithms:
   - seq_length_warmup: {min_seq_length: 32, step_size: 32, duration: 0.5, truncate: false}
 callbacks: [speed_monitor]
 grad_clip_norm: 1
-max_duration: 500ba
+max_duration: 470ba
 eval_interval: 0.2dur
 save_interval: 500ba
 save_num_checkpoints_to_keep: 2

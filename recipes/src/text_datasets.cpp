@@ -51,10 +51,12 @@ struct TextSettings {
     }
     if (const std::optional<data::StreamingOptions> source = shards(context))
       return data::mds_texts(*source, files.columns);
-    data::TextFileOptions own = files_for(files, context);
-    if constexpr (requires { rows.class_names; })
+    if constexpr (requires { rows.class_names; }) {
+      data::TextFileOptions own = files_for(files, context);
       own.class_names = rows.class_names.empty() ? context.class_names : rows.class_names;
-    return data::text_files(context.datadir, context.split, own);
+      return data::text_files(context.datadir, context.split, own);
+    }
+    return data::text_files(context.datadir, context.split, files_for(files, context));
   }
 
   /// Without a stream's options, `datadir` may still hold shards.

@@ -126,6 +126,12 @@ TEST_CASE("a run from a name on the hub records its commit, and finds its base a
 TEST_CASE("a download from the hub goes on where it broke, and is checked") {
   if (skips_for_want_of_curl()) return;
   Hub hub;
+  const std::string config = hub.files.read("config.json");
+  hub.files.write("config.json", R"({"model_type": "llama", "num_hidden_layers": 4000})");
+  CHECK_REFUSED(answer_of("me/tiny2"), "GB of memory");
+  CHECK(hub.downloads() == 0);
+  hub.files.write("config.json", config);
+
   hub.spoils_weights = true;
   CHECK_FAILS(answer_of("me/tiny"), "model.safetensors of me/tiny", "checksum");
   CHECK_FALSE(fs::exists(hub.in_cache("snapshots/" + hub_commit + "/model.safetensors")));

@@ -78,7 +78,8 @@ Tensors random_inputs(uint64_t seed, Device device, DType dtype) {
   Generator random(seed);
   const Integers sizes{1, 2, 3, 5, 16, 37, 300, 1100};
   Shape shape;
-  for (int64_t rank = 1 + random.below(4); shape.size() < rank;) {
+  const int64_t rank = 1 + random.below(4);
+  while (shape.size() < rank) {
     const int64_t size = sizes[random.below(std::ssize(sizes))];
     shape.push_back(shape.numel() * size <= (device.is_cpu() ? 80'000 : 3000) ? size : 2);
   }
@@ -141,8 +142,9 @@ void check_random_program(uint64_t seed, Device device, DType dtype) {
   for (size_t i = 0; i < expected.size(); ++i) {
     CAPTURE(i);
     const Tensor wanted = expected[i].detach().to(Device::cpu()).to(DType::float64);
-    const double terms =
-        i < eager.size() ? 1 : static_cast<double>(inputs[0].numel() / wanted.numel());
+    const double terms = i < eager.size() ? 1
+                                          : static_cast<double>(inputs[0].numel()) /
+                                                static_cast<double>(wanted.numel());
     const double error = (found[i].detach().to(Device::cpu()) - wanted).abs().max().item();
     CHECK(error <= rounding * (terms + wanted.abs().max().item()));
   }

@@ -83,8 +83,8 @@ TEST_CASE("conversations are read in the forms that people have them") {
       const char* content :
       {R"({"prompt": "a", "completion": 4, "text": null})",
        R"([{"Instruction": "a", "input": "", "output": "4"}])",
-       "\xEF\xBB\xBF\r\n{\"prompt\": [{\"role\": \"user\", \"content\": \"a\"}], \"completion\": "
-       "\"4\"}\r\n\r\n",
+       "\xEF\xBB\xBF\r\n{\"prompt\": \"a\", \"completion\": \"4\"}\r\n\r\n",
+       R"({"prompt": [{"role": "user", "content": "a"}], "completion": "4"})",
        R"({"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "4"}], "tools": []})",
        R"({"messages": [{"role": "User", "content": [{"type": "text", "text": "a"}]}, {"role": "assistant", "content": "4"}]})"})
     CHECK_MESSAGE(files.learned(content) == expected, content);

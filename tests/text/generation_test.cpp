@@ -119,7 +119,7 @@ TEST_CASE("the command prints the answer alone, and chats with standard input") 
   CHECK(run({"--system", "s", "a"}).out ==
         model.chat({{"system", "s"}, {"user", "a"}}, brief).text + "\n");
 
-  std::istringstream lines("\xEF\xBB\xBF[a, b]\r\n\r\nmore");
+  const std::istringstream lines("\xEF\xBB\xBF[a, b]\r\n\r\nmore");
   std::streambuf* input = std::cin.rdbuf(lines.rdbuf());
   const Outcome chatted = run({});
   std::cin.rdbuf(input);

@@ -137,7 +137,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
           "linear_cross_entropy: logit_cap must be positive, not {}",
           options.logit_cap.value_or(0));
   require(options.reduction != Reduction::batchmean, "linear_cross_entropy: there is no batchmean");
-  const Tensor losses =
+  Tensor losses =
       apply_one(LinearCrossEntropy{options.ignore_index, options.logit_cap.value_or(0),
                                    options.reduction != Reduction::none},
                 {x, weight, labels.dtype() == DType::int32 ? to(labels, DType::int64) : labels});

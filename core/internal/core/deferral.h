@@ -18,12 +18,12 @@ class Deferral {
   virtual ~Deferral() = default;
 
   /// The calling thread's, unless that is paused; or null.
-  static Deferral* active() { return thread_.pauses <= 0 ? thread_.deferral : nullptr; }
+  static Deferral* active() { return of_thread.pauses <= 0 ? of_thread.deferral : nullptr; }
   static bool is_deferred(const Tensor& x);
 
   /// Until `resume`, operations run at once. What is waiting goes on waiting.
-  static void pause() { ++thread_.pauses; }
-  static void resume() { --thread_.pauses; }
+  static void pause() { ++of_thread.pauses; }
+  static void resume() { --of_thread.pauses; }
 
   virtual Tensors record(const Operation& operation, const Tensors& inputs) = 0;
   virtual Tensor detach(const Tensor& x) = 0;
@@ -39,7 +39,7 @@ class Deferral {
     int pauses;
   };
 
-  static ThreadState exchange(ThreadState state) { return std::exchange(thread_, state); }
+  static ThreadState exchange(ThreadState state) { return std::exchange(of_thread, state); }
 
   /// `number` is for the deferral to know it by.
   Tensor new_deferred(const Shape& shape, DType dtype, Device device, bool requires_grad,
@@ -50,7 +50,7 @@ class Deferral {
   static void resolve(const Tensor& deferred, const Tensor& result);
 
  private:
-  static inline thread_local ThreadState thread_{};
+  static inline thread_local ThreadState of_thread{};
 };
 
 /// Runs whatever operations are waiting on the calling thread.

@@ -45,8 +45,8 @@ HWY_INLINE Lanes in_vectors(Comparison<Op> /*formula*/, Lanes a, Lanes b) {
 
 struct Choice {};
 
-HWY_INLINE Lanes in_vectors(Choice /*formula*/, Lanes if_true, Lanes if_false, Lanes condition) {
-  return pick(condition == 0.F, if_false, if_true);
+HWY_INLINE Lanes in_vectors(Choice /*formula*/, Lanes chosen, Lanes other, Lanes condition) {
+  return pick(condition == 0.F, other, chosen);
 }
 
 /// Lanes past the end hold 1, which sends no function on a slow path.

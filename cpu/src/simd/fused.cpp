@@ -124,7 +124,7 @@ class FusedProgram {
     steps.push_back(step);
   }
 
-  void store_directly(PreparedStep& source, const FusedOutput& output) const {
+  static void store_directly(PreparedStep& source, const FusedOutput& output) {
     if (source.operand_count() > 0 && source.extent == Extent::all &&
         source.destination == nullptr && output.dtype == DType::float32 && !output.streams)
       source.destination = static_cast<float*>(output.data);

@@ -18,7 +18,7 @@ const nlohmann::json& bpe_model_in(const TokenizerFiles& files) {
     files.refuse(tokenizer_definition_name, "the model " + in_quotes(type));
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const nlohmann::json value = model.value(key, nlohmann::json());
-    if (!value.is_null() && value != 0 && value != std::string())
+    if (!value.is_null() && value != 0 && value.dump() != R"("")")
       files.refuse(tokenizer_definition_name, fmt::format("model.{}", key));
   }
   return model;

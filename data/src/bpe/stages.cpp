@@ -67,7 +67,7 @@ std::string replaced(std::string_view text, const Pattern& pattern, std::string_
   const GrowthLimit limit(text.size());
   std::string result;
   for (const std::string_view match : pattern.matches_in(text)) {
-    result.append(text.data(), match.data()).append(content);
+    result.append(text.begin(), match.begin()).append(content);
     limit.check(result.size());
     text.remove_prefix(match.data() + match.size() - text.data());
   }
@@ -114,7 +114,7 @@ Words cut_words(const Words& words, const Pattern& pattern, Behavior behavior,
     };
     const char* done = word.data();
     for (const std::string_view match : pattern.matches_in(word)) {
-      add({done, match.data()}, false);
+      add({done, match.begin()}, false);
       add(match, true);
       done = match.data() + match.size();
     }
@@ -179,7 +179,7 @@ PreTokenizer pre_tokenizer_stage(const TokenizerFiles& files, const Stage& stage
   constexpr std::array names{"Removed", "Isolated", "MergedWithPrevious", "MergedWithNext",
                              "Contiguous"};
   const auto name = stage.at("behavior").get<std::string>();
-  const auto* found = std::find(names.begin(), names.end(), name);
+  const auto* found = std::ranges::find(names, name);
   if (found == names.end())
     files.refuse(tokenizer_definition_name, "the behavior " + in_quotes(name));
   return splitting_stage(pattern_of(stage), static_cast<Behavior>(found - names.begin()),

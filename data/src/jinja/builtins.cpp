@@ -46,7 +46,7 @@ Items sorted(const Items& items, const Value& attribute, const Arguments& argume
   std::vector<std::pair<Value, Value>> keyed;
   for (const Value& item : items) keyed.emplace_back(sort_key(item, attribute, arguments), item);
   const bool reverses = arguments.get(0, "reverse").is_true();
-  std::stable_sort(keyed.begin(), keyed.end(), [&](const auto& a, const auto& b) {
+  std::ranges::stable_sort(keyed, [&](const auto& a, const auto& b) {
     return reverses ? b.first < a.first : a.first < b.first;
   });
   Items result;

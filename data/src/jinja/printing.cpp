@@ -83,8 +83,8 @@ void write_json(const Value& value, const JsonStyle& style, int depth, std::stri
   } else if (value.entries() != nullptr) {
     Entries entries = *value.entries();
     if (style.sort_keys)
-      std::stable_sort(entries.begin(), entries.end(),
-                       [](const auto& a, const auto& b) { return a.first < b.first; });
+      std::ranges::stable_sort(entries,
+                               [](const auto& a, const auto& b) { return a.first < b.first; });
     write_all(entries, "{}", [&](const auto& entry) {
       const Value& key = entry.first;
       text +=

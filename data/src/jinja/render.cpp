@@ -214,7 +214,7 @@ class Renderer {
   }
 
   Value operate(const Node& node, Scope& scope) {
-    Value left = evaluate(node.children[0], scope);
+    const Value left = evaluate(node.children[0], scope);
     if (node.name == "not") return !left.is_true();
     if (node.name == "and" || node.name == "or")
       return left.is_true() == (node.name == "or") ? left : evaluate(node.children[1], scope);

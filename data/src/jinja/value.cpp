@@ -171,7 +171,7 @@ bool Value::contains(const Value& part) const {
   if (const auto* dictionary = shared<Dictionary>())
     return dictionary->places.contains(key_of(part).value_or(""));
   const Items all = elements();
-  return std::find(all.begin(), all.end(), part) != all.end();
+  return std::ranges::any_of(all, [&](const Value& item) { return item == part; });
 }
 
 bool Value::is_true() const {

@@ -26,6 +26,9 @@ std::optional<Component> tokenizer_format_in(const std::filesystem::path& folder
 /// The files that any of them reads.
 std::vector<std::string> tokenizer_file_names(const Registry& registry);
 
+/// Refuses a language model whose parameters, at so many bytes each, would not fit in this
+/// machine's memory. It passes any other.
+void check_decoder_fits(const std::filesystem::path& folder, int bytes_each = sizeof(float));
 /// That of the model that a run started from, in `source`; or else one that names the token which
 /// ends a text.
 void write_generation_config(const std::filesystem::path& folder,

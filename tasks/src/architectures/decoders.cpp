@@ -1,17 +1,23 @@
 #include <unistd.h>
 
+#include <algorithm>
+#include <fstream>
+
 #include "builtin.h"
 #include "nn/decoder_configs.h"
+#include "tasks/models.h"
 #include "tasks/options.h"
 
 namespace stretto::tasks {
 namespace {
 
 /// A model is built on the host, in float32.
-void check_fits_in_memory(double parameters) {
-  const double needed = parameters * sizeof(float);
-  const double memory =
+void check_fits_in_memory(double parameters, int bytes_each = sizeof(float)) {
+  const double needed = parameters * bytes_each;
+  double memory =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  if (double of_container = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> of_container)
+    memory = std::min(memory, of_container);
   require<UsageError>(
       needed < memory,
       "the model has {:.3g} billion parameters, which need {:.3g} GB of memory, and "
@@ -68,6 +74,14 @@ ComponentInfo language_model(const char* name, const char* summary) {
 }
 
 }  // namespace
+
+void check_decoder_fits(const std::filesystem::path& folder, int bytes_each) {
+  const std::string type = join(config_value(folder, "model_type"));
+  if (type == "gpt2")
+    check_fits_in_memory(nn::read_gpt2_config(folder).parameter_count(), bytes_each);
+  if (std::ranges::count(enum_names(nn::LlamaFamily()), type) > 0)
+    check_fits_in_memory(nn::read_llama_config(folder).parameter_count(), bytes_each);
+}
 
 void add_decoders(Registry& registry) {
   using enum nn::LlamaFamily;

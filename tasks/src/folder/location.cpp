@@ -78,6 +78,8 @@ fs::path fetch_description(data::HubModel& model, const Registry& registry) {
 }
 
 std::vector<fs::path> fetch_weights(data::HubModel& model, const std::string& name) {
+  if (model.fetch(nn::config_name))
+    check_decoder_fits(model.folder());  // Before hours of downloading.
   const auto* found = std::ranges::find_if(nn::weights_file_names,
                                            [&](const char* file) { return model.fetch(file); });
   require<UsageError>(found != nn::weights_file_names.end(),

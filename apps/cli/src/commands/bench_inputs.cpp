@@ -98,8 +98,7 @@ Batch random_tokens(const Component& model, bool is_masked, const BenchStepOptio
       .targets = is_masked ? where(logical_and(mask, rand(shape) < 0.15), ids, unscored_label)
                            : randint(count_in(model, "num_labels", 2), {shape[0]}, {DType::int64}),
       .extras = {{attention_mask_key, mask}}};
-  if (model.info.is_language_model)
-    batch.targets = where(mask, roll(ids, {-1}, {1}), unscored_label);
+  if (model.info.is_language_model) batch.targets = where(mask, roll(ids, -1, 1), unscored_label);
   if (model.info.is_language_model && options.padding == 0) batch.extras.clear();
   return batch.map([&](const Tensor& x) { return with_mirror(to(x, device), x); });
 }

@@ -12,6 +12,7 @@
 #include "nn/frozen_weights.h"
 #include "stretto/algorithms/lora.h"
 #include "stretto/data/conversations.h"
+#include "stretto/runtime/devices.h"
 #include "stretto/runtime/ranks.h"
 #include "tasks/models.h"
 #include "tasks/surgery.h"
@@ -84,7 +85,7 @@ int64_t power_of_two_between(int64_t value, int64_t least, int64_t most) {
 }
 
 /// Small data get small batches, since what is learned goes with the number of steps.
-void plan_batches(const DataSurvey& data, int64_t context, nlohmann::json& recipe) {
+void plan_batches(const DataSurvey& data, int64_t context, bool is_on_gpu, nlohmann::json& recipe) {
   constexpr int64_t steps_in_epoch = 12;
   constexpr int64_t microbatch_tokens = 1024;
   const int64_t ranks = launched_ranks()->world_size();
@@ -99,7 +100,9 @@ void plan_batches(const DataSurvey& data, int64_t context, nlohmann::json& recip
       std::max<int64_t>(microbatch_tokens / std::max(row_tokens, data.longest), 1);
   recipe["train_batch_size"] = round_up(rows, ranks);
   recipe["eval_batch_size"] = rows_at_once * ranks;
-  recipe["device_train_microbatch_size"] = rows_at_once;
+  // A GPU says when it is out of memory, while a host may kill the process.
+  recipe["device_train_microbatch_size"] =
+      is_on_gpu ? nlohmann::json("auto") : nlohmann::json(rows_at_once);
   recipe["max_duration"] = data.tokens > 2'000'000 ? "1ep" : data.tokens > 200'000 ? "2ep" : "3ep";
 
   const bool is_running = data.kind == DataKind::running_text;
@@ -118,14 +121,13 @@ void plan_batches(const DataSurvey& data, int64_t context, nlohmann::json& recip
 }
 
 Component language_model_in(const tasks::ModelFolder& folder, const Registry& registry) {
-  folder.weight_files();  // It says best what is wrong with a path.
   const std::optional<Component> model = tasks::architecture_in(folder, registry);
-  if (!model) folder.make_model();  // It says why.
-  require<UsageError>(model && model->info.is_language_model,
-                      "finetune takes language models; for {}, use the recipe finetune or "
-                      "bert_finetune with stretto train",
-                      folder.name());
-  return *model;
+  if (model && model->info.is_language_model) return *model;
+  if (!model) folder.make_model();  // It says best what is wrong with a path or a config.json.
+  fail<UsageError>(
+      "finetune takes language models; for {}, use the recipe finetune or bert_finetune with "
+      "stretto train",
+      folder.name());
 }
 
 }  // namespace
@@ -138,6 +140,11 @@ Recipe finetuning_recipe(const FinetuneArguments& arguments, const RecipeOptions
   const DataSurvey data = survey(datadir, file_options_among(options.overrides));
   const tasks::ModelFolder folder(arguments.model, options.registry);
   const Component model = language_model_in(folder, options.registry);
+  const bool is_on_gpu =
+      std::ranges::count(options.overrides, "device=cpu") == 0 && !best_device().is_cpu();
+  // A weight, its gradient and Adam's two moments.
+  if (arguments.is_full && !is_on_gpu)
+    tasks::check_decoder_fits(folder.directory(), 4 * sizeof(float));
   algorithms::LoraOptions lora{{.r = 16, .lora_alpha = 32}};
   bool has_adapters = false;
   for (const tasks::SavedComponent& surgery : tasks::recorded_surgeries(folder.metadata())) {
@@ -162,7 +169,8 @@ Recipe finetuning_recipe(const FinetuneArguments& arguments, const RecipeOptions
   if (!arguments.is_full)
     recipe["algorithms"].push_back({{"lora", nn::config_of_options(lora.describe())}});
   if (has_pairs) recipe["algorithms"].push_back("dpo");
-  plan_batches(data, tasks::config_of(folder, model).max_tokens.value_or(INT64_MAX), recipe);
+  plan_batches(data, tasks::config_of(folder, model).max_tokens.value_or(INT64_MAX), is_on_gpu,
+               recipe);
 
   const Recipe result = Recipe::parse(recipe.dump(2), "finetune", options);
   inform(
