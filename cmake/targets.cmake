@@ -19,6 +19,11 @@ function(stretto_configure target)
     set(flags -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
     # With sanitizers, g++ gives this warning falsely, and within its own library.
     list(APPEND flags $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+    # Checking each use of a pointer doubles g++'s time, for little that ASan misses. The fuzzer,
+    # which clang builds, keeps those checks.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+      list(APPEND flags -fno-sanitize=null,alignment,vptr,pointer-overflow,object-size)
+    endif()
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
     target_compile_definitions(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:_GLIBCXX_ASSERTIONS>)
     target_link_options(${target} PUBLIC -fsanitize=address,undefined)

@@ -25,7 +25,9 @@ stretto_module(data
     text/token_datasets.cpp text/token_rows.cpp text/tokenizer.cpp text/tokenizer_files.cpp
     text/vocabulary_learning.cpp text/word_piece.cpp text/word_piece_files.cpp text/words.cpp
     text/conversation_files.cpp text/conversation_rows.cpp text/merge_learner.cpp
-    text/packed_text.cpp bpe/learning.cpp)
+    text/packed_text.cpp bpe/learning.cpp
+    balance.cpp images/image_masks.cpp images/image_table.cpp images/mask_files.cpp
+    images/mask_folders.cpp text/label_kinds.cpp text/survey.cpp text/word_spans.cpp)
 target_include_directories(stretto_data SYSTEM PRIVATE ${STRETTO_XXHASH_INCLUDE_DIR}
   ${STRETTO_STB_INCLUDE_DIR} ${STRETTO_tiff_INCLUDE_DIR} ${STRETTO_webpdemux_INCLUDE_DIR})
 target_link_libraries(stretto_data PRIVATE ${CMAKE_DL_LIBS})

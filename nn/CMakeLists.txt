@@ -8,4 +8,6 @@ stretto_module(nn
     resnet/cifar.cpp resnet/imagenet.cpp resnet/pretrained.cpp collections.cpp convolutions.cpp
     functions.cpp multihead_attention.cpp recurrent.cpp recurrent_steps.cpp transformer_layers.cpp
     causal_attention.cpp rotary.cpp decoders/configs.cpp decoders/decoder.cpp decoders/gpt2.cpp
-    decoders/llama.cpp decoders/tokens.cpp frozen_linear.cpp lora.cpp)
+    decoders/llama.cpp decoders/tokens.cpp frozen_linear.cpp lora.cpp task_losses.cpp
+    bert/configs.cpp bert/layers.cpp efficientnet/efficientnet.cpp resnet/unet.cpp vit/configs.cpp
+    vit/vit.cpp)

@@ -1,6 +1,6 @@
 """Measures the CPU's speed and memory, and prints the tables of performance.md.
 
-Run it with a Python that has `torch`, `torchvision` and `transformers`, on an idle machine.
+Run it with a Python that has `torch`, `torchvision`, `timm` and `transformers`, on an idle machine.
 """
 
 import argparse

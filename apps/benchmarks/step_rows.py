@@ -63,6 +63,7 @@ STEPS = [
     Step("`cifar10_fast` training", "--model airbench", 2000, steps=2, rounds=3),
     Step("ResNet-18 training, batch 32", "--model resnet18", 32, steps=2),
     Step("ResNet-50 training, batch 32", "--model resnet50", 32, steps=2, rounds=3),
+    Step("ViT-Base training, batch 8", "--model vit_base", 8, steps=2, rounds=3),
     Step("BERT-base, 8 full rows of 128 tokens", "--model bert_base", 8, steps=3),
     Step("BERT-base, 8 rows that are half padding", "--model bert_base --padding 0.5", 8, 3),
 ]

@@ -43,14 +43,21 @@ def make_model(name: str) -> tuple[nn.Module, int, int]:
         return Airbench(), 32, 10
     if name.startswith("resnet_"):
         return ResNetCifar(int(name.removeprefix("resnet_"))), 32, 10
+    if name == "vit_base":
+        from timm import create_model  # The other models can do without it.
+
+        return create_model("vit_base_patch16_224"), 224, 1000
     from torchvision.models import get_model  # The small models can do without it.
 
     return get_model(name), 224, 1000
 
 
 def make_update(model: nn.Module) -> Callable[[], object]:
-    """SGD; or what the recipe cifar10_fast has, with Muon for the filters."""
+    """SGD; AdamW for a transformer; or what the recipe cifar10_fast has."""
     weights = [weight for weight in model.parameters() if weight.requires_grad]
+    if hasattr(model, "pos_embed"):
+        adamw = torch.optim.AdamW(weights, 1e-4, fused=True)
+        return lambda: adamw.step()
     if not isinstance(model, Airbench):
         sgd = torch.optim.SGD(weights, 0.01, 0.9, weight_decay=5e-4, fused=True)
         return lambda: sgd.step()

@@ -96,7 +96,13 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& ca
   };
   const std::string& best = *std::ranges::min_element(candidates, {}, cost);
   if (cost(best).second <= 1 + wanted.size() / 4) return fmt::format("did you mean '{}'?", best);
-  return fmt::format("the nearest is '{}', of: {}", best, join(candidates));
+  constexpr size_t longest_list = 400;
+  if (join(candidates).size() <= longest_list)
+    return fmt::format("the nearest is '{}', of: {}", best, join(candidates));
+  std::vector<std::string> nearest = candidates;
+  std::ranges::stable_sort(nearest, {}, cost);
+  nearest.resize(std::min<size_t>(nearest.size(), 5));
+  return fmt::format("the nearest of the {} are {}", candidates.size(), join(nearest));
 }
 
 std::string in_quotes(std::string_view text) {

@@ -4,6 +4,7 @@
 
 #include "core/memory/host_copy.h"
 #include "core/memory/storage.h"
+#include "core/memory/views.h"
 
 namespace stretto {
 
@@ -37,6 +38,22 @@ int64_t count_real_tokens(const Batch& batch) {
     return has_token_targets(batch) ? batch.inputs.numel() : 0;
   const std::vector<int64_t> flags = read_on_host(mask->second).to_vector<int64_t>();
   return std::ssize(flags) - std::ranges::count(flags, 0);
+}
+
+Batch cut_to_longest(const Batch& batch) {
+  if (!has_token_inputs(batch) || !batch.extras.contains(attention_mask_key)) return batch;
+  int64_t longest = 1;
+  for (const char* key : {attention_mask_key, pair_mask_key}) {
+    const auto mask = batch.extras.find(key);
+    if (mask == batch.extras.end() || !mask->second.defined()) continue;
+    const std::vector<int64_t> flags = read_on_host(mask->second).to_vector<int64_t>();
+    for (int64_t i = 0; i < std::ssize(flags); ++i) {
+      if (flags[i] != 0) longest = std::max(longest, i % batch.inputs.size(1) + 1);
+    }
+  }
+  return batch.map([&](const Tensor& x) {
+    return x.shape() == batch.inputs.shape() ? views::narrow(x, 1, 0, longest) : x;
+  });
 }
 
 ScoredTokens::ScoredTokens(const Tensor& targets) {

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <memory>
 #include <optional>
+#include <regex>
 #include <set>
 
 #include "core/check.h"
@@ -174,17 +175,35 @@ class LabelJudge {
       const bool is_joined = separator == '|' || separator == ';' || label.starts_with('[')
                                  ? std::ranges::any_of(parts, recurs)
                                  : std::ranges::all_of(parts, recurs);
-      require<UsageError>(
-          parts.size() < 2 || !is_joined,
-          "{}: the label {} joins several, and training with several labels for one "
-          "sample is not supported yet; keep one for each, {}",
-          use.origin, in_quotes(label), how_to_insist);
+      if (parts.size() < 2 || !is_joined) continue;
+      throw OtherLabels(
+          LabelKind::classes,
+          fmt::format("{}: the label {} joins several, as for the task multi_label; choose that "
+                      "task, keep one label for each sample, {}",
+                      use.origin, in_quotes(label), how_to_insist));
     }
   }
 
   std::map<std::string, LabelUse> uses_;
   int64_t total_ = 0;
 };
+
+/// Numbers such as "1,200.5" and "1 200", among others that are plain.
+void refuse_grouped_digits(const std::vector<LabelUse>& uses) {
+  static const std::regex grouped("-?\\d{1,3}(([,.' ]|\u00A0|\u202F)\\d{3})+([.,]\\d+)?");
+  const LabelUse* example = nullptr;
+  for (const LabelUse& use : uses) {
+    std::string plain = use.label;
+    std::ranges::replace(plain, ',', '.');
+    if (marks_missing_value(plain) || is_numeric(plain)) continue;
+    if (use.label.size() > 40 || !std::regex_match(use.label, grouped)) return;
+    if (example == nullptr) example = &use;
+  }
+  if (example == nullptr) return;
+  throw OtherLabels(LabelKind::numbers,
+                    fmt::format("{}: the label {} is a score; choose the task regression, {}",
+                                example->origin, in_quotes(example->label), how_to_insist));
+}
 
 std::vector<std::string> classes_by_name(const std::vector<LabelUse>& uses,
                                          const std::vector<std::string>& class_names) {
@@ -238,6 +257,7 @@ std::vector<std::string> classes_meant_by(const std::vector<LabelUse>& uses,
 }
 
 void refuse_scores(const std::vector<LabelUse>& uses) {
+  refuse_grouped_digits(uses);
   std::set<double> values;
   int64_t total = 0;
   int64_t words = 0;
@@ -247,7 +267,7 @@ void refuse_scores(const std::vector<LabelUse>& uses) {
     // "0,5" may be two labels, but "0,05" and "2,375" are numbers.
     if (label.find(',') + 2 < label.size()) std::ranges::replace(label, ',', '.');
     if (label.ends_with('%')) label.pop_back();
-    if (missing_marks.contains(lowercase(label)) || doubtful_marks.contains(label)) continue;
+    if (marks_missing_value(label)) continue;
     total += use.count;
     const std::optional<double> number = parse_number(label);
     words += number ? 0 : use.count;
@@ -257,18 +277,21 @@ void refuse_scores(const std::vector<LabelUse>& uses) {
   }
   if (values.empty() || 2 * words > total) return;
   if (fraction != nullptr) {
-    fail<UsageError>(
-        "{}: the label {} is a score, and regression is not supported yet; turn the scores into "
-        "classes, {}",
-        fraction->origin, in_quotes(fraction->label), how_to_insist);
+    throw OtherLabels(LabelKind::numbers,
+                      fmt::format("{}: the label {} is a score; choose the task regression, {}",
+                                  fraction->origin, in_quotes(fraction->label), how_to_insist));
   }
   const auto distinct = std::ssize(values);
   const bool are_scattered = *values.rbegin() - *values.begin() > 2 * static_cast<double>(distinct);
-  require<UsageError>(
-      distinct < 20 || 2 * distinct <= total || (!are_scattered && distinct < total),
-      "{}: the {} labels have {} different values, as measurements do, and "
-      "regression is not supported yet; check label_column, {}",
-      uses.front().origin, total, distinct, how_to_insist);
+  if (distinct < 20 || 2 * distinct <= total || (!are_scattered && distinct < total)) return;
+  throw OtherLabels(LabelKind::numbers,
+                    fmt::format("{}: the {} labels have {} different values, as measurements do; "
+                                "choose the task regression, check label_column, {}",
+                                uses.front().origin, total, distinct, how_to_insist));
+}
+
+bool marks_missing_value(const std::string& label) {
+  return missing_marks.contains(lowercase(label)) || doubtful_marks.contains(label);
 }
 
 std::vector<std::string> sorted_classes(std::vector<std::string> names) {

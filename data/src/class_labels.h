@@ -6,8 +6,18 @@
 #include <string_view>
 #include <vector>
 
+#include "stretto/core/error.h"
+#include "stretto/data/text.h"
+
 // How the labels in a table, or the names of folders, become classes.
 namespace stretto::data {
+
+/// What is thrown for labels that are no classes, but of another kind.
+class OtherLabels : public UsageError {
+ public:
+  OtherLabels(LabelKind kind, const std::string& message) : UsageError(message), kind(kind) {}
+  LabelKind kind;
+};
 
 /// A label as it is spelled.
 struct LabelUse {
@@ -25,7 +35,9 @@ std::string canonical_label(std::string_view label);
 std::vector<std::string> classes_meant_by(const std::vector<LabelUse>& uses,
                                           const std::vector<std::string>& class_names);
 
-/// A UsageError if the labels are measurements.
+bool marks_missing_value(const std::string& label);
+
+/// OtherLabels if the labels are measurements.
 void refuse_scores(const std::vector<LabelUse>& uses);
 
 /// Each once and without the empty one, by value if all are numbers.

@@ -1,7 +1,12 @@
 #include "data/sample_digests.h"
 
+#include <numeric>
+#include <utility>
+
 #include "core/files.h"
 #include "core/text.h"
+#include "data/images/listing.h"
+#include "images/folder_index.h"
 #include "io/compression.h"
 #include "io/digests.h"
 #include "stretto/data/image_folder.h"
@@ -16,15 +21,31 @@ uint64_t as_number(const std::string& digest) {
   return std::stoull(digest.substr(0, 16), nullptr, 16);
 }
 
-void visit_lines(const std::filesystem::path& file, const std::function<void(uint64_t)>& visit) {
+/// The sum over its cells, so that neither their order nor their delimiter and quotes matter.
+void visit_line(std::string line, const VisitDigest& visit, bool visits_parts) {
+  std::erase(line, '"');
+  for (char& letter : line) letter = letter == ';' || letter == '\t' ? ',' : letter;
+  std::vector<uint64_t> cells;
+  for (const std::string& cell : split(line, ',')) {
+    if (const std::string_view text = trimmed(cell); !text.empty())
+      cells.push_back(as_number(hex_digest("xxh64", text)));
+  }
+  if (cells.empty()) return;
+  const uint64_t whole = std::accumulate(cells.begin(), cells.end(), uint64_t{0});
+  visit(whole);
+  uint64_t first = 0;
+  for (const uint64_t cell : visits_parts ? cells : std::vector<uint64_t>()) {
+    first += cell;
+    for (const uint64_t part : {first, whole - first, whole - cell}) visit(part);
+  }
+}
+
+void visit_lines(const std::filesystem::path& file, const VisitDigest& visit, bool visits_parts) {
   constexpr size_t longest = 1 << 16;  // The start of a longer line is enough to know it by.
   const ByteSource source = open_unpacked(file);
   std::string piece(digested_piece_bytes, '\0');
   std::string line;
-  const auto end_line = [&] {
-    if (!trimmed(line).empty()) visit(as_number(hex_digest("xxh64", trimmed(line))));
-    line.clear();
-  };
+  const auto end_line = [&] { visit_line(std::exchange(line, {}), visit, visits_parts); };
   for (int64_t count = digested_piece_bytes; count == digested_piece_bytes;) {
     count = source.read_some(piece.data(), digested_piece_bytes);
     for (const char byte : std::string_view(piece).substr(0, count)) {
@@ -53,11 +74,11 @@ uint64_t digest_of_file(const std::filesystem::path& path) {
 }
 
 void for_each_sample_digest(const std::filesystem::path& path, bool is_text,
-                            const std::function<void(uint64_t)>& visit) {
+                            const VisitDigest& visit, bool visits_parts) {
   namespace fs = std::filesystem;
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) {
-    if (is_text && fs::is_regular_file(path, ignored)) visit_lines(path, visit);
+    if (is_text && fs::is_regular_file(path, ignored)) visit_lines(path, visit, visits_parts);
     return;
   }
   if (!is_text) {
@@ -70,8 +91,8 @@ void for_each_sample_digest(const std::filesystem::path& path, bool is_text,
        entry.increment(ignored)) {
     if (entry->path().filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (entry->is_regular_file(ignored)) {
-      visit_lines(entry->path(), visit);
+    } else if (entry->is_regular_file(ignored) && !names_readable_image(entry->path())) {
+      visit_lines(entry->path(), visit, visits_parts);
     }
   }
 }

@@ -59,6 +59,14 @@ std::string hmac(const char* hash, std::string_view key, std::string_view messag
   return code.substr(0, size);
 }
 
+std::string to_base64(std::string_view bytes) {
+  std::string text(bytes.size() / 3 * 4 + 5, '\0');
+  text.resize(EVP_EncodeBlock(as_unsigned(text),
+                              reinterpret_cast<const unsigned char*>(bytes.data()),
+                              static_cast<int>(bytes.size())));
+  return text;
+}
+
 std::string from_base64(std::string_view text) {
   std::string bytes(text.size(), '\0');
   const int size =

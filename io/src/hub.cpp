@@ -181,9 +181,8 @@ HubModel::Remote HubModel::look_up(const std::string& revision, const std::strin
 }
 
 bool HubModel::fetch(const std::string& file) {
-  require<UsageError>(is_safe_name(file) && file.find('/') == std::string::npos,
-                      "{} names the file {}, which is not in its folder", repository_,
-                      in_quotes(file));
+  require<UsageError>(is_safe_name(file), "{} names the file {}, which is not in its folder",
+                      repository_, in_quotes(file));
   const fs::path absence = cache_ / ".no_exist" / commit_ / file;
   if (fs::exists(folder() / file)) return true;
   if (fs::exists(absence) || !client_) return false;
@@ -207,9 +206,10 @@ bool HubModel::fetch(const std::string& file) {
     sleep_unless_cancelled(0.1);
   }
   if (!fs::exists(blob)) download(file, remote, blob);
-  make_directories(folder());
+  const fs::path place = (folder() / file).parent_path();
+  make_directories(place);
   replace_atomically(folder() / file, [&](const fs::path& link) {
-    fs::create_symlink(fs::path("../../blobs") / remote.digest, link);
+    fs::create_symlink(blob.lexically_relative(place), link);
   });
   return true;
 }

@@ -13,6 +13,8 @@ class TransposedLinear : public Module {
  public:
   explicit TransposedLinear(const LinearOptions& options);
   Tensor forward(const Tensor& x) override;
+  const Tensor& weight() const { return weight_; }
+  const Tensor& bias() const { return bias_; }
 
  private:
   Tensor weight_;

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cmath>
+
 #include <cstdint>
 #include <vector>
 
+#include "skip_init.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/models.h"
@@ -33,6 +36,19 @@ inline std::shared_ptr<Conv2d> padded_conv(int64_t inputs, int64_t outputs, int6
                  .padding = size / 2,
                  .groups = groups,
                  .bias = false});
+}
+
+/// He's initial weights, by the fan of the outputs.
+inline void initialize_convolutions(const Module& network) {
+  if (is_skipping_init()) return;
+  for (const auto& [name, module] : network.named_modules()) {
+    const auto* conv = dynamic_cast<const Conv2d*>(module.get());
+    if (conv == nullptr) continue;
+    const bool is_depthwise = conv->geometry().groups == conv->out_channels();
+    const int64_t fan_out =
+        conv->weight().numel() / conv->weight().size(1) / (is_depthwise ? conv->out_channels() : 1);
+    normal_(conv->weight(), 0, std::sqrt(2 / static_cast<double>(fan_out)));
+  }
 }
 
 template <class Options>

@@ -73,8 +73,7 @@ std::vector<std::string> apply_lora(const Module& model, const LoraOptions& opti
   require<UsageError>(lora_parameters(model).empty(),
                       "lora: the model has adapters already; merge those first");
   const auto* whole = dynamic_cast<const Model*>(&model);
-  const std::optional<std::string> head =
-      whole != nullptr ? whole->classifier_head() : std::nullopt;
+  const std::optional<std::string> head = whole != nullptr ? whole->head() : std::nullopt;
   std::vector<std::string> names;
   std::set<ModulePtr> targets;
   for (const auto& [name, layer] : lora_targets(model, options.target_modules, head)) {

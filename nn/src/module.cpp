@@ -179,7 +179,7 @@ Tensor Module::add_buffer(const std::string& name, const Tensor& value) {
 }
 
 Child Module::add_module(const std::string& name, ModulePtr module) {
-  check_name(name);
+  if (!name.empty()) check_name(name);
   require(module != nullptr, "the module to be added as {} is null", in_quotes(name));
   Child child;
   child.slot_ = std::make_shared<ModulePtr>(std::move(module));

@@ -40,15 +40,19 @@ std::vector<std::string> enum_names(Activation /*any*/) {
   return {"gelu", "gelu_new", "relu", "silu"};
 }
 
-Tensor activate(const Child& linear, Activation activation, const Tensor& x) {
+Tensor activate(Activation activation, const Tensor& x) {
   switch (activation) {
-    case Activation::gelu_new: return stretto::gelu_tanh(linear(x));
-    case Activation::relu: return stretto::relu(linear(x));
-    case Activation::silu: return stretto::silu(linear(x));
+    case Activation::gelu_new: return stretto::gelu_tanh(x);
+    case Activation::relu: return stretto::relu(x);
+    case Activation::silu: return stretto::silu(x);
     case Activation::gelu: break;
   }
-  const Linear* plain = as_fusable<Linear>(linear);
-  if (plain == nullptr) return stretto::gelu(linear(x));
+  return stretto::gelu(x);
+}
+
+Tensor activate(const Child& linear, Activation activation, const Tensor& x) {
+  const Linear* plain = activation == Activation::gelu ? as_fusable<Linear>(linear) : nullptr;
+  if (plain == nullptr) return activate(activation, linear(x));
   const RunningModule running(plain);
   return linear_gelu(x, plain->weight(), plain->bias());
 }
@@ -69,9 +73,9 @@ SelfAttention::SelfAttention(const SelfAttentionOptions& options) : options_(opt
   require<UsageError>(options.num_heads > 0 && width % options.num_heads == 0,
                       "attention: {} heads do not divide a hidden_size of {}", options.num_heads,
                       width);
-  query_ = add_module("query", linear({width, width}));
-  key_ = add_module("key", linear({width, width}));
-  value_ = add_module("value", linear({width, width}));
+  query_ = add_module(options.names[0], linear({width, width}));
+  key_ = add_module(options.names[1], linear({width, width}));
+  value_ = add_module(options.names[2], linear({width, width}));
   allow_capture();
 }
 
@@ -95,11 +99,12 @@ Tensor SelfAttention::forward(const Tensor& x, const PackedSequences& sequences)
 
 FeedForward::FeedForward(const FeedForwardOptions& options)
     : options_(options),
-      widen_(add_module("intermediate.dense",
-                        linear({options.hidden_size, options.intermediate_size}))),
-      narrow_(add_module("output.dense", linear({options.intermediate_size, options.hidden_size}))),
-      norm_(add_module("output.LayerNorm",
-                       layer_norm({options.hidden_size, options.layer_norm_eps}))),
+      widen_(
+          add_module(options.names[0], linear({options.hidden_size, options.intermediate_size}))),
+      narrow_(
+          add_module(options.names[1], linear({options.intermediate_size, options.hidden_size}))),
+      norm_(
+          add_module(options.names[2], layer_norm({options.hidden_size, options.layer_norm_eps}))),
       dropout_(add_module("output.dropout", dropout(options.dropout))) {
   allow_capture();
 }

@@ -67,6 +67,7 @@ void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
 data::DatasetPtr open_dataset(const Settings& settings, const std::string& key,
                               const DatasetSettings& dataset, const Context& context) {
   if (!dataset.component) fail<UsageError>("{}: the recipe has no {}", settings.origin, key);
+  const data::HeldOutScope scope(*dataset.limits);
   try {
     return while_doing(fmt::format("reading {} from {}", key, dataset.datadir),
                        [&, &component = *dataset.component] {
@@ -89,6 +90,7 @@ struct LoaderMaker {
                              data::DatasetPtr opened = nullptr) const {
     if (!batch_size) fail<UsageError>("{}: the recipe has no train_batch_size", settings.origin);
     if (!opened) opened = open_dataset(settings, key, dataset, context);
+    if (&dataset == &settings.train_dataset) opened = data::balanced(opened, settings.balance);
     data::LoaderOptions options = settings.dataloader;
     // For an evaluation, check_same_samples sees to it that rounding up changes no result.
     options.batch_size = ceil_div(*batch_size, settings.ranks()->world_size());
@@ -193,6 +195,9 @@ std::map<std::string, std::string> hyperparameters_of(const Settings& settings) 
   };
   if (const auto& crop_pct = settings.inheritance.crop_pct)
     all["crop_pct"] = fmt::to_string(*crop_pct);
+  if (settings.balance != data::Balance::none)
+    all["balance"] = enum_names(settings.balance).at(static_cast<size_t>(settings.balance));
+  if (!settings.freeze.empty()) all["freeze"] = join(settings.freeze);
   add("model", settings.model);
   if (settings.task) add("task", *settings.task);
   if (settings.train_dataset.component) add("train_dataset", *settings.train_dataset.component);
@@ -239,6 +244,32 @@ void check_methods_suit_task(const Settings& settings, const nn::Model& model) {
     require<UsageError>(!method.info.needs_classes || !task || task->has_classes(),
                         "{}: {} is for classifiers, not {}", settings.origin, method.info.name,
                         settings.task.value_or(settings.model).info.name);
+    for (const std::string& name :
+         {settings.model.info.name, settings.task ? settings.task->info.name : model.task()}) {
+      require<UsageError>(std::ranges::count(method.info.unsuited_for, name) == 0,
+                          "{}: {} does not apply to {}", settings.origin, method.info.name, name);
+    }
+  }
+}
+
+bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
+void freeze_parameters(const Settings& settings, const nn::Model& model) {
+  const nn::Named<Tensor> all = model.named_parameters();
+  for (const std::string& pattern : settings.freeze) {
+    bool is_used = false;
+    for (const auto& [name, parameter] : all) {
+      if (!matches_any({pattern}, name)) continue;
+      parameter.set_requires_grad(false);
+      is_used = true;
+    }
+    require<UsageError>(is_used, "{}: freeze: no parameter matches {}{}", settings.origin,
+                        in_quotes(pattern),
+                        all.empty() ? "" : "; one is named " + all.front().first);
   }
 }
 
@@ -250,10 +281,7 @@ optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& m
   for (const GroupSettings& group : settings.parameter_groups) {
     std::vector<Tensor> parameters;
     std::erase_if(rest, [&](const auto& entry) {
-      const auto matches = [&](const std::string& pattern) {
-        return fnmatch(pattern.c_str(), entry.first.c_str(), 0) == 0;
-      };
-      const bool is_taken = std::ranges::any_of(group.match, matches);
+      const bool is_taken = matches_any(group.match, entry.first);
       if (is_taken) parameters.push_back(entry.second);
       return is_taken;
     });
@@ -265,7 +293,9 @@ optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& m
                       make<optim::UpdateRule>(group.optimizer.value_or(settings.optimizer)),
                       make_scheduler(group.schedulers)});
   }
-  for (const auto& [name, parameter] : rest) groups[0].parameters.push_back(parameter);
+  for (const auto& [name, parameter] : rest) {
+    if (!matches_any(settings.freeze, name)) groups[0].parameters.push_back(parameter);
+  }
   return optim::optimizer(groups);
 }
 
@@ -288,6 +318,7 @@ TrainerOptions assemble_training(const Settings& settings) {
   }
   TrainerOptions options = assemble_model(settings, context, true);
   check_methods_suit_task(settings, *options.model);
+  freeze_parameters(settings, *options.model);
   if (context.tokenizer)
     options.callbacks.push_back(model_folder_writer(settings, context.tokenizer));
   options.hyperparameters = hyperparameters_of(settings);
@@ -311,18 +342,34 @@ TrainerOptions assemble_evaluation(const Settings& settings) {
   return options;
 }
 
-data::DatasetPtr assemble_inputs(const Settings& settings, const std::vector<std::string>& inputs) {
-  Context context = context_of_weights(settings);
-  require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
+Datasets assemble_datasets(const Settings& settings) {
+  Context context = context_for(settings, true);
+  const data::DatasetPtr training =
+      open_dataset(settings, "train_dataset", settings.train_dataset, context);
+  if (!settings.val_dataset.component) return {training};
+  if (context.tokenizer) context.class_names = training->class_names();
+  return {training, open_dataset(settings, "val_dataset", settings.val_dataset, context)};
+}
+
+InputPreparer assemble_preparer(const Settings& settings, bool is_for_many) {
+  require<UsageError>(!settings.model.info.is_language_model,
+                      "{} is a language model; for its answers, use stretto generate",
+                      settings.origin);
   const DatasetSettings& dataset = settings.inference_dataset();
+  Context shared = dataset.in(context_of_weights(settings));
+  shared.is_one_of_many = is_for_many;
   if (!dataset.component || !dataset.component->info.reads_inputs) {
     fail<UsageError>(
         "{}: the recipe needs a val_dataset that says how to prepare an input, such as "
         "image_folder",
         settings.origin);
   }
-  context.inputs = inputs;
-  return make<data::DatasetPtr>(*dataset.component, dataset.in(context));
+  return [component = *dataset.component, shared](const std::vector<std::string>& inputs) {
+    require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
+    Context context = shared;
+    context.inputs = inputs;
+    return make<data::DatasetPtr>(component, context);
+  };
 }
 
 PredictorOptions assemble_predictor(const Settings& settings) {

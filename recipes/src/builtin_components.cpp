@@ -66,10 +66,15 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
   const auto add = adder_for(catalog);
   add({.name = "alibi",
        .summary = "Has attention fall with distance, and trains on short rows",
-       .lifts_length_limit = true},
+       .lifts_length_limit = true,
+       .unsuited_for = {"vit", "efficientnet", "unet", "tagging"}},
       algorithms::alibi);
-  add({"augmix", "Blends each image with chains of random operations on it"}, algorithms::augmix);
-  add({"blurpool", "Blurs before each downsampling"}, algorithms::blurpool);
+  add({.name = "augmix",
+       .summary = "Blends each image with chains of random operations on it",
+       .unsuited_for = {"segmentation"}},
+      algorithms::augmix);
+  add({.name = "blurpool", .summary = "Blurs before each downsampling", .unsuited_for = {"vit"}},
+      algorithms::blurpool);
   add({"channels_last", "Stores filters in the order of the activations"},
       algorithms::channels_last);
   add({.name = "colout",
@@ -87,15 +92,21 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
   add({"factorize", "Splits each wide layer into two narrow ones"}, algorithms::factorize);
   add({"fused_layernorm", "Layer norm as Apex has it: one kernel, in 16 bits under amp"},
       algorithms::fused_layernorm);
-  add({"gated_linear_units", "Gates each feed-forward of a transformer"},
+  add({.name = "gated_linear_units",
+       .summary = "Gates each feed-forward of a transformer",
+       .unsuited_for = {"vit", "efficientnet", "unet"}},
       algorithms::gated_linear_units);
-  add({"ghost_batchnorm", "Normalizes small chunks of a large batch"}, algorithms::ghost_batchnorm);
+  add({.name = "ghost_batchnorm",
+       .summary = "Normalizes small chunks of a large batch",
+       .unsuited_for = {"vit"}},
+      algorithms::ghost_batchnorm);
   add({"gradient_clipping", "Limits the gradients"}, algorithms::gradient_clipping);
   add({"gyro_dropout", "Trains a fixed set of dropout masks, a few at a time"},
       algorithms::gyro_dropout);
   add({.name = "label_smoothing",
        .summary = "Spreads a little of each target over all classes",
-       .needs_classes = true},
+       .needs_classes = true,
+       .unsuited_for = {"multi_label", "tagging"}},
       algorithms::label_smoothing);
   add({"layer_freezing", "Stops training the first layers, more of them each epoch"},
       algorithms::layer_freezing);
@@ -117,25 +128,41 @@ void add_algorithms(Catalog<AlgorithmPtr>& catalog) {
        .needs_images = true},
       algorithms::progressive_resizing);
   add({"qk_norm", "Normalizes attention's queries and keys"}, algorithms::qk_norm);
-  add({"randaugment", "Puts each image through random operations"}, algorithms::randaugment);
+  add({.name = "randaugment",
+       .summary = "Puts each image through random operations",
+       .unsuited_for = {"segmentation"}},
+      algorithms::randaugment);
   add({"sam", "Takes the gradient from a little way uphill"}, algorithms::sam);
   add({"scale_schedule", "Shortens or lengthens the run and its schedule"},
       algorithms::scale_schedule);
-  add({"selective_backprop", "Trains on the samples with a high loss"},
+  add({.name = "selective_backprop",
+       .summary = "Trains on the samples with a high loss",
+       .unsuited_for = {"embedding", "segmentation"}},
       algorithms::selective_backprop);
-  add({"seq_length_warmup", "Trains on short sequences first"}, algorithms::seq_length_warmup);
+  add({.name = "seq_length_warmup",
+       .summary = "Trains on short sequences first",
+       .unsuited_for = {"embedding"}},
+      algorithms::seq_length_warmup);
   add({"squared_relu", "Makes each activation the square of a ReLU"}, algorithms::squared_relu);
-  add({"squeeze_excite", "Adds a gate on the channels of each wide convolution"},
+  add({.name = "squeeze_excite",
+       .summary = "Adds a gate on the channels of each wide convolution",
+       .unsuited_for = {"vit"}},
       algorithms::squeeze_excite);
   add({"stochastic_depth", "Drops residual branches at random"}, algorithms::stochastic_depth);
   add({"swa", "Ends the run from the mean of its later weights"}, algorithms::swa);
   add({.name = "test_time_augmentation",
        .summary = "Averages the outputs for mirrored and shifted views",
-       .needs_images = true},
+       .needs_images = true,
+       .unsuited_for = {"segmentation"}},
       algorithms::test_time_augmentation);
-  add({"weight_standardization", "Gives each filter a mean of 0 and a variance of 1"},
+  add({.name = "weight_standardization",
+       .summary = "Gives each filter a mean of 0 and a variance of 1",
+       .unsuited_for = {"vit"}},
       algorithms::weight_standardization);
-  add({"whitening", "Fits a whitening stem to the training images"}, algorithms::whitening);
+  add({.name = "whitening",
+       .summary = "Fits a whitening stem to the training images",
+       .unsuited_for = {"vit"}},
+      algorithms::whitening);
   add({"zeroed_projections", "Starts the last layer of each residual branch at zero"},
       algorithms::zeroed_projections);
 }
@@ -192,6 +219,27 @@ void add_metrics(Catalog<MetricPtr>& catalog) {
       metrics::binary_f1);
   add({"matthews_correlation", "Logged as MatthewsCorrCoef", {"MatthewsCorrCoef"}},
       metrics::matthews_correlation);
+  add({"balanced_accuracy",
+       "Logged as BalancedAccuracy: the classes' mean recall",
+       {"BalancedAccuracy"}},
+      metrics::balanced_accuracy);
+  add({"mean_iou", "Logged as MeanIoU", {"MeanIoU", "MIoU", "miou"}}, metrics::mean_iou);
+  add({"dice", "Logged as Dice", {"Dice"}}, metrics::dice);
+  add({"entity_f1", "Logged as EntityF1Score: of whole entities", {"EntityF1Score"}},
+      metrics::entity_f1);
+  add({"micro_f1", "Logged as MicroF1Score, for multi_label", {"MicroF1Score"}}, metrics::micro_f1);
+  add({"macro_f1", "Logged as MacroF1Score, for multi_label", {"MacroF1Score"}}, metrics::macro_f1);
+  add({"binary_cross_entropy", "Logged as BinaryCrossEntropy", {"BinaryCrossEntropy"}},
+      metrics::binary_cross_entropy);
+  add({"mean_absolute_error", "Logged as MeanAbsoluteError", {"MeanAbsoluteError"}},
+      metrics::mean_absolute_error);
+  add({"root_mean_squared_error", "Logged as RootMeanSquaredError", {"RootMeanSquaredError"}},
+      metrics::root_mean_squared_error);
+  add({"r2_score", "Logged as R2Score", {"R2Score"}}, metrics::r2_score);
+  add({"mean_reciprocal_rank",
+       "Logged as MeanReciprocalRank, for embeddings",
+       {"MeanReciprocalRank"}},
+      metrics::mean_reciprocal_rank);
   add({"masked_accuracy", "Logged as MaskedAccuracy", {"MaskedAccuracy"}},
       metrics::masked_accuracy);
   add({"language_cross_entropy", "Logged as LanguageCrossEntropy", {"LanguageCrossEntropy"}},

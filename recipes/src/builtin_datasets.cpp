@@ -1,10 +1,13 @@
 #include "builtin_datasets.h"
 
+#include <set>
 #include <utility>
 
 #include "mds_dataset.h"
+#include "settings.h"
 #include "stretto/core/error.h"
-#include "stretto/data/image_folder.h"
+#include "stretto/data/image_table.h"
+#include "stretto/data/masks.h"
 #include "tasks/options.h"
 #include "tasks/preprocessing.h"
 
@@ -15,7 +18,7 @@ namespace {
 class NamedInputs : public data::Dataset {
  public:
   NamedInputs(const Context& context, const data::ImageFolderOptions& options,
-              std::vector<std::string> classes)
+              std::function<std::vector<std::string>()> classes = {})
       : files_(data::image_files({context.inputs.begin(), context.inputs.end()}, options)),
         classes_(std::move(classes)) {}
 
@@ -23,11 +26,13 @@ class NamedInputs : public data::Dataset {
   data::Sample get(int64_t index, data::SampleRandom& random) const override {
     return files_->get(index, random);
   }
-  std::vector<std::string> class_names() const override { return classes_; }
+  std::vector<std::string> class_names() const override {
+    return classes_ ? classes_() : std::vector<std::string>();
+  }
 
  private:
   data::DatasetPtr files_;
-  std::vector<std::string> classes_;
+  std::function<std::vector<std::string>()> classes_;  // Finding them may take long.
 };
 
 struct PublishedDataset {
@@ -45,7 +50,7 @@ void add_published(Catalog<data::DatasetPtr>& datasets, ComponentInfo info,
     if (context.inputs.empty()) return published.open(context.datadir, context.split, options);
     const auto alike = tasks::published_image_options(name, tasks::values_of(options.describe()));
     if (!alike) throw Error("the size of the images of " + name + " is not known");
-    return std::make_shared<NamedInputs>(context, *alike, published.classes());
+    return std::make_shared<NamedInputs>(context, *alike, published.classes);
   };
   datasets.add<data::ImageOptions>(info, make, published.defaults);
 }
@@ -53,8 +58,7 @@ void add_published(Catalog<data::DatasetPtr>& datasets, ComponentInfo info,
 data::DatasetPtr open_mds(const MDSSettings& settings, const Context& context) {
   if (context.inputs.empty()) return data::mds_images(settings.streams.source(), settings.images);
   return std::make_shared<NamedInputs>(
-      context, tasks::without_augmentation(settings.images.images, context.crop_pct),
-      std::vector<std::string>());
+      context, tasks::without_augmentation(settings.images.images, context.crop_pct));
 }
 
 /// `usual_classes` are for predictions, if the data are not at hand.
@@ -63,25 +67,74 @@ auto folder_opener(std::vector<std::string> (*usual_classes)()) {
                          const Context& context) -> data::DatasetPtr {
     if (!context.shares_datadir) options.val_fraction = 0;
     if (context.inputs.empty()) return data::image_folder(context.datadir, context.split, options);
-    std::vector<std::string> classes;
-    try {
-      classes = data::image_folder_classes(context.datadir, context.split, options);
-    } catch (const UsageError&) {
-      classes.clear();  // Weights are often used far from their data.
-    }
-    if (classes.empty() && usual_classes != nullptr) classes = usual_classes();
+    const auto classes = [=, datadir = context.datadir, split = context.split] {
+      std::vector<std::string> names;
+      try {
+        names = data::image_folder_classes(datadir, split, options);
+      } catch (const UsageError&) {
+        names.clear();  // Weights are often used far from their data.
+      }
+      return names.empty() && usual_classes != nullptr ? usual_classes() : names;
+    };
     return std::make_shared<NamedInputs>(
         context, tasks::without_augmentation(options, context.crop_pct), classes);
   };
 }
 
+struct ImageTableSettings {
+  data::ImageFolderOptions images{};
+  data::TextFileOptions table{.columns = {.has_labels = true, .names_images = true}};
+
+  std::vector<Option> describe() {
+    std::vector<Option> all = joined(images.describe(), table.describe());
+    // The images' options for the split come first, and are the ones that count.
+    std::set<std::string> seen{"extensions"};
+    std::erase_if(all, [&](const Option& option) { return !seen.insert(option.name()).second; });
+    return all;
+  }
+};
+
+data::DatasetPtr open_image_table(ImageTableSettings settings, const Context& context) {
+  if (!context.inputs.empty())
+    return std::make_shared<NamedInputs>(
+        context, tasks::without_augmentation(settings.images, context.crop_pct));
+  if (!context.shares_datadir) settings.images.val_fraction = 0;
+  settings.table.columns.label_kind = context.label_kind;
+  return data::image_table(context.datadir, context.split, settings.table, settings.images);
+}
+
+data::DatasetPtr open_image_masks(data::ImageMaskOptions options, const Context& context) {
+  if (!context.inputs.empty())
+    return data::images_to_segment({context.inputs.begin(), context.inputs.end()}, options);
+  if (!context.shares_datadir) options.val_fraction = 0;
+  return data::image_masks(context.datadir, context.split, options);
+}
+
 /// An evaluation of these takes from training all that decides the pixels, and which files count.
 ComponentInfo of_images(ComponentInfo info) {
   info.reads_inputs = true;
-  info.shared_options = {"mean",        "std",          "grayscale",    "interpolation",
-                         "squash",      "crop_size",    "skip_corrupt", "max_pixels",
-                         "index_cache", "val_fraction", "split_names",  "extensions",
-                         "class_names", "image_column"};
+  info.shared_options = {"mean",
+                         "std",
+                         "grayscale",
+                         "interpolation",
+                         "squash",
+                         "crop_size",
+                         "skip_corrupt",
+                         "max_pixels",
+                         "index_cache",
+                         "val_fraction",
+                         "split_names",
+                         "extensions",
+                         "class_names",
+                         "image_column",
+                         "label_column",
+                         "label_columns",
+                         "label_delimiter",
+                         "format",
+                         "stratify",
+                         "encoding",
+                         "image_size",
+                         "ignore_index"};
   return info;
 }
 
@@ -110,6 +163,14 @@ void add_datasets(Catalog<data::DatasetPtr>& datasets) {
                  {},
                  {{"augment", "true"}, {"resize_size", "-1"}}}),
       folder_opener(data::imagenet_classes), data::imagenet_defaults(Split::test));
+  ComponentInfo of_table = of_images(
+      {"image_table", "Image files, whose names and labels are in a table", {}, augments});
+  of_table.reads_table = true;
+  datasets.add<ImageTableSettings>(of_table, open_image_table);
+  datasets.add<data::ImageMaskOptions>(
+      of_images(
+          {"image_masks", "Image files, each with a mask of its pixels' classes", {}, augments}),
+      open_image_masks);
   datasets.add<MDSSettings>(
       of_images({"mds",
                  "Labelled images in MDS shards, on the disk or streamed from a store",

@@ -135,6 +135,7 @@ std::shared_ptr<Settings> completed(const std::shared_ptr<Settings>& settings, U
   Inheritance& inheritance = next.inheritance = {.origin = data::without_secrets(options.load_path),
                                                  .outranks_file = settings->is_bundled};
   if (settings->is_of_first_release) inheritance.recorded = first_release_values();
+  nn::Metadata earlier = resumed;  // Of weights that were trained on this very data.
   if (resumed.contains("settings/train_batch_size")) {
     inheritance.recorded.clear();
     inherit_from_run(resumed, inheritance);
@@ -147,14 +148,19 @@ std::shared_ptr<Settings> completed(const std::shared_ptr<Settings>& settings, U
     inheritance.outranks_file = settings->is_bundled || (use != Use::training && !is_own_run);
     inherit_from_folder(*settings, *next.weights, use, inheritance);
     // Training on with the same data must not evaluate on what the earlier run trained on.
-    if (use == Use::training)
-      inheritance.datasets.merge(split_of_own_data(own_header(), folder, settings->train_dataset)
-                                     .value_or(OptionValues()));
+    std::optional<OptionValues> split =
+        use == Use::training ? split_of_own_data(own_header(), folder, settings->train_dataset)
+                             : std::nullopt;
+    earlier = split ? own_header() : nn::Metadata();
+    if (split) inheritance.datasets.merge(*split);
   }
   const std::shared_ptr<Settings> result = read_again(next, next.source);
+  if (use == Use::training) keep_held_out_limits(earlier, *result);
   if (use == Use::training || !next.weights) return result;
   const nn::Metadata header = own_header();
-  if (!result->task) result->task = tasks::recorded_task(header, result->options.registry);
+  if (!result->task)
+    result->task =
+        tasks::recorded_task(header, next.weights->directory(), result->options.registry);
   if (use == Use::evaluation) hold_out_only_own_data(header, next.weights->directory(), *result);
   return result;
 }

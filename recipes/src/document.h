@@ -19,6 +19,8 @@ void rename_old_sections(Node& map);
 void assign(Node& root, const std::string& dotted_key, Node value);
 /// A key that is not there is a UsageError.
 Node value_at(Node root, const std::string& dotted_key);
+/// For messages.
+std::string origin_of_override(const std::string& assignment);
 /// Applies "dotted.key=value".
 void apply_override(Node& root, const std::string& assignment);
 

@@ -21,11 +21,18 @@ struct TrainingData {
   std::string sketch;  ///< The least digests of its samples, each followed by a space.
   std::map<std::string, std::string> split;  ///< Its options, as in Inheritance::recorded.
 
+  data::HeldOutLimits::Digests limits{};
+
   void persist(const StateArchive& archive) {
     archive.keep("sketch", sketch);
     archive.keep("split", split);
+    archive.keep("limits", limits);
   }
 };
+
+bool has_lines(const Component& dataset) {
+  return dataset.info.reads_text || dataset.info.reads_table;
+}
 
 std::string sketch_of(const std::filesystem::path& datadir, bool is_text) {
   constexpr size_t most = 64;
@@ -46,7 +53,8 @@ double overlap(const std::string& sketch, const std::filesystem::path& datadir, 
   for (const std::string& digest : split(trimmed(sketch), ' '))
     missing.insert(std::strtoull(digest.c_str(), nullptr, 16));
   const auto total = static_cast<double>(missing.size());
-  data::for_each_sample_digest(datadir, is_text, [&](uint64_t digest) { missing.erase(digest); });
+  data::for_each_sample_digest(
+      datadir, is_text, [&](uint64_t digest) { missing.erase(digest); }, true);
   return 1 - static_cast<double>(missing.size()) / total;
 }
 
@@ -107,7 +115,8 @@ void record_held_out_data(const Settings& settings, nn::Metadata& metadata) {
   if (parse_number(join(values["val_fraction"])).value_or(0) == 0 ||
       has_splits_or_shards(training.datadir, join(values["split_names"]) != "exact"))
     return;
-  TrainingData data{sketch_of(training.datadir, training.component->info.reads_text), {}};
+  TrainingData data{
+      sketch_of(training.datadir, has_lines(*training.component)), {}, training.limits->found};
   for (const char* name : options_of_the_split) data.split[name] = join(values[name]);
   Safetensors content;
   data.persist(StateArchive(content, StateArchive::Direction::save).within(training_data_key));
@@ -125,7 +134,7 @@ std::optional<OptionValues> split_of_own_data(const nn::Metadata& weights,
       has_splits_or_shards(dataset.datadir, own->split["split_names"] != "exact"))
     return std::nullopt;
 
-  const double share = overlap(own->sketch, dataset.datadir, dataset.component->info.reads_text);
+  const double share = overlap(own->sketch, dataset.datadir, has_lines(*dataset.component));
   if (share >= 0.8)
     return Inheritance{.recorded = own->split}.recorded_for("", dataset.component->options);
   if (share >= 0.2)
@@ -134,6 +143,14 @@ std::optional<OptionValues> split_of_own_data(const nn::Metadata& weights,
         "flatter them",
         dataset.datadir, 100 * share);
   return std::nullopt;
+}
+
+void keep_held_out_limits(const nn::Metadata& weights, Settings& settings) {
+  const data::HeldOutLimits limits{training_data_in(weights).value_or(TrainingData()).limits};
+  for (DatasetSettings* dataset : {&settings.train_dataset, &settings.val_dataset})
+    dataset->limits = std::make_shared<data::HeldOutLimits>(limits);
+  for (EvaluatorSettings& evaluator : settings.evaluators)
+    evaluator.dataset.limits = std::make_shared<data::HeldOutLimits>(limits);
 }
 
 void hold_out_only_own_data(const nn::Metadata& weights, const std::filesystem::path& folder,
@@ -147,6 +164,7 @@ void hold_out_only_own_data(const nn::Metadata& weights, const std::filesystem::
     for (const auto& [name, texts] : split.value_or(OptionValues()))
       std::ranges::find(options, name, &Option::name)->set(texts);
   };
+  keep_held_out_limits(weights, settings);
   decide(settings.val_dataset);
   for (EvaluatorSettings& evaluator : settings.evaluators) decide(evaluator.dataset);
 }

@@ -14,6 +14,9 @@ std::optional<OptionValues> split_of_own_data(const nn::Metadata& weights,
                                               const std::filesystem::path& folder,
                                               const DatasetSettings& dataset);
 
+/// Has every split hold out nothing that the weights were trained on, even if the data has grown.
+void keep_held_out_limits(const nn::Metadata& weights, Settings& settings);
+
 /// Has each evaluation score all of its data, unless there is such a split.
 void hold_out_only_own_data(const nn::Metadata& weights, const std::filesystem::path& folder,
                             Settings& settings);

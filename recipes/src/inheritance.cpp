@@ -71,7 +71,7 @@ void follow_training(Node& entry, const Component& component, const Component& t
     return std::ranges::count(component.info.shared_options, value.first) == 0;
   });
   const auto crop = std::ranges::find(component.options, "crop_size", &Option::name);
-  if (shared.contains("crop_size") && !gives(entry, *crop)) {
+  if (shared.contains("crop_size") && crop != component.options.end() && !gives(entry, *crop)) {
     const int64_t size = std::stoll(shared["crop_size"].at(0));
     const bool crops_at_random = theirs.at("augment").at(0) == "true" && size > 0;
     if (size > 0 || training.info.name == component.info.name) {

@@ -32,22 +32,25 @@ std::optional<tasks::ImagePreprocessing> image_preprocessing(const Settings& set
 }
 
 /// Returns whether other programs can load the folder.
-bool write_model_config(const Component& model, const State& state,
-                        const std::optional<tasks::ImagePreprocessing>& images,
+bool write_model_config(const Component& model, const std::optional<Component>& chosen_task,
+                        const State& state, const std::optional<tasks::ImagePreprocessing>& images,
                         const std::filesystem::path& folder) {
   const tasks::TaskPtr task = tasks::task_of(*state.model);
   const bool names_outputs = !task || task->has_classes();
-  return tasks::architecture_of(model).write_config(
+  const bool is_loadable = tasks::architecture_of(model).write_config(
       folder, {.network = tasks::network_of(*state.model),
                .class_names = names_outputs ? state.class_names : std::vector<std::string>(),
                .has_surgery = nn::records_surgery(state.model->metadata()),
                .images = images});
+  if (chosen_task) tasks::write_problem_type(expand_home(folder), chosen_task->info.name);
+  return is_loadable;
 }
 
 class ModelFolderWriter : public Callback {
  public:
   ModelFolderWriter(const Settings& settings, data::TokenizerPtr tokenizer)
       : model_(settings.model),
+        task_(settings.task),
         tokenizer_(std::move(tokenizer)),
         length_(row_length(settings)),
         source_(settings.weights) {}
@@ -67,7 +70,7 @@ class ModelFolderWriter : public Callback {
   void run_event(Event /*event*/, State& state, Logger& /*logger*/) override {
     if (state.run_directory.empty() || state.communicator->rank() != 0) return;
     tokenizer_->save(expand_home(state.run_directory), length_);
-    write_model_config(model_, state, std::nullopt, state.run_directory);
+    write_model_config(model_, task_, state, std::nullopt, state.run_directory);
     if (model_.info.is_language_model)
       tasks::write_generation_config(expand_home(state.run_directory),
                                      source_ ? source_->directory() : "", *tokenizer_);
@@ -75,6 +78,7 @@ class ModelFolderWriter : public Callback {
 
  private:
   Component model_;
+  std::optional<Component> task_;
   data::TokenizerPtr tokenizer_;
   std::optional<int64_t> length_;
   std::optional<tasks::ModelFolder> source_;
@@ -101,7 +105,8 @@ void save_model_folder(const Settings& settings, Trainer& trainer,
 
   // Other programs look for the weights under a name of their own.
   const std::filesystem::path second_name = directory / nn::weights_file_names.front();
-  if (!write_model_config(settings.model, state, image_preprocessing(settings), directory)) {
+  if (!write_model_config(settings.model, settings.task, state, image_preprocessing(settings),
+                          directory)) {
     std::filesystem::remove(second_name, error);
     return;
   }

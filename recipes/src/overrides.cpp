@@ -105,12 +105,17 @@ Node value_at(Node root, const std::string& dotted_key) {
   return *target;
 }
 
+std::string origin_of_override(const std::string& assignment) {
+  // A URI in the value may hold a secret.
+  const size_t shown = data::is_uri(assignment)
+                           ? std::min(assignment.find('='), assignment.find("://"))
+                           : std::string::npos;
+  return "argument " + in_quotes(assignment.substr(0, shown));
+}
+
 void apply_override(Node& root, const std::string& assignment) {
   const size_t equals = assignment.find('=');
-  // A URI in the value may hold a secret.
-  const size_t shown =
-      data::is_uri(assignment) ? std::min(equals, assignment.find("://")) : std::string::npos;
-  const Node blank{.origin = "argument " + in_quotes(assignment.substr(0, shown))};
+  const Node blank{.origin = origin_of_override(assignment)};
   if (equals == std::string::npos) blank.reject("expected KEY=VALUE, as in max_duration=1ep");
   assign(root, assignment.substr(0, equals),
          parse_document(assignment.substr(equals + 1), blank.origin, false));

@@ -1,6 +1,7 @@
 #include "stretto/recipes/recipe.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <random>
 
 #include "completion.h"
@@ -12,7 +13,10 @@
 #include "io/uri.h"
 #include "model_folder.h"
 #include "recipes/bundled.h"
+#include "recipes/usual_datasets.h"
 #include "settings.h"
+#include "shorthands.h"
+#include "tasks/models.h"
 #include "tasks/preprocessing.h"
 #include "text_setup.h"
 #include "trainer/ranks/deepspeed.h"
@@ -158,8 +162,10 @@ Recipe Recipe::parse(const std::string& yaml, const std::string& origin,
                     root.find("loss_scaler") != nullptr && root.find("load_chunk_size") != nullptr;
   blank.is_of_first_release = blank.is_record && root.find("resume_with_changes") == nullptr;
   rename_old_sections(root);
-  for (const std::string& assignment : options.overrides)
-    apply_override(root, spelled_as_in(root, assignment, options.registry));
+  for (const std::string& assignment : options.overrides) {
+    if (!apply_shorthand(root, assignment, options.registry))
+      apply_override(root, spelled_as_in(root, assignment, options.registry));
+  }
 
   return Recipe(read_again(blank, root));
 }
@@ -177,6 +183,24 @@ Recipe Recipe::of_run(const fs::path& run_directory, const RecipeOptions& option
   Recipe recipe = load(config.string(), here);
   if (recipe.get("load_path").empty()) recipe.set("load_path", config.parent_path().string());
   return recipe;
+}
+
+Recipe Recipe::of_model(const std::string& model, const RecipeOptions& options) {
+  const tasks::ModelFolder folder(model, options.registry);
+  if (std::error_code ignored;
+      !folder.directory().empty() && fs::exists(folder.directory() / "config.yaml", ignored))
+    return of_run(folder.directory(), options).set("load_path", model);
+  if (folder.directory().empty()) folder.metadata();  // It says best what is wrong with a path.
+  const Component architecture = tasks::architecture_with_values(folder, options.registry);
+  const std::string task = tasks::task_name_of(folder, options.registry);
+  require<UsageError>(folder.tokenizer() || folder.image_preprocessing() || task == "segmentation",
+                      "{} has neither a tokenizer nor a preprocessing for images", folder.name());
+  nlohmann::json recipe{{"load_path", model}, {"load_weights_only", true}};
+  recipe["model"][architecture.info.name] = nlohmann::json::object();
+  recipe["val_dataset"][usual_dataset(task, folder.tokenizer() != nullptr)] =
+      nlohmann::json::object();
+  return parse(recipe.dump(2, ' ', false, nlohmann::json::error_handler_t::replace), folder.name(),
+               options);
 }
 
 Recipe& Recipe::set(const std::string& key, const std::string& text) {
@@ -253,15 +277,21 @@ Predictor Recipe::predictor() const {
 }
 
 Batch Recipe::prepare(const std::vector<std::string>& inputs) const {
-  return tasks::whole_batch(dataset_of(inputs));
+  return tasks::whole_batch(
+      assemble_preparer(*completed(settings_, Use::prediction), false)(inputs));
 }
 
-data::DatasetPtr Recipe::dataset_of(const std::vector<std::string>& inputs) const {
-  return assemble_inputs(*completed(settings_, Use::prediction), inputs);
+InputPreparer Recipe::preparer() const {
+  return assemble_preparer(*completed(settings_, Use::prediction), true);
 }
 
-std::vector<Input> Recipe::inputs_in(const std::string& argument) const {
-  return expand_input(*settings_, argument);
+void Recipe::for_each_input(const std::string& argument, const VisitInput& visit,
+                            const tasks::OptionValues& table) const {
+  expand_input(*settings_, argument, table, visit);
+}
+
+Datasets Recipe::datasets() const {
+  return assemble_datasets(*completed(settings_, Use::training));
 }
 
 void Recipe::save_model(Trainer& trainer, const fs::path& folder) const {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data/held_out_limits.h"
 #include "document.h"
 #include "inheritance.h"
 #include "recipes/device_choice.h"
@@ -26,6 +27,8 @@ struct DatasetSettings {
   bool shuffle;
   bool drop_last;
   bool shares_datadir = true;
+  /// Opening the dataset fills in those that it finds.
+  std::shared_ptr<data::HeldOutLimits> limits = std::make_shared<data::HeldOutLimits>();
 
   /// The common keys, and then those of `dataset`.
   std::vector<Option> describe(const Component& dataset);
@@ -100,6 +103,8 @@ struct Recipe::Settings {
   std::optional<bool> progress_bar;
   std::optional<int64_t> train_batch_size;
   std::optional<int64_t> eval_batch_size;
+  data::Balance balance = data::Balance::none;
+  std::vector<std::string> freeze;
   DeviceChoice device = DeviceChoice::automatic;
 
   CommunicatorPtr ranks() const;
@@ -125,9 +130,10 @@ TrainerOptions assemble_training(const Settings& settings);
 TrainerOptions assemble_evaluation(const Settings& settings);
 optim::OptimizerPtr make_optimizer(const Settings& settings, const nn::Module& model);
 PredictorOptions assemble_predictor(const Settings& settings);
-/// Those in a folder of images or a file of texts; or else `argument` itself.
-std::vector<Input> expand_input(const Settings& settings, const std::string& argument);
-/// A dataset of `inputs`, prepared as for evaluation.
-data::DatasetPtr assemble_inputs(const Settings& settings, const std::vector<std::string>& inputs);
+Datasets assemble_datasets(const Settings& settings);
+/// See `Recipe::for_each_input`.
+void expand_input(const Settings& settings, const std::string& argument, const OptionValues& table,
+                  const VisitInput& visit);
+InputPreparer assemble_preparer(const Settings& settings, bool is_for_many);
 
 }  // namespace stretto::recipes

@@ -34,29 +34,20 @@ struct TextSettings {
   std::vector<Option> describe() { return joined(describe_shared(), streams.describe()); }
 
   data::DatasetPtr open(const Context& context) const {
-    if (context.is_unlabelled) {
-      data::TextFileOptions all = files;
-      all.columns.has_labels = false;
-      all.val_fraction = 0;
-      data::DatasetPtr texts = data::text_files(context.datadir, Split::test, all);
-      // As in training, a classifier's file may be a table under any name, as a spreadsheet's
-      // "Unicode text" is.
-      const data::Text first = data::text_at(*texts, 0);
-      const bool is_json = first.text.starts_with("{\"");
-      if (!files.columns.has_labels || !first.is_running ||
-          (!is_json && first.text.find('\t') == std::string::npos))
-        return texts;
-      all.format = is_json ? data::TextFormat::jsonl : data::TextFormat::tsv;
-      return data::text_files(context.datadir, Split::test, all);
-    }
     if (const std::optional<data::StreamingOptions> source = shards(context))
       return data::mds_texts(*source, files.columns);
     if constexpr (requires { rows.class_names; }) {
       data::TextFileOptions own = files_for(files, context);
+      own.columns.label_kind = label_kind(context);
       own.class_names = rows.class_names.empty() ? context.class_names : rows.class_names;
       return data::text_files(context.datadir, context.split, own);
     }
     return data::text_files(context.datadir, context.split, files_for(files, context));
+  }
+
+  data::LabelKind label_kind(const Context& context) const {
+    return files.columns.label_kind == data::LabelKind::tags ? data::LabelKind::tags
+                                                             : context.label_kind;
   }
 
   /// Without a stream's options, `datadir` may still hold shards.
@@ -129,10 +120,15 @@ void add_text(Catalog<data::DatasetPtr>& datasets, ComponentInfo info,
       info,
       [make](const TextSettings<RowOptions>& settings, const Context& context) {
         if (!context.tokenizer) return settings.open(context);
+        Context own = context;
+        own.label_kind = settings.label_kind(context);
         if (context.inputs.empty())
-          return make(settings.open(context), context.tokenizer, settings.rows, context);
-        return data::unlabelled_text(tasks::texts_of_inputs(context.inputs), context.tokenizer,
-                                     settings.rows.max_seq_len);
+          return make(settings.open(context), context.tokenizer, settings.rows, own);
+        const bool takes_pairs =
+            !settings.files.columns.needs_pair && own.label_kind != data::LabelKind::tags;
+        return data::unlabelled_text(tasks::texts_of_inputs(context.inputs, takes_pairs),
+                                     context.tokenizer, settings.rows.max_seq_len,
+                                     context.is_one_of_many);
       },
       defaults);
 }
@@ -145,11 +141,26 @@ data::DatasetPtr with_masks(const data::DatasetPtr& texts, const data::Tokenizer
 data::DatasetPtr with_labels(const data::DatasetPtr& texts, const data::TokenizerPtr& tokenizer,
                              data::LabelledTextOptions options, const Context& context) {
   if (options.class_names.empty()) options.class_names = context.class_names;
+  options.label_kind = context.label_kind;
   data::DatasetPtr dataset = data::labelled_text(texts, tokenizer, options);
   const std::vector<std::string> classes = dataset->class_names();
-  require<UsageError>(classes.size() != 1, "every text has the label {}; check label_column",
+  require<UsageError>(classes.size() != 1 || context.label_kind == data::LabelKind::classes,
+                      "every text has the label {}; check label_column",
                       classes.empty() ? "" : in_quotes(classes[0]));
   return dataset;
+}
+
+struct PairOptions {
+  int64_t max_seq_len = 128;
+
+  std::vector<Option> describe() {
+    return {{"max_seq_len", max_seq_len, "Tokens of each text", {Range::between(4, 1 << 17)}}};
+  }
+};
+
+data::DatasetPtr with_pairs(const data::DatasetPtr& texts, const data::TokenizerPtr& tokenizer,
+                            const PairOptions& options, const Context& /*context*/) {
+  return data::text_pairs(texts, tokenizer, options.max_seq_len);
 }
 
 }  // namespace
@@ -162,8 +173,17 @@ void add_text_datasets(Catalog<data::DatasetPtr>& datasets) {
        .packs_texts = true},
       {}, with_masks);
   add_text<data::LabelledTextOptions>(
-      datasets, {"labelled_text", "JSON Lines, CSV, TSV or MDS, with a class for each text"},
+      datasets,
+      {"labelled_text",
+       "JSON Lines, CSV, TSV or MDS, with a class for each text, or as the task says"},
       {.files = {.columns = {.has_labels = true}}}, with_labels);
+  add_text<data::LabelledTextOptions>(
+      datasets, {"tagged_text", "JSON Lines, CSV, TSV or CoNLL's format, with a tag for each word"},
+      {.files = {.columns = {.has_labels = true, .label_kind = data::LabelKind::tags}}},
+      with_labels);
+  add_text<PairOptions>(
+      datasets, {"text_pairs", "JSON Lines, CSV or TSV, with two texts that belong together"},
+      {.files = {.columns = {.needs_pair = true}}}, with_pairs);
   datasets.add<TextSettings<data::PackedTextOptions>>(
       of_language_data(
           "packed_text",

@@ -93,6 +93,7 @@ data::TokenizerPtr tokenizer_for(const Settings& settings,
 Context context_for(const Settings& settings, bool may_learn) {
   Context context{.crop_pct = settings.inheritance.crop_pct,
                   .model_folder = settings.weights ? settings.weights->directory() : ""};
+  if (settings.task) context.label_kind = make<tasks::TaskPtr>(*settings.task)->label_kind();
   if (settings.reads_text())
     context.tokenizer = tokenizer_for(settings, context.model_folder, may_learn);
   return context;

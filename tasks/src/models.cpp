@@ -5,13 +5,23 @@
 
 #include "core/check.h"
 #include "core/text.h"
-#include "nn/folder_files.h"
+#include "nn/config_file.h"
+#include "stretto/autograd/ops.h"
 #include "tasks/options.h"
 
 namespace stretto::tasks {
 namespace {
 
 constexpr const char* task_prefix = "task/";
+
+/// What `transformers` calls a task, in "problem_type".
+const std::map<std::string, std::string> problem_types{
+    {"multi_label", "multi_label_classification"}, {"regression", "regression"}};
+
+bool has_usual_options(const Component& task) {
+  const std::optional<Component> usual = builtin_registry().tasks.find(task.info.name);
+  return !usual || values_of(usual->options) == values_of(task.options);
+}
 
 }  // namespace
 
@@ -24,14 +34,34 @@ nn::ModelPtr make_model(const Component& model, const std::optional<Component>& 
   auto network = make<nn::ModelPtr>(model, context);
   require<UsageError>(network != nullptr, "the model {} is null", model.info.name);
   const bool has_named_task = &network_of(*network) == network.get();
-  if (!task || (has_named_task && task->info.name == network->task())) return network;
-  nn::ModelPtr result = model_for(network, make<TaskPtr>(*task));
+  if (!task || (has_named_task && task->info.name == network->task() && has_usual_options(*task)))
+    return network;
+  const auto made = make<TaskPtr>(*task);
+  nn::ModelPtr result = model_for(network, made);
+  if (const std::optional<std::string> head = result->head()) {
+    StateDict tensors = result->state_dict();
+    const NoGrad no_grad;
+    if (tensors.contains(*head + "weight"))
+      made->start_head(tensors[*head + "weight"], tensors[*head + "bias"]);
+  }
   SavedComponent{task->info.name, values_of(task->options)}.write(result->metadata(), task_prefix);
   return result;
 }
 
-std::optional<Component> recorded_task(const nn::Metadata& metadata, const Registry& registry) {
-  const std::optional<SavedComponent> saved = SavedComponent::read(metadata, task_prefix);
+void write_problem_type(const std::filesystem::path& folder, const std::string& task) {
+  if (!problem_types.contains(task) || !nn::has_config(folder)) return;
+  nn::Config config = nn::read_config(folder / nn::config_name, std::identity());
+  config["problem_type"] = problem_types.at(task);
+  nn::write_config(folder, config);
+}
+
+std::optional<Component> recorded_task(const nn::Metadata& metadata,
+                                       const std::filesystem::path& folder,
+                                       const Registry& registry) {
+  std::optional<SavedComponent> saved = SavedComponent::read(metadata, task_prefix);
+  for (const auto& [name, type] : problem_types) {
+    if (!saved && join(config_value(folder, "problem_type")) == type) saved = {name, {}};
+  }
   if (!saved) return std::nullopt;
   std::optional<Component> task = registry.tasks.find(saved->name);
   if (!task) {

@@ -13,6 +13,9 @@ using OrderedJson = nlohmann::ordered_json;
 struct ToJson {
   OrderedJson operator()(const auto& plain) const { return plain; }
 
+  OrderedJson operator()(const Tensor& mask) const {
+    return std::vector(mask.shape().begin(), mask.shape().end());
+  }
   OrderedJson operator()(const std::vector<Prediction>& predictions) const {
     OrderedJson list = OrderedJson::array();
     for (const Prediction& prediction : predictions) {

@@ -7,6 +7,7 @@
 
 #include "core/check.h"
 #include "core/out_of_memory.h"
+#include "core/token_batch.h"
 #include "nn/saved_weights.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/autograd/ops.h"
@@ -152,7 +153,7 @@ nn::Outputs Predictor::named_outputs(const Batch& batch) const {
 tasks::Prediction Predictor::predict(const std::string& input, int64_t top) const {
   require<UsageError>(impl_->task != nullptr,
                       "Predictor: the model names no task; give it one with tasks::model_for");
-  const Batch batch = folder().prepare({input});
+  const Batch batch = cut_to_longest(folder().prepare({input}));
   return impl_->task->predict(select((*this)(batch), 0, 0), {.input = input,
                                                              .prepared = select(batch.inputs, 0, 0),
                                                              .tokenizer = folder().tokenizer(),

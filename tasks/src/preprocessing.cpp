@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/text.h"
 #include "stretto/data/loader.h"
 #include "stretto/data/text.h"
 #include "tasks/options.h"
@@ -86,13 +87,16 @@ std::optional<ImagePreprocessing> preprocessing_of(data::ImageFolderOptions opti
                             options.mean,      options.std};
 }
 
-data::DatasetPtr texts_of_inputs(const std::vector<std::string>& inputs) {
+data::DatasetPtr texts_of_inputs(const std::vector<std::string>& inputs, bool takes_pairs) {
   constexpr std::string_view separator = "[SEP]";
   std::vector<data::Text> texts;
   for (const std::string& input : inputs) {
-    const size_t end = input.find(separator);
-    texts.push_back({input.substr(0, end),
-                     end == std::string::npos ? "" : input.substr(end + separator.size())});
+    const size_t end = takes_pairs ? input.find(separator) : std::string::npos;
+    // A byte-level tokenizer would see the spaces around the separator.
+    texts.push_back(end == std::string::npos
+                        ? data::Text{input}
+                        : data::Text{std::string(trimmed(input.substr(0, end))),
+                                     std::string(trimmed(input.substr(end + separator.size())))});
   }
   return data::texts(std::move(texts));
 }

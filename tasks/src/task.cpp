@@ -34,9 +34,16 @@ class TaskModel : public nn::Model {
 
   std::optional<std::string> classifier_head() const override {
     if (!task_ || !task_->has_classes()) return std::nullopt;
-    const nn::Model* model = inner_model();
-    const auto own = model != nullptr ? model->classifier_head() : std::nullopt;
-    return own ? own : nn::classifier(network())->classifier_head();
+    return head();
+  }
+
+  std::optional<std::string> head() const override {
+    if (inner_model() != nullptr && inner_model()->head()) return inner_model()->head();
+    return task_ && task_->has_classes() ? nn::classifier(network())->head() : std::nullopt;
+  }
+
+  bool compares_samples() const override {
+    return inner_model() != nullptr && inner_model()->compares_samples();
   }
   StateDict adapt_weights(StateDict weights) const override {
     return network_->adapt_weights(std::move(weights));

@@ -1,4 +1,5 @@
 #include <map>
+#include <set>
 
 #include "autograd/evaluation.h"
 #include "core/check.h"
@@ -47,11 +48,15 @@ class Listener {
   static kernels::Table& table() { return backend_for(Device::cpu()).kernels(); }
 };
 
+bool is_for_photos(const std::string& model) {
+  return model == "resnet" || model == "unet" || model == "vit" || model == "efficientnet";
+}
+
 /// Each model that a recipe can name, for colour and for grey images.
 std::vector<std::pair<nn::ModelPtr, int64_t>> bundled_models() {
   std::vector<std::pair<nn::ModelPtr, int64_t>> models;
   for (const recipes::Component& component : recipes::builtin_registry().models.components()) {
-    if (component.info.name == "resnet") continue;  // These have a test of their own.
+    if (is_for_photos(component.info.name)) continue;  // These have tests of their own.
     if (component.info.name.starts_with("bert") || component.info.is_language_model) continue;
     const auto named = std::ranges::find(component.options, "model_name", &Option::name);
     for (const std::string& variant :
@@ -83,7 +88,8 @@ void check_plans(const std::string& name, const kernels::Conv2d& k, int64_t batc
                             k.weight.shape(), with_batch(k.output.shape(), batch));
       const Plan plan = make_plans(problem, card, policy, 1).at(0);
       CHECK((plan.is_deterministic || !policy.deterministic));
-      if (!policy.tf32) CHECK(plan.uses_tensor_cores == (size_of(dtype) == 2));
+      const bool is_depthwise = k.weight.size(1) == 1 && k.input.size(1) > 1;
+      if (!policy.tf32 && !is_depthwise) CHECK(plan.uses_tensor_cores == (size_of(dtype) == 2));
     }
   }
 }
@@ -138,6 +144,27 @@ TEST_CASE("every convolution of the ResNet-50 recipes has a plan, at every size 
   }
   for (const auto& [name, k] : convolutions) check_plans(name, k, 256, DType::bfloat16, {});
   CHECK(convolutions.size() > 200);
+}
+
+TEST_CASE("the convolutions of a U-Net, a ViT and a MobileNet have plans") {
+  if (CUDNN_VERSION < 90800) return skip("this needs cuDNN 9.8");
+  Convolutions convolutions;
+  const Listener listener(convolutions);
+  const NoGrad no_grad;
+
+  for (const nn::ModelPtr& model :
+       {nn::unet(), nn::vit({.num_hidden_layers = 1}),
+        nn::efficientnet({nn::EfficientNetName::mobilenetv3_small_100})}) {
+    model->eval();
+    model->forward(zeros({1, 3, 224, 224}));
+  }
+  // cuDNN compiles a kernel for each depthwise convolution, so one of each size must do.
+  std::set<int64_t> depthwise_sizes;
+  for (const auto& [name, k] : convolutions) {
+    if (k.weight.size(1) > 1 || depthwise_sizes.insert(k.weight.size(2)).second)
+      check_plans(name, k, 16, DType::bfloat16, {});
+  }
+  CHECK(convolutions.size() > 40);
 }
 
 TEST_CASE("groups, dilation, odd sizes and float64 have plans") {

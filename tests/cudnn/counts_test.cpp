@@ -15,7 +15,7 @@ TEST_CASE("a bfloat16 step stays within its launches and its bytes") {
   };
   for (const Limit& limit :
        {Limit{"resnet_56", 1024, 450, 17.5}, Limit{"cifar10_fast", 2000, 180, 7.5},
-        Limit{"bert_base", 64, 550, 24}, Limit{"gpt2", 16, 500, 53, 1024}}) {
+        Limit{"bert_base", 64, 550, 24}, Limit{"gpt2", 16, 500, 50, 1024}}) {
     INFO(limit.model);
     const auto count = nlohmann::json::parse(recipes::commands::report_count(
         {.model = limit.model, .batch_size = limit.batch_size, .seq_length = limit.seq_length},

@@ -163,9 +163,9 @@ TEST_CASE("folders become classes as labels do, unless class_names says which th
   CHECK(with_folders({"mask", "no_mask"})->size() == 2);
   CHECK(with_folders({"train/cat", "train_labels", "val/cat"})->size() == 1);
   CHECK_REFUSED(with_folders({"Cat", "cat"}), "'cat' looks like 'Cat'");
-  CHECK_REFUSED(with_folders({"cat", "cat,dog", "dog"}), "several labels");
+  CHECK_REFUSED(with_folders({"cat", "cat,dog", "dog"}), "multi_label");
   CHECK_REFUSED(with_folders({"train/images", "train/masks", "val/images"}), "'masks'",
-                "Segmentation");
+                "image_masks");
   CHECK_REFUSED(with_folders({"images/train", "images/val", "labels/train"}), "'labels'");
   CHECK_REFUSED(with_folders({"train", "trainannot", "val", "valannot"}), "'trainannot'");
   CHECK(with_folders({"images", "masks", "NaN"}, {"NaN", "images", "masks"})->size() == 3);

@@ -33,6 +33,7 @@ TEST_CASE("the head's fused loss and frozen layers give the CPU's gradients, in 
           frozen_linear(inputs[0], {frozen.to(DType::bfloat16)});
       const Tensor labels = label_pattern({9}, 5, 24).to(device);
       return grad(linear_cross_entropy(y, inputs[3], labels, {.logit_cap = 4}) +
+                      linear_cross_entropy(y, inputs[3], labels, {.ignore_index = 5}).square() +
                       linear_cross_entropy(y, inputs[3], labels, {Reduction::none}).square().mean(),
                   inputs);
     };

@@ -150,7 +150,8 @@ run_name: all
   CHECK((result["time/batch"] == 6 && result["metrics/small/ConfusionMatrix"][9].size() == 10));
   CHECK_MENTIONS(outcome.err, "lr-RMSprop/group1", "waiting for data", "device_transforms");
   CHECK(files_in("run") == Strings{"config.yaml", "logs-rank0.txt", "metrics.jsonl", "report.html",
-                                   "saved", "tensorboard_logs", "traces", "weights.safetensors"});
+                                   "review.json", "saved", "tensorboard_logs", "traces",
+                                   "weights.safetensors"});
   CHECK(files_in("run/saved") == Strings{"best.safetensors.gz"});
   CHECK(shell.directory.read("run/report.html").find("ConfusionMatrix") == std::string::npos);
 

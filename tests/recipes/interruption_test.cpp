@@ -183,7 +183,7 @@ TEST_CASE(
   const Outcome first =
       shell.train({"run_name=a", "max_duration=3ep", "algorithms=label_smoothing"});
   CHECK(files_in("runs/a") == Strings{"checkpoints", "config.yaml", "metrics.jsonl", "report.html",
-                                      "weights.safetensors"});
+                                      "review.json", "weights.safetensors"});
   CHECK(files_in("runs/a/checkpoints") == Strings{"ep2-ba4-rank0.safetensors",
                                                   "ep3-ba6-rank0.safetensors",
                                                   "latest-rank0.safetensors"});

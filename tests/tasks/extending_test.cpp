@@ -218,7 +218,7 @@ TEST_CASE("what a registry lacks, or a task cannot do, is refused by name") {
         {"tokenizer.do_lower_case=true", "do_lower_case"},
         {"algorithms=label_smoothing", "not counting"},
         {"save_best_metric=Accuracy", "Miss"},
-        {"task=regression", "floating-point targets"},
+        {"task=embedding", "pairs"},
         {"train_dataset={masked_text: {datadir: words}}", "no mask token"}}) {
     const Outcome refused = shell.train_toy({override});
     CHECK_MESSAGE(refused.status != 0, override);

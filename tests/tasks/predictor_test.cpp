@@ -90,9 +90,8 @@ TEST_CASE("a published folder's path is all that a predictor needs") {
         answer_of(shell, {"-f", "finetune", "--weights", "timm"}, photo));
   CHECK(tasks::ModelFolder("timm").class_names() == Strings{"x", "y"});
 
-  shell.directory.write("timm/config.json", R"({"architecture": "vit_base_patch16_224"})");
-  CHECK_REFUSED(Predictor({.load_path = "timm"}), "timm",
-                "'vit_base_patch16_224' is not supported");
+  shell.directory.write("timm/config.json", R"({"architecture": "convnext_tiny"})");
+  CHECK_REFUSED(Predictor({.load_path = "timm"}), "timm", "'convnext_tiny' is not supported");
   CHECK_REFUSED(Predictor({.load_path = "absent"}), "absent");
 }
 

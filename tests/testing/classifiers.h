@@ -2,7 +2,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
-#include "images/encoders.h"
+#include "data/images/encoders.h"
 #include "stretto/stretto.h"
 #include "testing/golden.h"
 #include "testing/shell.h"

@@ -75,9 +75,9 @@ TEST_CASE("another architecture is refused by name") {
   };
   CHECK(read(R"("hidden_act": "swish")").hidden_act == nn::Activation::silu);
   CHECK_REFUSED(read(R"("architectures": ["GPT2LMHeadModel"])"), "config.json", "GPT2LMHeadModel");
-  CHECK_REFUSED(read(R"("model_type": "roberta")"), "roberta");
+  CHECK_REFUSED(read(R"("model_type": "deberta")"), "deberta");
   CHECK_REFUSED(read(R"("position_embedding_type": "relative_key")"), "relative_key");
-  CHECK_REFUSED(read(R"("problem_type": "multi_label_classification")"), "multi_label");
+
   CHECK_REFUSED(read(R"("hidden_act": "mish")"), "hidden_act", "mish");
   CHECK_REFUSED(read(R"("num_hidden_layers": 1000000000)"), "num_hidden_layers");
   CHECK_REFUSED(read(R"("a": )"), "config.json is not a model's configuration");

@@ -86,7 +86,7 @@ TEST_CASE("columns are found by their usual names, or by those given") {
 TEST_CASE("a faulty labelled file is refused with its line and its cause") {
   const std::string start = "text,label\n\"two\nlines\",a\n";
   CHECK_REFUSED(examples_of("a.csv", start + "caf\xE9,b\n"), "a.csv:4", "0xE9", "UTF-8",
-                "train_dataset.labelled_text.encoding=windows-1252");
+                "encoding=windows-1252");
   CHECK_REFUSED(examples_of("a.csv", start + "\"Go,\" he said,b\n"), "a.csv:4", "closing quote");
   CHECK_REFUSED(examples_of("a.csv", start + "one, two,b\n"), "a.csv:4", "3 fields", "quotes");
   CHECK_REFUSED(examples_of("a.csv", "text,label,notes\na,good,\nGood, but late,bad,\n"), "a.csv:3",
@@ -101,7 +101,7 @@ TEST_CASE("a faulty labelled file is refused with its line and its cause") {
   const std::string line = R"({"text": "a", "label": 0})"
                            "\n";
   CHECK_REFUSED(examples_of("a.jsonl", line + R"({"text": "b", "label": [0, 1]})"), "a.jsonl:2",
-                "several labels");
+                "multi_label");
   CHECK_REFUSED(examples_of("a.json", "[\n" + line + line), "a.json:3", "not valid JSON");
   CHECK_REFUSED(examples_of("a.json", "[\n\"a\"]"), "a.json:2", "an object for each text");
   CHECK_REFUSED(examples_of("a.json", R"([{"text": "a", "stars": 1}])"), "'stars'", "label_column");
@@ -122,7 +122,7 @@ TEST_CASE("text is decoded by its byte-order mark or as it is told, and never by
   CHECK(read("\x94\x4C", "shift_jis") == Strings{"猫||"});
   CHECK(read("\uFEFFcafé", "windows-1252") == Strings{"café||"});
   CHECK(read(as_utf16(u"tea", false), "utf-16le") == Strings{"tea||"});
-  CHECK_REFUSED(read(as_utf16(u"tea", false), "utf-8"), "masked_text.encoding=utf-16le");
+  CHECK_REFUSED(read(as_utf16(u"tea", false), "utf-8"), "encoding=utf-16le");
   CHECK_REFUSED(read("tea", "runes"), "cannot decode 'runes'");
 
   // With lines of five bytes, letters and line breaks straddle the pieces that it is read in.

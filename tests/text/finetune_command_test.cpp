@@ -35,7 +35,7 @@ Tensor logits_from(const std::string& path) {
 
 TEST_CASE("a fine-tuned run keeps only its adapters, and every export gives its logits") {
   const FinetuningShell shell;
-  const Outcome trained = shell.finetune("base", "sft.jsonl", "run");
+  const Outcome trained = shell.finetune("base", "sft.jsonl", "run", {"save_interval=1ep"});
   REQUIRE_MESSAGE(trained.status == 0, trained.err);
   CHECK_MENTIONS(trained.err, "12 conversations, with LoRA");
   CHECK_MENTIONS(trained.out, "metrics/eval/LanguagePerplexity");

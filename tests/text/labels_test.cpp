@@ -59,8 +59,8 @@ TEST_CASE("scores and joined labels are refused with the cause") {
   for (size_t i = 0; i < prices.size(); ++i) prices[i] = std::to_string(100 + 7 * i);
   CHECK_REFUSED(classes_from(prices), "30 different values", "regression");
   for (const char* joined : {"bug|login", "bug; other", "login, bug", "bug/login", "[bug, login]"})
-    CHECK_REFUSED(classes_from({"bug", "login", joined}), "a.csv:4", "several labels");
-  CHECK_REFUSED(classes_from({"2", "2 17"}), "several labels");
+    CHECK_REFUSED(classes_from({"bug", "login", joined}), "a.csv:4", "multi_label");
+  CHECK_REFUSED(classes_from({"2", "2 17"}), "multi_label");
 }
 
 TEST_CASE("class_names is believed, and labels are matched to it by name") {

@@ -11,6 +11,7 @@
 #include "commands/bench_count.h"
 #include "commands/commands.h"
 #include "commands/data_arguments.h"
+#include "commands/examples.h"
 #include "commands/export.h"
 #include "commands/finetune.h"
 #include "commands/generate.h"
@@ -112,7 +113,9 @@ class Program {
     } catch (const CLI::CallForVersion&) {
       return version() + "\n";
     } catch (const CLI::CallForHelp&) {
-      return app_.help();
+      return commands::examples_for(
+                 app_.get_subcommands().empty() ? "" : app_.get_subcommands()[0]->get_name()) +
+             app_.help();
     } catch (const CLI::ParseError& error) {
       if (app_.get_subcommands().empty() && argc > 1) reject_command(argv[1]);
       const bool takes_keys = app_.got_subcommand("train") || app_.got_subcommand("eval") ||
@@ -121,8 +124,8 @@ class Program {
           "{}; {}see --help", error.what(),
           takes_keys ? "a recipe's keys are written KEY=VALUE, as in autoresume=true; " : "");
     }
-    require<UsageError>(!app_.get_subcommands().empty(), "name a command\n\n{}",
-                        trimmed(app_.help()));
+    require<UsageError>(!app_.get_subcommands().empty(), "name a command\n\n{}{}",
+                        commands::examples_for(""), trimmed(app_.help()));
     return output_;
   }
 
@@ -140,6 +143,26 @@ class Program {
     std::vector<std::string> names;
     for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
     fail<UsageError>("unknown command {}; {}", in_quotes(word), suggestion(word, names));
+  }
+
+  /// For a command that uses weights, with -m or with a recipe.
+  CLI::App* add_weights_command(const std::string& name, const std::string& summary) {
+    CLI::App* command = add_recipe_command(name, summary);
+    CLI::Option* file = command->get_option("-f")->required(false);
+    commands::add_model_flag(*command, model_);
+    command->get_option("-m")->required(false)->excludes(file);
+    command
+        ->add_option("--weights", path_,
+                     "With -f: a safetensors file, a checkpoint or a model folder. Not needed if "
+                     "RECIPE is a run directory")
+        ->type_name("FILE")
+        ->needs(file);
+    return command;
+  }
+
+  Recipe recipe_with_weights(const RecipeOptions& options) const {
+    require<UsageError>(!source_.empty(), "name a model with -m, or a recipe with -f; see --help");
+    return commands::trained_recipe(source_, options, path_);
   }
 
   CLI::App* add_recipe_command(const std::string& name, const std::string& summary) {
@@ -167,16 +190,9 @@ class Program {
   void add_overrides(CLI::App& command) {
     command
         .add_option("overrides", recipe_options_.overrides,
-                    "A dotted path into the recipe, and a YAML value")
+                    "Such as epochs, lr, batch_size, image_size or device; or a dotted path into "
+                    "the recipe")
         ->type_name("KEY=VALUE");
-  }
-
-  static void add_weights(CLI::App& command, std::string& path) {
-    command
-        .add_option("--weights", path,
-                    "A safetensors file, a checkpoint or a Hugging Face model folder. Not needed "
-                    "if RECIPE is a run directory")
-        ->type_name("FILE");
   }
 
   CLI::Option* add_datadir(CLI::App& command) {
@@ -205,47 +221,68 @@ class Program {
 
   void add_finetune() {
     CLI::App* command = app_.add_subcommand(
-        "finetune", "Teach a language model from conversations, preference pairs or text");
+        "finetune", "Teach a published model from your images, texts or conversations");
     commands::add_model_flag(*command, finetune_.model);
     add_datadir(*command)->required();
-    command->add_flag("--full", finetune_.is_full,
-                      "Train all the weights, and not LoRA's adapters");
+    command
+        ->add_option("--task", finetune_.task,
+                     "classification, multi_label, regression, tagging, embedding or segmentation; "
+                     "by default as the data suggest")
+        ->type_name("TASK");
+    command->add_flag(
+        "--full", finetune_.is_full,
+        "Train all the weights, and not only a transformer's upper half or LoRA's adapters");
     add_run_directory(*command);
     add_plugins(*command);
     add_overrides(*command);
     command->callback([this] {
       output_ = commands::train(commands::finetuning_recipe(finetune_, recipe_options_), "finetune",
-                                path_);
+                                path_, true);
     });
   }
 
   void add_eval() {
-    CLI::App* command =
-        add_recipe_command("eval", "Evaluate weights on a recipe's val_dataset and evaluators");
+    CLI::App* command = add_weights_command("eval", "Score a model on labelled data");
     add_overrides(*command);
-    add_weights(*command, path_);
-    command->callback([this] { output_ = commands::eval(source_, recipe_options_, path_); });
+    command->callback([this] {
+      output_ = commands::eval(model_.empty() ? recipe_with_weights(recipe_options_)
+                                              : commands::scoring_recipe(model_, recipe_options_));
+    });
   }
 
   void add_predict() {
-    CLI::App* command = add_recipe_command(
-        "predict", "Run a trained model on images or texts; a line of JSON for each");
-    add_weights(*command, predict_.weights);
+    CLI::App* command = add_weights_command("predict", "Run a model on images or texts");
     command
         ->add_option("inputs", predict_.inputs,
-                     "Images, folders of them, texts or tables of texts; and before any --, "
-                     "KEY=VALUE for the recipe")
+                     "Images, folders of them, texts, tables of either, or - for the lines of "
+                     "standard input; "
+                     "and before any --, KEY=VALUE for the recipe")
         ->type_name("INPUT");
-    command->add_option("--top", predict_.top, "How many classes or tokens to list")
-        ->check(CLI::Range(1, 1'000'000))
-        ->capture_default_str();
+    command
+        ->add_option(
+            "-o,--output", predict_.output,
+            "A .csv, .tsv or .jsonl file; by default a line of JSON is printed for each input")
+        ->type_name("FILE");
+    command
+        ->add_option("--top", predict_.top,
+                     "How many classes or tokens to list; by default 5, or in a table the first")
+        ->check(CLI::Range(1, 1'000'000));
+    command
+        ->add_option(
+            "--masks", predict_.masks,
+            "For segmentation: where the masks go; by default beside the table, or predicted_masks")
+        ->type_name("DIR");
     command
         ->add_option(
             "--classes", predict_.classes,
             "Their names, one on each line; by default those that the weights or the dataset have")
         ->type_name("FILE");
-    command->callback(
-        [this] { commands::predict(source_, recipe_options_, predict_, print_result); });
+    command->callback([this] {
+      const auto make_recipe = [this](const RecipeOptions& options) {
+        return model_.empty() ? recipe_with_weights(options) : Recipe::of_model(model_, options);
+      };
+      commands::predict(make_recipe, recipe_options_, predict_, print_result);
+    });
   }
 
   void add_report() {
@@ -296,7 +333,7 @@ class Program {
     };
     command
         ->add_option("--model", bench_.model,
-                     "Such as resnet_56, resnet50, bert_base, gpt2 or smollm2_135m")
+                     "Such as resnet_56, resnet50, vit_base, bert_base, gpt2 or smollm2_135m")
         ->type_name("NAME")
         ->required();
     add_count("--batch-size", bench_.batch_size, 1, "Samples in a step")->required();
@@ -355,6 +392,7 @@ class Program {
   std::list<kernels::Plugin> plugins_;
   commands::PredictArguments predict_;
   commands::FinetuneArguments finetune_;
+  std::string model_;
   std::string source_;
   std::string path_;
   std::vector<std::string> runs_;

@@ -59,6 +59,38 @@ struct LinearCrossEntropy {
     total = to(product, wide);
   }
 
+  /// Writes the losses, and returns the rows' statistics.
+  static Tensor measure(const kernels::CrossEntropyInPlace& k) {
+    Tensor statistics = empty({k.logits.size(0), 2}, options_of(k.losses));
+    launch(k.logits.device(),
+           kernels::CrossEntropy{k.logits, k.targets, k.ignore_index, k.losses, statistics});
+    return statistics;
+  }
+
+  /// Writes the losses, and returns the gradient of the logits before their cap. It spoils them.
+  Tensor measure_and_differentiate(const kernels::CrossEntropyInPlace& k) const {
+    const Tensor& logits = k.logits;
+    const Device device = logits.device();
+    // Stretto's own kernels read each logit before they write its gradient.
+    const bool overwrites =
+        logit_cap == 0 && !has_custom_kernel(device, kernels::CrossEntropyBackward::name);
+    if (overwrites && !has_custom_kernel(device, kernels::CrossEntropy::name) &&
+        can_launch(device, k)) {
+      launch(device, k);
+      return logits;
+    }
+    Tensor grad_logits = overwrites ? logits : empty_like(logits);
+    launch(device, kernels::CrossEntropyBackward{logits, k.targets, k.ignore_index, measure(k),
+                                                 k.grad_losses, grad_logits});
+    if (logit_cap > 0) {
+      logits *= logits;
+      logits *= grad_logits;
+      logits *= -1 / (logit_cap * logit_cap);
+      grad_logits += logits;
+    }
+    return grad_logits;
+  }
+
   /// `grad_losses` is [N].
   Pass run(const Tensors& x, const Tensor& grad_losses, bool wants_x, bool wants_weight) const {
     const Tensor& weight = x[1];
@@ -75,22 +107,13 @@ struct LinearCrossEntropy {
         return all.slice(0, first, std::min(first + chunk, rows));
       };
       const Tensor logits = logits_of(part(x[0]), weight);
-      const Tensor statistics = empty({logits.size(0), 2}, options_of(grad_losses));
-      launch(device, kernels::CrossEntropy{logits, part(x[2]), ignore_index, part(pass.losses),
-                                           statistics});
-      if (!wants_x && !wants_weight) continue;
-      // Stretto's own kernels read each logit before they write its gradient.
-      const bool overwrites =
-          logit_cap == 0 && !has_custom_kernel(device, kernels::CrossEntropyBackward::name);
-      const Tensor grad_logits = overwrites ? logits : empty_like(logits);
-      launch(device, kernels::CrossEntropyBackward{logits, part(x[2]), ignore_index, statistics,
-                                                   part(grad_losses), grad_logits});
-      if (logit_cap > 0) {
-        logits *= logits;
-        logits *= grad_logits;
-        logits *= -1 / (logit_cap * logit_cap);
-        grad_logits += logits;
+      const kernels::CrossEntropyInPlace both{logits, part(x[2]), ignore_index, part(grad_losses),
+                                              part(pass.losses)};
+      if (!wants_x && !wants_weight) {
+        measure(both);
+        continue;
       }
+      const Tensor grad_logits = measure_and_differentiate(both);
       if (wants_x) grad_parts.push_back(matmul(grad_logits, weight));
       if (wants_weight) add_product(grad_logits, part(x[0]), pass.grad_weight);
     }

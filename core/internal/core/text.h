@@ -23,7 +23,7 @@ std::string_view without_byte_order_mark(std::string_view text, std::string_view
 /// The finite number that all of `text` spells, whatever the locale: "2e-3", "+1", "50_000".
 std::optional<double> parse_number(std::string_view text);
 
-/// What to say after an unknown `name`: the nearest candidate, and all of them if that one is far.
+/// What to say after an unknown `name`: the nearest candidate, and more if that one is far.
 std::string suggestion(std::string_view name, const std::vector<std::string>& candidates);
 
 /// `text` in quotes, cut short and with control characters escaped, to go into a message.

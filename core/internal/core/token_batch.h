@@ -16,6 +16,9 @@ inline constexpr const char* position_ids_key = "position_ids";
 inline constexpr const char* is_chosen_key = "is_chosen";
 /// The output of a model that gives the mean loss of its scored tokens, and no logits.
 inline constexpr const char* cross_entropy_key = "cross_entropy";
+/// The second text of each pair, which is embedded by itself.
+inline constexpr const char* pair_ids_key = "pair_ids";
+inline constexpr const char* pair_mask_key = "pair_attention_mask";
 inline constexpr int64_t unscored_label = -100;
 
 /// Notes that `sent`, which is all of its storage, is a copy of `host`. Returns it.
@@ -29,6 +32,9 @@ bool has_token_targets(const Batch& batch);
 /// Those that its attention mask does not mark as padding. Without one, it is all of a batch
 /// with token targets, and else 0.
 int64_t count_real_tokens(const Batch& batch);
+
+/// Without the columns at its end that are padding in every row.
+Batch cut_to_longest(const Batch& batch);
 
 /// The tokens whose labels count.
 struct ScoredTokens {

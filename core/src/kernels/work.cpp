@@ -101,6 +101,11 @@ const auto& describers() {
                  &kernels::CrossEntropy::losses, &kernels::CrossEntropy::statistics),
       tensors_of(&CrossEntropyBackward::logits, &CrossEntropyBackward::targets,
                  &CrossEntropyBackward::grad_logits),
+      by<CrossEntropyInPlace>([](const auto& k) {
+        return KernelWork{.tensors = {k.logits, k.targets, k.losses},
+                          .traffic = 2 * distinct_bytes(k.logits) + distinct_bytes(k.targets) +
+                                     distinct_bytes(k.losses)};
+      }),
       tensors_of(&FusedBatchNormReduce::input, &FusedBatchNormReduce::output,
                  &FusedBatchNormReduce::signs, &FusedBatchNormReduce::grad_output,
                  &FusedBatchNormReduce::addend, &FusedBatchNormReduce::grad,

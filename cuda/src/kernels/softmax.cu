@@ -227,6 +227,31 @@ STRETTO_KERNEL void cross_entropy_backward_kernel(const __grid_constant__ TeamLi
   });
 }
 
+template <class T>
+STRETTO_KERNEL void cross_entropy_in_place_kernel(const __grid_constant__ TeamLines<T, 1> rows,
+                                                  Entropy<T> k, const Wide<T>* grad_losses,
+                                                  int64_t grad_step, Wide<T>* losses, T* logits) {
+  using W = Wide<T>;
+  const auto all = exponentials_of(rows, k.logits);
+  if (!rows.has_line()) return;
+  const int64_t row = rows.line();
+  const int64_t label = k.label_of(row);
+  if (label < 0 && rows.teams.member() == 0) losses[row] = 0;
+  const W share = 1 / all.sum;
+  const W grad = grad_losses[row * grad_step];
+  rows.for_each([&]<int Width>(int64_t first, const auto& at, Lanes<Width>) {
+    const auto x = load<Width>(k.logits + at[0]);
+    // Only the thread that overwrites the label's logit may read it.
+    if (label >= first && label < first + Width)
+      losses[row] = std::log(all.sum) - (convert<W>(logits[at[0] + label - first]) - all.highest);
+    store(logits + at[0], make_pack<Width>([&](int i) {
+            const W error =
+                share * std::exp(x[i] - all.highest) - static_cast<W>(first + i == label);
+            return label >= 0 ? error * grad : W{};
+          }));
+  });
+}
+
 void softmax(const Softmax& k, Stream stream) {
   with_float_type(k.input.dtype(), [&]<class T>(T) {
     const TeamLines<T, 2> lines(k.dim, k.input, k.output);
@@ -263,6 +288,16 @@ void cross_entropy_backward(const CrossEntropyBackward& k, Stream stream) {
   });
 }
 
+void cross_entropy_in_place(const CrossEntropyInPlace& k, Stream stream) {
+  if (k.logits.numel() == 0) return;
+  with_float_type(k.logits.dtype(), [&]<class T>(T) {
+    const TeamLines<T, 1> rows(1, k.logits);
+    launch(k, cross_entropy_in_place_kernel<T>, rows.blocks(), stream, rows, Entropy<T>(k),
+           in<Wide<T>>(k.grad_losses), k.grad_losses.stride(0), out<Wide<T>>(k.losses),
+           out<T>(k.logits));
+  });
+}
+
 }  // namespace
 
 void add_softmax(Table& table) {
@@ -270,6 +305,7 @@ void add_softmax(Table& table) {
   add(table, softmax_backward);
   add(table, cross_entropy);
   add(table, cross_entropy_backward);
+  add(table, cross_entropy_in_place);
 }
 
 }  // namespace stretto::cuda

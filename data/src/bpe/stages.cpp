@@ -256,7 +256,10 @@ Frame frame_of(const TokenizerFiles& files) {
     if (type == "RobertaProcessing" || type == "BertProcessing") {
       put(frame.before, stage.at("cls").at(0));
       put(frame.after, stage.at("sep").at(0));
+      frame.is_robertas = type == "RobertaProcessing";
     } else if (type == "TemplateProcessing") {
+      const Stage pair = stage.value("pair", Stage());
+      frame.is_robertas = pair.size() == 6 && pair.at(2) == pair.at(5) && pair.at(2) == pair.at(3);
       for (bool follows = false; const Stage& piece : stage.at("single")) {
         follows = follows || piece.contains("Sequence");
         if (piece.contains("Sequence")) continue;

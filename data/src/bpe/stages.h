@@ -29,6 +29,7 @@ PreTokenizer pre_tokenizer_of(const TokenizerFiles& files);
 struct Frame {
   std::optional<std::string> before{};
   std::optional<std::string> after{};
+  bool is_robertas = false;  ///< `after` comes twice within a pair.
 };
 Frame frame_of(const TokenizerFiles& files);
 

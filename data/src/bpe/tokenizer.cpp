@@ -60,13 +60,19 @@ class BpeTokenizer : public Tokenizer {
     };
     const Frame frame = frame_of(files);
     end_ = id_of(files.special_token("eos_token", ""));
-    special_ = {
-        .pad = std::max<int64_t>(
-            id_of(files.special_token("pad_token", files.special_token("eos_token", ""))), 0),
-        .unknown = model_.unknown().value_or(SpecialTokens::none),
-        .cls = id_of(frame.before),
-        .sep = id_of(frame.after),
-        .mask = id_of(files.special_token("mask_token", ""))};
+    // RoBERTa's files leave these to its class.
+    const auto usual = [&](const char* token, const std::string& otherwise) {
+      return frame.is_robertas && added.contains(token) ? token : otherwise;
+    };
+    special_ = {.pad = std::max<int64_t>(
+                    id_of(files.special_token(
+                        "pad_token", usual("<pad>", files.special_token("eos_token", "")))),
+                    0),
+                .unknown = model_.unknown().value_or(SpecialTokens::none),
+                .cls = id_of(frame.before),
+                .sep = id_of(frame.after),
+                .mask = id_of(files.special_token("mask_token", usual("<mask>", ""))),
+                .repeats_sep = frame.is_robertas};
   }
 
   std::vector<int64_t> encode(std::string_view text) const override {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <csetjmp>
 #include <cstdint>
 #include <memory>
@@ -9,6 +10,8 @@
 #include "images/resampling.h"
 
 namespace stretto::data {
+
+using Colour = std::array<uint8_t, 3>;
 
 /// An image in memory, of which only the header has been read. A fault in it is an Error.
 class Decoder {
@@ -22,6 +25,7 @@ class Decoder {
   virtual Size2d size() const = 0;
   /// As EXIF numbers it, from 1 to 8.
   virtual int orientation() const { return 1; }
+  virtual std::vector<Colour> palette() const { return {}; }
   virtual int64_t largest_reduction() const { return 1; }
   /// At least the `wanted` part, in RGB, of the image made smaller by a power of two. Call it once.
   /// The decoder keeps the pixels.
@@ -31,6 +35,8 @@ class Decoder {
 // The bytes must outlast the decoder.
 std::unique_ptr<Decoder> jpeg_decoder(std::string_view bytes);
 std::unique_ptr<Decoder> png_decoder(std::string_view bytes);
+/// It gives the stored numbers, such as places in a palette, and so may have one channel.
+std::unique_ptr<Decoder> png_mask_decoder(std::string_view bytes);
 std::unique_ptr<Decoder> webp_decoder(std::string_view bytes);
 std::unique_ptr<Decoder> bmp_decoder(std::string_view bytes);
 std::unique_ptr<Decoder> tiff_decoder(std::string_view bytes);

@@ -1,4 +1,4 @@
-#include "images/encoders.h"
+#include "data/images/encoders.h"
 
 #include <array>
 #include <cstdio>
@@ -56,7 +56,7 @@ std::string jpeg_file_of(const Tensor& image) {
   return {reinterpret_cast<const char*>(buffer), size};
 }
 
-std::string png_file_of(const Tensor& image) {
+std::string png_file_of(const Tensor& image, std::span<const std::array<uint8_t, 3>> palette) {
   const Tensor pixels = interleaved_bytes("png", image);
   constexpr std::array<png_uint_32, 4> formats{PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB,
                                                PNG_FORMAT_RGBA};
@@ -64,11 +64,12 @@ std::string png_file_of(const Tensor& image) {
   encoder.version = PNG_IMAGE_VERSION;
   encoder.height = pixels.size(1);
   encoder.width = pixels.size(2);
-  encoder.format = formats.at(pixels.size(0) - 1);
+  encoder.format = palette.empty() ? formats.at(pixels.size(0) - 1) : PNG_FORMAT_RGB_COLORMAP;
+  encoder.colormap_entries = palette.size();
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(encoder);
   std::string file(size, '\0');
-  if (png_image_write_to_memory(&encoder, file.data(), &size, 0, pixels.raw_data(), 0, nullptr) ==
-      0)
+  if (png_image_write_to_memory(&encoder, file.data(), &size, 0, pixels.raw_data(), 0,
+                                palette.data()) == 0)
     fail("libpng cannot encode it: {}", encoder.message);
   file.resize(size);
   return file;

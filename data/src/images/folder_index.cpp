@@ -8,6 +8,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "data/images/listing.h"
 
 namespace stretto::data {
 namespace {

@@ -25,7 +25,5 @@ FolderIndex scan_folder(const std::filesystem::path& root,
 std::vector<std::string> subfolders(const std::filesystem::path& directory);
 /// Directly in it.
 bool has_images(const std::filesystem::path& directory);
-/// Whether the extension is of a format that is decoded.
-bool names_readable_image(const std::string& file);
 
 }  // namespace stretto::data

@@ -86,12 +86,13 @@ Tensor decode_view(Decoder& decoder, const DecodingOptions& options,
   const Taps columns(view.columns.reduced(reduction), options.filter);
   const Window wanted{
       rows.begin(), columns.begin(), {rows.end() - rows.begin(), columns.end() - columns.begin()}};
-  const Tensor image = resample(decoder.decode(wanted, reduction), rows, columns);
+  const Tensor image =
+      resample(decoder.decode(wanted, reduction), rows, columns, !options.may_reduce);
   return is_transposed ? views::permute(image, {0, 2, 1}) : image;
 }
 
-Tensor read_view(const std::filesystem::path& path, const DecodingOptions& options,
-                 const std::function<View(Size2d)>& choose) {
+void with_image_bytes(const std::filesystem::path& path,
+                      const std::function<void(std::string_view)>& use) {
   std::string bytes;
   try {
     bytes = read_file(path, largest_image_file);
@@ -99,7 +100,7 @@ Tensor read_view(const std::filesystem::path& path, const DecodingOptions& optio
     fail("{}", on_one_line(error.what()));
   }
   try {
-    return decode_view(*decoder_for(bytes), options, choose);
+    use(bytes);
   } catch (const OutOfMemory&) {
     throw;
   } catch (const UsageError& error) {  // A library is missing, and the file is not to blame.
@@ -107,6 +108,25 @@ Tensor read_view(const std::filesystem::path& path, const DecodingOptions& optio
   } catch (const Error& error) {
     fail("{}: {}", on_one_line(path.string()), error.what());
   }
+}
+
+Tensor read_view(const std::filesystem::path& path, const DecodingOptions& options,
+                 const std::function<View(Size2d)>& choose) {
+  Tensor image;
+  with_image_bytes(path, [&](std::string_view bytes) {
+    image = decode_view(*decoder_for(bytes), options, choose);
+  });
+  return image;
+}
+
+Size2d read_image_size(const std::filesystem::path& path) {
+  Size2d size;
+  with_image_bytes(expand_home(path), [&](std::string_view bytes) {
+    const std::unique_ptr<Decoder> decoder = decoder_for(bytes);
+    size = decoder->size();
+    if (decoder->orientation() >= 5) std::swap(size.height, size.width);
+  });
+  return size;
 }
 
 Tensor read_image(const std::filesystem::path& path, int64_t max_pixels) {

@@ -24,7 +24,10 @@ std::unique_ptr<Decoder> decoder_for(std::string_view bytes);
 /// RGB bytes [3, H, W] for the view that `choose` gives of the upright image, decoding little else.
 Tensor decode_view(Decoder& decoder, const DecodingOptions& options,
                    const std::function<View(Size2d)>& choose);
-/// The same. Every fault is an Error that names the file.
+/// Any fault in `use` becomes an Error that names the file.
+void with_image_bytes(const std::filesystem::path& path,
+                      const std::function<void(std::string_view)>& use);
+/// `decode_view` of a file.
 Tensor read_view(const std::filesystem::path& path, const DecodingOptions& options,
                  const std::function<View(Size2d)>& choose);
 

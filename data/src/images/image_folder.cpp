@@ -39,6 +39,7 @@ class ImageFiles : public Dataset {
   }
   std::string name_of(int64_t index) const override { return on_one_line(path_of(index).string()); }
 
+  std::string input_of(int64_t index) const override { return path_of(index).string(); }
   DatasetPtr with_byte_transform(const Transform& transform) const override {
     Preparation longer = preparation_;
     longer.add(transform);

@@ -44,8 +44,9 @@ void refuse_annotations(const std::filesystem::path& root) {
       const bool is_its_split = targets.starts_with(inputs) && mentions(inputs, {"train"});
       require<UsageError>(
           holds_targets(inputs) || !(is_its_split || mentions(inputs, {"image", "img", "frames"})),
-          "{}: {} and {} look like images and their masks or boxes, not like classes. Segmentation "
-          "and detection are not supported yet; if they are classes, list them in class_names",
+          "{}: {} and {} look like images and their masks or boxes, not like classes. The "
+          "dataset image_masks reads masks, and detection is not supported; if they are classes, "
+          "list them in class_names",
           on_one_line(root.string()), in_quotes(inputs), in_quotes(targets));
     }
   }
@@ -166,7 +167,7 @@ ImageListing list_split(const std::filesystem::path& path, Split split,
   const Inspection found = inspect_images(all, holds_out, options);
   // Faulty files take part, so that the splits agree even if only one has skip_corrupt.
   const std::vector<bool> is_held =
-      holds_out ? held_out_by_class(found.digests, all.labels, options.val_fraction)
+      holds_out ? held_out_by_class(found.digests, all.labels, all.classes, options.val_fraction)
                 : std::vector<bool>();
 
   ImageListing listing{.root = all.root, .classes = all.classes};

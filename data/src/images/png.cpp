@@ -13,7 +13,8 @@ namespace {
 
 class PngDecoder : public Decoder {
  public:
-  explicit PngDecoder(std::string_view bytes) : bytes_(bytes), unread_(bytes) {
+  PngDecoder(std::string_view bytes, bool keeps_numbers)
+      : bytes_(bytes), unread_(bytes), keeps_numbers_(keeps_numbers) {
     png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, give_up,
                                   [](png_structp, png_const_charp) {});
     info_ = png_create_info_struct(png_);
@@ -35,12 +36,28 @@ class PngDecoder : public Decoder {
 
   int orientation() const override { return orientation_of_png(bytes_); }
 
+  std::vector<Colour> palette() const override {
+    png_colorp entries = nullptr;
+    int count = 0;
+    if (png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE)
+      png_get_PLTE(png_, info_, &entries, &count);
+    std::vector<Colour> colours(count);
+    for (int i = 0; i < count; ++i)
+      colours[i] = {entries[i].red, entries[i].green, entries[i].blue};
+    return colours;
+  }
+
   PixelBlock decode(const Window& /*wanted*/, int64_t /*reduction*/) override {
     int passes = 1;
     call([&] {
-      png_set_expand(png_);
-      png_set_scale_16(png_);
-      png_set_gray_to_rgb(png_);
+      if (keeps_numbers_) {
+        png_set_packing(png_);
+        png_set_strip_alpha(png_);
+      } else {
+        png_set_expand(png_);
+        png_set_scale_16(png_);
+        png_set_gray_to_rgb(png_);
+      }
       passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
@@ -52,10 +69,21 @@ class PngDecoder : public Decoder {
         png_read_row(png_, &pixels_[row % height * row_bytes], nullptr);
     });
     if (png_get_channels(png_, info_) == 4) lay_on_white(pixels_);
-    return {pixels_.data(), 3, {.size = size()}};
+    if (png_get_bit_depth(png_, info_) == 16) narrow_numbers();
+    return {pixels_.data(), keeps_numbers_ ? png_get_channels(png_, info_) : 3, {.size = size()}};
   }
 
  private:
+  /// 65535 becomes 255, as both stand for none.
+  void narrow_numbers() {
+    for (size_t i = 0; i < pixels_.size() / 2; ++i) {
+      const int number = 256 * pixels_[2 * i] + pixels_[2 * i + 1];
+      require(number < 256 || number == UINT16_MAX,
+              "it has the value {}, and a mask's are at most 255", number);
+      pixels_[i] = pixels_[2 * i + 1];
+    }
+  }
+
   [[noreturn]] static void give_up(png_structp png, png_const_charp reason) {
     auto* decoder = static_cast<PngDecoder*>(png_get_error_ptr(png));
     decoder->reason_ = reason;
@@ -76,6 +104,7 @@ class PngDecoder : public Decoder {
 
   std::string_view bytes_;
   std::string_view unread_;
+  bool keeps_numbers_;
   png_structp png_ = nullptr;
   png_infop info_ = nullptr;
   std::jmp_buf exit_{};
@@ -86,7 +115,13 @@ class PngDecoder : public Decoder {
 }  // namespace
 
 std::unique_ptr<Decoder> png_decoder(std::string_view bytes) {
-  auto decoder = std::make_unique<PngDecoder>(bytes);
+  auto decoder = std::make_unique<PngDecoder>(bytes, false);
+  decoder->read_header();
+  return decoder;
+}
+
+std::unique_ptr<Decoder> png_mask_decoder(std::string_view bytes) {
+  auto decoder = std::make_unique<PngDecoder>(bytes, true);
   decoder->read_header();
   return decoder;
 }

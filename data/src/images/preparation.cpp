@@ -65,7 +65,8 @@ Preparation::Preparation(const ImageFolderOptions& options)
                         options.grayscale ? " with grayscale" : ", or three", count,
                         count == 3 ? "; the defaults are for colour, so give both" : "");
   }
-  require<UsageError>(!options.squash || options.resize_size > 0, "squash needs a resize_size");
+  require<UsageError>(!options.squash || options.resize_size > 0 || crops_at_random(),
+                      "squash needs a resize_size");
   if (crops_at_random()) check_crop_options(random_crop_options());
   // Where it can, `view_of` crops as the image is decoded.
   if (crops_at_random() && options.resize_size > 0)
@@ -87,11 +88,15 @@ View Preparation::view_of(Size2d image, SampleRandom& random) const {
   if (crops_at_random() && options_.resize_size > 0)
     return crop_then_resize({.size = image}, resized);
   const int64_t side = options_.crop_size > 0 ? options_.crop_size : INT64_MAX;
+  Window middle =
+      central_window(resized, {std::min(side, resized.height), std::min(side, resized.width)});
+  if (is_of_transformers(options_.interpolation)) {  // They round an odd margin down.
+    middle.top = (resized.height - middle.size.height) / 2;
+    middle.left = (resized.width - middle.size.width) / 2;
+  }
   View view = crops_at_random()
                   ? crop_then_resize(random_window(image, random_crop_options(), random), side)
-                  : resize_then_crop(image, resized,
-                                     central_window(resized, {std::min(side, resized.height),
-                                                              std::min(side, resized.width)}));
+                  : resize_then_crop(image, resized, middle);
   view.columns.is_reversed = options_.augment && random.uniform() < 0.5;
   return view;
 }

@@ -57,7 +57,13 @@ struct PixelBlock {
   Window window{};
 };
 
-/// A uint8 image [C, H, W]. The block must hold every pixel that the taps read.
-Tensor resample(const PixelBlock& block, const Taps& rows, const Taps& columns);
+/// A uint8 image [C, H, W]. The block must hold every pixel that the taps read. Unless it
+/// `is_exact` it is faster, and a few pixels may be one level off.
+Tensor resample(const PixelBlock& block, const Taps& rows, const Taps& columns, bool is_exact);
+
+inline bool is_of_transformers(ResizeFilter filter) {
+  return filter == ResizeFilter::transformers_bilinear ||
+         filter == ResizeFilter::transformers_bicubic;
+}
 
 }  // namespace stretto::data

@@ -5,8 +5,8 @@
 
 #include "core/safetensors_io.h"
 #include "core/text.h"
+#include "data/images/encoders.h"
 #include "data/pixels.h"
-#include "images/encoders.h"
 #include "images/raw_pixels.h"
 #include "mds/field.h"
 

@@ -31,7 +31,8 @@ DatasetPtr mds_texts(const StreamingOptions& source, const TextColumns& columns)
         require<UsageError>(places.fault.empty(), "{}", places.fault);
         Text text{string_in(record.fields[places.text])};
         if (places.pair) text.pair = string_in(record.fields[*places.pair]);
-        if (places.label) text.label = label_of_field(record.fields[*places.label], classes);
+        text.label = places.label_of(
+            [&](size_t place) { return label_of_field(record.fields[place], classes); });
         return Sample{.custom = std::move(text)};
       });
 }

@@ -12,6 +12,7 @@
 #include "held_out.h"
 #include "io/digests.h"
 #include "text/held_texts.h"
+#include "text/label_kinds.h"
 #include "text/records.h"
 #include "text/split_files.h"
 
@@ -19,27 +20,9 @@
 namespace stretto::data {
 namespace {
 
-RecordSource records_in_file(const std::filesystem::path& file, const TextEncoding& encoding,
-                             const TextFileOptions& options) {
-  check_text_size(file);
-  TextFormat format = options.format;
-  if (format == TextFormat::automatic) format = format_by_name(file);
-  // A spreadsheet's "Unicode text" is TSV.
-  if (format == TextFormat::plain && options.columns.has_labels) {
-    TextReader reader(file, encoding);
-    while (reader.sgetc() == ' ' || reader.sgetc() == '\n') reader.sbumpc();
-    format = reader.sgetc() == '{' ? TextFormat::jsonl : TextFormat::tsv;
-  }
-  if (format == TextFormat::plain) return plain_records(file, encoding);
-  if (format == TextFormat::jsonl) return json_records(file, encoding, options.columns);
-  return table_records(file, encoding, options.columns, format == TextFormat::csv ? ',' : '\t');
-}
-
 uint32_t short_digest(std::string_view bytes) {
   return std::stoul(hex_digest("xxh32", bytes), nullptr, 16);
 }
-
-bool is_blank_row(const Text& text) { return text.text.empty() && text.pair.empty(); }
 
 bool says_total(const std::string& cell) {
   static const std::set<std::string> words{"total", "totals", "grand total", "subtotal",
@@ -70,9 +53,7 @@ class TextGatherer {
  public:
   TextGatherer(std::filesystem::path root, Split split, const TextFileOptions& options)
       : root_(std::move(root)), split_(split), options_(options), place_(root_.string()) {
-    encoding_ = {options.encoding,
-                 fmt::format("{}_dataset.{}_text.encoding", split == Split::train ? "train" : "val",
-                             options.columns.has_labels ? "labelled" : "masked")};
+    encoding_ = {options.encoding, "encoding"};
   }
 
   DatasetPtr gather() {
@@ -94,6 +75,11 @@ class TextGatherer {
   const std::string& place() const { return place_; }
 
  private:
+  bool is_blank_row(const Text& text) const {
+    return options_.columns.needs_pair ? text.text.empty() || text.pair.empty()
+                                       : text.text.empty() && text.pair.empty();
+  }
+
   struct RowFacts {
     uint32_t digest;
     int32_t label;  // Among `uses_`.
@@ -144,17 +130,19 @@ class TextGatherer {
   void find_classes() {
     meanings_.resize(uses_.size());
     if (!options_.columns.has_labels) return;
-    if (options_.class_names.empty()) {
-      for (const LabelUse& use : uses_) {
-        if (use.count == 1 && says_total(use.label) && lowercase(use.label) != "average")
-          refuse_total(use.origin);
-      }
-      refuse_scores(uses_);
+    for (const LabelUse& use : uses_) {
+      if (options_.class_names.empty() && use.count == 1 && says_total(use.label) &&
+          lowercase(use.label) != "average")
+        refuse_total(use.origin);
     }
-    meanings_ = classes_meant_by(uses_, options_.class_names);
-    classes_ = sorted_classes(meanings_);
-    require<UsageError>(!classes_.empty(), "{}: no text has a label; this one has {}",
-                        uses_[0].origin, in_quotes(uses_[0].label));
+    LabelMeanings found = meanings_of(uses_, options_);
+    meanings_ = std::move(found.labels);
+    classes_ = std::move(found.classes);
+    require<UsageError>(options_.columns.label_kind == LabelKind::numbers
+                            ? std::ranges::count(meanings_, "") < std::ssize(meanings_)
+                            : !classes_.empty(),
+                        "{}: no text has a label; this one has {}", uses_[0].origin,
+                        in_quotes(uses_[0].label));
   }
 
   bool is_usable(const RowFacts& row) const {
@@ -167,7 +155,8 @@ class TextGatherer {
     const size_t block = std::clamp<size_t>(usable_ / 200, 1, 256);
     std::map<std::string, int32_t> places;
     for (const std::string& name : classes_) places.emplace(name, places.size());
-    const bool is_by_class = options_.columns.has_labels && options_.stratify;
+    const bool is_by_class = options_.columns.has_labels && options_.stratify &&
+                             options_.columns.label_kind == LabelKind::one_class;
     std::vector<uint64_t> digests;
     std::vector<int32_t> classes;
     digests.reserve(usable_);
@@ -177,7 +166,7 @@ class TextGatherer {
                                             : row.digest);
       if (is_by_class) classes.push_back(places.at(meanings_[row.label]));
     }
-    return is_by_class ? held_out_by_class(digests, classes, options_.val_fraction)
+    return is_by_class ? held_out_by_class(digests, classes, classes_, options_.val_fraction)
                        : held_out(digests, options_.val_fraction);
   }
 
@@ -228,10 +217,10 @@ class TextGatherer {
 
   void summarize(int64_t count) const {
     const bool is_training = split_ == Split::train;
-    const std::string share = !holds_out_ ? fmt::format("{} texts", count)
-                              : is_training
-                                  ? fmt::format("{} of {} texts", count, usable_)
-                                  : fmt::format("{} of {} texts are held out", count, usable_);
+    const char* noun = options_.columns.names_images ? "images" : "texts";
+    const std::string share = !holds_out_ ? fmt::format("{} {}", count, noun)
+                                          : fmt::format("{} of {} {}{}", count, usable_, noun,
+                                                        is_training ? "" : " are held out");
     std::vector<std::string> lines{fmt::format("{}: {} for {}", on_one_line(first_few(files_)),
                                                share, is_training ? "training" : "evaluation")};
     for (const RecordSource& source : sources_) {
@@ -239,9 +228,14 @@ class TextGatherer {
           std::ranges::count(lines, source.columns) == 0)
         lines.push_back(source.columns);
     }
-    if (options_.columns.has_labels) {
+    if (!classes_.empty()) {
       std::map<std::string, int64_t> counts;
-      for (size_t i = 0; i < uses_.size(); ++i) counts[meanings_[i]] += chosen_counts_[i];
+      for (size_t i = 0; i < uses_.size(); ++i) {
+        const bool is_list = meanings_[i].starts_with(item_mark);
+        for (const std::string& name :
+             is_list ? list_items(meanings_[i]) : std::vector{meanings_[i]})
+          counts[name] += chosen_counts_[i];
+      }
       lines.push_back(describe_classes(classes_, counts));
     }
     if (!found_.unused.empty() && is_training)
@@ -272,7 +266,7 @@ class TextGatherer {
 }  // namespace
 
 std::vector<std::string> enum_names(TextFormat /*any*/) {
-  return {"auto", "plain", "jsonl", "csv", "tsv"};
+  return {"auto", "plain", "jsonl", "csv", "tsv", "conll"};
 }
 
 std::vector<Option> TextFileOptions::describe() {
@@ -282,7 +276,7 @@ std::vector<Option> TextFileOptions::describe() {
       "val_fraction", val_fraction,
       "The share to hold out if both splits read the same files; with 0, each gets all",
       OptionRules{.range = Range::below_one()});
-  if (columns.has_labels)
+  if (columns.has_labels && columns.label_kind != LabelKind::tags)
     all.emplace_back("stratify", stratify, "Hold out val_fraction of each class");
   all.emplace_back("split_names", split_names,
                    "Whether a word of a name makes it a split, as in reviews_test.csv");

@@ -23,6 +23,7 @@ class HeldTexts : public Dataset {
   Sample get(int64_t index, SampleRandom& random) const override;
   std::vector<std::string> class_names() const override { return classes_; }
   std::string name_of(int64_t index) const override;
+  const std::string& file_of(int64_t index) const { return files_.at(rows_.at(index).file); }
 
  private:
   struct Row {

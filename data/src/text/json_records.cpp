@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "text/label_kinds.h"
 #include "text/records.h"
 
 namespace stretto::data {
@@ -125,15 +126,48 @@ class ObjectReader {
       keys_ = std::move(keys);
       places_ = places_among(keys_, columns_);
     }
-    const auto value_at = [&](std::optional<size_t> place) {
-      return place ? text_of_value(object[keys_[*place]], keys_[*place]) : "";
+    const auto value_at = [&](size_t place, bool may_be_list) {
+      const nlohmann::json& value = object[keys_[place]];
+      if (!value.is_array() || !may_be_list) return text_of_value(value, keys_[place]);
+      std::vector<std::string> items;
+      for (const nlohmann::json& item : value) items.push_back(text_of_value(item, keys_[place]));
+      return marked_list(items);
     };
-    require<UsageError>(!places_.label || !object[keys_[places_.label.value_or(0)]].is_array(),
-                        "the label is a list, and training with several labels for one sample is "
-                        "not supported yet; keep one for each");
-    return {value_at(places_.text), value_at(places_.pair), value_at(places_.label)};
+    const auto label_at = [&](size_t place) {
+      if (object[keys_[place]].is_array() && columns_.label_kind == LabelKind::one_class) {
+        throw OtherLabels(LabelKind::classes,
+                          fmt::format("{}:{}: the label is a list, as for the task multi_label; "
+                                      "choose that task, or keep one label for each sample",
+                                      file_, line));
+      }
+      return value_at(place, !places_.has_label_columns);
+    };
+    // Without its key, a label is missing, which an empty list of classes is not.
+    const bool is_missing = columns_.label_kind == LabelKind::classes &&
+                            !places_.has_label_columns &&
+                            (places_.labels.empty() || object[keys_[places_.labels[0]]].is_null());
+    return {value_at(places_.text, columns_.label_kind == LabelKind::tags),
+            places_.pair ? value_at(*places_.pair, false) : "",
+            is_missing ? "null" : places_.label_of(label_at)};
+  } catch (const OtherLabels&) {
+    throw;
   } catch (const UsageError& error) {
     fail<UsageError>("{}:{}: {}", file_, line, error.what());
+  }
+
+  WholeRow record_of(const nlohmann::json& object, int64_t line) try {
+    WholeRow record{text_of(object, line), line};
+    for (size_t i = 0; i < keys_.size(); ++i) {
+      const nlohmann::json& value = object[keys_[i]];
+      if (places_.is_used(i) && !columns_.names_images) continue;
+      record.cells.emplace_back(keys_[i], value.is_string() ? value.get<std::string>()
+                                          : value.is_null() ? ""
+                                                            : value.dump());
+    }
+    return record;
+  } catch (const UsageError& error) {
+    keys_.clear();
+    return {.line = line, .fault = error.what()};
   }
 
   /// Of the last object.
@@ -150,14 +184,23 @@ class ObjectReader {
 }  // namespace
 
 void for_each_object(const std::filesystem::path& file, const TextEncoding& encoding,
-                     const VisitObject& visit) {
+                     const VisitObject& visit, const VisitRow& on_fault) {
   TextReader reader(file, encoding);
   while (reader.sgetc() == ' ' || reader.sgetc() == '\t' || reader.sgetc() == '\n') reader.sbumpc();
   if (reader.sgetc() == '[') return for_each_in_list(reader, file.string(), visit);
   std::string line;
   for (int64_t number = reader.line(); reader.next_line(line); ++number) {
     line = cell_trimmed(line);
-    if (!line.empty() && !visit(object_on_line(line, file, number), number)) return;
+    if (line.empty()) continue;
+    nlohmann::json object;
+    try {
+      object = object_on_line(line, file, number);
+    } catch (const UsageError& error) {
+      if (!on_fault) throw;
+      on_fault({.line = number, .fault = error.what()});
+      continue;
+    }
+    if (!visit(object, number)) return;
   }
 }
 
@@ -166,12 +209,27 @@ RecordSource json_records(const std::filesystem::path& file, const TextEncoding&
   ObjectReader first(file.string(), columns);
   std::string fault;
   std::string description;
-  for_each_object(file, encoding, [&](const nlohmann::json& object, int64_t line) {
-    first.text_of(object, line);
+  // A bad line before the first good one is left for the reading to report.
+  constexpr int64_t most_lines_tried = 100;
+  const auto note_fault = [&](const WholeRow& row) {
+    if (fault.empty()) fault = row.fault;
+    require<UsageError>(row.line < most_lines_tried, "{}", fault);
+  };
+  const auto probe = [&](const nlohmann::json& object, int64_t line) {
+    try {
+      first.text_of(object, line);
+    } catch (const OtherLabels&) {
+      throw;
+    } catch (const UsageError& error) {
+      first = {file.string(), columns};
+      note_fault({.line = line, .fault = error.what()});
+      return true;
+    }
     if (fault.empty()) fault = fmt::format("{}:{}: {}", file.string(), line, first.fault());
     if (first.fault().empty()) description = first.describe();
     return description.empty();
-  });
+  };
+  for_each_object(file, encoding, probe, note_fault);
   require<UsageError>(!description.empty() || fault.empty(), "{}", fault);
   return {[=](const RecordSource::Visit& visit) {
             ObjectReader reader(file.string(), columns);
@@ -180,7 +238,15 @@ RecordSource json_records(const std::filesystem::path& file, const TextEncoding&
               return true;
             });
           },
-          description};
+          description, 0,
+          [=](const VisitRow& visit) {
+            ObjectReader reader(file.string(), columns);
+            const auto take = [&](const nlohmann::json& object, int64_t line) {
+              visit(reader.record_of(object, line));
+              return true;
+            };
+            for_each_object(file, encoding, take, visit);
+          }};
 }
 
 }  // namespace stretto::data

@@ -86,7 +86,7 @@ class FileFinder {
   void sort_by_words(const std::filesystem::path& folder, SortedEntries& sorted) {
     std::error_code ignored;
     if (!sorted_.insert(std::filesystem::weakly_canonical(folder, ignored)).second) return;
-    const Paths entries = entries_in(folder);
+    const Paths entries = wanted_in(folder);
     std::vector<std::string> names;
     names.reserve(entries.size());
     for (const std::filesystem::path& entry : entries)
@@ -111,7 +111,7 @@ class FileFinder {
     std::error_code error;
     if (!added_.insert(std::filesystem::weakly_canonical(entry.path, error)).second) return;
     if (is_a_folder(entry.path)) {
-      for (const std::filesystem::path& inner : entries_in(entry.path)) add({inner, false}, found);
+      for (const std::filesystem::path& inner : wanted_in(entry.path)) add({inner, false}, found);
     } else if (!entry.must_be_text && lacks_labels(entry.path)) {
       found.skipped.push_back(entry.path.string() + " (labels need CSV, TSV or JSON)");
     } else if (!entry.must_be_text && !std::filesystem::is_regular_file(entry.path, error)) {
@@ -124,8 +124,29 @@ class FileFinder {
   }
 
  private:
+  /// Beside a table of images, only tables count, and folders that have one.
+  Paths wanted_in(const std::filesystem::path& folder) const {
+    Paths entries = entries_in(folder);
+    if (options_.columns.has_labels || options_.columns.names_images) {  // Its labels are dummies.
+      std::erase_if(entries, [](const std::filesystem::path& entry) {
+        return lowercase(entry.stem().string()) == "sample_submission";
+      });
+    }
+    if (!options_.columns.names_images) return entries;
+    const auto is_table = [](const std::filesystem::path& entry) {
+      return format_by_name(entry) != TextFormat::plain;
+    };
+    std::erase_if(entries, [&](const std::filesystem::path& entry) {
+      return is_a_folder(entry) ? std::ranges::none_of(entries_in(entry), is_table)
+                                : !is_table(entry);
+    });
+    return entries;
+  }
+
   bool lacks_labels(const std::filesystem::path& file) const {
-    return options_.columns.has_labels && options_.format == TextFormat::automatic &&
+    const TextColumns& columns = options_.columns;
+    if (columns.label_kind == LabelKind::tags && suffix_of(file) == ".txt") return false;
+    return (columns.has_labels || columns.needs_pair) && options_.format == TextFormat::automatic &&
            format_by_name(file) == TextFormat::plain;
   }
 
@@ -146,6 +167,7 @@ class FileFinder {
 TextFormat format_by_name(const std::filesystem::path& file) {
   const std::string suffix = suffix_of(file);
   if (suffix == ".jsonl" || suffix == ".ndjson" || suffix == ".json") return TextFormat::jsonl;
+  if (suffix == ".conll" || suffix == ".iob" || suffix == ".bio") return TextFormat::conll;
   if (suffix == ".tsv" || suffix == ".tab") return TextFormat::tsv;
   return suffix == ".csv" ? TextFormat::csv : TextFormat::plain;
 }

@@ -19,6 +19,7 @@ struct TableLayout {
   char delimiter;
   int64_t first_line;
   bool has_quoting = true;
+  bool names_images = false;  ///< Their names are carried too, since a path takes their place.
 };
 
 /// The first row that has all the columns, with any delimiter. Titles and notes may come before it.
@@ -55,14 +56,26 @@ std::string too_wide(size_t fields, size_t usual) {
                      fields, usual);
 }
 
-/// Those with something in them, up to the first that is at fault.
+/// Those with something in them; unless it `goes_on`, up to the first that is at fault.
 template <class Visit>
-void for_each_row(const TableLayout& layout, bool has_quoting, const Visit& visit) {
-  RowReader reader(layout.file, layout.encoding, layout.delimiter, has_quoting, layout.first_line);
+void for_each_row(const TableLayout& layout, bool has_quoting, const Visit& visit,
+                  bool goes_on = false) {
+  const auto open_at = [&](int64_t line) {
+    return std::make_unique<RowReader>(layout.file, layout.encoding, layout.delimiter, has_quoting,
+                                       line);
+  };
+  std::unique_ptr<RowReader> reader = open_at(layout.first_line);
   const std::vector<std::string>& names = layout.header.cells;
-  for (TableRow row; row.fault.empty() && reader.next(row);) {
+  int returns_left = 16;  // Each reads the file up to there again.
+  for (TableRow row; (goes_on || row.fault.empty()) && reader->next(row);) {
     // Files may have been joined, each with its header.
     if (row.fault.empty() && (row.cells.empty() || row.cells == names)) continue;
+    // A stray quote has swallowed the lines after it.
+    if (goes_on && !row.fault.empty() && reader->line() > row.line + 1) {
+      if (returns_left-- > 0) reader = open_at(row.line + 1);
+      if (returns_left < 0)
+        row.fault += fmt::format("; the lines up to {} are lost with it", reader->line() - 1);
+    }
     if (row.fault.empty() && row.cells.size() > names.size())
       row.fault = too_wide(row.cells.size(), names.size());
     visit(row);
@@ -78,7 +91,8 @@ bool are_quotes_text(const TableLayout& layout) {
     has_fault = !row.fault.empty();
   });
   const size_t width = layout.header.cells.size();
-  const size_t last_needed = std::max(layout.places.text, layout.places.label.value_or(0));
+  size_t last_needed = layout.places.text;
+  for (const size_t label : layout.places.labels) last_needed = std::max(last_needed, label);
   int64_t bare_rows = 0;
   bool are_whole = true;
   bool are_full = width > 1;
@@ -101,12 +115,14 @@ void read_table(const TableLayout& layout, const RecordSource::Visit& visit) {
     const auto cell = [&](std::optional<size_t> place) {
       return place && *place < row.cells.size() ? row.cells[*place] : std::string();
     };
-    visit({cell(places.text), cell(places.pair), cell(places.label)}, row.line);
+    visit({cell(places.text), cell(places.pair), places.label_of(cell)}, row.line);
   });
 
   // If the last column may be empty, a stray delimiter shifts the others and leaves no cell over.
   const size_t last = layout.header.cells.size() - 1;
-  if (first_line_by_fields.empty() || last == places.text || last == places.label) return;
+  if (first_line_by_fields.empty() || last == places.text ||
+      std::ranges::count(places.labels, last) > 0)
+    return;
   const size_t usual = std::max(layout.header.fields, first_line_by_fields.begin()->first);
   const auto wide = std::min_element(
       first_line_by_fields.upper_bound(usual), first_line_by_fields.end(),
@@ -115,14 +131,34 @@ void read_table(const TableLayout& layout, const RecordSource::Visit& visit) {
     fail<UsageError>("{}:{}: {}", file, wide->second, too_wide(wide->first, usual));
 }
 
+void read_whole_rows(const TableLayout& layout, const VisitRow& visit) {
+  const std::vector<std::string>& names = layout.header.cells;
+  const auto take = [&](TableRow& row) {
+    row.cells.resize(names.size());
+    const ColumnPlaces& places = layout.places;
+    WholeRow record{{row.cells[places.text], places.pair ? row.cells[*places.pair] : ""},
+                    row.line,
+                    {},
+                    row.fault};
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (!places.is_used(i) || layout.names_images)
+        record.cells.emplace_back(names[i], row.cells[i]);
+    }
+    visit(record);
+  };
+  for_each_row(layout, layout.has_quoting, take, true);
+}
+
 }  // namespace
 
 RecordSource table_records(const std::filesystem::path& file, const TextEncoding& encoding,
                            const TextColumns& columns, char delimiter) {
   TableLayout layout = find_header(file, encoding, columns, delimiter);
+  layout.names_images = columns.names_images;
   layout.has_quoting = layout.delimiter != '\t' || !are_quotes_text(layout);
   return {[layout](const RecordSource::Visit& visit) { read_table(layout, visit); },
-          layout.places.describe(layout.header.cells)};
+          layout.places.describe(layout.header.cells), layout.delimiter,
+          [layout](const VisitRow& visit) { read_whole_rows(layout, visit); }};
 }
 
 }  // namespace stretto::data

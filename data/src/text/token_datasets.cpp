@@ -1,13 +1,16 @@
 #include <cmath>
 #include <map>
-#include <set>
 
 #include "class_labels.h"
 #include "core/check.h"
 #include "core/memory/views.h"
 #include "core/text.h"
 #include "core/token_batch.h"
+#include "data/dataset_view.h"
+#include "data/text/word_spans.h"
+#include "io/digests.h"
 #include "stretto/data/loader.h"
+#include "text/label_kinds.h"
 #include "text/records.h"
 #include "text/token_rows.h"
 
@@ -69,76 +72,136 @@ class LabelledText : public TokenRows {
   LabelledText(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
                const LabelledTextOptions& options)
       : TokenRows(texts, tokenizer, options.max_seq_len, false),
-        classes_(options.class_names.empty() ? texts->class_names() : options.class_names) {
-    for (const std::string& name : classes_) {
-      require<UsageError>(labels_.emplace(name, labels_.size()).second, "class_names has {} twice",
-                          in_quotes(name));
-    }
-    for (const std::string& name : classes_)
-      labels_.emplace(canonical_label(name), labels_.at(name));
-    std::set<std::string> places;
-    for (int64_t index = 0; !is_streamed() && index < TokenRows::size(); ++index) {
-      const std::string label = text_at(source(), index).label;
-      const int64_t place = label_of(label, index);
-      if (!classes_.empty() && !labels_.contains(label) &&
-          !labels_.contains(canonical_label(label)))
-        places.insert(label + " = " + classes_[place]);
-    }
-    if (!places.empty())
-      inform("the labels are taken as places among the classes: {}",
-             on_one_line(first_few({places.begin(), places.end()})));
+        targets_(texts, options.label_kind, options.class_names) {
+    if (!is_streamed()) targets_.check_all();
   }
 
   Sample get(int64_t index, SampleRandom& /*random*/) const override {
     const TokenRow tokens = row(index);
     Sample sample = sample_of(tokens);
-    sample.target = tensor<int64_t>({label_of(tokens.label, index)}, {});
+    sample.target = targets_.target_of(tokens.label, index);
     return sample;
   }
 
-  std::optional<int64_t> num_classes() const override {
-    return classes_.empty() ? std::nullopt : std::optional(std::ssize(classes_));
-  }
-  std::vector<std::string> class_names() const override { return classes_; }
+  std::optional<int64_t> num_classes() const override { return targets_.class_count(); }
+  std::vector<std::string> class_names() const override { return targets_.classes(); }
   std::vector<int64_t> known_labels() const override {
-    std::vector<int64_t> labels(is_streamed() ? 0 : size());
-    for (int64_t index = 0; index < std::ssize(labels); ++index)
-      labels[index] = label_of(text_at(source(), index).label, index);
-    return labels;
+    return is_streamed() ? std::vector<int64_t>() : targets_.all_labels();
   }
 
  private:
-  /// A number that is no class's name is a place among them.
-  int64_t label_of(const std::string& label, int64_t index) const {
-    if (const auto found = labels_.find(label); found != labels_.end()) return found->second;
-    if (const auto found = labels_.find(canonical_label(label)); found != labels_.end())
-      return found->second;
-    const double number = parse_number(label).value_or(-1);
-    const bool names_are_numbers = !classes_.empty() && parse_number(classes_[0]).has_value();
-    const double limit = classes_.empty() ? 1e9 : static_cast<double>(classes_.size());
-    if (!names_are_numbers && number >= 0 && number < limit && number == std::floor(number))
-      return static_cast<int64_t>(number);
-    const std::string name = TokenRows::name_of(index);
-    require<UsageError>(!label.empty(), "{} has no label", name);
-    require<UsageError>(!classes_.empty(),
-                        "{}: the label {} is not 0, 1, 2 or so; give class_names", name,
-                        in_quotes(label));
-    fail<UsageError>("{}: the label {} is not among the classes: {}", name, in_quotes(label),
-                     on_one_line(first_few(classes_)));
+  TargetMaker targets_;
+};
+
+/// Another dataset's texts, each changed as it is read.
+class ChangedTexts : public DatasetView {
+ public:
+  using Change = void (*)(Text&);
+  ChangedTexts(DatasetPtr texts, Change change) : DatasetView(std::move(texts)), change_(change) {}
+
+  Sample get(int64_t index, SampleRandom& /*random*/) const override {
+    Text text = text_at(source(), index);
+    change_(text);
+    return {.custom = std::move(text)};
   }
 
-  std::vector<std::string> classes_;
-  std::map<std::string, int64_t> labels_;
+ private:
+  DatasetPtr over(const DatasetPtr& other) const override {
+    return std::make_shared<ChangedTexts>(other, change_);
+  }
+
+  Change change_;
+};
+
+/// Its words are joined by spaces, and so tokenized as a text to predict for will be.
+class TaggedText : public LabelledText {
+ public:
+  TaggedText(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
+             const LabelledTextOptions& options)
+      : LabelledText(std::make_shared<ChangedTexts>(
+                         texts, [](Text& text) { text.text = join(list_items(text.text), " "); }),
+                     tokenizer, options),
+        words_(texts) {
+    for (int64_t index = 0; index < texts->size(); ++index) {
+      const Text text = text_at(*texts, index);
+      const size_t words = list_items(text.text).size();
+      const size_t tags = list_items(text.label).size();
+      require<UsageError>(words == tags, "{}: there are {} words, but {} tags",
+                          texts->name_of(index), words, tags);
+    }
+  }
+
+  Sample get(int64_t index, SampleRandom& random) const override {
+    Sample sample = LabelledText::get(index, random);
+    const std::vector<int64_t> tags = sample.target.to_vector<int64_t>();
+    const std::vector<std::string> words = list_items(text_at(*words_, index).text);
+    const std::vector<WordSpan> spans = word_spans(tokenizer(), join(words, " "), false);
+    const int64_t room = length() - (special().sep == SpecialTokens::none ? 0 : 1);
+    std::vector<int64_t> labels(length(), unscored_label);
+    auto span = spans.begin();
+    for (size_t i = 0, begin = 0; i < words.size(); begin += words[i++].size() + 1) {
+      while (span != spans.end() && span->begin < begin) ++span;
+      if (span != spans.end() && span->begin < begin + words[i].size() && span->first_token < room)
+        labels[span->first_token] = tags[i];
+    }
+    sample.target = tensor(labels);
+    return sample;
+  }
+
+ private:
+  DatasetPtr words_;
 };
 
 class UnlabelledText : public TokenRows {
  public:
-  UnlabelledText(const DatasetPtr& texts, const TokenizerPtr& tokenizer, int64_t length)
-      : TokenRows(texts, tokenizer, length, false) {}
+  UnlabelledText(const DatasetPtr& texts, const TokenizerPtr& tokenizer, int64_t length,
+                 bool is_quiet)
+      : TokenRows(texts, tokenizer, length, false, is_quiet), marks_truncated_(is_quiet) {}
 
   Sample get(int64_t index, SampleRandom& /*random*/) const override {
-    return sample_of(row(index));
+    const TokenRow tokens = row(index);
+    Sample sample = sample_of(tokens);
+    if (tokens.is_truncated && marks_truncated_) sample.custom = Truncated();
+    return sample;
   }
+
+ private:
+  bool marks_truncated_;
+};
+
+class TextPairs : public Dataset {
+ public:
+  TextPairs(const DatasetPtr& texts, const TokenizerPtr& tokenizer, int64_t length)
+      : texts_(texts),
+        firsts_(unlabelled_text(
+            std::make_shared<ChangedTexts>(texts, [](Text& text) { text.pair.clear(); }), tokenizer,
+            length)),
+        seconds_(unlabelled_text(
+            std::make_shared<ChangedTexts>(
+                texts, [](Text& text) { text.text = std::exchange(text.pair, {}); }),
+            tokenizer, length)) {}
+
+  int64_t size() const override { return texts_->size(); }
+  std::string name_of(int64_t index) const override { return texts_->name_of(index); }
+  std::string input_of(int64_t index) const override {
+    return firsts_->input_of(index) + " [SEP] " + seconds_->input_of(index);
+  }
+
+  Sample get(int64_t index, SampleRandom& random) const override {
+    const Sample first = firsts_->get(index, random);
+    const Sample second = seconds_->get(index, random);
+    const std::string digest = hex_digest("xxh64", seconds_->input_of(index)).substr(0, 13);
+    return {first.input,
+            tensor<int64_t>({std::stoll(digest, nullptr, 16)}, {}),
+            {{attention_mask_key, first.extras.at(attention_mask_key)},
+             {pair_ids_key, second.input},
+             {pair_mask_key, second.extras.at(attention_mask_key)}}};
+  }
+
+ private:
+  DatasetPtr texts_;
+  DatasetPtr firsts_;
+  DatasetPtr seconds_;
 };
 
 }  // namespace
@@ -166,13 +229,21 @@ DatasetPtr masked_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
 
 DatasetPtr labelled_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
                          const LabelledTextOptions& options) {
-  return std::make_shared<LabelledText>(texts, tokenizer, checked("labelled_text", options));
+  checked("labelled_text", options);
+  if (options.label_kind == LabelKind::tags)
+    return std::make_shared<TaggedText>(texts, tokenizer, options);
+  return std::make_shared<LabelledText>(texts, tokenizer, options);
+}
+
+DatasetPtr text_pairs(const DatasetPtr& texts, const TokenizerPtr& tokenizer, int64_t max_seq_len) {
+  require<UsageError>(texts != nullptr, "the dataset of texts is null");
+  return std::make_shared<TextPairs>(texts, tokenizer, max_seq_len);
 }
 
 DatasetPtr unlabelled_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
-                           int64_t max_seq_len) {
+                           int64_t max_seq_len, bool is_quiet) {
   check_options("unlabelled_text", {length_option(max_seq_len)});
-  return std::make_shared<UnlabelledText>(texts, tokenizer, max_seq_len);
+  return std::make_shared<UnlabelledText>(texts, tokenizer, max_seq_len, is_quiet);
 }
 
 Batch Tokenizer::operator()(const std::vector<std::string>& texts,
@@ -182,16 +253,11 @@ Batch Tokenizer::operator()(const std::vector<std::string>& texts,
   std::vector<Text> all(texts.size());
   for (size_t i = 0; i < all.size(); ++i) all[i].text = texts[i];
   const TokenizerPtr unowned(TokenizerPtr(), this);
-  const Batch batch =
+  return cut_to_longest(
       loader(unlabelled_text(data::texts(std::move(all)), unowned,
                              max_length.value_or(model_max_length().value_or(usual_length))),
              {.batch_size = std::ssize(texts), .num_workers = 0})
-          ->batch(0, 0);
-  const std::vector<int64_t> mask = batch.extras.at("attention_mask").to_vector<int64_t>();
-  int64_t longest = 0;
-  for (int64_t i = 0; i < std::ssize(mask); ++i)
-    longest = std::max(longest, mask[i] * (i % batch.inputs.size(1) + 1));
-  return batch.map([&](const Tensor& rows) { return views::narrow(rows, 1, 0, longest); });
+          ->batch(0, 0));
 }
 
 }  // namespace stretto::data

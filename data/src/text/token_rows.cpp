@@ -34,7 +34,7 @@ bool is_power_of_ten(int64_t count) {
 }  // namespace
 
 TokenRows::TokenRows(DatasetPtr texts, TokenizerPtr tokenizer, int64_t length,
-                     std::optional<bool> concatenate)
+                     std::optional<bool> concatenate, bool is_quiet)
     : texts_(std::move(texts)),
       tokenizer_(std::move(tokenizer)),
       length_(length),
@@ -45,7 +45,7 @@ TokenRows::TokenRows(DatasetPtr texts, TokenizerPtr tokenizer, int64_t length,
   require<UsageError>(!is_streamed_ || !concatenate.value_or(false),
                       "streamed texts cannot be concatenated; store them in pieces of about "
                       "max_seq_len tokens");
-  if (!is_streamed_) make_rows(concatenate);
+  if (!is_streamed_) make_rows(concatenate, is_quiet);
 }
 
 std::vector<int64_t> TokenRows::encode(const std::string& text, int64_t index) const try {
@@ -57,21 +57,24 @@ std::vector<int64_t> TokenRows::encode(const std::string& text, int64_t index) c
 TokenRow TokenRows::row_of(const Text& text, int64_t index) const {
   std::vector<int64_t> first = encode(text.text, index);
   std::vector<int64_t> second = encode(text.pair, index);
-  const size_t room =
-      length_ - width_of(special_.cls) - width_of(special_.sep) * (text.pair.empty() ? 1 : 2);
+  const size_t room = length_ - width_of(special_.cls) -
+                      width_of(special_.sep) * (text.pair.empty()      ? 1
+                                                : special_.repeats_sep ? 3
+                                                                       : 2);
   TokenRow row{.label = text.label, .is_truncated = first.size() + second.size() > room};
   if (row.is_truncated) truncate_pair(first, second, room);
   append_special(row.ids, special_.cls);
   row.ids.insert(row.ids.end(), first.begin(), first.end());
   append_special(row.ids, special_.sep);
   if (text.pair.empty()) return row;
+  if (special_.repeats_sep) append_special(row.ids, special_.sep);
   if (tokenizer_->marks_pairs()) row.pair_start = row.ids.size();
   row.ids.insert(row.ids.end(), second.begin(), second.end());
   append_special(row.ids, special_.sep);
   return row;
 }
 
-void TokenRows::make_rows(std::optional<bool> concatenate) try {
+void TokenRows::make_rows(std::optional<bool> concatenate, bool is_quiet) try {
   require<UsageError>(texts_->size() <= INT32_MAX, "there are too many texts to hold; stream them");
   const int64_t sep = special_.sep;
   std::vector<int32_t> open;
@@ -97,7 +100,8 @@ void TokenRows::make_rows(std::optional<bool> concatenate) try {
     const Text text = text_at(*texts_, index);
     if (!concatenate.value_or(text.is_running)) {
       rows_.push_back({index, -1});
-      if (row_of(text, index).is_truncated && truncated++ == 0) first_truncated = index;
+      if (!is_quiet && row_of(text, index).is_truncated && truncated++ == 0)
+        first_truncated = index;
       continue;
     }
     for (const int64_t id : encode(text.text + ' ' + text.pair, index)) append(id, index);

@@ -29,11 +29,15 @@ class TokenRows : public Dataset {
   std::string name_of(int64_t index) const override {
     return texts_->name_of(is_streamed_ ? index : rows_.at(index).text_index);
   }
+  std::string input_of(int64_t index) const override {
+    const Text text = text_at(*texts_, is_streamed_ ? index : rows_.at(index).text_index);
+    return text.pair.empty() ? text.text : text.text + " [SEP] " + text.pair;
+  }
 
  protected:
   /// `concatenate` fills each row with as many texts as it takes; by default with running ones.
   TokenRows(DatasetPtr texts, TokenizerPtr tokenizer, int64_t length,
-            std::optional<bool> concatenate);
+            std::optional<bool> concatenate, bool is_quiet = false);
 
   bool is_streamed() const { return is_streamed_; }
   const Dataset& source() const { return *texts_; }
@@ -52,7 +56,7 @@ class TokenRows : public Dataset {
 
   std::vector<int64_t> encode(const std::string& text, int64_t index) const;
   TokenRow row_of(const Text& text, int64_t index) const;
-  void make_rows(std::optional<bool> concatenate);
+  void make_rows(std::optional<bool> concatenate, bool is_quiet);
 
   DatasetPtr texts_;
   TokenizerPtr tokenizer_;

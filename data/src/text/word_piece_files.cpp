@@ -181,7 +181,7 @@ void WordPiece::save(const std::filesystem::path& folder,
   if (model_max_length) settings["model_max_length"] = *model_max_length;
   if (!marks_pairs())
     settings["model_input_names"] = nlohmann::json::array({"input_ids", "attention_mask"});
-  const auto [pad, unknown, cls, sep, mask] = special();
+  const auto [pad, unknown, cls, sep, mask, repeats_sep] = special();
   const std::array ids{pad, unknown, cls, sep, mask};
   for (size_t i = 0; i < ids.size(); ++i) settings[special_token_keys.at(i)] = tokens()[ids.at(i)];
   for (const auto& [id, token] : impl_->added) {

@@ -14,6 +14,7 @@ std::string hex_digest(const std::string& hash, std::string_view bytes);
 
 /// The bytes, and not their digits. `hash` is OpenSSL's name.
 std::string hmac(const char* hash, std::string_view key, std::string_view message);
+std::string to_base64(std::string_view bytes);
 /// Empty, if `text` is not Base64.
 std::string from_base64(std::string_view text);
 std::string hexadecimal(std::string_view bytes);

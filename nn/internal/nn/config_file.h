@@ -47,14 +47,28 @@ inline void require_values(const Config& config, const Config& supported) {
   }
 }
 
-/// Refuses a head whose outputs are not one class for each input, or one score.
-inline void require_single_label(const Config& config) {
-  const Config problem = config.value("problem_type", Config());
-  const bool has_several_scores =
-      problem == "regression" && config.value("id2label", Config()).size() != 1;
-  require<UsageError>(problem != "multi_label_classification" && !has_several_scores,
-                      "the problem_type {} is not supported{}", problem.dump(),
-                      has_several_scores ? " with several outputs" : "");
+/// An activation has several names.
+inline void use_usual_activation_name(Config& config, const char* key) {
+  const Config given = config.value(key, Config());
+  if (given == "gelu_pytorch_tanh") config[key] = "gelu_new";
+  if (given == "swish") config[key] = "silu";
+}
+
+/// Without the mark of changed layers.
+inline std::string timm_architecture(const Config& config) {
+  auto name = config.at("architecture").get<std::string>();
+  return name.starts_with(changed_layers_prefix) ? name.substr(name.find('-') + 1) : name;
+}
+
+/// Refuses any of them that is not `known`, and changes the results.
+inline Config timm_arguments(const Config& config, const std::vector<std::string>& known = {}) {
+  Config arguments = config.value("model_args", Config::object());
+  for (const auto& [key, value] : arguments.items()) {
+    require<UsageError>(key == "in_chans" || key == "num_classes" || key.starts_with("drop_") ||
+                            std::ranges::count(known, key) > 0,
+                        "model_args has {}, which is not supported", in_quotes(key));
+  }
+  return arguments;
 }
 
 /// An object with a key for each option that is set.

@@ -15,6 +15,8 @@ Layer* as_fusable(const Child& child) {
                                                                 : nullptr;
 }
 
+Tensor activate(Activation activation, const Tensor& x);
+
 // Each of these is one fused operation, if its layers allow that.
 
 /// activation(linear(x))

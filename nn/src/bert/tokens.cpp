@@ -53,7 +53,7 @@ BertTokens::BertTokens(const Batch& batch, const BertOptions& options) {
       "bert: its work depends on each batch's padding; capture it on the model's bucketed() batch");
   const Tensor all_types = extra_or(batch, token_type_ids_key, 0);
   const Tensor mask = extra_or(batch, attention_mask_key, 1);
-  is_tracing() ? move_padding_last(batch.inputs, all_types, mask)
+  is_tracing() ? move_padding_last(batch.inputs, all_types, mask, options)
                : drop_padding(batch.inputs, all_types, mask, options);
 }
 
@@ -78,7 +78,10 @@ void BertTokens::drop_padding(const Tensor& batch_ids, const Tensor& batch_types
     rows[place] = std::ssize(real_ids);
     real_ids.push_back(all_ids[place]);
     real_types.push_back(all_types[place]);
-    columns.push_back(place % width);
+    // RoBERTa counts only the real tokens.
+    columns.push_back(options.first_position() > 0
+                          ? options.first_position() + lengths[place / width]
+                          : place % width);
     ++lengths[place / width];
   }
   ids = tensor(real_ids);
@@ -89,7 +92,7 @@ void BertTokens::drop_padding(const Tensor& batch_ids, const Tensor& batch_types
 
 /// A trace cannot read the mask, and so keeps a row for the padding too.
 void BertTokens::move_padding_last(const Tensor& batch_ids, const Tensor& batch_types,
-                                   const Tensor& mask) {
+                                   const Tensor& mask, const BertOptions& options) {
   const Tensor is_real = mask != 0;
   const Tensor order = argsort(to(logical_not(is_real), DType::int64), 1);
   const auto in_order = [&](const Tensor& x) {
@@ -97,7 +100,9 @@ void BertTokens::move_padding_last(const Tensor& batch_ids, const Tensor& batch_
   };
   ids = in_order(batch_ids);
   types = in_order(batch_types);
-  positions = stretto::flatten(order);
+  const int64_t first = options.first_position();
+  positions = first > 0 ? in_order(cumsum(to(is_real, DType::int64), 1) + (first - 1))
+                        : stretto::flatten(order);
   padded_lengths = sum(is_real, 1);
   const Tensor first_rows = unsqueeze(arange(mask.size(0), {.device = mask.device()}) * width, 1);
   row_at = where(is_real, first_rows + argsort(order, 1), -1);

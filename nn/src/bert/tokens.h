@@ -29,7 +29,8 @@ struct BertTokens {
  private:
   void drop_padding(const Tensor& batch_ids, const Tensor& batch_types, const Tensor& batch_mask,
                     const BertOptions& options);
-  void move_padding_last(const Tensor& batch_ids, const Tensor& batch_types, const Tensor& mask);
+  void move_padding_last(const Tensor& batch_ids, const Tensor& batch_types, const Tensor& mask,
+                         const BertOptions& options);
 };
 
 /// The rows whose outputs a bucketed batch wants; undefined for any other batch.

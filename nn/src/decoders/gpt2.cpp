@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "core/profiling.h"
 #include "decoders/parts.h"
 #include "frozen_linear.h"
 #include "nn/decoder_configs.h"
@@ -50,10 +51,19 @@ class Gpt2Block : public Module {
     };
     const Tensor joined = project_(attention_norm_(x)).unflatten(-1, {3, options_.n_head, -1});
     const Tensor y = x + dropped(mix_(attend(joined, attention).flatten(2)));
-    return y + dropped(narrow_(activate_(widen_(mlp_norm_(y)))));
+    return y + dropped(narrow_(activated(mlp_norm_(y))));
   }
 
  private:
+  /// Apart from the product, the bias is fused with the activation, and so is its gradient.
+  Tensor activated(const Tensor& x) const {
+    const auto* plain = as_fusable<TransposedLinear>(widen_);
+    if (plain == nullptr) return activate_(widen_(x));
+    const RunningModule running(plain);
+    const Tensor product = transposed_linear(x, plain->weight(), {});
+    return activate_(product + plain->bias()).to(product.dtype());
+  }
+
   Tensor attend(const Tensor& joined, const CausalAttention& attention) const {
     const AttentionOptions how{.dropout = is_training() ? options_.attn_pdrop : 0};
     if (as_fusable<NoNorm>(query_norm_) != nullptr && as_fusable<NoNorm>(key_norm_) != nullptr)

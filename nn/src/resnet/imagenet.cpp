@@ -27,16 +27,6 @@ class ResNet : public Pipeline {
   }
 };
 
-/// He's initial weights, by the fan of the outputs.
-void initialize_convolutions(const Module& network) {
-  for (const auto& [name, module] : network.named_modules()) {
-    const auto* conv = dynamic_cast<const Conv2d*>(module.get());
-    if (conv == nullptr) continue;
-    const int64_t fan_out = conv->weight().numel() / conv->weight().size(1);
-    normal_(conv->weight(), 0, std::sqrt(2 / static_cast<double>(fan_out)));
-  }
-}
-
 }  // namespace
 
 const std::map<int64_t, std::array<int, 4>>& resnet_stages() {
@@ -58,7 +48,7 @@ std::vector<Option> ResNetOptions::describe() {
   return options;
 }
 
-ModelPtr resnet(const ResNetOptions& options) {
+Named<ModulePtr> resnet_encoder(const ResNetOptions& options) {
   checked("resnet", options);
   require<UsageError>(resnet_stages().contains(options.depth),
                       "resnet: depth must be 18, 34, 50, 101 or 152, not {}", options.depth);
@@ -73,7 +63,7 @@ ModelPtr resnet(const ResNetOptions& options) {
   int64_t channels = stem_width;
   for (int stage = 0; stage < 4; ++stage) {
     const auto blocks = sequential({});
-    const int64_t outputs = (has_bottlenecks ? 4 : 1) * stem_width << stage;
+    const int64_t outputs = resnet_channels(options, stage);
     const int64_t width = options.groups * options.width_per_group << stage;
     for (int i = 0; i < resnet_stages().at(options.depth)[stage]; ++i) {
       const int64_t stride = stage > 0 && i == 0 ? 2 : 1;
@@ -89,9 +79,19 @@ ModelPtr resnet(const ResNetOptions& options) {
     layers.emplace_back(fmt::format("layer{}", stage + 1), blocks);
   }
   initialize_convolutions(Pipeline(layers));
+  return layers;
+}
+
+int64_t resnet_channels(const ResNetOptions& options, int stage) {
+  return (options.depth >= 50 ? 4 : 1) * stem_width << stage;
+}
+
+ModelPtr resnet(const ResNetOptions& options) {
+  Named<ModulePtr> layers = resnet_encoder(options);
   layers.emplace_back("avgpool", adaptive_avg_pool2d(1));
   layers.emplace_back("flatten", flatten());
-  layers.emplace_back("fc", linear({.in_features = channels, .out_features = options.num_classes}));
+  layers.emplace_back("fc", linear({.in_features = resnet_channels(options, 3),
+                                    .out_features = options.num_classes}));
   return make_classifier<ResNet>(layers, options);
 }
 

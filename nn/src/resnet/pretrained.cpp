@@ -31,19 +31,14 @@ constexpr std::array<TimmResNet, 13> timm_resnets{{{"resnet18", 18},
                                                    {"resnext101_64x4d", 101, 64, 4}}};
 
 ResNetOptions resnet_of_timm(const Config& config) {
-  auto name = config.at("architecture").get<std::string>();
-  if (name.starts_with(changed_layers_prefix)) name.erase(0, name.find('-') + 1);
+  const std::string name = timm_architecture(config);
   const auto* found = std::ranges::find(timm_resnets, name, &TimmResNet::name);
   require<UsageError>(found != timm_resnets.end(),
                       "the architecture {} is not supported; of timm's, Stretto has resnet18 to "
                       "resnet152, wide_resnet and resnext",
                       in_quotes(name));
   require_values(config, {{"global_pool", "avg"}});
-  const Config arguments = config.value("model_args", Config::object());
-  for (const auto& [key, value] : arguments.items()) {
-    require<UsageError>(key == "in_chans" || key == "num_classes" || key.starts_with("drop_"),
-                        "model_args has {}, which is not supported", in_quotes(key));
-  }
+  const Config arguments = timm_arguments(config);
   return {.depth = found->depth,
           .num_classes = config.value("num_classes", int64_t{1000}),
           .in_channels = arguments.value("in_chans", int64_t{3}),
@@ -61,7 +56,6 @@ ResNetOptions resnet_of_transformers(const Config& config) {
                           {"hidden_act", "relu"},
                           {"downsample_in_first_stage", false},
                           {"downsample_in_bottleneck", false}});
-  require_single_label(config);
   const auto lengths = config.value("depths", resnet_stages().at(50));
   for (const auto& [depth, stages] : resnet_stages()) {
     if (stages != lengths || (depth < 50) != is_basic) continue;

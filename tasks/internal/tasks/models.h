@@ -17,8 +17,15 @@ const nn::Module& network_of(const nn::Model& model);
 /// will record that.
 nn::ModelPtr make_model(const Component& model, const std::optional<Component>& task,
                         const Context& context);
-/// The task that `make_model` has recorded, if any.
-std::optional<Component> recorded_task(const nn::Metadata& metadata, const Registry& registry);
+/// The task that `make_model` has recorded, or that the folder's "problem_type" names, if any.
+std::optional<Component> recorded_task(const nn::Metadata& metadata,
+                                       const std::filesystem::path& folder,
+                                       const Registry& registry);
+void write_problem_type(const std::filesystem::path& folder, const std::string& task);
+/// The task that the folder names, or else the one that its architecture and its head are for.
+std::string task_name_of(const ModelFolder& folder, const Registry& registry);
+/// That of a run's recipe, or of the config.json with its values.
+Component architecture_with_values(const ModelFolder& folder, const Registry& registry);
 
 /// The last of the registry's formats that finds its tokenizer in `folder`.
 std::optional<Component> tokenizer_format_in(const std::filesystem::path& folder,

@@ -30,8 +30,8 @@ OptionValues values_of(const ImagePreprocessing& images);
 /// Nothing, unless `options` resize each image and cut out its middle.
 std::optional<ImagePreprocessing> preprocessing_of(data::ImageFolderOptions options);
 
-/// A dataset of `data::Text`, in which "first [SEP] second" is a pair.
-data::DatasetPtr texts_of_inputs(const std::vector<std::string>& inputs);
+/// A dataset of `data::Text`, in which "first [SEP] second" may be a pair.
+data::DatasetPtr texts_of_inputs(const std::vector<std::string>& inputs, bool takes_pairs = true);
 /// All of a dataset in one batch.
 Batch whole_batch(const data::DatasetPtr& dataset);
 

@@ -1,3 +1,4 @@
+#include "architectures/image_folders.h"
 #include "builtin.h"
 #include "nn/config_file.h"
 #include "nn/folder_files.h"
@@ -43,20 +44,6 @@ struct NamedDepth {
   }
 };
 
-nn::Config timm_preprocessing(const nn::ResNetOptions& resnet, const ImagePreprocessing& images) {
-  const auto by_channel = [&](const std::vector<double>& values) {
-    return values.size() == 1 ? std::vector(resnet.in_channels, values[0]) : values;
-  };
-  return {{"input_size", {resnet.in_channels, images.size, images.size}},
-          {"crop_pct", images.crop_pct},
-          {"crop_mode", images.squash ? "squash" : "center"},
-          {"interpolation", images.interpolation},
-          {"mean", by_channel(images.mean)},
-          {"std", by_channel(images.std)},
-          {"num_classes", resnet.num_classes},
-          {"classifier", "fc"}};
-}
-
 /// Reads the folders of timm and transformers, and writes timm's.
 class ResNetArchitecture : public Architecture {
  public:
@@ -85,27 +72,63 @@ class ResNetArchitecture : public Architecture {
   bool write_config(const std::filesystem::path& folder, const TrainedModel& model) override {
     const nn::ResNetOptions resnet = named_.resolved();
     const std::optional<std::string> name = nn::timm_name(resnet);
-    if (!name || !model.images) return false;
-    nn::Config config{
-        {"architecture", (model.has_surgery ? nn::changed_layers_prefix : "") + *name},
-        {"num_classes", resnet.num_classes},
-        {"pretrained_cfg", timm_preprocessing(resnet, *model.images)}};
-    if (resnet.in_channels != 3) config["model_args"]["in_chans"] = resnet.in_channels;
-    if (std::ssize(model.class_names) == resnet.num_classes)
-      config["label_names"] = model.class_names;
-    nn::write_config(folder, config);
-    return !model.has_surgery;
+    return name &&
+           write_timm_config(folder, {*name, resnet.num_classes, resnet.in_channels, "fc"}, model);
   }
 
- private:
+ protected:
   NamedDepth<ResNetName::resnet50, nn::ResNetOptions> named_;
+};
+
+/// It starts from a ResNet's folder, and writes its own.
+class UNetArchitecture : public ResNetArchitecture {
+ public:
+  UNetArchitecture() { named_ = {ResNetName::resnet18, {.num_classes = 2}}; }
+
+  std::vector<Option> describe() override {
+    std::vector<Option> all = named_.describe();
+    std::erase_if(all, [](const Option& option) { return option.name() == "loss_name"; });
+    all.emplace_back("decoder_channels", channels_, "Of its four blocks, from the coarsest",
+                     OptionRules{Range::between(1, 4096)});
+    return all;
+  }
+
+  nn::ModelPtr make(const Context& /*context*/) const override {
+    return nn::unet({named_.resolved(), channels_});
+  }
+  std::string model_type() const override { return "unet"; }
+
+  // NOLINTBEGIN(bugprone-parent-virtual-call): its own folders have the usual layout.
+  bool recognizes(const std::filesystem::path& folder) const override {
+    return Architecture::recognizes(folder);
+  }
+
+  ModelConfig read_config(const std::filesystem::path& folder) override {
+    if (recognizes(folder)) return Architecture::read_config(folder);
+    return {.options = ResNetArchitecture::read_config(folder).options};
+  }
+
+  bool write_config(const std::filesystem::path& folder, const TrainedModel& model) override {
+    Architecture::write_config(folder, model);
+    return false;
+  }
+  // NOLINTEND(bugprone-parent-virtual-call)
+
+ private:
+  std::vector<int64_t> channels_ = nn::UNetOptions().decoder_channels;
 };
 
 }  // namespace
 
 void add_resnets(Registry& registry) {
-  registry.models.add<ResNetArchitecture>(
-      {"resnet", "torchvision's ResNets for ImageNet", {"composer_resnet"}});
+  registry.models.add<ResNetArchitecture>({.name = "resnet",
+                                           .summary = "torchvision's ResNets for ImageNet",
+                                           .aliases = {"composer_resnet"},
+                                           .family = "resnet"});
+  registry.models.add<UNetArchitecture>({.name = "unet",
+                                         .summary = "A U-Net on any of those, for segmentation",
+                                         .family = "resnet",
+                                         .tasks = {"segmentation"}});
   registry.models.add<NamedDepth<CifarResNetName::resnet_56, nn::ResNetCifarOptions>>(
       {"resnet_cifar",
        "The ResNets for small images",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "architectures/sentence_files.h"
 #include "export/gguf.h"
 #include "folder/peft.h"
 #include "generation/sampling.h"
@@ -51,6 +52,7 @@ void copy_description(const ModelFolder& folder, const Registry& registry, const
     copy(folder.tokenizer_directory(), name);
   for (const char* name : {generation_config_name, "preprocessor_config.json"})
     copy(folder.directory(), name);
+  for (const char* name : sentence_files) copy(folder.directory(), name);
 }
 
 void write_whole_folder(const ModelFolder& folder, const nn::Module& model,

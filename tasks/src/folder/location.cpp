@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ranges>
 
+#include "architectures/sentence_files.h"
 #include "core/check.h"
 #include "folder/peft.h"
 #include "generation/sampling.h"
@@ -66,14 +68,20 @@ std::vector<std::string> describing_files(const Registry& registry) {
   return names;
 }
 
-constexpr std::array further_files{"preprocessor_config.json", generation_config_name};
+/// `fetch` returns whether the folder has the file.
+template <class Fetch>
+void fetch_further_files(const Fetch& fetch) {
+  for (const char* name : {"preprocessor_config.json", generation_config_name}) fetch(name);
+  if (!fetch(sentence_files[0])) return;
+  for (const char* name : sentence_files | std::views::drop(1)) fetch(name);
+}
 
 /// Returns the folder in the cache. The weights come last, and only when they are asked for.
 fs::path fetch_description(data::HubModel& model, const Registry& registry) {
   for (const std::string& name : describing_files(registry)) {
     if (name != run_config_name) model.fetch(name);
   }
-  for (const char* name : further_files) model.fetch(name);
+  fetch_further_files([&](const char* name) { return model.fetch(name); });
   return model.folder();
 }
 
@@ -123,8 +131,8 @@ fs::path FolderLocation::fetch_directory(const Registry& registry) {
     uri = uri.empty() ? "" : parent_of_uri(uri);
     if (!has(run_config_name)) return {};
   }
-  names.insert(names.end(), further_files.begin(), further_files.end());
   for (const std::string& name : names) fetch(uri, name);
+  fetch_further_files([&](const char* name) { return fetch(uri, name); });
   return copy_;
 }
 

@@ -11,6 +11,7 @@
 #include "nn/config_file.h"
 #include "nn/folder_files.h"
 #include "nn/saved_weights.h"
+#include "stretto/data/masks.h"
 #include "stretto/data/text.h"
 #include "stretto/data/vision.h"
 #include "tasks/loading.h"
@@ -81,12 +82,21 @@ InputReader reader_of_run(const ModelFolder& folder, const RunConfig& run) {
   const auto& [name, values] = run.dataset.value_or(SavedComponent());
   if (!run.has_data_spec) {
     if (const auto options = published_image_options(name, values)) return image_reader(*options);
-    if (name == "image_folder" || name == "imagenet" || name == "mds") {
+    if (name == "image_folder" || name == "image_table" || name == "imagenet" || name == "mds") {
       const std::optional<ImagePreprocessing> images = folder.image_preprocessing();
       return image_reader(
           image_options_of(values, images ? std::optional(images->crop_pct) : std::nullopt));
     }
-    if ((name == "labelled_text" || name == "masked_text") && folder.tokenizer()) {
+    if (name == "image_masks") {
+      data::ImageMaskOptions options;
+      set_values(options.describe(), values);
+      return [options](const Inputs& files) {
+        return data::images_to_segment({files.begin(), files.end()}, options);
+      };
+    }
+    if ((name == "labelled_text" || name == "masked_text" || name == "tagged_text" ||
+         name == "text_pairs") &&
+        folder.tokenizer()) {
       data::LabelledTextOptions options;
       set_values(options.describe(), values);
       return text_reader(folder.tokenizer(), options.max_seq_len);
@@ -115,21 +125,12 @@ InputReader reader_of_config(const ModelFolder& folder, const ModelConfig& confi
 struct ModelFolder::Impl {
   Impl(const std::string& path, Registry known) : location(path), registry(std::move(known)) {}
 
-  Component architecture(const ModelFolder& folder) const {
-    const std::optional<RunConfig> run = read_run_config(folder.directory());
-    Component model;
-    naming_source(folder.name(), [&] {
-      model = run ? architecture_of_run(run->model, registry)
-                  : architecture_of_config(folder, registry);
-    });
-    return model;
-  }
-
   InputReader reader(const ModelFolder& folder) {
     const std::scoped_lock lock(mutex);
     if (input_reader) return input_reader;
     const std::optional<RunConfig> run = read_run_config(folder.directory());
-    const ModelConfig config = run ? ModelConfig() : config_of(folder, architecture(folder));
+    const ModelConfig config =
+        run ? ModelConfig() : config_of(folder, architecture_with_values(folder, registry));
     naming_source(folder.name(), [&] {
       input_reader = run ? reader_of_run(folder, *run) : reader_of_config(folder, config);
     });
@@ -181,8 +182,8 @@ nn::Metadata ModelFolder::metadata() const { return read_metadata(weight_files()
 
 nn::ModelPtr ModelFolder::make_model() const {
   const nn::Metadata saved = metadata();
-  const Component model = impl_->architecture(*this);
-  const std::optional<Component> task = recorded_task(saved, impl_->registry);
+  const Component model = architecture_with_values(*this, impl_->registry);
+  const std::optional<Component> task = recorded_task(saved, directory(), impl_->registry);
   Context context{.tokenizer = tokenizer(), .model_folder = directory()};
   if (context.tokenizer) context.class_names = label_names(*this, model, task);
   return tasks::make_model(model, task, context);
@@ -213,12 +214,32 @@ Batch ModelFolder::prepare(const std::vector<std::string>& inputs) const {
   return whole_batch(impl_->reader(*this)(inputs));
 }
 
+Component architecture_with_values(const ModelFolder& folder, const Registry& registry) {
+  const std::optional<RunConfig> run = read_run_config(folder.directory());
+  Component model;
+  naming_source(folder.name(), [&] {
+    model =
+        run ? architecture_of_run(run->model, registry) : architecture_of_config(folder, registry);
+  });
+  return model;
+}
+
 std::optional<Component> architecture_in(const ModelFolder& folder, const Registry& registry) {
   const std::vector<Component> models = registry.models.components();
   for (const Component& model : models | std::views::reverse) {
     if (architecture_of(model).recognizes(folder.directory())) return model;
   }
   return std::nullopt;
+}
+
+std::string task_name_of(const ModelFolder& folder, const Registry& registry) {
+  if (const auto task = recorded_task(folder.metadata(), folder.directory(), registry))
+    return task->info.name;
+  const Component model = architecture_with_values(folder, registry);
+  if (model.info.is_language_model) return "causal_language_modeling";
+  if (model.info.tasks.size() == 1) return model.info.tasks[0];
+  const std::optional<int64_t> outputs = config_of(folder, model).num_outputs;
+  return outputs == 0 ? "embedding" : outputs == 1 ? "regression" : "classification";
 }
 
 std::vector<std::string> published_class_names(const std::filesystem::path& folder) {

@@ -1,17 +1,10 @@
 #include "builtin.h"
 #include "core/check.h"
 #include "kinds/guesses.h"
-#include "stretto/data/vision.h"
+#include "stretto/autograd/ops.h"
 
 namespace stretto::tasks {
 namespace {
-
-/// Classes without a name are numbered, and ImageNet's synsets become words.
-std::vector<std::string> readable_names(std::vector<std::string> names, int64_t outputs) {
-  if (names.size() == 1000 && names[0] == "n01440764") names = data::imagenet_classes();
-  while (std::ssize(names) < outputs) names.push_back(std::to_string(names.size()));
-  return names;
-}
 
 class Classification : public Task {
  public:
@@ -37,6 +30,17 @@ class Classification : public Task {
                         outputs.shape());
     return best_guesses(outputs, "class", readable_names(context.class_names, outputs.numel()),
                         context);
+  }
+
+  bool can_judge() const override { return true; }
+  std::optional<Outcome> judge(const Tensor& outputs, const Tensor& target) const override {
+    if (outputs.dim() != 1 || outputs.numel() < 2 || is_floating(target.dtype()) ||
+        target.numel() != 1)
+      return std::nullopt;
+    const Tensor guess = argmax(outputs, 0);
+    const bool is_right = target.item() < 0 || guess.item() == target.item();
+    return Outcome{Outcome::Kind::one_class, target, guess,
+                   is_right ? 0 : softmax(outputs, 0).max().item()};
   }
 
  private:

@@ -5,8 +5,19 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/data/vision.h"
 
 namespace stretto::tasks {
+
+std::vector<std::string> readable_names(std::vector<std::string> names, int64_t outputs) {
+  if (names.size() == 1000 && names[0] == "n01440764") names = data::imagenet_classes();
+  while (std::ssize(names) < outputs) names.push_back(std::to_string(names.size()));
+  return names;
+}
+
+double rounded_share(double share) {
+  return parse_number(fmt::format("{:.6g}", share)).value_or(0);
+}
 
 void require_finite(const Tensor& outputs, const PredictionContext& context) {
   require(all(is_finite(outputs)).item<bool>(), "the model's outputs for {} are not finite",
@@ -23,9 +34,8 @@ Prediction best_guesses(const Tensor& logits, const std::string& key,
   const std::vector<double> probabilities = best.values.to_vector<double>();
   std::vector<Prediction> guesses(indices.size());
   for (size_t rank = 0; rank < guesses.size(); ++rank) {
-    const double rounded = parse_number(fmt::format("{:.6g}", probabilities[rank])).value_or(0);
     guesses[rank].set(key, names.at(indices[rank])).set("index", indices[rank]);
-    guesses[rank].set("probability", rounded);
+    guesses[rank].set("probability", rounded_share(probabilities[rank]));
   }
   return Prediction(guesses.at(0)).set("top", guesses);
 }

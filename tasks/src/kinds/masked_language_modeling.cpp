@@ -42,9 +42,11 @@ class MaskedLanguageModeling : public Task {
       // A model may have more rows than the vocabulary has tokens.
       const Tensor known = slice(select(logits, 0, place), 0, 0, tokenizer->size());
       masks.push_back(best_guesses(known, "token", tokenizer->tokens(), context));
-      const std::string word = tokenizer->text_of(masks.back().get<int64_t>("index"));
+      std::string word = tokenizer->text_of(masks.back().get<int64_t>("index"));
       at = filled.find(mask, at);
       if (at == std::string::npos) continue;  // The input spells the mask in another way.
+      // A byte-level token has the space before it.
+      if (word.starts_with(' ') && (at == 0 || filled[at - 1] == ' ')) word.erase(0, 1);
       filled.replace(at, mask.size(), word);
       at += word.size();
     }

@@ -27,41 +27,10 @@ struct Outcomes {
   Tensor guesses;
 };
 
-class Counting : public Metric {
- public:
-  using Count = Tensor (*)(const Classified&);
-  using Summary = Tensor (*)(const Tensor& counts);
-
-  Counting(std::string name, Count count, Summary summary)
-      : name_(std::move(name)), count_(count), summary_(summary) {}
-
-  std::string name() const override { return name_; }
-  Comparison direction() const override { return Comparison::greater; }
-  void reset() override { counts_ = {}; }
-  std::vector<Tensor> totals() const override { return {counts_}; }
-  bool allows_capture() const override { return true; }
-
-  void update(const Tensor& outputs, const Batch& batch) override {
-    const Tensor counts = count_({outputs, batch});
-    counts_ = counts_.defined() ? counts_ + counts : counts;
-  }
-
-  Tensor compute() const override {
-    require(counts_.defined(), "{} has seen no batch", name_);
-    return summary_(counts_);
-  }
-
- private:
-  std::string name_;
-  Count count_;
-  Summary summary_;
-  Tensor counts_;
-};
-
 /// [K, K]
-Tensor count_pairs(const Classified& batch) {
+Tensor count_pairs(const Tensor& outputs, const Batch& batch) {
   constexpr int64_t most_classes = 4096;
-  const Outcomes of(batch);
+  const Outcomes of(Classified(outputs, batch));
   require<UsageError>(of.classes <= most_classes, "ConfusionMatrix takes up to {} classes, not {}",
                       most_classes, of.classes);
   return reshape(Outcomes::histogram(of.labels * of.classes + of.guesses, of.is_scored,
@@ -70,12 +39,23 @@ Tensor count_pairs(const Classified& batch) {
 }
 
 /// [3, K]: the targets, the guesses and the right guesses of each class.
-Tensor count_by_class(const Classified& batch) {
+Tensor count_by_class(const Tensor& outputs, const Batch& given) {
+  const Classified batch(outputs, given);
   const Outcomes of(batch);
   const Tensor is_right = where(of.is_scored, of.labels == of.guesses, of.is_scored);
   return stack({Outcomes::histogram(of.labels, of.is_scored, of.classes),
                 Outcomes::histogram(of.guesses, of.is_scored, of.classes),
                 Outcomes::histogram(of.labels, is_right, of.classes) + batch.taint()});
+}
+
+/// The same where any number of classes may apply.
+Tensor count_by_flag(const Tensor& outputs, const Batch& batch) {
+  check_dense_targets("a score of several labels", outputs, batch);
+  const Tensor wanted = batch.targets.reshape(outputs.shape()) > 0.5;
+  const Tensor guessed = outputs > 0;
+  // A NaN must not pass for a no.
+  return stack({wanted, guessed, wanted & guessed}).to(DType::float64).sum(1) +
+         where(isnan(outputs), outputs, 0).sum(0);
 }
 
 struct ClassCounts {
@@ -98,6 +78,17 @@ Tensor f1_of_second_class(const Tensor& counts) {
 Tensor mean_f1(const Tensor& counts) {
   const ClassCounts of(counts);
   return sum(of.f1()) / maximum(sum(of.targets + of.guesses > 0), 1);
+}
+
+Tensor mean_recall(const Tensor& counts) {
+  const ClassCounts of(counts);
+  return sum(of.right / maximum(of.targets, 1)) / maximum(sum(of.targets > 0), 1);
+}
+
+Tensor mean_overlap(const Tensor& counts) {
+  const ClassCounts of(counts);
+  const Tensor either = of.targets + of.guesses;
+  return sum(of.right / maximum(either - of.right, 1)) / maximum(sum(either > 0), 1);
 }
 
 Tensor correlation(const Tensor& counts) {
@@ -123,6 +114,25 @@ MetricPtr metrics::f1() { return std::make_shared<Counting>("F1Score", count_by_
 
 MetricPtr metrics::matthews_correlation() {
   return std::make_shared<Counting>("MatthewsCorrCoef", count_by_class, correlation);
+}
+
+MetricPtr metrics::balanced_accuracy() {
+  return std::make_shared<Counting>("BalancedAccuracy", count_by_class, mean_recall);
+}
+
+MetricPtr metrics::mean_iou() {
+  return std::make_shared<Counting>("MeanIoU", count_by_class, mean_overlap);
+}
+MetricPtr metrics::dice() { return std::make_shared<Counting>("Dice", count_by_class, mean_f1); }
+
+MetricPtr metrics::micro_f1() {
+  return std::make_shared<Counting>("MicroF1Score", count_by_flag, [](const Tensor& counts) {
+    return mean_f1(counts.sum(1, true));
+  });
+}
+
+MetricPtr metrics::macro_f1() {
+  return std::make_shared<Counting>("MacroF1Score", count_by_flag, mean_f1);
 }
 
 }  // namespace stretto

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "core/token_batch.h"
 #include "metrics/parts.h"
+#include "nn/saved_weights.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/tasks/task.h"
 
@@ -85,6 +86,7 @@ void check_metrics(const Metrics& metrics, const Communicator& ranks) {
 
 void sum_over_ranks(Metrics& metrics, Communicator& ranks, bool counts) {
   if (ranks.world_size() == 1) return;
+  check_metrics(metrics, ranks);
   drop_loss_parts_if_ranks_differ(metrics, ranks);
   const std::vector<int64_t> sizes = gathered(ranks, {std::ssize(metrics)});
   require<UsageError>(std::ranges::count(sizes, sizes[0]) == ranks.world_size(),
@@ -107,7 +109,11 @@ void update_metrics(Metrics& metrics, const nn::ModelPtr& model, const nn::Outpu
   const NoGrad no_grad;
   if (metrics.empty()) metrics = default_metrics(model, outputs, batch);
   const nn::Outputs detached = outputs.map(&Tensor::detach);
-  for (const MetricPtr& metric : metrics) metric->update_named(detached, batch);
+  for (const MetricPtr& metric : metrics) {
+    if (auto* naming = dynamic_cast<NamesClasses*>(metric.get()))
+      naming->class_names = nn::recorded_classes(model->metadata());
+    metric->update_named(detached, batch);
+  }
 }
 
 std::map<std::string, Tensor> compute_metrics(const Metrics& metrics) {

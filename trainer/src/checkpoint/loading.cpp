@@ -195,6 +195,7 @@ void load_model(Run& run, LoadedFile& file) {
   const std::vector<AlgorithmPtr>& algorithms = run.engine.algorithms();
   tasks::start_adapters_afresh(*run.state.model, {algorithms.begin(), algorithms.end()}, weights);
   note_base(run, file.checkpoint.metadata, weights);
+  nn::record_classes(run.state.class_names, run.state.model->metadata());
 
   std::string advice = tasks::mismatch_advice;
   if (run.state.train_dataloader) {

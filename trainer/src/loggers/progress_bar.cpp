@@ -1,9 +1,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "best_weights.h"
 #include "core/check.h"
 #include "core/text.h"
+#include "optimizers.h"
 #include "stretto/trainer/loggers.h"
+#include "tasks/metric_set.h"
 #include "trainer/terminal.h"
 
 namespace stretto {
@@ -74,7 +77,13 @@ class ProgressBar : public LoggerDestination {
       title += fmt::format("/{}", state.max_duration->count());
     }
     const bool is_last = now.batch_in_epoch == state.batches_per_epoch || state.is_finished();
-    show(title, now.batch_in_epoch, state.batches_per_epoch, train_pace_, loss_, is_last);
+    const std::vector<OptimizerGroup> groups = groups_of(state);
+    const auto used = std::ranges::find_if(
+        groups, [](const OptimizerGroup& one) { return !one.group().parameters.empty(); });
+    const std::string rate = used != groups.end() ? fmt::format("  lr {:.2g}", used->lr()) : "";
+    const std::string best = best_ ? fmt::format("  best {:.4f}", *best_) : "";
+    show(title, now.batch_in_epoch, state.batches_per_epoch, train_pace_, loss_ + rate + best,
+         is_last);
   }
 
   void show_pass(const std::string& title, const Timestamp& now, int64_t batches) {
@@ -87,7 +96,30 @@ class ProgressBar : public LoggerDestination {
     std::string line = batches > 0 ? fmt::format("after {} batches", batches) : "results";
     for (const auto& [name, value] : state.eval_metrics[state.eval_label])
       line += fmt::format("  {}/{} {:.4f}", state.eval_label, name, value);
+    if (state.status == FitStatus::running && note_best(state)) line += "  (the best so far)";
     line_.keep_line(on_one_line(line));
+  }
+
+  /// By the metric that chooses the weights, or else the first evaluator's first. Returns whether
+  /// this evaluation has beaten an earlier one.
+  bool note_best(const State& state) {
+    std::optional<MonitoredMetric> metric = best_metric(state);
+    if (!metric) {
+      if (state.evaluators.empty()) return false;
+      const MetricValues& values = state.eval_metrics.at(state.eval_label);
+      const Metrics& given = state.evaluators[0].metrics;
+      const Metrics all = given.empty() ? candidate_metrics(state.model, "") : given;
+      const auto first = std::ranges::find_if(all, [&](const MetricPtr& one) {
+        return one->direction() != Comparison::automatic && values.contains(one->name());
+      });
+      if (first == all.end()) return false;
+      metric.emplace("progress_bar", state, (*first)->name(), state.evaluators[0].label,
+                     (*first)->direction());
+    }
+    if (metric->label() != state.eval_label) return false;
+    const double score = metric->value(state);
+    if (std::isnan(score) || (best_ && !metric->is_better(score, *best_))) return false;
+    return std::exchange(best_, score).has_value();
   }
 
   void show(const std::string& title, int64_t done, int64_t total, const Pace& pace,
@@ -106,6 +138,7 @@ class ProgressBar : public LoggerDestination {
   Pace train_pace_;
   Pace pass_pace_;
   std::string loss_;
+  std::optional<double> best_;
 };
 
 }  // namespace

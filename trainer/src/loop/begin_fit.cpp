@@ -39,6 +39,14 @@ bool begin_fit(Run& run, const FitOptions& fit) {
   if (fit.train_dataloader) next.train_dataloader = fit.train_dataloader;
   if (fit.scheduler) next.scheduler = fit.scheduler;
   require<UsageError>(next.train_dataloader != nullptr, "fit: there is no train_dataloader");
+  require<UsageError>(
+      !next.model->compares_samples() ||
+          (next.communicator->world_size() == 1 && run.options.grad_accum.value_or(0) == 1 &&
+           !run.options.device_train_microbatch_size.value_or(INT64_MAX).is_auto() &&
+           next.device_train_microbatch_size.value_or(INT64_MAX) >=
+               next.train_dataloader->options().batch_size),
+      "the model's loss compares the samples of a batch, so it cannot be divided "
+      "among ranks or into microbatches; lower the batch size instead");
   const bool unpauses = next.status == FitStatus::paused && !fit.duration && !fit.reset_time;
   const int64_t number = unpauses ? run.fits_begun : run.fits_begun + 1;
   const bool was_begun = unpauses || (run.has_autoresumed && number <= progress.fit_number);

@@ -42,9 +42,10 @@ Component find_model(const Registry& registry, const std::string& name) {
     std::erase_if(text, [](char letter) { return letter == '_' || letter == '-'; });
     return lowercase(text);
   };
-  std::vector<std::string> known{"cifar10_fast", "smollm2_135m"};
+  std::vector<std::string> known{"cifar10_fast", "smollm2_135m", "vit_base"};
   if (plain(known[0]) == plain(name)) return find_model(registry, "airbench");
   if (plain(known[1]) == plain(name)) return find_model(registry, "llama");
+  if (plain(known[2]) == plain(name)) return find_model(registry, "vit");
   if (name == "gpt2") return model_of(registry, Recipe::load("gpt2_124m"));
   for (Component& model : registry.models.components()) {
     if (plain(known.emplace_back(model.info.name)) == plain(name)) return std::move(model);
@@ -75,12 +76,19 @@ void make_room_for(int64_t seq_length, const Component& model) {
 
 Batch random_images(const Component& model, const BenchStepOptions& options, Device device) {
   const int64_t channels = count_in(model, "in_channels", 3);
-  const int64_t usual_side = model.info.name == "resnet" ? 224 : channels == 1 ? 28 : 32;
+  const bool is_for_photos = model.info.family == "resnet" || model.info.name == "efficientnet";
+  const int64_t usual_side = count_in(model, "image_size",
+                                      is_for_photos   ? 224
+                                      : channels == 1 ? 28
+                                                      : 32);
   const int64_t side = options.image_size > 0 ? options.image_size : usual_side;
   return {.inputs = randn({options.batch_size, channels, side, side},
                           {.device = device, .layout = Layout::channels_last}),
-          .targets = randint(count_in(model, "num_classes", 10), {options.batch_size},
-                             {.dtype = DType::int64, .device = device})};
+          .targets =
+              randint(count_in(model, "num_classes", 10),
+                      model.info.tasks[0] == "segmentation" ? Shape{options.batch_size, side, side}
+                                                            : Shape{options.batch_size},
+                      {.dtype = DType::int64, .device = device})};
 }
 
 bool takes_text(const Component& model) {

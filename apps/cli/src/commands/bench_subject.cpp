@@ -37,7 +37,8 @@ optim::OptimizerPtr usual_optimizer(const Component& component, const nn::Model&
   if (component.info.name == "airbench") return Recipe::load("cifar10_fast").optimizer_for(model);
   Tensors trained = model.parameters();
   std::erase_if(trained, std::not_fn(&Tensor::requires_grad));
-  if (takes_text(component)) return optim::adamw(trained, {.lr = 1e-4});
+  if (takes_text(component) || component.info.name == "vit")
+    return optim::adamw(trained, {.lr = 1e-4});
   return optim::decoupled_sgdw(trained, {.lr = 0.01, .momentum = 0.9, .weight_decay = 5e-4});
 }
 

@@ -11,7 +11,9 @@ namespace stretto::recipes::commands {
 /// What a benchmark's --device and --precision come to.
 struct BenchTarget {
   explicit BenchTarget(const BenchFlags& flags)
-      : BenchTarget(chosen_device(parse<DeviceChoice>("device", flags.device)), flags) {}
+      : BenchTarget(chosen_device(parse<DeviceChoice>(
+                        "device", flags.device == "cuda" ? "gpu" : flags.device)),
+                    flags) {}
   BenchTarget(Device chosen, const BenchFlags& flags)
       : device(chosen),
         precision(resolve_precision(flags.precision.empty()

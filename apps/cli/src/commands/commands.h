@@ -13,25 +13,29 @@ namespace stretto::recipes::commands {
 using Print = std::function<void(const std::string&)>;
 
 /// A run without a name gets one from the recipe's `source`.
-std::string train(Recipe recipe, const std::string& source, const std::string& run_directory);
-std::string eval(const std::string& source, const RecipeOptions& options, std::string weights);
+/// With `ends_lean`, the checkpoints that it was not asked for go once the weights are saved.
+std::string train(Recipe recipe, const std::string& source, const std::string& run_directory,
+                  bool ends_lean = false);
+/// Of the weights at the recipe's load_path.
+std::string eval(Recipe recipe);
 
 /// For eval and predict: `source` may also be a run directory, which `weights` then is by default.
 Recipe trained_recipe(const std::string& source, const RecipeOptions& options,
-                      std::string& weights);
+                      const std::string& weights);
 
 struct PredictArguments {
-  std::string weights{};
   std::vector<std::string> inputs{};          ///< With any KEY=VALUE among them.
   std::vector<std::string> literal_inputs{};  ///< Those after "--".
   std::string classes{};
-  int64_t top = 5;
+  std::optional<int64_t> top{};
+  std::string output{};
+  std::string masks{};
 };
 
 /// Prints each line when it is ready. An input that cannot be read is an error only after the
 /// others.
-void predict(const std::string& source, RecipeOptions options, PredictArguments arguments,
-             const Print& print);
+void predict(const std::function<Recipe(const RecipeOptions&)>& make_recipe, RecipeOptions options,
+             const PredictArguments& arguments, const Print& print);
 
 struct BenchFlags {
   std::string device = "auto";

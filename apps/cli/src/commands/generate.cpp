@@ -119,7 +119,7 @@ void add_generate_command(CLI::App& app, const Registry& registry, const Print& 
             if (name != "auto") arguments->device = name == "cpu" ? Device::cpu() : Device::gpu();
           },
           "By default the best one")
-      ->check(CLI::IsMember({"auto", "cpu", "gpu"}));
+      ->check(CLI::IsMember({"auto", "cpu", "gpu", "cuda"}));
   add_as_flag(*command,
               {"precision", arguments->precision, "As in a recipe, with the same default"});
   command->callback([arguments, &registry, print] {

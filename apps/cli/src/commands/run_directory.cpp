@@ -103,6 +103,10 @@ RunDirectory::~RunDirectory() {
 
 void RunDirectory::check_is_free() {
   was_unused_ = is_unused(path_);
+  require<UsageError>(autoresume_ || !has(weights_name) || has("checkpoints"),
+                      "the run directory {} exists and is not empty: it has a finished run; name "
+                      "another with --run-dir or run_name",
+                      path_.string());
   require<UsageError>(was_unused_ || autoresume_,
                       "the run directory {} exists and is not empty; add autoresume=true to go on "
                       "with its run, or name another with --run-dir or run_name",
@@ -131,14 +135,16 @@ bool RunDirectory::prepare(const State& state, const Recipe& recipe) {
   check_is_free();  // Another run may have come and gone before the trainer had the lock.
   description_files_ = tasks::tokenizer_file_names(recipe.registry());
   description_files_.insert(description_files_.end(),
-                            {config_name, "config.json", "generation_config.json", "answers.json"});
+                            {config_name, "config.json", "generation_config.json", "answers.json",
+                             "modules.json", "1_Pooling/config.json", "1_Pooling"});
   // The log is what marks a run directory, so it comes before any other file.
   if (was_unused_) File(path_ / log_name, "ab").sync();
   const std::string place = state.output_path(recipe.get("save_folder")).string();
   const fs::path folder = data::is_uri(place) ? data::ObjectStore(place).uri() : place;
   if (was_unused_ || state.resumed_from.starts_with(folder.string())) return true;
   std::vector<std::string> written = description_files_;
-  written.insert(written.end(), {weights_name, "model.safetensors", "report.html"});
+  written.insert(written.end(), {weights_name, "model.safetensors", "report.html", "review.json",
+                                 "preprocessor_config.json"});
   require<UsageError>(
       has(log_name) ||
           std::ranges::none_of(written, [&](const std::string& name) { return has(name); }),
@@ -153,7 +159,7 @@ bool RunDirectory::prepare(const State& state, const Recipe& recipe) {
   if (has(weights_name)) {
     require<UsageError>(recorded("max_duration") == recipe.get("max_duration"),
                         "the run in {} is finished, and has no checkpoint to train on from; start "
-                        "another from its {}, with load_path",
+                        "another from its {}, with load_path or finetune -m",
                         path_.string(), weights_name);
     return false;
   }
@@ -169,6 +175,15 @@ bool RunDirectory::prepare(const State& state, const Recipe& recipe) {
          aside.string());
   }
   return true;
+}
+
+void RunDirectory::remove_checkpoints() const {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(path_ / "checkpoints", ignored)) {
+    if (entry.path().filename().string().find(".safetensors") != std::string::npos)
+      fs::remove(entry.path(), ignored);
+  }
+  fs::remove(path_ / "checkpoints", ignored);  // Only if that has left it empty.
 }
 
 void RunDirectory::clear_if_nothing_logged() const {

@@ -34,6 +34,8 @@ class RunDirectory {
 
   /// Writes config.yaml if and when a fit starts, so that it always describes what was trained.
   LoggerDestinationPtr config_writer(const Recipe& recipe) const;
+  /// Those in the usual folder.
+  void remove_checkpoints() const;
   /// A run that fails in its first batch has nothing to keep, and should not block the next
   /// attempt.
   void clear_if_nothing_logged() const;

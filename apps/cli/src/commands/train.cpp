@@ -12,10 +12,13 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "io/uri.h"
+#include "report/review.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/cli/report.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/ranks.h"
+#include "stretto/trainer/callbacks.h"
+#include "tasks/yaml.h"
 
 namespace stretto::recipes::commands {
 namespace {
@@ -56,11 +59,35 @@ void save_by_default(Recipe& recipe) {
   recipe.set("save_folder", "checkpoints");
 }
 
+/// In each batch's own row. `lr_monitor` logs after the batch, as Composer's does.
+CallbackPtr rate_logger() {
+  return on_event(Event::after_train_batch,
+                  [monitor = callbacks::lr_monitor()](State& state, Logger& logger) {
+                    monitor->run_event(Event::batch_end, state, logger);
+                  });
+}
+
 /// The run has succeeded, whatever has been done to its log.
-void write_report_of(const std::filesystem::path& run) try {
-  write_report({run}, run / "report.html");
-} catch (const Error& error) {
-  warn("there is no report: {}", error.what());
+void write_report_of(const std::filesystem::path& run, const Recipe& recipe, const State& state) {
+  try {
+    write_review(run, recipe, state);
+  } catch (const Error& error) {
+    warn("the report shows no mistakes: {}", error.what());
+  }
+  try {
+    write_report({run}, run / "report.html");
+  } catch (const Error& error) {
+    warn("there is no report: {}", error.what());
+  }
+}
+
+void say_what_is_where(const std::filesystem::path& run, const Recipe& recipe) {
+  const std::string name = yaml::parse_document(recipe.get("model"), "model").children.at(0).key;
+  const bool generates =
+      recipe.registry().models.find(name).value_or(Component()).info.is_language_model;
+  inform("report:  {}\nweights: {}\nuse:     stretto {} -m {} {}", (run / "report.html").string(),
+         (run / RunDirectory::weights_name).string(), generates ? "generate" : "predict",
+         shell_word(run.string()), generates ? "PROMPT" : "INPUT...");
 }
 
 std::string how_to_go_on(const Recipe& recipe, const State& state) {
@@ -73,7 +100,8 @@ std::string how_to_go_on(const Recipe& recipe, const State& state) {
 
 }  // namespace
 
-std::string train(Recipe recipe, const std::string& source, const std::string& run_directory) {
+std::string train(Recipe recipe, const std::string& source, const std::string& run_directory,
+                  bool ends_lean) {
   SignalWatch signals;  // It outlasts the loggers, which may take a while to close.
   Communicator& ranks = *launched_ranks();
   const bool autoresume = recipe.get("autoresume") == "true";
@@ -83,6 +111,9 @@ std::string train(Recipe recipe, const std::string& source, const std::string& r
     set_default_seed(recipe, directory->recorded("seed"));
   }
   require_same_recipe(ranks, recipe);
+  ends_lean = ends_lean && recipe.get("save_folder").empty() && !recipe.gives("save_interval") &&
+              !recipe.gives("save_num_checkpoints_to_keep");
+  if (ends_lean) recipe.set("save_num_checkpoints_to_keep", 1);
   save_by_default(recipe);
 
   const std::string path = of_rank(ranks, 0, directory ? directory->path().string() : "");
@@ -95,6 +126,8 @@ std::string train(Recipe recipe, const std::string& source, const std::string& r
         trainer_options.loggers.begin(),
         {jsonl_logger(RunDirectory::log_name), directory->config_writer(recipe)});
   }
+  if (recipe.get("callbacks").find("lr_monitor") == std::string::npos)
+    trainer_options.callbacks.push_back(rate_logger());
   trainer_options.should_pause = [] { return SignalWatch::received() != 0; };
 
   // No file is written until the whole recipe has proved sound.
@@ -103,7 +136,8 @@ std::string train(Recipe recipe, const std::string& source, const std::string& r
   signals.start();
   Json result{{"run_directory", state.run_directory.string()}};
   if (on_any_rank(ranks, directory && !directory->prepare(state, recipe))) {
-    inform("the run is already finished");
+    inform(
+        "the run is already finished; to train on other data or settings, name another directory");
     return json_line(result);
   }
   inform("training in {} with {} on {}{}", state.run_directory.string(), to_string(state.precision),
@@ -121,7 +155,11 @@ std::string train(Recipe recipe, const std::string& source, const std::string& r
     throw Interrupted(static_cast<int>(reduced(ranks, SignalWatch::received(), ReduceBy::max)));
   }
   recipe.save_model(trainer, path);
-  if (directory) write_report_of(directory->path());
+  if (directory) {
+    if (ends_lean) directory->remove_checkpoints();
+    write_report_of(directory->path(), recipe, state);
+    say_what_is_where(directory->path(), recipe);
+  }
   result["time/batch"] = state.timestamp.batch;
   result["time/total"] = state.timestamp.total_wct + state.eval_seconds;
   report_kernel_usage(state.device, result);
@@ -129,7 +167,7 @@ std::string train(Recipe recipe, const std::string& source, const std::string& r
 }
 
 Recipe trained_recipe(const std::string& source, const RecipeOptions& options,
-                      std::string& weights) {
+                      const std::string& weights) {
   std::error_code ignored;
   if (!std::filesystem::is_directory(expand_home(source), ignored) ||
       std::ranges::count(bundled_recipes(), source) > 0) {
@@ -137,15 +175,12 @@ Recipe trained_recipe(const std::string& source, const RecipeOptions& options,
     return Recipe::load(source, options).set("load_path", weights);
   }
   Recipe recipe = Recipe::of_run(source, options);
-  if (weights.empty()) weights = recipe.get("load_path");
-  return recipe.set("load_path", weights);
+  return weights.empty() ? recipe : recipe.set("load_path", weights);
 }
 
-std::string eval(const std::string& source, const RecipeOptions& options, std::string weights) {
-  Recipe recipe = trained_recipe(source, options, weights);
+std::string eval(Recipe recipe) {
   require_same_recipe(*launched_ranks(), recipe);
   TrainerOptions trainer_options = recipe.for_evaluation();
-  trainer_options.load_path = weights;
   trainer_options.load_weights_only = true;
   trainer_options.load_ignore_keys.clear();  // They were for the file that training started from.
   int64_t samples = 0;

@@ -102,14 +102,15 @@ std::string line_of(const Curve& curve, const Axis& x, const Axis& y) {
   std::string markers;
   for (const Point& point : curve.points) {
     places += fmt::format("{:.1f},{:.1f} ", x.place(point.x), y.place(point.y));
-    if (curve.points.size() > most_markers) continue;
+    if (curve.points.size() > most_markers || curve.is_faint) continue;
     markers += fmt::format(
         R"(<circle cx="{:.1f}" cy="{:.1f}" r="3.5" fill="{}"><title>{}: {:.4g} at {:.4g}</title></circle>)",
         x.place(point.x), y.place(point.y), colour_of(curve.style), escaped(curve.name), point.y,
         point.x);
   }
-  return fmt::format("<polyline {} points=\"{}\"><title>{}</title></polyline>{}\n",
-                     stroke_of(curve.style), places, escaped(curve.name), markers);
+  return fmt::format("<polyline {}{} points=\"{}\"><title>{}</title></polyline>{}\n",
+                     stroke_of(curve.style), curve.is_faint ? " opacity=\".2\"" : "", places,
+                     escaped(curve.name), markers);
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ struct Curve {
   size_t style;  ///< Picks the colour and the dashes.
   std::string name;
   std::vector<Point> points;
+  bool is_faint = false;  ///< It lies behind a smoothed one.
 };
 
 struct Chart {

@@ -5,7 +5,8 @@
 #include "core/files.h"
 #include "io/uri.h"
 #include "report/chart.h"
-#include "report/run_history.h"
+#include "report/review.h"
+#include "report/summary.h"
 #include "stretto/cli/report.h"
 #include "trainer/sample_answers.h"
 
@@ -18,17 +19,45 @@ constexpr std::string_view page_head = R"(<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <title>Stretto report</title>
 <style>
 :root { color-scheme: light dark; }
 body { font: 15px/1.4 system-ui, sans-serif; max-width: 1180px; margin: 2rem auto; padding: 0 1rem; }
 h1 { font-size: 1.5rem; }
-h2 { font-size: 1rem; }
-.runs { overflow-x: auto; margin-bottom: 1.5rem; }
+h2 { font-size: 1.15rem; margin-top: 2rem; overflow-wrap: anywhere; }
+h3 { font-size: 1rem; margin-bottom: .4rem; }
+.cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 26rem), 1fr)); gap: 1rem; margin-bottom: 1.5rem; }
+.card { border: 1px solid #8884; border-radius: 8px; padding: 1rem; }
+.card h2 { margin: 0 0 .5rem; }
+dl { display: grid; grid-template-columns: max-content minmax(0, 1fr); gap: .25rem 1rem; margin: 0; }
+dt, small { opacity: .7; }
+dd { margin: 0; overflow-wrap: anywhere; }
+.runs, .wide { overflow-x: auto; margin-bottom: 1.5rem; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: .4rem .7rem; text-align: right; border-bottom: 1px solid #8884; }
-tr > :nth-child(-n + 2) { text-align: left; min-width: 10rem; overflow-wrap: anywhere; }
+.runs tr > :nth-child(-n + 2), .settings tr > * { text-align: left; min-width: 10rem; overflow-wrap: anywhere; }
+.scores tr > * { padding: .3rem .5rem; }
+.scores tr > :first-child { text-align: left; min-width: 5rem; overflow-wrap: anywhere; }
+.tables { display: flex; flex-wrap: wrap; gap: 0 2.5rem; }
+.tables > div { flex: 1 1 auto; min-width: 0; max-width: 100%; }
+.tables p { margin: 0 0 .5rem; }
+.matrix { width: auto; font-size: 13px; }
+.matrix tr > * { padding: .3rem; min-width: 1.6rem; text-align: center; border: 1px solid #8883; }
+.matrix tr > :first-child { text-align: right; max-width: 10rem; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+.matrix th { font-weight: 500; }
+.matrix th[scope=col] { vertical-align: bottom; }
+.matrix span { display: inline-block; writing-mode: vertical-rl; rotate: 180deg; max-height: 10rem; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+.colour { display: inline-block; width: .9em; height: .9em; margin-right: .4rem; border: 1px solid #888; }
+.mistakes { display: grid; grid-template-columns: repeat(auto-fill, minmax(9.5rem, 1fr)); gap: 1rem; font-size: 13px; }
+.mistakes.texts { grid-template-columns: repeat(auto-fill, minmax(min(100%, 20rem), 1fr)); }
+.mistakes.masks { grid-template-columns: repeat(auto-fill, minmax(min(100%, 32rem), 1fr)); }
+.mistakes figure > div { display: flex; gap: 2px; }
+.mistakes img { flex: 1; min-width: 0; aspect-ratio: 1; object-fit: contain; background: #8882; }
+.mistakes.masks img { aspect-ratio: auto; }
+.mistakes figcaption { font-weight: normal; margin-top: .25rem; }
+.mistakes small { display: block; font-size: 11px; }
+blockquote { margin: 0; padding: .5rem; background: #8882; border-radius: 4px; white-space: pre-wrap; overflow-wrap: anywhere; }
 .swatch { width: 28px; height: 10px; margin-right: .5rem; }
 .charts { display: grid; grid-template-columns: repeat(2, minmax(0, 1fr)); gap: 1.5rem; }
 @media (max-width: 760px) { .charts { grid-template-columns: minmax(0, 1fr); } }
@@ -41,16 +70,6 @@ text { fill: currentColor; font-size: 13px; }
 </style>
 <h1>Stretto report</h1>
 )";
-
-/// "metrics/eval/Accuracy" reads "Accuracy (eval)".
-std::string title_of(const std::string& key) {
-  if (key == loss_key) return "Training loss";
-  const size_t label = key.find('/') + 1;
-  const size_t name = key.rfind('/') + 1;
-  return name > label
-             ? fmt::format("{} ({})", key.substr(name), key.substr(label, name - label - 1))
-             : key.substr(name);
-}
 
 /// The loss comes first, as its key sorts before those of the metrics.
 std::set<std::string> keys_of(const Runs& runs) {
@@ -73,8 +92,7 @@ std::string summary_table(const Runs& runs) {
         escaped(run.algorithms), run.epochs, run.seconds,
         runs[0].seconds > 0 ? fmt::format("{:.2f}", run.seconds / runs[0].seconds) : "");
     for (const std::string& key : keys) {
-      html += run.series.contains(key) ? fmt::format("<td>{:#.4g}", run.series.at(key).back().value)
-                                       : "<td>";
+      html += run.series.contains(key) ? fmt::format("<td>{:#.4g}", final_value(run, key)) : "<td>";
     }
   }
   return html + "\n</table></div>\n";
@@ -96,17 +114,38 @@ std::string answer_tables(const Runs& runs) {
   return html;
 }
 
+/// A mean over a window around each point, which unlike a running one does not lag.
+std::vector<Point> smoothed(const std::vector<Point>& points) {
+  const int64_t reach = std::max<int64_t>(std::ssize(points) / 40, 2);
+  std::vector<Point> result = points;
+  double total = 0;
+  for (int64_t i = 0, first = 0, end = 0; i < std::ssize(points); ++i) {
+    while (end < std::min(i + reach + 1, std::ssize(points))) total += points[end++].y;
+    while (first < i - reach) total -= points[first++].y;
+    result[i].y = total / static_cast<double>(end - first);
+  }
+  return result;
+}
+
+/// An empty `key` is for the learning rate.
 std::string figure(const Runs& runs, const std::string& key, bool against_time) {
-  Chart chart{title_of(key) + (against_time ? " by wall-clock time" : " by epoch"),
+  constexpr size_t least_to_smooth = 20;
+  Chart chart{(key.empty() ? "Learning rate" : title_of(key)) +
+                  (against_time ? " by wall-clock time" : " by epoch"),
               against_time ? "seconds" : "epochs",
               {}};
   for (size_t i = 0; i < runs.size(); ++i) {
-    if (!runs[i].series.contains(key)) continue;
-    Curve& curve = chart.curves.emplace_back(Curve{i, runs[i].name, {}});
-    for (const Measurement& at : runs[i].series.at(key)) {
+    if (key.empty() ? runs[i].rates.empty() : !runs[i].series.contains(key)) continue;
+    Curve curve{i, runs[i].name, {}};
+    for (const Measurement& at : key.empty() ? runs[i].rates : runs[i].series.at(key))
       curve.points.push_back({against_time ? at.seconds : at.epochs, at.value});
+    if (key == loss_key && curve.points.size() >= least_to_smooth) {
+      chart.curves.push_back({i, curve.name, curve.points, true});
+      curve.points = smoothed(curve.points);
     }
+    chart.curves.push_back(curve);
   }
+  if (chart.curves.empty()) return {};
   return fmt::format("<figure><figcaption>{}</figcaption>\n{}</figure>\n", escaped(chart.title),
                      to_svg(chart));
 }
@@ -137,13 +176,26 @@ void write_report(const std::vector<std::filesystem::path>& run_directories,
     runs.push_back(read_run(directory));
   }
   tell_names_apart(runs);
+  // Time tells runs apart, and of one run says little that its epochs do not.
   std::string figures;
   for (const std::string& key : keys_of(runs)) {
-    figures += figure(runs, key, false) + figure(runs, key, true);
+    figures += figure(runs, key, false) + (runs.size() > 1 ? figure(runs, key, true) : "");
+    if (runs.size() == 1 && key == loss_key) figures += figure(runs, "", false);
   }
+  if (runs.size() > 1) figures += figure(runs, "", false);
   if (figures.empty()) figures = "<p>Nothing has been logged yet.</p>\n";
-  write_file(output, fmt::format("{}{}<div class=\"charts\">\n{}</div>\n</html>\n", page_head,
-                                 summary_table(runs) + answer_tables(runs), figures));
+  std::string cards;
+  std::string reviews;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    cards += run_card(runs[i], runs.size() > 1 ? swatch(i) : "");
+    reviews += review_section(runs[i].directory, runs[i].name);
+  }
+  write_file(
+      output,
+      fmt::format(
+          "{}<div class=\"cards\">\n{}</div>\n{}{}{}<div class=\"charts\">\n{}</div>\n{}</html>\n",
+          page_head, cards, summary_table(runs), differing_settings(runs), answer_tables(runs),
+          figures, reviews));
 }
 
 }  // namespace stretto::recipes

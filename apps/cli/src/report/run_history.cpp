@@ -18,6 +18,27 @@ using nlohmann::json;
 
 constexpr std::streamsize longest_line = 1 << 20;
 
+/// A component's name is the value of its section, and a step in the paths of its options.
+void add_settings(const yaml::Node& node, const std::string& path, RunHistory& run) {
+  std::vector<std::string> values;
+  if (node.kind == yaml::Node::Kind::scalar) values.push_back(node.text);
+  for (size_t i = 0; i < node.children.size(); ++i) {
+    const yaml::Node& child = node.children[i];
+    if (node.kind == yaml::Node::Kind::map) {
+      add_settings(child, path.empty() ? child.key : path + "." + child.key, run);
+      if (node.children.size() == 1 && child.kind == yaml::Node::Kind::map)
+        values.push_back(child.key);
+    } else if (child.kind == yaml::Node::Kind::scalar) {
+      values.push_back(child.text);
+    } else if (child.children.size() == 1) {
+      add_settings(child.children[0], path + "." + values.emplace_back(child.children[0].key), run);
+    } else {
+      add_settings(child, fmt::format("{}.{}", path, i), run);
+    }
+  }
+  if (!values.empty()) run.settings[path] = join(values);
+}
+
 void read_config(const fs::path& path, RunHistory& run) {
   if (!fs::exists(path)) return;
   const yaml::Node config =
@@ -26,6 +47,7 @@ void read_config(const fs::path& path, RunHistory& run) {
       name != nullptr && name->kind == yaml::Node::Kind::scalar && !name->text.empty()) {
     run.name = name->text;
   }
+  add_settings(config, "", run);
   const yaml::Node* algorithms = config.find("algorithms");
   if (algorithms == nullptr) return;
   std::vector<std::string> names;
@@ -48,7 +70,10 @@ bool add_row(const json& row, RunHistory& run) {
   const auto seconds = row["time/total"].get<double>();
   run.epochs = std::max(run.epochs, epochs);
   run.seconds = std::max(run.seconds, seconds);
-  for (const auto& [key, value] : row.items()) {
+  for (bool has_rate = false; const auto& [key, value] : row.items()) {
+    if (key.starts_with("lr-") && key.ends_with("/group0") && value.is_number() &&
+        !std::exchange(has_rate, true))
+      run.rates.push_back({epochs, seconds, value.get<double>()});
     const bool is_shown =
         key == loss_key ||
         (key.starts_with("metrics/") && !key.starts_with("metrics/train/") && !is_table_cell(key));

@@ -24,7 +24,14 @@ struct RunHistory {
   double epochs = 0;
   double seconds = 0;
   std::map<std::string, std::vector<Measurement>>
-      series{};  ///< The loss, and the evaluation metrics.
+      series{};                                   ///< The loss, and the evaluation metrics.
+  std::vector<Measurement> rates{};               ///< Of the first group of parameters.
+  std::map<std::string, std::string> settings{};  ///< From config.yaml, by their dotted paths.
+
+  /// Empty if it is not set.
+  std::string setting(const std::string& path) const {
+    return settings.contains(path) ? settings.at(path) : "";
+  }
 };
 
 RunHistory read_run(const std::filesystem::path& directory);

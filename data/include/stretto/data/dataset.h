@@ -95,6 +95,8 @@ class Dataset {
   virtual std::string name_of(int64_t index) const {
     return std::string("sample ").append(std::to_string(index));
   }
+  /// The text or the image's path that a sample is made of, if there is one, to show to people.
+  virtual std::string input_of(int64_t /*index*/) const { return {}; }
   /// A dataset that normalizes 8-bit images returns a copy which applies `transform` just before.
   virtual DatasetPtr with_byte_transform(const Transform& /*transform*/) const { return nullptr; }
 };
@@ -113,6 +115,14 @@ struct SyntheticOptions {
 
 /// Normal noise with random labels, always the same: for trying and timing a run without data.
 DatasetPtr synthetic(const SyntheticOptions& options = {});
+
+/// How rare classes come to count as much as common ones.
+enum class Balance : uint8_t { none, weights, sampling };
+std::vector<std::string> enum_names(Balance);
+
+/// With `weights`, each target is dense, and its sum is its class's weight in the loss. With
+/// `sampling`, a shuffled epoch has each class equally often. The dataset needs `known_labels`.
+DatasetPtr balanced(DatasetPtr dataset, Balance balance);
 
 /// Passes each input through the transforms, in order.
 DatasetPtr transformed(DatasetPtr dataset, std::vector<Transform> transforms);

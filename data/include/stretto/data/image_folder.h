@@ -22,6 +22,9 @@ inline constexpr int64_t default_max_pixels = 150'000'000;
 /// uint8 [3, H, W]. A larger image is refused before it is decoded.
 Tensor read_image(const std::filesystem::path& path, int64_t max_pixels = default_max_pixels);
 
+/// Upright, and from its header alone.
+Size2d read_image_size(const std::filesystem::path& path);
+
 struct ImageFolderOptions {
   bool augment = false;
   int64_t resize_size = -1;

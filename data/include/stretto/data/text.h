@@ -15,11 +15,22 @@
 // Text comes in two steps: a dataset of `Text`, and then one of tokens that is made from it.
 namespace stretto::data {
 
+inline constexpr char item_mark = '\x1F';
+
+/// What the label of a row is.
+enum class LabelKind : uint8_t {
+  one_class,
+  classes,  ///< Any number of them, which become a float32 flag for each class.
+  numbers,  ///< They become float32 [numbers].
+  tags,     ///< One for each word.
+};
+
 /// The `custom` of each sample in a dataset of texts.
 struct Text {
   std::string text{};
-  std::string pair{};       ///< A second text, as for entailment; usually empty.
-  std::string label{};      ///< Empty if there is none.
+  std::string pair{};  ///< A second text, as for entailment; usually empty.
+  /// Empty if there is none. In a list of labels, or of tagged words, `item_mark` starts each.
+  std::string label{};
   bool is_running = false;  ///< It is a line of plain text, which the next goes on from.
 };
 
@@ -34,11 +45,17 @@ struct TextColumns {
   std::string pair_column{};
   std::string label_column{};
   bool has_labels = false;  ///< Rows without one are then left out; else none is read.
+  LabelKind label_kind = LabelKind::one_class;
+  /// In place of `label_column`: one for each class, with 1 or 0; or one for each number.
+  std::vector<std::string> label_columns{};
+  std::string label_delimiter{};  ///< Between classes in one cell; by default any of | ; and ,
+  bool names_images = false;      ///< Each text is the name of an image file.
+  bool needs_pair = false;
 
   std::vector<Option> describe();
 };
 
-enum class TextFormat : uint8_t { automatic, plain, jsonl, csv, tsv };
+enum class TextFormat : uint8_t { automatic, plain, jsonl, csv, tsv, conll };
 std::vector<std::string> enum_names(TextFormat);
 
 struct TextFileOptions {
@@ -84,12 +101,19 @@ struct LabelledTextOptions {
   int64_t max_seq_len = 128;
   /// By default those of the texts. If they name none, the labels must be 0, 1, 2 and so on.
   std::vector<std::string> class_names{};
+  LabelKind label_kind = LabelKind::one_class;  ///< As the texts were read.
 
   std::vector<Option> describe();
 };
 
+/// With tags, the targets are [max_seq_len]: each word's at its first token, and -100 elsewhere.
 DatasetPtr labelled_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
                          const LabelledTextOptions& options = {});
+
+/// For embeddings: each text's pair is in the extras "pair_ids" and "pair_attention_mask". The
+/// target is a number that equal pairs share.
+DatasetPtr text_pairs(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
+                      int64_t max_seq_len = 128);
 
 /// As `text_files`, but plain text keeps its white space, and comes in passages of many lines.
 DatasetPtr documents(const std::filesystem::path& path, Split split,
@@ -109,9 +133,12 @@ DatasetPtr packed_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
 /// The same rows from the column "tokens" of MDS shards, as `stretto data tokenize` writes them.
 DatasetPtr mds_tokens(const StreamingOptions& source, const PackedTextOptions& options = {});
 
-/// With no targets, for prediction.
+/// The `custom` of a sample of a quiet `unlabelled_text` that has lost its end.
+struct Truncated {};
+
+/// With no targets, for prediction. `is_quiet` leaves it to the caller to count truncated texts.
 DatasetPtr unlabelled_text(const DatasetPtr& texts, const TokenizerPtr& tokenizer,
-                           int64_t max_seq_len = 128);
+                           int64_t max_seq_len = 128, bool is_quiet = false);
 
 }  // namespace stretto::data
 

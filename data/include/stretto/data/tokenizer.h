@@ -24,6 +24,7 @@ struct SpecialTokens {
   int64_t cls = none;  ///< Starts each row.
   int64_t sep = none;  ///< Follows each text.
   int64_t mask = none;
+  bool repeats_sep = false;  ///< It comes twice between the texts of a pair, as for RoBERTa.
 
   bool contains(int64_t id) const {
     return id == pad || id == unknown || id == cls || id == sep || id == mask;

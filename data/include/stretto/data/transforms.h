@@ -31,7 +31,13 @@ Transform alternating_flip();
 
 // These take uint8 images. They antialias, and agree with torchvision on PIL images to one level.
 
-enum class ResizeFilter : uint8_t { bilinear, bicubic };
+/// The first two round as Pillow does, and the others as the image processors of `transformers` do.
+enum class ResizeFilter : uint8_t {
+  bilinear,
+  bicubic,
+  transformers_bilinear,
+  transformers_bicubic
+};
 
 std::vector<std::string> enum_names(ResizeFilter);
 

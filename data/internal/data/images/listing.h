@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -23,5 +24,21 @@ ImageListing list_split(const std::filesystem::path& path, Split split,
 /// The same with nothing held out, for copying them. A split that is not there is a UsageError.
 ImageListing list_images(const std::filesystem::path& path, Split split,
                          ImageFolderOptions options);
+
+/// Whether the extension is of a format that is decoded.
+bool names_readable_image(const std::string& file);
+
+/// Marks a folder of masks that may be replaced, and that are no inputs.
+inline constexpr const char* predicted_masks_mark = ".stretto-masks";
+
+/// Finds the images that tables name. It lists a folder only if a name is no path, and then once.
+class ImageFinder {
+ public:
+  /// A name that fits no image, or several, is a UsageError.
+  std::filesystem::path find(const std::filesystem::path& table, std::string name);
+
+ private:
+  std::map<std::filesystem::path, std::multimap<std::string, std::filesystem::path>> by_folder_;
+};
 
 }  // namespace stretto::data

@@ -13,10 +13,17 @@
 
 #pragma GCC visibility push(default)
 
-// BERT, with the options and parameter names of Hugging Face's. A batch has token ids [B, T] as its
-// inputs, and may have the extras "attention_mask" and "token_type_ids". No work is spent on
+// BERT and its relatives, with the parameter names of Hugging Face's. A batch has token ids [B, T]
+// as its inputs, and may have the extras "attention_mask" and "token_type_ids". No work is spent on
 // padding.
 namespace stretto::nn {
+
+enum class BertFamily : uint8_t { bert, roberta, distilbert, modernbert };
+std::vector<std::string> enum_names(BertFamily);
+
+/// How one vector is made of a text's tokens.
+enum class Pooling : uint8_t { cls, mean, max };
+std::vector<std::string> enum_names(Pooling);
 
 /// By default BERT-base.
 struct BertOptions {
@@ -35,6 +42,17 @@ struct BertOptions {
   int64_t pad_token_id = 0;
   int64_t num_labels = 2;  ///< This and the next are for classification.
   std::optional<double> classifier_dropout{};
+  BertFamily model_type = BertFamily::bert;
+  int64_t local_attention = 128;  ///< This and the rest are for ModernBERT.
+  int64_t global_attn_every_n_layers = 3;
+  double global_rope_theta = 160'000;
+  double local_rope_theta = 10'000;
+  Pooling classifier_pooling = Pooling::cls;
+
+  /// RoBERTa leaves out the positions up to that of its padding token.
+  int64_t first_position() const {
+    return model_type == BertFamily::roberta ? pad_token_id + 1 : 0;
+  }
 
   std::vector<Option> describe();
 };
@@ -75,6 +93,7 @@ class BertEncoder : public Module {
 
  private:
   void check_width(int64_t width) const;
+  Tensor embed(const BertTokens& tokens) const;
   Tensor run(const BertTokens& tokens, const Tensor& wanted_rows);
 
   BertOptions options_;
@@ -84,16 +103,16 @@ class BertEncoder : public Module {
   Child norm_;
   Child dropout_;
   std::vector<Child> layers_;
+  Child final_norm_;
   Tensor word_weight_;
 };
 
-/// The encoder, as the child "bert", with a head.
+/// The encoder with a head.
 class Bert : public Model {
  public:
   const BertOptions& options() const { return options_; }
   Tensor forward(const Tensor& input_ids) override { return forward_batch({.inputs = input_ids}); }
 
-  std::string task() const override;
   /// Takes the older names of published files, and leaves out the heads for other tasks.
   StateDict adapt_weights(StateDict weights) const override;
   void check_config(const std::filesystem::path& folder) const override {
@@ -110,13 +129,13 @@ class Bert : public Model {
                        const std::vector<std::string>& class_names = {}) const;
 
  protected:
-  /// `architecture` is its class in `transformers`.
-  Bert(const BertOptions& options, std::string architecture);
+  /// `kind` ends the name of its class in `transformers`, as "ForMaskedLM" does.
+  Bert(const BertOptions& options, std::string kind);
   BertEncoder& encoder() const { return *encoder_; }
 
  private:
   BertOptions options_;
-  std::string architecture_;
+  std::string kind_;
   ChildOf<BertEncoder> encoder_;
 };
 
@@ -127,6 +146,21 @@ std::shared_ptr<Bert> bert_mlm(const BertOptions& options = {});
 
 /// Gives [B, num_labels] from each row's first token. With one label it is a regression.
 std::shared_ptr<Bert> bert_classification(const BertOptions& options = {});
+
+/// Gives each token one of num_labels tags. Targets and outputs are laid out as for `bert_mlm`.
+std::shared_ptr<Bert> bert_tagging(const BertOptions& options = {});
+
+struct PoolingOptions {
+  Pooling pooling = Pooling::mean;
+  bool normalize = false;
+
+  std::vector<Option> describe();
+};
+
+/// Gives [B, hidden_size], as sentence-transformers does; or [B, 2, hidden_size] for a batch of
+/// pairs, with the extras "pair_ids" and "pair_attention_mask". It is trained on those.
+std::shared_ptr<Bert> bert_embedding(const BertOptions& options = {},
+                                     const PoolingOptions& pooling = {});
 
 }  // namespace stretto::nn
 

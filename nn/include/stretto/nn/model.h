@@ -84,6 +84,10 @@ class Model : public Module {
   /// known to be logits, and loading can fit that layer to other classes.
   virtual std::optional<std::string> classifier_head() const { return std::nullopt; }
 
+  /// The same for any model whose last layer is its task's own, such as a regression's.
+  virtual std::optional<std::string> head() const { return classifier_head(); }
+  /// Whether a sample's loss depends on the others in its batch, which must then stay whole.
+  virtual bool compares_samples() const { return false; }
   /// What its outputs mean, as the name of one of Stretto's tasks; empty if it is none of those.
   /// The task gives the default metrics, and explains predictions.
   virtual std::string task() const { return classifier_head() ? "classification" : ""; }
@@ -111,6 +115,14 @@ Tensor total_loss(const Losses& parts);
 Tensor soft_cross_entropy(const Tensor& logits, const Tensor& targets);
 /// Each class as a yes-or-no question: summed over the classes, and averaged over the samples.
 Tensor one_vs_all_cross_entropy(const Tensor& logits, const Tensor& targets);
+
+/// For embeddings [N, 2, D] of pairs: the cross-entropy of finding each one's second among all the
+/// seconds, by 20 times the cosine. Seconds with equal `keys` [N] do not count against each other.
+Tensor multiple_negatives_ranking_loss(const Tensor& pairs, const Tensor& keys = {});
+/// For logits [N, K, H, W] and masks [N, H, W], in which -100 is not scored: the cross-entropy, and
+/// the soft Dice loss of the classes that occur. Each image has its own, so they add up the same
+/// way in microbatches.
+Tensor segmentation_loss(const Tensor& logits, const Tensor& targets, double dice_weight = 1);
 
 enum class ClassifierLoss : uint8_t { soft_cross_entropy, binary_cross_entropy_with_logits };
 

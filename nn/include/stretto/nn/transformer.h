@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -9,8 +10,8 @@
 
 #pragma GCC visibility push(default)
 
-// The parts of a transformer's layer, on rows [tokens, hidden_size]. Parameters have the names that
-// they have in Hugging Face's BERT.
+// The parts of a transformer's layer, on rows [tokens, hidden_size]. By default, parameters have
+// the names that they have in Hugging Face's BERT.
 namespace stretto::nn {
 
 /// `gelu_new` is the approximation by tanh.
@@ -22,6 +23,7 @@ struct SelfAttentionOptions {
   int64_t num_heads = 0;
   double dropout = 0;
   bool causal = false;
+  std::array<const char*, 3> names{"query", "key", "value"};
 };
 
 /// Projects the queries, keys and values, and attends. The projection of the result is not its job.
@@ -52,6 +54,7 @@ struct FeedForwardOptions {
   Activation activation = Activation::gelu;
   double dropout = 0;
   double layer_norm_eps = 1e-5;
+  std::array<const char*, 3> names{"intermediate.dense", "output.dense", "output.LayerNorm"};
 };
 
 /// LayerNorm(x + dropout(linear(activation(linear(x)))))

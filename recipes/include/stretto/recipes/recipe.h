@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,6 +28,16 @@ struct RecipeOptions {
 struct Input {
   std::string value{};   ///< An image's path, or a text.
   std::string source{};  ///< For a text from a file: its name and the line.
+  std::vector<std::pair<std::string, std::string>> cells{};  ///< Of a table's other columns.
+  std::string fault{};                                       ///< Why its row cannot be used.
+};
+using VisitInput = std::function<void(Input)>;
+/// Makes a dataset of the inputs' values, which reads each when it is asked for.
+using InputPreparer = std::function<data::DatasetPtr(const std::vector<std::string>&)>;
+
+struct Datasets {
+  data::DatasetPtr training{};
+  data::DatasetPtr validation{};  ///< Null without a `val_dataset`.
 };
 
 /// A run, as YAML describes it. Loading checks all of it, and throws a UsageError with the file and
@@ -47,6 +58,10 @@ class Recipe {
   /// machine and without callbacks or loggers. Overrides come after all that.
   static Recipe of_run(const std::filesystem::path& run_directory,
                        const RecipeOptions& options = {});
+
+  /// The same for any model folder, URI or name on the hub. Unless that is a run's, the recipe has
+  /// only the model and the way to prepare its inputs.
+  static Recipe of_model(const std::string& model, const RecipeOptions& options = {});
 
   // A key is a dotted path, as on the command line.
 
@@ -92,10 +107,14 @@ class Recipe {
   Predictor predictor() const;
   /// One batch of `inputs`, such as image files or texts, prepared as the validation data would be.
   Batch prepare(const std::vector<std::string>& inputs) const;
-  /// The same inputs as a dataset, which reads each when it is asked for.
-  data::DatasetPtr dataset_of(const std::vector<std::string>& inputs) const;
-  /// The images in a folder, or the texts in a table or a text file; or else `argument` itself.
-  std::vector<Input> inputs_in(const std::string& argument) const;
+  /// The same, for one batch after another. It leaves truncated texts to its caller to count.
+  InputPreparer preparer() const;
+  /// Visits the images in a folder, the rows of a table or the lines of a file, one at a time; or
+  /// else `argument` itself. `table` has options of data::TextFileOptions, over the dataset's.
+  void for_each_input(const std::string& argument, const VisitInput& visit,
+                      const tasks::OptionValues& table = {}) const;
+  /// Opens them as training would.
+  Datasets datasets() const;
   /// Makes `folder` a model folder. timm or transformers can load it, if it has the architecture.
   void save_model(Trainer& trainer, const std::filesystem::path& folder) const;
   /// That of the weights at `load_path`, or else the recipe's. Null, if it has no text.

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "stretto/core/options.h"
-#include "stretto/data/tokenizer.h"
+#include "stretto/data/text.h"
 
 #pragma GCC visibility push(default)
 
@@ -30,10 +30,14 @@ struct Context {
   /// If there are any, a dataset that `reads_inputs` gives these, prepared as for evaluation, and
   /// opens no data of its own. Its `class_names` then label the predictions.
   std::vector<std::string> inputs{};
-  /// A dataset that `reads_text` is to give every `data::Text` in `datadir`, and needs no labels.
+  /// A program's own dataset that `reads_text` is to give every `data::Text` in `datadir`, and
+  /// needs no labels.
   bool is_unlabelled = false;
   /// The share of a resized image that the weights' own preprocessing keeps.
   std::optional<double> crop_pct{};
+  data::LabelKind label_kind = data::LabelKind::one_class;  ///< As the task says.
+  /// The `inputs` are one batch of many, so their caller counts the texts that are truncated.
+  bool is_one_of_many = false;
 
   // For datasets and models, if a dataset `reads_text`.
   /// Without one, such a dataset is to give its `data::Text`, from which a vocabulary is learned.
@@ -54,17 +58,23 @@ struct ComponentInfo {
   std::map<std::string, std::string> train_defaults{};
   bool reads_inputs = false;  ///< See Context.
   bool reads_text = false;    ///< See Context.
+  bool reads_table = false;   ///< Its samples are a table's rows, though they are not texts.
   bool packs_texts = false;   ///< It fills rows with running text, so their length cuts nothing.
   /// The options that an evaluation takes from `train_dataset`, unless it sets them itself.
   std::vector<std::string> shared_options{};
 
   // For algorithms.
   bool needs_images = false;
-  bool needs_classes = false;       ///< The model's task must have classes.
-  bool lifts_length_limit = false;  ///< The model then takes texts of any length.
+  bool needs_classes = false;               ///< The model's task must have classes.
+  bool lifts_length_limit = false;          ///< The model then takes texts of any length.
+  std::vector<std::string> unsuited_for{};  ///< The models and tasks with which it is refused.
 
   // For models.
   bool is_language_model = false;  ///< It is an nn::Decoder.
+  std::string family{};            ///< Those of one family take each other's weights.
+  /// Those that it can be fine-tuned for; by default those with one output for each class or
+  /// number.
+  std::vector<std::string> tasks{"classification", "multi_label", "regression"};
 };
 
 /// One use of a component: its options, and the means to make it from them.

@@ -77,6 +77,33 @@ MetricPtr binary_f1();
 /// "MatthewsCorrCoef": from -1 to 1, and 0 if all the targets or all the predictions are alike.
 MetricPtr matthews_correlation();
 
+/// "BalancedAccuracy": the mean recall of the classes that occur among the targets.
+MetricPtr balanced_accuracy();
+/// "MeanIoU" and "Dice": each class's over all the pixels, averaged as for `f1`.
+MetricPtr mean_iou();
+MetricPtr dice();
+/// "EntityF1Score": of whole entities, which tags such as B-PER and I-PER mark. It needs the names
+/// of the model's classes, which a trainer has.
+MetricPtr entity_f1();
+
+// These take logits [N, K], with a target of 1 or 0 for each.
+
+/// "MicroF1Score": of all the answers together. "MacroF1Score": the mean over the classes.
+MetricPtr micro_f1();
+MetricPtr macro_f1();
+/// "BinaryCrossEntropy"
+MetricPtr binary_cross_entropy();
+
+/// "MeanAbsoluteError", "RootMeanSquaredError" and "R2Score", each averaged over a sample's
+/// numbers.
+MetricPtr mean_absolute_error();
+MetricPtr root_mean_squared_error();
+MetricPtr r2_score();
+
+/// "MeanReciprocalRank", for embeddings [N, 2, D]: of each pair's second among those of up to 4,096
+/// pairs, by its cosine with the first.
+MetricPtr mean_reciprocal_rank();
+
 /// "MaskedAccuracy" and "LanguageCrossEntropy": Composer's names for the first two, over tokens.
 MetricPtr masked_accuracy();
 MetricPtr language_cross_entropy();

@@ -66,6 +66,16 @@ struct CrossEntropyBackward {
   Tensor grad_logits{};  ///< Of the logits' type, and contiguous.
 };
 
+/// Both of those for labels, while each row is in the cache. It is optional.
+struct CrossEntropyInPlace {
+  static constexpr const char* name = "cross_entropy_in_place";
+  Tensor logits{};  ///< Contiguous. Their gradient replaces them.
+  Tensor targets{};
+  int64_t ignore_index = 0;
+  Tensor grad_losses{};
+  Tensor losses{};
+};
+
 }  // namespace stretto::kernels
 
 #pragma GCC visibility pop
