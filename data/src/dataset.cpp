@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "core/memory/views.h"
+#include "data/dataset_view.h"
 
 namespace stretto::data {
 namespace {
@@ -38,21 +39,10 @@ class TensorDataset : public Dataset {
   Tensor targets_;
 };
 
-class TransformedDataset : public Dataset {
+class TransformedDataset : public DatasetView {
  public:
   TransformedDataset(DatasetPtr source, std::vector<Transform> transforms)
-      : source_(std::move(source)), transforms_(std::move(transforms)) {}
-
-  int64_t size() const override { return source_->size(); }
-  int64_t epoch_size() const override { return source_->epoch_size(); }
-  std::unique_ptr<SampleOrder> order(const OrderOptions& options) const override {
-    return source_->order(options);
-  }
-  std::optional<int64_t> num_classes() const override { return source_->num_classes(); }
-
-  std::vector<std::string> class_names() const override { return source_->class_names(); }
-  std::vector<int64_t> known_labels() const override { return source_->known_labels(); }
-  std::string name_of(int64_t index) const override { return source_->name_of(index); }
+      : DatasetView(source), source_(std::move(source)), transforms_(std::move(transforms)) {}
 
   DatasetPtr with_byte_transform(const Transform& transform) const override {
     SampleRandom random(0);
@@ -65,9 +55,7 @@ class TransformedDataset : public Dataset {
       longer.insert(longer.begin() + place, transform);
       return transformed(source_, longer);
     }
-    const DatasetPtr source =
-        holds_bytes(input) ? nullptr : source_->with_byte_transform(transform);
-    return source ? transformed(source, transforms_) : nullptr;
+    return holds_bytes(input) ? nullptr : DatasetView::with_byte_transform(transform);
   }
 
   Sample get(int64_t index, SampleRandom& random) const override {
@@ -77,6 +65,10 @@ class TransformedDataset : public Dataset {
   }
 
  private:
+  DatasetPtr over(const DatasetPtr& other) const override {
+    return transformed(other, transforms_);
+  }
+
   DatasetPtr source_;
   std::vector<Transform> transforms_;
 };
