@@ -2,7 +2,7 @@ stretto_module(autograd
   USES core runtime
   SOURCES
     autocast.cpp narrow_weights.cpp operation.cpp
-    chain/chain.cpp chain/launches.cpp chain/operation.cpp chain/passes.cpp
+    chain/chain.cpp chain/launches.cpp chain/operation.cpp chain/packed.cpp chain/passes.cpp
     chain/stagewise.cpp chain/sync_batch_norm.cpp
     ops/activations.cpp ops/arithmetic.cpp ops/attention.cpp ops/brackets.cpp ops/common.cpp
     ops/conversion.cpp ops/convolution.cpp ops/ctc.cpp ops/distances.cpp ops/distributions.cpp

@@ -22,6 +22,7 @@ function(stretto_find_header result header package)
 endfunction()
 stretto_find_header(STRETTO_DLPACK_INCLUDE_DIR dlpack/dlpack.h libdlpack-dev)
 stretto_find_header(STRETTO_XXHASH_INCLUDE_DIR xxhash.h libxxhash-dev)
+stretto_find_header(STRETTO_PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp libprotozero-dev)
 stretto_find_header(STRETTO_STB_INCLUDE_DIR stb/stb_image.h libstb-dev)
 
 # For shards, object stores, images and text. Distributions do not agree on CMake packages for these.
@@ -46,6 +47,10 @@ stretto_find_data_library(pugixml pugixml.hpp libpugixml-dev)
 stretto_find_data_library(snappy snappy-c.h libsnappy-dev)
 stretto_find_data_library(utf8proc utf8proc.h libutf8proc-dev)
 stretto_find_data_library(zstd zstd.h libzstd-dev)
+find_package(Iconv REQUIRED)
+if(NOT Iconv_IS_BUILT_IN)
+  stretto_find_data_library(iconv iconv.h libiconv)
+endif()
 
 # These are loaded at first use, by the soname and from the directory that the definitions give.
 function(stretto_find_loaded_library name header package)

@@ -32,6 +32,18 @@ target_link_libraries(stretto_shared PUBLIC stretto_headers PRIVATE stretto_thir
 target_link_options(stretto_shared PRIVATE
   "-Wl,--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map")
 
+# The C interface is whole in itself, so that its name can stay while libstretto.so's changes.
+add_library(stretto_c SHARED $<TARGET_OBJECTS:stretto_capi>)
+target_include_directories(stretto_c INTERFACE ${PROJECT_SOURCE_DIR}/capi/include)
+target_link_libraries(stretto_c PRIVATE stretto_archive stretto_third_party)
+set(exports ${PROJECT_SOURCE_DIR}/capi/exports.map)
+target_link_options(stretto_c PRIVATE "LINKER:--version-script=${exports},--gc-sections,--no-undefined"
+  $<TARGET_PROPERTY:stretto_archive,INTERFACE_LINK_OPTIONS>)
+set_target_properties(stretto_c PROPERTIES LINKER_LANGUAGE CXX VERSION 1.${PROJECT_VERSION} SOVERSION 1
+  LINK_DEPENDS ${exports} INSTALL_RPATH_USE_LINK_PATH ON)
+stretto_build_on_demand(stretto_c)
+add_library(stretto::c ALIAS stretto_c)
+
 # stretto::NAME leads to a module. Two names are not a module's own: everything, and the workshop.
 set(STRETTO_TARGETS stretto kernels ${STRETTO_MODULES})
 set(modules cli workshop ${STRETTO_MODULES})

@@ -1,6 +1,6 @@
 include(CMakePackageConfigHelpers)
 
-install(TARGETS stretto_archive stretto_shared)
+install(TARGETS stretto_archive stretto_shared stretto_c)
 install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC PATTERN Doxyfile EXCLUDE)
 install(DIRECTORY apps/examples apps/benchmarks DESTINATION ${CMAKE_INSTALL_DOCDIR}/apps
@@ -39,6 +39,7 @@ function(stretto_install_pc pc_name)
 endfunction()
 
 stretto_install_pc(stretto [[-L${libdir}]] -lstretto)
+stretto_install_pc(stretto-c [[-L${libdir}]] -lstretto_c)
 list(TRANSFORM STRETTO_NEEDS REPLACE "^.*\\|(.*)\\|(.*)$" [[-L\2;-l:\1]] OUTPUT_VARIABLE needs)
 if(STRETTO_HAS_CUDA)
   list(APPEND needs [[${libdir}/stretto/libcudart_static.a]])

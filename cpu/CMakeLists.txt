@@ -10,7 +10,8 @@ stretto_module(cpu
     simd/batch_norm.cpp simd/channel_totals.cpp simd/fused.cpp simd/matmul.cpp simd/pixels.cpp
     convolution/convolve.cpp convolution/direct.cpp convolution/division.cpp
     convolution/kept_weights.cpp convolution/kernels.cpp convolution/strips.cpp
-    convolution/weights.cpp convolution/winograd.cpp)
+    convolution/weights.cpp convolution/winograd.cpp
+    inference/kernels.cpp inference/packing.cpp)
 
 # Highway includes each of these in itself, once for each instruction set.
 set(vector_sources
@@ -18,7 +19,8 @@ set(vector_sources
   simd/conversion.cpp simd/cross_entropy.cpp simd/layer_norm.cpp simd/lstm.cpp simd/random.cpp
   simd/instruction_sets.cpp simd/max_pool.cpp simd/peak.cpp simd/pixel_passes.cpp simd/resample.cpp
   simd/depthwise.cpp simd/elementwise.cpp simd/planes.cpp simd/product.cpp simd/reduction.cpp
-  simd/narrow_matmul.cpp simd/softmax.cpp simd/transposition.cpp simd/update_rules.cpp)
+  simd/narrow_matmul.cpp simd/softmax.cpp simd/transposition.cpp simd/update_rules.cpp
+  inference/panels.cpp inference/winograd.cpp)
 list(TRANSFORM vector_sources PREPEND src/)
 target_sources(stretto_cpu PRIVATE ${vector_sources})
 set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

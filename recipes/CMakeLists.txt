@@ -15,7 +15,7 @@ stretto_module(recipes
   SOURCES
     assembly.cpp builtin_components.cpp builtin_datasets.cpp bundled.cpp completion.cpp composer_spellings.cpp
     held_out_data.cpp inheritance.cpp inputs.cpp listing.cpp
-    mds_dataset.cpp model_folder.cpp overrides.cpp recipe.cpp
+    mds_dataset.cpp model_folder.cpp overrides.cpp recipe.cpp run_directory.cpp
     settings.cpp settings_reader.cpp settings_writer.cpp shorthands.cpp text_datasets.cpp
     text_setup.cpp)
 target_include_directories(stretto_recipes PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

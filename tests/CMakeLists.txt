@@ -15,6 +15,8 @@ endfunction()
 # Tells the oracle script what the cases are.
 add_executable(stretto_list_op_cases oracles/list_op_cases.cpp)
 stretto_test_target(stretto_list_op_cases)
+add_executable(stretto_onnx_cases EXCLUDE_FROM_ALL onnx/write_cases.cpp)
+stretto_test_target(stretto_onnx_cases)
 add_executable(stretto_language_probe EXCLUDE_FROM_ALL oracles/language_probe.cpp)
 stretto_test_target(stretto_language_probe)
 target_include_directories(stretto_language_probe PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
@@ -53,13 +55,14 @@ endfunction()
 
 set(modules
   stores core cpu autograd program workshop nn optim data streaming tasks trainer algorithms recipes
-  embedding ranks text fuzz)
+  embedding capi ranks text fuzz)
 list(TRANSFORM modules APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB test_sources CONFIGURE_DEPENDS ${patterns})
 add_executable(stretto_tests
   main.cpp fuzz/targets.cpp testing/archives.cpp testing/http_server.cpp testing/servers.cpp
   ${test_sources})
-target_link_libraries(stretto_tests PRIVATE ${helpers} JPEG::JPEG LibArchive::LibArchive ZLIB::ZLIB)
+target_link_libraries(stretto_tests PRIVATE
+  ${helpers} stretto_capi JPEG::JPEG LibArchive::LibArchive ZLIB::ZLIB)
 target_include_directories(stretto_tests PRIVATE
   ../algorithms/src ../apps/cli/src ../cpu/src ../data/src ../io/src ../trainer/src)
 # For these files alone, so that ccache can share the others between builds.
@@ -74,6 +77,13 @@ set_property(SOURCE ranks/launcher_test.cpp PROPERTY COMPILE_DEFINITIONS
   STRETTO_HAS_MPI=$<BOOL:${STRETTO_HAS_MPI}>)
 stretto_test_target(stretto_tests)
 target_include_directories(stretto_tests SYSTEM PRIVATE ${STRETTO_DLPACK_INCLUDE_DIR})
+
+# The operations alone, for a processor that is only emulated.
+add_executable(stretto_op_tests EXCLUDE_FROM_ALL main.cpp autograd/ops_test.cpp
+  autograd/unusual_inputs_test.cpp cpu/packed_test.cpp cpu/vector_kernels_test.cpp)
+target_link_libraries(stretto_op_tests PRIVATE ${helpers})
+target_include_directories(stretto_op_tests PRIVATE ../cpu/src)
+stretto_test_target(stretto_op_tests)
 
 stretto_add_plugin(stretto_test_plugin workshop/sample_plugin.cpp)
 stretto_configure(stretto_test_plugin)

@@ -6,11 +6,13 @@ stretto_module(trainer
     interval.cpp json_text.cpp monitored_metric.cpp optimizers.cpp
     placeholders.cpp record_queue.cpp run.cpp state.cpp
     state_archive.cpp terminal.cpp trainer.cpp trainer_options.cpp
-    peak_flops.cpp callbacks/answers.cpp callbacks/monitors.cpp callbacks/speed.cpp callbacks/stoppers.cpp
+    peak_flops.cpp
+    callbacks/answers.cpp callbacks/export.cpp callbacks/monitors.cpp callbacks/speed.cpp callbacks/stoppers.cpp
     checkpoint/claim.cpp checkpoint/file.cpp checkpoint/folder.cpp
     checkpoint/loading.cpp checkpoint/local_store.cpp
     checkpoint/parts.cpp checkpoint/remote_store.cpp checkpoint/saver.cpp checkpoint/snapshot.cpp
     checkpoint/surgery.cpp
+    guest/guest.cpp guest/memory_meter.cpp guest/needs.cpp guest/turns.cpp
     loggers/client_settings.cpp loggers/comet.cpp loggers/console.cpp loggers/event_file.cpp
     loggers/in_memory.cpp loggers/jsonl.cpp loggers/log_mark.cpp loggers/logged_points.cpp
     loggers/mlflow.cpp loggers/progress_bar.cpp loggers/remote.cpp loggers/stream_tap.cpp

@@ -10,7 +10,7 @@ stretto_module(cli
     commands/data_tokenize.cpp commands/data_choice.cpp commands/data_facts.cpp
     commands/finetune.cpp commands/finetune_language.cpp commands/prediction_output.cpp
     commands/generate.cpp commands/json_lines.cpp commands/list.cpp commands/predict.cpp
-    commands/run_directory.cpp commands/same_recipe.cpp commands/scoring_recipe.cpp
+    commands/same_recipe.cpp commands/scoring_recipe.cpp
     commands/signals.cpp commands/train.cpp
     report/chart.cpp report/page.cpp report/review.cpp report/review_section.cpp
     report/run_history.cpp report/summary.cpp)

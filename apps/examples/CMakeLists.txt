@@ -2,13 +2,18 @@
 #
 #   cmake -S apps/examples -B examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build examples
 cmake_minimum_required(VERSION 3.25)
-project(stretto_examples CXX)
+project(stretto_examples C CXX)
 find_package(stretto REQUIRED)
 
 foreach(name actor_critic custom_algorithm custom_model dcgan gan getting_started lstm own_loop
     sensor_classifier serve_while_training two_towers vae)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE stretto::stretto)
+endforeach()
+
+foreach(name guest_training predict)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE stretto::c)
 endforeach()
 
 stretto_add_standalone(spirals spirals.cpp)

@@ -13,6 +13,43 @@ namespace {
 constexpr int64_t batch = 32;
 constexpr int64_t latent = 8;
 
+nn::ModulePtr make_generator() {
+  return nn::sequential({
+      nn::conv_transpose2d(
+          {.in_channels = latent, .out_channels = 32, .kernel_size = 4, .bias = false}),
+      nn::batch_norm({32}),
+      nn::relu(),
+      nn::conv_transpose2d({.in_channels = 32,
+                            .out_channels = 16,
+                            .kernel_size = 4,
+                            .stride = 2,
+                            .padding = 1,
+                            .bias = false}),
+      nn::batch_norm({16}),
+      nn::relu(),
+      nn::conv_transpose2d(
+          {.in_channels = 16, .out_channels = 1, .kernel_size = 4, .stride = 2, .padding = 1}),
+      nn::tanh(),
+  });
+}
+
+nn::ModulePtr make_discriminator() {
+  return nn::sequential({
+      nn::conv2d(
+          {.in_channels = 1, .out_channels = 16, .kernel_size = 4, .stride = 2, .padding = 1}),
+      nn::leaky_relu(0.2),
+      nn::conv2d({.in_channels = 16,
+                  .out_channels = 32,
+                  .kernel_size = 4,
+                  .stride = 2,
+                  .padding = 1,
+                  .bias = false}),
+      nn::batch_norm({32}),
+      nn::leaky_relu(0.2),
+      nn::conv2d({32, 1, 4}),
+  });
+}
+
 Tensor real_images() {
   const Tensor centres = rand({2, batch, 1, 1, 1}) - 0.5;
   const Tensor line = linspace(-1, 1, 16);
@@ -34,37 +71,8 @@ void descend(optim::Optimizer& optimizer, const Tensor& loss) {
 
 int main(int count, char** arguments) try {
   seed_all(42);
-  const auto generator = nn::sequential({
-      nn::conv_transpose2d(
-          {.in_channels = latent, .out_channels = 32, .kernel_size = 4, .bias = false}),
-      nn::batch_norm({32}),
-      nn::relu(),
-      nn::conv_transpose2d({.in_channels = 32,
-                            .out_channels = 16,
-                            .kernel_size = 4,
-                            .stride = 2,
-                            .padding = 1,
-                            .bias = false}),
-      nn::batch_norm({16}),
-      nn::relu(),
-      nn::conv_transpose2d(
-          {.in_channels = 16, .out_channels = 1, .kernel_size = 4, .stride = 2, .padding = 1}),
-      nn::tanh(),
-  });
-  const auto discriminator = nn::sequential({
-      nn::conv2d(
-          {.in_channels = 1, .out_channels = 16, .kernel_size = 4, .stride = 2, .padding = 1}),
-      nn::leaky_relu(0.2),
-      nn::conv2d({.in_channels = 16,
-                  .out_channels = 32,
-                  .kernel_size = 4,
-                  .stride = 2,
-                  .padding = 1,
-                  .bias = false}),
-      nn::batch_norm({32}),
-      nn::leaky_relu(0.2),
-      nn::conv2d({32, 1, 4}),
-  });
+  const nn::ModulePtr generator = make_generator();
+  const nn::ModulePtr discriminator = make_discriminator();
   const optim::AdamOptions adam{.lr = 2e-4, .betas = {0.5, 0.999}};
   const auto for_generator = optim::adam(generator->parameters(), adam);
   const auto for_discriminator = optim::adam(discriminator->parameters(), adam);

@@ -17,11 +17,8 @@ Tensor recordings_of(const Tensor& labels) {
   return waves + 0.5 * randn_like(waves);
 }
 
-}  // namespace
-
-int main(int count, char** arguments) try {
-  seed_all(42);
-  const auto model = nn::sequential({
+nn::ModulePtr make_classifier() {
+  return nn::sequential({
       nn::conv1d({.in_channels = 3, .out_channels = 16, .kernel_size = 7, .bias = false}),
       nn::batch_norm({16}),
       nn::relu(),
@@ -32,6 +29,13 @@ int main(int count, char** arguments) try {
       nn::flatten(),
       nn::linear({32, 4}),
   });
+}
+
+}  // namespace
+
+int main(int count, char** arguments) try {
+  seed_all(42);
+  const nn::ModulePtr model = make_classifier();
   const auto optimizer = optim::adamw(model->parameters(), {.lr = 0.01});
 
   const int steps = count > 1 ? std::stoi(arguments[1]) : 100;

@@ -74,6 +74,10 @@ void add_for_float32(kernels::Table& table, void (*run)(const Kernel&, Stream),
 }
 }  // namespace simd
 
+namespace inference {
+void add_kernels(kernels::Table& table);
+}  // namespace inference
+
 namespace convolution {
 /// The direct method leaves alone the weights that `is_better_served` by what the table has.
 void add_kernels(kernels::Table& table, bool (*is_better_served)(const Tensor& weight));
@@ -97,6 +101,7 @@ inline constexpr std::array families{reference::add_attention,   reference::add_
                                      simd::add_elementwise,      simd::add_fused,
                                      simd::add_reduction,        simd::add_softmax,
                                      simd::add_transposition,    add_widened,
-                                     simd::add_batch_norm,       simd::add_narrow_matmul};
+                                     simd::add_batch_norm,       simd::add_narrow_matmul,
+                                     inference::add_kernels};
 
 }  // namespace stretto::cpu

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "core/memory/host_source.h"
 #include "processor_limits.h"
 
 namespace stretto::cpu::team {
@@ -188,6 +189,8 @@ void run(int size, Seating seating, const std::function<void(int)>& work) {
     static thread_local const TeamOwner owner;
     own_team = new Team;
   }
+  // Which seats the caller takes is a matter of timing, on which nothing else may depend.
+  const HostSourceScope plain(nullptr);
   own_team->run(size, seating, work);
 }
 

@@ -7,6 +7,7 @@
 #include "core/memory/host_copy.h"
 #include "core/memory/views.h"
 #include "core/token_batch.h"
+#include "core/yielding.h"
 #include "stretto/core/kernels/batching.h"
 #include "stretto/runtime/factories.h"
 #include "stretto/runtime/launch.h"
@@ -71,6 +72,7 @@ void BatchMaker::place_row(std::string_view part, int64_t sample, const Tensor& 
 Batch BatchMaker::collate(const std::vector<int64_t>& samples, uint64_t seed, int64_t epoch) const {
   std::vector<Sample> gathered(samples.size());
   for (const int64_t row : rows_in_reading_order(samples, dataset_.size())) {
+    yield_point();
     SampleRandom own(seed, epoch, samples[row]);
     gathered[row] = dataset_.get(samples[row] % dataset_.size(), own);
   }
@@ -86,6 +88,7 @@ Batch BatchMaker::prepare(const std::vector<int64_t>& samples, uint64_t seed, in
   if (resident_) batch.inputs = new_host_tensor({rows, kernels::pick_columns}, DType::int64);
   const std::vector<int64_t> order = rows_in_reading_order(samples, dataset_.size());
   for (const int64_t row : order) {
+    yield_point();
     SampleRandom own(seed, epoch, samples[row]);
     const int64_t index = samples[row] % dataset_.size();
     if (resident_) {

@@ -95,7 +95,8 @@ Tensor CausalAttention::operator()(int64_t layer, const Tensor& query, const Ten
                                    const Tensor& value, AttentionOptions options,
                                    std::optional<int64_t> window) const {
   Tensor hidden = hidden_keys_;
-  if (const int64_t keys = packed_ ? packed_->longest() : length_; window && keys > *window) {
+  if (const int64_t keys = packed_ ? packed_->longest() : length_;
+      window && (keys > *window || is_tracing())) {
     const Tensor columns = arange(keys, {.device = query.device()});
     const Tensor distances =
         (packed_ ? columns.unsqueeze(0) : positions_).unsqueeze(1).unsqueeze(-1) - columns;

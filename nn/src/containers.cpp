@@ -95,7 +95,7 @@ class LayerRun {
       return add(nested->layers_);
 
     const auto* block = dynamic_cast<const ResidualBlock*>(layer.get().get());
-    if (block == nullptr || block->has_hooks() || value_.dim() != 4) {
+    if (block == nullptr || block->has_hooks() || block->is_checkpointed() || value_.dim() != 4) {
       value_ = layer(finish());
       return;
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "autograd/exporting.h"
 #include "initial_values.h"
 #include "stretto/autograd/ops.h"
 
@@ -44,6 +45,7 @@ FrozenLinear::FrozenLinear(ModulePtr plain)
 
 Tensor FrozenLinear::forward(const Tensor& x) {
   if (!has_adapter()) return frozen_linear(x, weight(), bias_);
+  if (Exporting::is_on && !is_training()) return stretto::linear(x, merged_weight(), bias_);
   const Tensor input = narrow_under_autocast(x);
   const Tensor low = stretto::linear(stretto::dropout(input, dropout_, is_training()), down_);
   return frozen_linear(input, weight(), bias_, low * factor_, up_);
@@ -73,12 +75,15 @@ void FrozenLinear::add_adapter(const LoraOptions& options) {
   note_change();
 }
 
+Tensor FrozenLinear::merged_weight() const {
+  const Autocast exact(std::nullopt);
+  const Tensor matrix = weight().widened(has_adapter() ? down_.dtype() : DType::float32);
+  return has_adapter() ? matrix + matmul(up_, down_) * factor_ : matrix;
+}
+
 ModulePtr FrozenLinear::merged() const {
   const NoGrad no_grad;
-  const Autocast exact(std::nullopt);
-  Tensor matrix = weight().widened(has_adapter() ? down_.dtype() : DType::float32);
-  if (has_adapter()) matrix = matrix + matmul(up_, down_) * factor_;
-  weight_.set_data(contiguous(as_stored(matrix)));
+  weight_.set_data(contiguous(as_stored(merged_weight())));
   return plain_;
 }
 

@@ -42,6 +42,7 @@ class FrozenLinear : public Module {
   ModulePtr merged() const;
 
  private:
+  Tensor merged_weight() const;
   /// Turns a matrix either way.
   Tensor as_stored(const Tensor& matrix) const {
     return is_transposed_ ? matrix.transpose() : matrix;

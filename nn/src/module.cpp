@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "core/type_name.h"
 #include "skip_init.h"
+#include "stretto/autograd/checkpointing.h"
 #include "stretto/autograd/conversion.h"
 
 namespace stretto::nn {
@@ -52,7 +53,11 @@ void Child::fail_for_type(const std::type_info& expected) const {
        type_name(expected), type_name(typeid(module)));
 }
 
-Tensor Module::operator()(const Tensor& x) { return call(*this, x); }
+Tensor Module::operator()(const Tensor& x) {
+  if (!is_checkpointed_) return call(*this, x);
+  const auto once = [this](const Tensor& y) { return forward(y); };
+  return call_as(*this, [&](const Tensor& y) { return checkpoint(once, y); }, x);
+}
 
 Tensor Module::forward(const Tensor& /*x*/) {
   fail(

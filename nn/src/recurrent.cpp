@@ -57,12 +57,10 @@ Tensor Recurrent::run_direction(const Weights& weights, const Tensor& x, const T
                                 bool is_reverse, State& state) const {
   Tensors hidden{weights.hidden};
   autocast_inputs(AutocastRule::narrow, hidden);  // Once, and not at each step.
-  const auto gru = [&](const Tensor& projected, const RecurrentState& before) {
-    return gru_step(projected, before, hidden[0], weights.hidden_bias);
-  };
   const Sequences sequences{project(weights, x), is_real, is_reverse};
-  const auto [h, c] = kind_ == Kind::lstm ? run_lstm_steps(sequences, state, hidden[0])
-                                          : run_steps(gru, sequences, state);
+  const auto [h, c] = kind_ == Kind::lstm
+                          ? run_lstm_steps(sequences, state, hidden[0])
+                          : run_gru_steps(sequences, state, hidden[0], weights.hidden_bias);
   state = {h.select(0, is_reverse ? 0 : -1), c};
   return is_real.defined() ? where(is_real, h, 0) : h;
 }

@@ -1,5 +1,6 @@
 #include "recurrent_steps.h"
 
+#include "autograd/exporting.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/kernels/recurrence.h"
 #include "stretto/program/compile.h"
@@ -66,7 +67,44 @@ struct LstmOperation {
   }
 };
 
+RecurrentState gru_step_by_step(const Sequences& sequences, const RecurrentState& first,
+                                const Tensor& weight, const Tensor& bias) {
+  return run_steps(
+      [&](const Tensor& projected, const RecurrentState& state) {
+        return gru_step(projected, state, weight, bias);
+      },
+      sequences, first);
+}
+
+/// For an export, in which a loop over the steps would fix their number. Its inputs are those of
+/// LstmOperation, and a GRU's bias.
+struct ExportedSteps {
+  bool is_lstm;
+  bool is_reverse;
+
+  std::string_view name() const { return is_lstm ? LstmOperation::name : "gru_steps"; }
+  std::vector<Attribute> attributes() const { return {{"reverse", is_reverse}}; }
+
+  std::vector<TensorSpec> infer(const Tensors& x) const {
+    if (is_lstm) return LstmOperation::infer(x);
+    return {spec_of(x[1], {x[0].size(0), x[1].size(0), x[1].size(1)})};
+  }
+
+  Tensors forward(const Tensors& x, const ForwardContext& /*context*/) const {
+    if (is_lstm) return LstmOperation{is_reverse}.decompose(x);
+    return {gru_step_by_step({x[0], x[4], is_reverse}, {x[1], {}}, x[3], x[5]).h};
+  }
+};
+
 }  // namespace
+
+RecurrentState run_gru_steps(const Sequences& sequences, const RecurrentState& state,
+                             const Tensor& weight, const Tensor& bias) {
+  if (!Exporting::is_on) return gru_step_by_step(sequences, state, weight, bias);
+  return {apply(ExportedSteps{false, sequences.is_reverse},
+                {sequences.projected, state.h, {}, weight, sequences.is_real, bias})[0],
+          {}};
+}
 
 RecurrentState lstm_step(const Tensor& projected, const RecurrentState& state,
                          const Tensor& weight) {
@@ -110,10 +148,12 @@ RecurrentState run_lstm_steps(const Sequences& sequences, const RecurrentState& 
   const auto is_like_weight = [&](const Tensor& x) {
     return x.dtype() == weight.dtype() && x.device() == weight.device() && x.numel() > 0;
   };
-  if (!is_like_weight(sequences.projected) || !is_like_weight(state.h) ||
-      !is_like_weight(state.c) || !can_launch(weight.device(), kernels::LstmSteps{{weight}}))
-    return lstm_step_by_step(sequences, state, weight);
-  const Tensors results = apply(LstmOperation{sequences.is_reverse},
+  const bool has_kernel = is_like_weight(sequences.projected) && is_like_weight(state.h) &&
+                          is_like_weight(state.c) &&
+                          can_launch(weight.device(), kernels::LstmSteps{{weight}});
+  if (!has_kernel && !Exporting::is_on) return lstm_step_by_step(sequences, state, weight);
+  const Tensors results = apply(has_kernel ? Operation(LstmOperation{sequences.is_reverse})
+                                           : ExportedSteps{true, sequences.is_reverse},
                                 {sequences.projected, state.h, state.c, weight, sequences.is_real});
   return {results[0], results[1]};
 }

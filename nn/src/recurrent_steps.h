@@ -25,4 +25,7 @@ RecurrentState run_steps(
 RecurrentState run_lstm_steps(const Sequences& sequences, const RecurrentState& state,
                               const Tensor& weight);
 
+RecurrentState run_gru_steps(const Sequences& sequences, const RecurrentState& state,
+                             const Tensor& weight, const Tensor& bias);
+
 }  // namespace stretto::nn

@@ -1,4 +1,5 @@
 #include "stretto/nn/surgery.h"
+#include "core/text.h"
 
 #include <map>
 
@@ -36,6 +37,22 @@ std::vector<std::string> replace_modules(const Module& root, const SurgeryPolicy
   Surgery surgery(policy);
   surgery.visit(root, "");
   return surgery.replaced;
+}
+
+Named<ModulePtr> blocks_of(const Module& root) {
+  Named<ModulePtr> blocks;
+  for (const auto& [name, module] : root.named_modules()) {
+    const bool is_numbered = parse_number(name.substr(name.rfind('.') + 1)).has_value();
+    const bool is_within = !blocks.empty() && (name + '.').starts_with(blocks.back().first + '.');
+    if (is_numbered && !is_within && !module->children().empty()) blocks.emplace_back(name, module);
+  }
+  return blocks;
+}
+
+bool checkpoint_blocks(const Module& root, bool checkpointed) {
+  const Named<ModulePtr> blocks = blocks_of(root);
+  for (const auto& [name, block] : blocks) block->set_checkpointed(checkpointed);
+  return !blocks.empty();
 }
 
 }  // namespace stretto::nn

@@ -1,11 +1,9 @@
 #include "batching.h"
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
 #include <utility>
 
-#include "core/active_trace.h"
 #include "core/check.h"
 #include "core/memory/storage.h"
 
@@ -51,43 +49,14 @@ struct Signature {
   AttributeNumbers numbers;
 };
 
-/// A NaN equals itself.
-template <class T>
-bool have_same_bits(const std::vector<T>& a, const std::vector<T>& b) {
-  return a.size() == b.size() &&
-         (a.empty() || std::memcmp(a.data(), b.data(), a.size() * sizeof(T)) == 0);
-}
-
-bool is_same_constant(const Tensor& a, const Tensor& b) {
-  if (a.is(b)) return true;
-  if (!a.defined() || !b.defined() || spec_of(a) != spec_of(b) || a.requires_grad() ||
-      b.requires_grad())
-    return false;
-  if (a.storage() == b.storage()) return a.offset() == b.offset() && a.strides() == b.strides();
-  const TraceScope untraced(nullptr);
-  return is_floating(a.dtype()) ? have_same_bits(a.to_vector<double>(), b.to_vector<double>())
-                                : a.to_vector<int64_t>() == b.to_vector<int64_t>();
-}
-
 /// Throws unless the two differ only in their shapes and in the numbers of their attributes.
 void check_same_structure(const FunctionTrace& a, const FunctionTrace& b) {
+  check_same_operations(a, b);
   const auto is_same_call = [](const Instruction& x, const Instruction& y) {
-    return x.inputs == y.inputs && x.outputs == y.outputs && x.has_gradient == y.has_gradient &&
-           Signature(x.operation).differs_only_in_numbers(Signature(y.operation));
+    return Signature(x.operation).differs_only_in_numbers(Signature(y.operation));
   };
-  require(a.values.size() == b.values.size() && a.outputs == b.outputs &&
-              std::ranges::equal(a.instructions, b.instructions, is_same_call),
+  require(std::ranges::equal(a.instructions, b.instructions, is_same_call),
           "it applies other operations");
-  for (size_t id = 0; id < a.values.size(); ++id) {
-    const auto& [spec, constant, version] = a.values[id];
-    require(is_same_constant(constant, b.values[id].constant),
-            "it makes another tensor of shape {} from host data; use a factory, such as arange() "
-            "or full()",
-            spec.shape);
-    require(spec.dtype == b.values[id].spec.dtype &&
-                spec.shape.size() == b.values[id].spec.shape.size(),
-            "its tensors have other ranks or types");
-  }
 }
 
 AttributeNumbers slopes_between(const Operation& traced, const Operation& next) {

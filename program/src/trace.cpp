@@ -1,6 +1,7 @@
 #include "trace.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -51,8 +52,21 @@ bool fits_float32(DType dtype) {
   return dtype == DType::boolean || (is_floating(dtype) && dtype != DType::float64);
 }
 
+bool is_same_constant(const Tensor& a, const Tensor& b) {
+  if (a.is(b)) return true;
+  if (!a.defined() || !b.defined() || spec_of(a) != spec_of(b) || a.requires_grad() ||
+      b.requires_grad())
+    return false;
+  if (a.storage() == b.storage()) return a.offset() == b.offset() && a.strides() == b.strides();
+  const TraceScope untraced(nullptr);
+  return is_floating(a.dtype()) ? have_same_bits(a.to_vector<double>(), b.to_vector<double>())
+                                : a.to_vector<int64_t>() == b.to_vector<int64_t>();
+}
+
 class Recorder : public ActiveTrace {
  public:
+  explicit Recorder(OperationFilter decomposes) : decomposes_(std::move(decomposes)) {}
+
   Tensor add_input(const TensorSpec& spec) {
     ++trace_.input_count;
     return add_placeholder(spec, "an input");
@@ -60,6 +74,9 @@ class Recorder : public ActiveTrace {
 
   Tensors record(const Operation& operation, const Tensors& inputs) override {
     const std::vector<TensorSpec> results = operation.infer(inputs);
+    if (decomposes_ && decomposes_(operation)) {
+      if (std::optional<Tensors> outputs = operation.decompose(inputs)) return std::move(*outputs);
+    }
     Instruction instruction = instruction_for(operation, inputs, results);
     instruction.inputs = ids_of(inputs);
     Tensors outputs;
@@ -140,11 +157,18 @@ class Recorder : public ActiveTrace {
     return next_id() - 1;
   }
 
+  OperationFilter decomposes_;
   FunctionTrace trace_;
   std::unordered_multimap<const Storage*, Known> known_;
 };
 
 }  // namespace
+
+bool draws_random_numbers(const Operation& operation) {
+  constexpr std::array<std::string_view, 6> names{"rand",    "randn",    "bernoulli",
+                                                  "randint", "randperm", "dropout_state"};
+  return std::ranges::count(names, operation.name()) > 0;
+}
 
 Operation detach_operation() { return Detach(); }
 
@@ -160,9 +184,9 @@ Instruction instruction_for(const Operation& operation, const Tensors& inputs,
   return instruction;
 }
 
-FunctionTrace record_function(const TracedFunction& function,
-                              const std::vector<TensorSpec>& inputs) {
-  Recorder recorder;
+FunctionTrace record_function(const TracedFunction& function, const std::vector<TensorSpec>& inputs,
+                              const OperationFilter& decomposes) {
+  Recorder recorder(decomposes);
   const TraceScope scope(&recorder);
   const GradMode recording(true);
   Tensors placeholders;
@@ -174,6 +198,26 @@ FunctionTrace record_function(const TracedFunction& function,
           "trace: the function draws a random number on the host, which a Program would never draw "
           "again; use rand() or another factory");
   return recorder.finish(std::move(outputs));
+}
+
+void check_same_operations(const FunctionTrace& a, const FunctionTrace& b) {
+  const auto is_same_call = [](const Instruction& x, const Instruction& y) {
+    return x.inputs == y.inputs && x.outputs == y.outputs && x.has_gradient == y.has_gradient &&
+           x.operation.name() == y.operation.name();
+  };
+  require(a.values.size() == b.values.size() && a.outputs == b.outputs &&
+              std::ranges::equal(a.instructions, b.instructions, is_same_call),
+          "it applies other operations");
+  for (size_t id = 0; id < a.values.size(); ++id) {
+    const auto& [spec, constant, version] = a.values[id];
+    require(is_same_constant(constant, b.values[id].constant),
+            "it makes another tensor of shape {} from host data; use a factory, such as arange() "
+            "or full()",
+            spec.shape);
+    require(spec.dtype == b.values[id].spec.dtype &&
+                spec.shape.size() == b.values[id].spec.shape.size(),
+            "its tensors have other ranks or types");
+  }
 }
 
 }  // namespace stretto

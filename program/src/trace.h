@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <functional>
 #include <optional>
 #include <vector>
@@ -26,6 +27,8 @@ struct Instruction {
 Instruction instruction_for(const Operation& operation, const Tensors& inputs,
                             const std::vector<TensorSpec>& results);
 
+bool draws_random_numbers(const Operation& operation);
+
 /// It must run without recording, which is all that it takes to cut the tape.
 Operation detach_operation();
 
@@ -45,7 +48,20 @@ struct FunctionTrace {
 
 using TracedFunction = std::function<Tensors(const Tensors&)>;
 
-FunctionTrace record_function(const TracedFunction& function,
-                              const std::vector<TensorSpec>& inputs);
+using OperationFilter = std::function<bool(const Operation&)>;
+
+/// An operation that `decomposes` chooses is recorded as its decomposition, if it has one.
+FunctionTrace record_function(const TracedFunction& function, const std::vector<TensorSpec>& inputs,
+                              const OperationFilter& decomposes = {});
+
+/// Throws unless the two differ only in their sizes and in their operations' attributes.
+void check_same_operations(const FunctionTrace& a, const FunctionTrace& b);
+
+/// A NaN equals itself.
+template <class T>
+bool have_same_bits(const std::vector<T>& a, const std::vector<T>& b) {
+  return a.size() == b.size() &&
+         (a.empty() || std::memcmp(a.data(), b.data(), a.size() * sizeof(T)) == 0);
+}
 
 }  // namespace stretto

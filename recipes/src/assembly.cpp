@@ -66,6 +66,8 @@ void check_fit(const std::string& what, nn::Model& model, const Batch& batch,
 
 data::DatasetPtr open_dataset(const Settings& settings, const std::string& key,
                               const DatasetSettings& dataset, const Context& context) {
+  if (const DatasetMaker& own = settings.options.make_train_dataset; own && dataset.is_train)
+    return own(context, dataset.component ? values_of(dataset.component->options) : OptionValues());
   if (!dataset.component) fail<UsageError>("{}: the recipe has no {}", settings.origin, key);
   const data::HeldOutScope scope(*dataset.limits);
   try {

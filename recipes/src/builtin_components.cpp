@@ -180,6 +180,8 @@ void add_callbacks(Catalog<CallbackPtr>& catalog) {
       callbacks::nan_monitor);
   add({"early_stopper", "Stops when a metric no longer improves"}, callbacks::early_stopper);
   add({"threshold_stopper", "Stops when a metric is good enough"}, callbacks::threshold_stopper);
+  add({"export_for_inference", "Writes the trained model as ONNX"},
+      callbacks::export_for_inference);
   catalog.add<callbacks::SampleAnswersOptions>(
       {"sample_answers", "Keeps a few held-out answers from before and after, for the report"},
       [](const callbacks::SampleAnswersOptions& options, const Context& context) {

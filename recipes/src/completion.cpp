@@ -149,8 +149,9 @@ std::shared_ptr<Settings> completed(const std::shared_ptr<Settings>& settings, U
     inherit_from_folder(*settings, *next.weights, use, inheritance);
     // Training on with the same data must not evaluate on what the earlier run trained on.
     std::optional<OptionValues> split =
-        use == Use::training ? split_of_own_data(own_header(), folder, settings->train_dataset)
-                             : std::nullopt;
+        use == Use::training && !settings->options.make_train_dataset
+            ? split_of_own_data(own_header(), folder, settings->train_dataset)
+            : std::nullopt;
     earlier = split ? own_header() : nn::Metadata();
     if (split) inheritance.datasets.merge(*split);
   }

@@ -110,7 +110,8 @@ std::optional<TrainingData> training_data_in(const nn::Metadata& weights) {
 
 void record_held_out_data(const Settings& settings, nn::Metadata& metadata) {
   const DatasetSettings& training = settings.train_dataset;
-  if (!training.component || !training.shares_datadir) return;
+  if (!training.component || !training.shares_datadir || settings.options.make_train_dataset)
+    return;
   OptionValues values = values_of(training.component->options);
   if (parse_number(join(values["val_fraction"])).value_or(0) == 0 ||
       has_splits_or_shards(training.datadir, join(values["split_names"]) != "exact"))

@@ -16,6 +16,7 @@
 #include "recipes/usual_datasets.h"
 #include "settings.h"
 #include "shorthands.h"
+#include "tasks/input_settings.h"
 #include "tasks/models.h"
 #include "tasks/preprocessing.h"
 #include "text_setup.h"
@@ -274,6 +275,18 @@ optim::OptimizerPtr Recipe::optimizer_for(const nn::Module& model) const {
 
 Predictor Recipe::predictor() const {
   return Predictor(assemble_predictor(*completed(settings_, Use::prediction)));
+}
+
+void Recipe::export_onnx(const fs::path& path) const {
+  const Predictor model = Recipe(*this).set("device", "cpu").set("precision", "fp32").predictor();
+  Batch example;
+  if (get("load_path").empty() ||
+      !(model.folder().tokenizer() || tasks::input_settings_of(model.folder(), registry()))) {
+    const auto [training, validation] = datasets();
+    example = data::loader(validation ? validation : training, {.batch_size = 2, .num_workers = 0})
+                  ->batch(0, 0);
+  }
+  model.export_onnx(path, example);
 }
 
 Batch Recipe::prepare(const std::vector<std::string>& inputs) const {

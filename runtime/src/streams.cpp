@@ -4,6 +4,7 @@
 #include "core/deferral.h"
 #include "core/memory/storage.h"
 #include "core/profiling.h"
+#include "core/yielding.h"
 #include "stretto/runtime/launch.h"
 
 namespace stretto {
@@ -41,6 +42,7 @@ void record_stream(const Tensor& x, Stream stream) {
 
 ProfileRange::ProfileRange(Device device, const char* name, const void* kernel)
     : device_(device), listener_(range_listener) {
+  yield_point();
   if (listener_ != nullptr) listener_->begin(name, kernel);
   backend_for(device).begin_range(name);
 }

@@ -119,4 +119,19 @@ std::optional<int64_t> max_tokens_of(const ModelFolder& folder, const ModelConfi
                                                     : std::min(*length, *config.max_tokens);
 }
 
+Component model_for_task(const Component& own, const std::string& task, const Registry& registry) {
+  std::vector<std::string> possible = own.info.tasks;
+  if (std::ranges::count(possible, task) > 0) return own;
+  for (const Component& other : registry.models.components()) {
+    if (own.info.family.empty() || other.info.family != own.info.family ||
+        other.info.name == own.info.name)
+      continue;
+    if (std::ranges::count(other.info.tasks, task) > 0) return other;
+    possible.insert(possible.end(), other.info.tasks.begin(), other.info.tasks.end());
+  }
+  fail<UsageError>(
+      "a {} cannot be fine-tuned for {}, only for {}{}", own.info.name, task, join(possible),
+      task == "segmentation" ? "; start from a ResNet, such as timm/resnet18.a1_in1k" : "");
+}
+
 }  // namespace stretto::tasks

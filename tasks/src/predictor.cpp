@@ -8,6 +8,8 @@
 #include "core/check.h"
 #include "core/out_of_memory.h"
 #include "core/token_batch.h"
+#include "export/onnx_model.h"
+#include "inference.h"
 #include "nn/saved_weights.h"
 #include "stretto/autograd/autocast.h"
 #include "stretto/autograd/ops.h"
@@ -49,7 +51,7 @@ nn::ModelPtr model_to_predict_with(const PredictorOptions& options,
 
 struct Predictor::Impl {
   explicit Impl(const PredictorOptions& options)
-      : data_spec(options.data_spec), methods(options.algorithms) {
+      : data_spec(options.data_spec), registry(options.registry), methods(options.algorithms) {
     require<UsageError>(options.load_path.empty() || !options.load_buffer,
                         "give load_path or load_buffer, not both");
     require<UsageError>(std::ranges::count(methods, nullptr) == 0,
@@ -76,6 +78,7 @@ struct Predictor::Impl {
       method->set_up_model(tasks::SetupStage::after_load, setup);
     setup.model->to(setup.device);
     setup.model->eval();
+    inference = std::make_unique<tasks::Inference>(setup.model, setup.device);
   }
 
   void load(const tasks::SavedFile& file, const PredictorOptions& options) {
@@ -91,18 +94,23 @@ struct Predictor::Impl {
     nn::record_classes(class_names, setup.model->metadata());
   }
 
-  nn::Outputs run(const Batch& batch) const {
+  nn::Outputs run(const Batch& batch) {
     const Autocast autocast(narrow_type(setup.precision));
-    nn::Outputs outputs = (*setup.model)(batch);
+
+    const FixedWeights::Scope packing = inference->scope();
+    nn::Outputs outputs = (*inference)(batch);
+
     for (const auto& method : methods)
       outputs.main = method->refine_outputs(*setup.model, batch, outputs.main);
     return outputs;
   }
 
   DataSpec data_spec;
+  tasks::Registry registry;
   tasks::Methods methods;  // Their layers may refer to them.
   tasks::ModelSetup setup;
   std::optional<tasks::ModelFolder> folder;
+  std::unique_ptr<tasks::Inference> inference;
   tasks::TaskPtr task;
   std::vector<std::string> class_names;
   std::shared_mutex weights_mutex;
@@ -161,9 +169,16 @@ tasks::Prediction Predictor::predict(const std::string& input, int64_t top) cons
                                                              .top = top});
 }
 
+void Predictor::export_onnx(const std::filesystem::path& path, const Batch& example,
+                            const OnnxOptions& options) const {
+  tasks::write_onnx({*this, *model(), impl_->folder, impl_->registry}, example, path, options);
+}
+
 void Predictor::set_weights(const StateDict& weights) {
   const std::scoped_lock turn(impl_->turnstile);
   const std::scoped_lock writing(impl_->weights_mutex);
+  // First, in case loading fails halfway.
+  impl_->inference = std::make_unique<tasks::Inference>(model(), device());
   nn::load_state_dict(*impl_->setup.model, weights);
   synchronize(device());
 }

@@ -5,6 +5,7 @@
 #include "autograd/unusual_inputs.h"
 #include "core/check.h"
 #include "core/kernels/narrow_matmul.h"
+#include "core/kernels/packed.h"
 #include "core/kernels/peak.h"
 #include "gpu/gpu.h"
 #include "stretto/core/kernel_policy.h"
@@ -146,12 +147,14 @@ bool has_product(const OpCase& op) {
 
 TEST_CASE("every kernel that the CPU has is on the GPU") {
   Strings expected = backend_for(Device::cpu()).kernels().kernel_names();
-  std::erase(expected, kernels::FusedConv2d::name);  // These six are optional.
+  std::erase(expected, kernels::FusedConv2d::name);  // These eight are optional.
   std::erase(expected, kernels::LstmSteps::name);
   std::erase(expected, kernels::LstmStepsBackward::name);
   std::erase(expected, MultiplyAdds::name);
   std::erase(expected, kernels::MatmulAdd::name);
   std::erase(expected, NarrowMatmul::name);
+  std::erase(expected, PackedLinear::name);
+  std::erase(expected, PackedConv2d::name);
   std::erase(expected, kernels::FusedConv2dBackward::name);
   CHECK(expected.size() > 25);
   CHECK(std::ranges::includes(backend_for(gpu).kernels().kernel_names(), expected));

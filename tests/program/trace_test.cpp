@@ -111,7 +111,7 @@ TEST_CASE("a traced BERT refuses to classify by a first token that is padding") 
         return model->forward_batch({.inputs = x[0], .extras = {{"attention_mask", x[1]}}});
       },
       {ids, ids});
-  CHECK_FAILS(program({ids, tensor<int64_t>({0, 1, 1}, {1, 3})}), "index -1");
+  CHECK_FAILS(program({ids, tensor<int64_t>({0, 1, 1}, {1, 3})}), "index 2147483647 is outside");
 }
 
 TEST_CASE("a program follows a parameter that it detaches") {

@@ -1,4 +1,4 @@
-#include "commands/run_directory.h"
+#include "recipes/run_directory.h"
 
 #include <set>
 #include "testing/classifiers.h"
@@ -6,7 +6,7 @@
 namespace stretto::testing {
 
 TEST_CASE("runs that start together get a directory each, or the later one is refused") {
-  using recipes::commands::RunDirectory;
+  using recipes::RunDirectory;
   const PhotoShell shell;
   const RunDirectory first("", "", "photos.yaml", false);
   const RunDirectory second("", "", "photos.yaml", false);
@@ -39,7 +39,7 @@ TEST_CASE("a text run that fails while it writes its first files starts again") 
   // As after a kill, the run gets no further than its vocabulary, and tidies nothing.
   const recipes::Recipe recipe =
       recipes::Recipe::load("bert_finetune", {.overrides = {"save_folder=checkpoints"}});
-  recipes::commands::RunDirectory directory("run", "", "bert_finetune", true);
+  recipes::RunDirectory directory("run", "", "bert_finetune", true);
   fs::create_directory("run");
   directory.prepare({.run_directory = "run"}, recipe);
   fs::copy("model/vocab.txt", "run");

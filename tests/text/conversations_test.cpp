@@ -1,5 +1,6 @@
 #include "stretto/data/conversations.h"
 
+#include "core/check.h"
 #include "core/text.h"
 #include "testing/finetuning.h"
 #include "testing/shell.h"

@@ -228,4 +228,8 @@ void Engine::add_late(const AlgorithmPtr& algorithm) {
   }
 }
 
+void Engine::after_fit(const StateDict& weights) {
+  for (const CallbackPtr& callback : callbacks_) callback->after_fit(state_, weights);
+}
+
 }  // namespace stretto

@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "core/collectives.h"
 #include "core/stopwatch.h"
+#include "guest/memory_meter.h"
 #include "io/cancellation.h"
 #include "stretto/autograd/conversion.h"
 #include "stretto/autograd/tape.h"
@@ -51,6 +52,7 @@ void evaluate_batch(Engine& engine, Evaluator& evaluator, int64_t& size) {
     state.batch = pieces.front();
     state.set_outputs({});
     try {
+      const MemoryMeter::Step metered;
       engine.run(Event::eval_before_forward);
       state.set_outputs(in_precision(state, [&] { return (*state.model)(state.batch); }));
     } catch (const OutOfMemory&) {

@@ -278,12 +278,17 @@ struct Trainer::Impl : Locks, Run {
     require<UsageError>(!engine.is_closed(), "{}: the trainer has been closed", call);
   }
 
+  void finish_fit() {
+    restore_best(*this, saver.get());
+    engine.after_fit(exported_weights(*this));
+  }
+
   /// Returns whether there is anything to train.
   bool open_loop(const FitOptions& fit) {
     if (!begin_fit(*this, fit)) {
       if (saver) abort_ranks_on_error([&] { saver->prune(); });
       state.status = FitStatus::finished;
-      if (state.has_caught_up) run([&] { restore_best(*this, saver.get()); });
+      if (state.has_caught_up) run([&] { finish_fit(); });
       return false;
     }
     state.best.reset();
@@ -301,7 +306,7 @@ struct Trainer::Impl : Locks, Run {
       std::unique_ptr<TrainingLoop> running = std::move(loop);
       if (while_doing("training", [&] { return running->run(extent, stop); }))
         loop = std::move(running);
-      if (state.status == FitStatus::finished) restore_best(*this, saver.get());
+      if (state.status == FitStatus::finished) finish_fit();
     });
     if (!loop) flush();  // Between steps, that would wait for the device.
     return loop != nullptr;

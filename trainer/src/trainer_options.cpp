@@ -88,6 +88,9 @@ std::vector<Option> describe_training(TrainerOptions& o) {
        {.spellings = {{"bf16", "amp_bf16"}}}},
       {"compile", o.compile,
        "Fuse the elementwise operations and reductions of the model and its loss"},
+      {"activation_checkpointing", o.activation_checkpointing,
+       "Keep only the input of each of the model's blocks, and compute the rest again in the "
+       "backward pass"},
       {"capture_graphs", o.capture_graphs,
        "On a GPU, replay each step as one graph, if all its parts allow that; by default in a run "
        "of 100 batches or more"},
@@ -431,6 +434,7 @@ State initial_state(const TrainerOptions& options) {
       .metrics = options.metrics,
       .device_train_microbatch_size =
           microbatch.is_auto() ? std::nullopt : std::optional(microbatch.value_or(1)),
+      .activation_checkpointing = options.activation_checkpointing,
       .compute_training_metrics = options.compute_training_metrics,
       .max_duration = scaled_duration(options),
       .iteration_length = options.iteration_length,

@@ -97,7 +97,7 @@ class Program {
     add_eval();
     add_predict();
     commands::add_generate_command(app_, recipe_options_.registry, print_result);
-    commands::add_export_command(app_, recipe_options_.registry, output_);
+    commands::add_export_command(app_, recipe_options_, output_);
     add_report();
     add_bench();
     commands::add_data_commands(app_, output_);

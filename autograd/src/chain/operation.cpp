@@ -4,7 +4,9 @@
 #include <array>
 #include <string>
 
+#include "autograd/exporting.h"
 #include "chain/launches.h"
+#include "chain/packed.h"
 #include "chain/passes.h"
 #include "chain/stagewise.h"
 #include "core/check.h"
@@ -76,14 +78,18 @@ struct Chain {
     Attributes list;
     for (const ChainStage& stage : settings) {
       const auto& [stride, padding, dilation, groups] = stage.conv;
-      list.emplace_back(
-          "stage",
-          fmt::format(
-              "(stride={}, padding={}, dilation={}, groups={}, training={}, momentum={}, "
-              "eps={}, shortcut={}, activation={})",
-              stride, padding, dilation, groups, stage.norm.training, stage.norm.momentum,
-              stage.norm.eps, stage.shortcut,
-              std::array{"none", "relu", "gelu"}.at(static_cast<size_t>(stage.activation))));
+      constexpr std::array activations{"none", "relu", "gelu"};
+      list.insert(
+          list.end(),
+          {{"stride", to_string(stride)},
+           {"padding", to_string(padding)},
+           {"dilation", to_string(dilation)},
+           {"groups", groups},
+           {"training", stage.norm.training},
+           {"momentum", stage.norm.momentum},
+           {"eps", stage.norm.eps},
+           {"shortcut", stage.shortcut},
+           {"activation", std::string(activations.at(static_cast<size_t>(stage.activation)))}});
     }
     return list;
   }
@@ -135,6 +141,11 @@ struct Chain {
         context.keep_input(input_index(i, statistic), {});
     }
     const Tensor images = as_images(x[0]);
+    if (const Tensor result = first_wanted_input(all.size(), context) < x.size()
+                                  ? Tensor()
+                                  : run_packed_chain(images, all);
+        result.defined())
+      return {result};
     context.keep_input(0, images);
     return {(is_stagewise ? run_stagewise : run_chain)(images, all, owners, context)};
   }
@@ -153,7 +164,7 @@ struct Chain {
         y = conv2d(y, stage.conv_weight,
                    stage.conv_bias.defined() ? to(stage.conv_bias, y.dtype()) : Tensor(),
                    stage.conv);
-      y = decomposed_norm(y, stage.norm);
+      y = Exporting::is_on ? batch_norm(y, stage.norm) : decomposed_norm(y, stage.norm);
       if (stage.residual.defined()) y = y + stage.residual;
       if (stage.shortcut > 0) y = y + inputs[inputs.size() - stage.shortcut];
       if (stage.activation == ChainActivation::gelu) y = gelu(y);

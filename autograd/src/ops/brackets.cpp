@@ -39,6 +39,21 @@ struct IndexPut {
     return {result};
   }
 
+  Tensors decompose(const Tensors& x) const {
+    // One value for a mask needs no count of what the mask picks.
+    if (pattern.size() == 1 && x.size() == 3 && x[2].dtype() == DType::boolean && x[1].dim() == 0) {
+      Tensor mask = x[2];
+      while (mask.dim() < x[0].dim()) mask = unsqueeze(mask, -1);
+      return {where(mask, accumulate ? x[0] + x[1] : x[1], x[0])};
+    }
+    const Tensor places = index(reshape(positions(x[0].numel(), x[0]), x[0].shape()),
+                                indices([&](size_t i) { return x[i]; }));
+    const Tensor values = flatten(expand(x[1], places.shape()));
+    return {reshape(accumulate ? scatter_add(flatten(x[0]), 0, flatten(places), values)
+                               : scatter(flatten(x[0]), 0, flatten(places), values),
+                    x[0].shape())};
+  }
+
   Gradients gradient(const Tensors& grads, const GradientContext& context) const {
     const TensorIndices all = indices([&](size_t i) { return context.input(i); });
     Gradients gradients(context.needs.size());

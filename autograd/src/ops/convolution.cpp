@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "ops/common.h"
+#include "ops/packed.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/launch.h"
 
@@ -48,6 +49,15 @@ struct Convolution {
   }
 
   Tensors forward(const Tensors& x, const ForwardContext& context) const {
+    if (PackedConv2d packed{geometry_of(options), x[0], {x[1], x[2]}};
+        takes_packed(packed, packed.parameters)) {
+      packed.input = as_images(x[0]);
+      packed.output = context.new_result(0, Layout::channels_last);
+      launch(x[0].device(), packed);
+      context.keep_input(0);
+      context.keep_input(1);
+      return {packed.output};
+    }
     const kernels::Conv2d kernel{geometry_of(options), as_images(x[0]), packed_weight(x[1]),
                                  x[2].defined() ? contiguous(x[2]) : x[2],
                                  context.new_result(0, Layout::channels_last)};

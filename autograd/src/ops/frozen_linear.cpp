@@ -91,6 +91,7 @@ FrozenWeight FrozenWeight::quantized(const Tensor& weight) {
 Tensor FrozenWeight::widened(DType dtype) const {
   if (!scales.defined()) return to(values, dtype);
   const Tensor wide = to(values, DType::float32);
+  if (is_tracing()) return to((wide - zero_level) * unsqueeze(scales, 1), dtype);
   wide -= zero_level;
   wide *= unsqueeze(scales, 1);
   return to(wide, dtype);

@@ -99,6 +99,10 @@ struct BinaryCrossEntropy {
   static Tensors forward(const Tensors& x, const ForwardContext& context) {
     context.keep_input(0);
     context.keep_input(1);
+    return decompose(x);
+  }
+
+  static Tensors decompose(const Tensors& x) {
     return {(x[1] - 1) * log_of_complement(x[0]) - x[1] * log_of(x[0])};
   }
 

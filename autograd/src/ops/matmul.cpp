@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/memory/views.h"
 #include "ops/common.h"
+#include "ops/packed.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/kernels/matmul.h"
 #include "stretto/core/kernels/rows.h"
@@ -32,6 +33,16 @@ Shape without_last(Shape shape, int count) {
 Shape appended(Shape shape, std::initializer_list<int64_t> sizes) {
   for (const int64_t size : sizes) shape.push_back(size);
   return shape;
+}
+
+/// Undefined, unless a kernel on packed weights takes it.
+Tensor packed_product(PackedLinear kernel, const ForwardContext& context) {
+  if (kernel.input.numel() == 0 || !takes_packed(kernel, std::array{kernel.weight, kernel.bias}))
+    return {};
+  kernel.input = contiguous(kernel.input);
+  kernel.output = context.new_result();
+  launch(kernel.output.device(), kernel);
+  return kernel.output;
 }
 
 /// a [..., K] × b [K, N] + bias [N], as one tall product; or a [B, M, K] × b [B, K, N].
@@ -72,6 +83,12 @@ struct Matmul {
   static Tensor as_batch(const Tensor& a, const Tensor& b) { return b.dim() == 3 ? a : as_rows(a); }
 
   Tensors forward(const Tensors& x, const ForwardContext& context) const {
+    if (FixedWeights::active != nullptr && x[1].dim() == 2 && !context.needs_grad(0) &&
+        !context.needs_grad(1)) {
+      const Tensor weight = is_linear ? x[1] : views::permute(x[1], {1, 0});
+      if (const Tensor result = packed_product({x[0], weight, x[2]}, context); result.defined())
+        return {result};
+    }
     const Tensor left = as_batch(x[0], x[1]);
     Tensor right = x[1].dim() == 3 ? x[1] : views::unsqueeze(x[1], 0);
     if (is_linear) right = views::permute(right, {0, 2, 1});
@@ -191,6 +208,19 @@ struct BiasGelu {
   }
 };
 
+/// For packed weights, whose kernel applies the GELU as it writes.
+struct LinearGelu {
+  static constexpr const char* name = "linear_gelu";
+
+  static Specs infer(const Tensors& x) { return Matmul{.is_linear = true}.infer(x); }
+  static Tensors decompose(const Tensors& x) { return {gelu(linear(x[0], x[1], x[2]))}; }
+
+  static Tensors forward(const Tensors& x, const ForwardContext& context) {
+    const Tensor result = packed_product({x[0], x[1], x[2], PackedActivation::gelu}, context);
+    return result.defined() ? Tensors{result} : decompose(x);
+  }
+};
+
 Tensor product_of(const Tensor& a, const Tensor& b) {
   require(a.dim() > 0 && b.dim() > 0 && a.size(-1) == b.size(b.dim() == 1 ? 0 : -2),
           "matmul: shapes {} and {} cannot be multiplied", a.shape(), b.shape());
@@ -231,6 +261,8 @@ Tensor transposed_linear(const Tensor& x, const Tensor& weight, const Tensor& bi
 Tensor linear_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (!bias.defined() || x.numel() == 0 || weight.numel() == 0 || !is_floating(x.dtype()))
     return gelu(linear(x, weight, bias));
+  if (!autocast_type() && FixedWeights::active != nullptr)
+    return apply_one(LinearGelu(), {x, weight, bias});
   if (!autocast_type()) check_same_type_and_device("linear", weight, {bias});
   return apply_one(BiasGelu(), {linear(x, weight), bias});
 }

@@ -1,13 +1,15 @@
 #include "stretto/autograd/shaping.h"
 
 #include <algorithm>
-#include <numeric>
+
 #include <utility>
 
 #include "core/check.h"
 #include "core/memory/views.h"
 #include "ops/common.h"
+#include "stretto/autograd/arithmetic.h"
 #include "stretto/autograd/conversion.h"
+#include "stretto/autograd/functions.h"
 #include "stretto/autograd/in_place.h"
 #include "stretto/autograd/indexing.h"
 #include "stretto/runtime/factories.h"
@@ -244,13 +246,9 @@ Tensor pad_from_inside(const Tensor& x, int dim, int64_t before, int64_t after, 
   require(last >= 0 && (mode == PadMode::replicate || std::max(before, after) <= last),
           "pad: dimension {} of shape {} is too short to pad by {} and {}", dim, x.shape(), before,
           after);
-  std::vector<int64_t> index(before + last + 1 + after);
-  std::iota(index.begin(), index.end(), -before);
-  for (int64_t& i : index) {
-    const int64_t edge = std::clamp<int64_t>(i, 0, last);
-    i = mode == PadMode::reflect ? 2 * edge - i : edge;
-  }
-  return index_select(x, dim, to(tensor(index), x.device()));
+  const Tensor places = positions(before + last + 1 + after, x) - before;
+  const Tensor edges = minimum(maximum(places, 0), last);
+  return index_select(x, dim, mode == PadMode::reflect ? 2 * edges - places : edges);
 }
 
 }  // namespace

@@ -42,13 +42,6 @@ Size2d pooled_size(std::string_view op, const Tensor& x, const MaxPoolOptions& w
   return {length(&Size2d::height), length(&Size2d::width)};
 }
 
-std::string describe(const AxisFilter& axis) {
-  constexpr std::array names{"average", "adaptive_average", "blur", "nearest", "linear"};
-  return fmt::format("{}(size={}, stride={}, padding={}, count_padding={}, step={}, origin={})",
-                     names[static_cast<size_t>(axis.filter)], axis.size, axis.stride, axis.padding,
-                     axis.count_padding, axis.step, axis.origin);
-}
-
 /// A linear filter down the images and another across them. Its gradient is its transpose.
 struct Resample {
   const char* label;
@@ -60,8 +53,19 @@ struct Resample {
   std::string_view name() const { return label; }
 
   Attributes attributes() const {
-    return {{"vertical", describe(vertical)},
-            {"horizontal", describe(horizontal)},
+    constexpr std::array filters{"average", "adaptive_average", "blur", "nearest", "linear"};
+    const auto both = [&](int64_t AxisFilter::* field) {
+      return to_string(Size2d(vertical.*field, horizontal.*field));
+    };
+    return {{"filter", std::string(filters[static_cast<size_t>(vertical.filter)])},
+            {"kernel_size", both(&AxisFilter::size)},
+            {"stride", both(&AxisFilter::stride)},
+            {"padding", both(&AxisFilter::padding)},
+            {"count_padding", vertical.count_padding},
+            {"step", vertical.step},
+            {"step", horizontal.step},
+            {"origin", vertical.origin},
+            {"origin", horizontal.origin},
             {"size", to_string(size)},
             {"transposed", transposed}};
   }

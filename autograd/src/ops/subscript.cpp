@@ -1,5 +1,7 @@
 #include "ops/subscript.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/check.h"

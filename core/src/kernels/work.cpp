@@ -7,6 +7,7 @@
 
 #include "core/kernels/formulas.h"
 #include "core/kernels/narrow_matmul.h"
+#include "core/kernels/packed.h"
 #include "core/kernels/peak.h"
 #include "stretto/core/kernels/attention.h"
 #include "stretto/core/kernels/batching.h"
@@ -206,6 +207,16 @@ const auto& describers() {
       by<NarrowMatmul>([](const auto& k) {
         return KernelWork{{k.input, k.weight, k.output},
                           2 * static_cast<double>(k.output.numel() * k.weight.size(1))};
+      }),
+      by<PackedLinear>([](const auto& k) {
+        return KernelWork{{k.input, k.weight, k.output},
+                          2 * static_cast<double>(k.output.numel() * k.weight.size(1))};
+      }),
+      by<PackedConv2d>([](const auto& k) {
+        const Tensor& weight = k.parameters[PackedConv2d::weight];
+        const int64_t terms = weight.numel() / weight.size(0);
+        return KernelWork{{k.input, weight, k.residual, k.output},
+                          2 * static_cast<double>(k.output.numel() * terms)};
       }),
       by<Conv2d>([](const auto& k) {
         return KernelWork{{k.input, k.weight, k.bias, k.output},

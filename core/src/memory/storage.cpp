@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/memory/caching_allocator.h"
+#include "core/memory/host_source.h"
 #include "core/rounding.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -96,13 +97,24 @@ CachingAllocator& host_allocator() {
   return *allocator;
 }
 
-std::shared_ptr<Storage> allocate_host(int64_t bytes) {
+std::shared_ptr<Storage> allocate_from_cache(int64_t bytes, std::function<void(void*)> on_release) {
   std::byte* data = host_allocator().allocate(bytes + gap_bytes);
   ASAN_UNPOISON_MEMORY_REGION(data, bytes);
-  return std::make_shared<Storage>(data, bytes, [bytes](void* address) {
+  const auto release = [bytes](void* address) {
     ASAN_POISON_MEMORY_REGION(address, bytes);
     host_allocator().release(static_cast<std::byte*>(address));
-  });
+  };
+  if (!on_release) return std::make_shared<Storage>(data, bytes, release);
+  return std::make_shared<Storage>(data, bytes,
+                                   [release, first = std::move(on_release)](void* address) {
+                                     first(address);
+                                     release(address);
+                                   });
+}
+
+std::shared_ptr<Storage> allocate_host(int64_t bytes) {
+  return HostSource::active != nullptr ? HostSource::active->allocate(bytes)
+                                       : allocate_from_cache(bytes);
 }
 
 }  // namespace stretto

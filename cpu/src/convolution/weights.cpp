@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "convolution/kept_weights.h"
+#include "core/memory/host_source.h"
 #include "simd/conversion.h"
 #include "threads.h"
 
@@ -93,8 +94,9 @@ Matrices weight_layout(const Job& job, const Lowering& lowering) {
 simd::Scratch packed_weights(const Job& job, const Lowering& lowering) {
   constexpr int64_t enough_tiles = 512;  // To make packing a small part of the work.
   const Lowering::Sizes sizes = lowering.sizes();
-  const bool is_worth_keeping =
-      job.weight_may_recur && sizes.strips * sizes.tiles_per_strip < enough_tiles;
+  // A guest could not spare the memory.
+  const bool is_worth_keeping = job.weight_may_recur && HostSource::active == nullptr &&
+                                sizes.strips * sizes.tiles_per_strip < enough_tiles;
   return is_worth_keeping
              ? kept_weights(job.weight, sizes.weight_positions, [&] { return pack(job, lowering); })
              : pack(job, lowering);

@@ -7,6 +7,7 @@
 #endif
 
 #include "simd/rows-inl.h"
+#include "simd/transposition.h"
 
 // Products of matrices that fit in the cache, where a library's call would cost as much as its
 // work.
@@ -53,9 +54,7 @@ class SmallMatrix {
 
   /// Its first `count` columns become rows of `source`.
   void read_transposed(const Strided<const float>& source, int64_t count) {
-    for (int64_t j = 0; j < count; ++j) {
-      for (int64_t i = 0; i < rows_; ++i) row(i)[j] = source.row(j)[i];
-    }
+    transpose(source.data, source.row_step, room_.data(), step_, count, rows_);
   }
 
   void write(const Strided<float>& destination, int64_t rows) const {

@@ -1,5 +1,7 @@
 #include "data/mds/column.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <map>

@@ -30,4 +30,25 @@ class ScratchFile {
   int descriptor_;
 };
 
+/// Is removed with all that it holds.
+class ScratchDirectory {
+ public:
+  ScratchDirectory() {
+    std::string name = environment("TMPDIR", "/tmp") + "/stretto-XXXXXX";
+    require<UsageError>(mkdtemp(name.data()) != nullptr, "cannot create {}; set TMPDIR", name);
+    path_ = name;
+  }
+  ScratchDirectory(const ScratchDirectory&) = delete;
+  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
+  ~ScratchDirectory() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
 }  // namespace stretto

@@ -11,8 +11,9 @@ namespace stretto::nn {
 template <class Layer>
 Layer* as_fusable(const Child& child) {
   Module& module = *child;
-  return typeid(module) == typeid(Layer) && !module.has_hooks() ? static_cast<Layer*>(&module)
-                                                                : nullptr;
+  return typeid(module) == typeid(Layer) && !module.has_hooks() && !module.is_checkpointed()
+             ? static_cast<Layer*>(&module)
+             : nullptr;
 }
 
 Tensor activate(Activation activation, const Tensor& x);

@@ -1,5 +1,6 @@
 #include "bert/parts.h"
 #include "bert/tokens.h"
+#include "blocks.h"
 #include "core/check.h"
 #include "core/token_batch.h"
 #include "nn/fusion.h"
@@ -75,12 +76,12 @@ Tensor BertEncoder::run(const BertTokens& tokens, const Tensor& wanted_rows) {
   const PackedSequences sequences = tokens.sequences(device);
   if (!is_modern(options_)) {
     for (const Child& layer : layers_)
-      x = ChildOf<BertLayer>(layer)(x, sequences, wanted_of(layer));
+      x = call_block(ChildOf<BertLayer>(layer), x, sequences, wanted_of(layer));
     return x;
   }
   const ModernAttention shared(options_, to(tokens.positions, device), sequences);
   for (const Child& layer : layers_)
-    x = ChildOf<ModernBertLayer>(layer)(x, shared, wanted_of(layer));
+    x = call_block(ChildOf<ModernBertLayer>(layer), x, shared, wanted_of(layer));
   return final_norm_(x);
 }
 
@@ -101,6 +102,17 @@ Tensor BertEncoder::forward(const Batch& batch, const std::vector<int64_t>& plac
   const BertTokens tokens(batch, options_);
   check_width(tokens.width);
   return run(tokens, to(tensor(tokens.rows_of(places)), word_weight_.device()));
+}
+
+Tensor BertEncoder::encode_firsts(const Batch& batch) {
+  const auto firsts_of = [this](const Batch& given) {
+    const BertTokens tokens(given, options_);
+    check_width(tokens.width);
+    const Tensor rows = to(select(tokens.row_at, 1, 0), word_weight_.device());
+    // A first token that is padding has no output, so it gets an index that is an error.
+    return run(tokens, where(rows >= 0, rows, INT32_MAX));
+  };
+  return call_as(*this, firsts_of, batch);
 }
 
 Batch BertEncoder::bucketed(const Batch& batch, const std::vector<int64_t>& places,

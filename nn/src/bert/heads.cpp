@@ -185,20 +185,9 @@ class SequenceClassifier : public Bert {
   }
 
   Tensor first_tokens(const Batch& batch) const {
-    if (is_tracing()) return traced_first_tokens(batch);
+    if (is_tracing()) return encoder().encode_firsts(batch);
     return bucketed_rows(batch).defined() ? encoder().encode(batch)
                                           : encoder().encode(batch, first_places(batch));
-  }
-
-  /// A list of places would tie a trace to its batch size.
-  Tensor traced_first_tokens(const Batch& batch) const {
-    Tensor firsts = select(encoder().encode(batch), 1, 0);
-    const auto mask = batch.extras.find(attention_mask_key);
-    if (mask == batch.extras.end() || !mask->second.defined()) return firsts;
-    // A first token that is padding has no output, so it gets an index that is an error.
-    return index_select(firsts, 0,
-                        where(select(mask->second, 1, 0) != 0,
-                              arange(batch.size(), {.device = firsts.device()}), -1));
   }
 
   Child pooler_;

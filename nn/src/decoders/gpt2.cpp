@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "blocks.h"
 #include "core/check.h"
 #include "core/profiling.h"
 #include "decoders/parts.h"
@@ -131,7 +132,7 @@ class Gpt2 : public Decoder {
     Tensor x = stretto::dropout(
         embedded(words_, tokens, norm_) + embedded(positions_, attention.positions(), norm_),
         options_.embd_pdrop, is_training());
-    for (const ChildOf<Gpt2Block>& block : blocks_) x = block(x, attention);
+    for (const ChildOf<Gpt2Block>& block : blocks_) x = call_block(block, x, attention);
     return norm_(x);
   }
 

@@ -1,3 +1,4 @@
+#include "blocks.h"
 #include "core/check.h"
 #include "decoders/parts.h"
 #include "nn/decoder_configs.h"
@@ -128,7 +129,7 @@ class Llama : public Decoder {
   Tensor hidden_states(const Tensor& tokens, const CausalAttention& attention) override {
     const Rotation rotation(attention.positions(), head_size_of(options_), options_.rotary);
     Tensor x = embedded(words_, tokens, norm_);
-    for (const ChildOf<LlamaBlock>& block : blocks_) x = block(x, attention, rotation);
+    for (const ChildOf<LlamaBlock>& block : blocks_) x = call_block(block, x, attention, rotation);
     return norm_(x);
   }
 

@@ -10,6 +10,8 @@ namespace stretto::tasks {
 Architecture& architecture_of(const Component& model);
 /// The last that recognizes the folder's config.json, so a program's own come before Stretto's.
 std::optional<Component> architecture_in(const ModelFolder& folder, const Registry& registry);
+/// The model itself, or the one of its family that has the task's head.
+Component model_for_task(const Component& own, const std::string& task, const Registry& registry);
 /// What `model_for` has wrapped; or else the model itself.
 const nn::Module& network_of(const nn::Model& model);
 

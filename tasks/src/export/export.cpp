@@ -25,7 +25,7 @@ void check_output_is_free(const fs::path& output, ExportFormat format) {
   if (format == ExportFormat::gguf) {
     require<UsageError>(is_gguf_file(output), "{} exists and is no GGUF file; name a new file",
                         output.string());
-  } else {
+  } else if (format != ExportFormat::onnx) {
     require<UsageError>(fs::is_directory(output, ignored) && fs::is_empty(output, ignored),
                         "{} exists and is not an empty folder; name a new one", output.string());
   }
@@ -71,7 +71,9 @@ void write_whole_folder(const ModelFolder& folder, const nn::Module& model,
 
 }  // namespace
 
-std::vector<std::string> enum_names(ExportFormat) { return {"huggingface", "peft", "gguf"}; }
+std::vector<std::string> enum_names(ExportFormat) {
+  return {"huggingface", "peft", "gguf", "onnx"};
+}
 std::vector<std::string> enum_names(GgufType) { return {"f32", "f16", "bf16", "q8_0"}; }
 
 void export_model(const std::string& load_path, const fs::path& output,
@@ -79,6 +81,10 @@ void export_model(const std::string& load_path, const fs::path& output,
   data::require_path("export: the output", output.native());
   const fs::path target = expand_home(output);
   check_output_is_free(target, options.format);
+  if (options.format == ExportFormat::onnx)
+    return Predictor(
+               {.load_path = load_path, .device = Device::cpu(), .registry = options.registry})
+        .export_onnx(target);
   const ModelFolder folder(load_path, options.registry);
   const std::optional<nn::LoraOptions> lora = only_surgery_of(folder);
   require<UsageError>(nn::describes_model(folder.directory()),

@@ -1,5 +1,7 @@
 #include "tasks/checkpoint_file.h"
 
+#include <fmt/ranges.h>
+
 #include <zlib.h>
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "folder/location.h"
 
 #include <algorithm>
-#include <cstdlib>
+
 #include <ranges>
 
 #include "architectures/sentence_files.h"
@@ -106,20 +106,11 @@ FolderLocation::FolderLocation(std::string path) : path_(std::move(path)) {
   if (data::is_uri(path_)) path_ = weights_at(path_);
 }
 
-FolderLocation::~FolderLocation() {
-  std::error_code ignored;
-  if (!copy_.empty()) fs::remove_all(copy_, ignored);
-}
-
 bool FolderLocation::fetch(const std::string& uri, const std::string& name) {
   constexpr int64_t largest = int64_t{256} << 20;
   if (!is_in_store(uri, name)) return false;
-  if (copy_.empty()) {
-    std::string place = environment("TMPDIR", "/tmp") + "/stretto-model-XXXXXX";
-    require<UsageError>(mkdtemp(place.data()) != nullptr, "cannot create {}; set TMPDIR", place);
-    copy_ = place;
-  }
-  write_file(copy_ / name, data::ObjectStore(uri).read(name, largest));
+  if (!copy_) copy_.emplace();
+  write_file(copy_->path() / name, data::ObjectStore(uri).read(name, largest));
   return true;
 }
 
@@ -133,7 +124,7 @@ fs::path FolderLocation::fetch_directory(const Registry& registry) {
   }
   for (const std::string& name : names) fetch(uri, name);
   fetch_further_files([&](const char* name) { return fetch(uri, name); });
-  return copy_;
+  return copy();
 }
 
 std::string FolderLocation::lasting_path() const {
@@ -167,7 +158,7 @@ std::vector<std::string> FolderLocation::weight_files() {
   const std::string uri = parent_of_uri(path_);
   if (!name.ends_with(".index.json") || !fetch(uri, name)) return {path_};
   std::vector<std::string> shards;
-  for (const fs::path& shard : nn::weights_files(copy_ / name))
+  for (const fs::path& shard : nn::weights_files(copy() / name))
     shards.push_back(data::uri_below(uri, shard.filename().string()));
   return shards;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "io/hub.h"
+#include "io/scratch_file.h"
 #include "stretto/tasks/registry.h"
 
 namespace stretto::tasks {
@@ -18,9 +19,6 @@ inline constexpr const char* run_config_name = "config.yaml";
 class FolderLocation {
  public:
   explicit FolderLocation(std::string path);
-  FolderLocation(const FolderLocation&) = delete;
-  FolderLocation& operator=(const FolderLocation&) = delete;
-  ~FolderLocation();
 
   const std::string& path() const { return path_; }
   /// See ModelFolder.
@@ -32,12 +30,13 @@ class FolderLocation {
   const std::filesystem::path& directory(const Registry& registry);
 
  private:
+  std::filesystem::path copy() const { return copy_ ? copy_->path() : ""; }
   bool fetch(const std::string& uri, const std::string& name);
   std::filesystem::path fetch_directory(const Registry& registry);
 
   std::string path_;
   std::optional<data::HubModel> hub_;
-  std::filesystem::path copy_;
+  std::optional<ScratchDirectory> copy_;
   std::optional<std::filesystem::path> directory_;
 };
 

@@ -11,18 +11,14 @@
 #include "nn/config_file.h"
 #include "nn/folder_files.h"
 #include "nn/saved_weights.h"
-#include "stretto/data/masks.h"
-#include "stretto/data/text.h"
 #include "stretto/data/vision.h"
+#include "tasks/input_settings.h"
 #include "tasks/loading.h"
 #include "tasks/models.h"
 #include "tasks/preprocessing.h"
 
 namespace stretto::tasks {
 namespace {
-
-using Inputs = std::vector<std::string>;
-using InputReader = std::function<data::DatasetPtr(const Inputs&)>;
 
 /// timm's ImageNet-1k models name no classes.
 bool is_imagenet_model(const std::filesystem::path& folder) {
@@ -65,76 +61,20 @@ Component architecture_of_config(const ModelFolder& folder, const Registry& regi
                    join(registry.models.names()));
 }
 
-InputReader image_reader(const data::ImageFolderOptions& options) {
-  return [options](const Inputs& files) {
-    return data::image_files({files.begin(), files.end()}, options);
-  };
-}
-
-InputReader text_reader(const data::TokenizerPtr& tokenizer, int64_t length) {
-  return [tokenizer, length](const Inputs& texts) {
-    return data::unlabelled_text(texts_of_inputs(texts), tokenizer, length);
-  };
-}
-
-/// A recipe can prepare any dataset's inputs. Here, only Stretto's own datasets are known.
-InputReader reader_of_run(const ModelFolder& folder, const RunConfig& run) {
-  const auto& [name, values] = run.dataset.value_or(SavedComponent());
-  if (!run.has_data_spec) {
-    if (const auto options = published_image_options(name, values)) return image_reader(*options);
-    if (name == "image_folder" || name == "image_table" || name == "imagenet" || name == "mds") {
-      const std::optional<ImagePreprocessing> images = folder.image_preprocessing();
-      return image_reader(
-          image_options_of(values, images ? std::optional(images->crop_pct) : std::nullopt));
-    }
-    if (name == "image_masks") {
-      data::ImageMaskOptions options;
-      set_values(options.describe(), values);
-      return [options](const Inputs& files) {
-        return data::images_to_segment({files.begin(), files.end()}, options);
-      };
-    }
-    if ((name == "labelled_text" || name == "masked_text" || name == "tagged_text" ||
-         name == "text_pairs") &&
-        folder.tokenizer()) {
-      data::LabelledTextOptions options;
-      set_values(options.describe(), values);
-      return text_reader(folder.tokenizer(), options.max_seq_len);
-    }
-  }
-  fail<UsageError>(
-      "only the run's recipe knows how to prepare its inputs; use recipes::Recipe::of_run");
-}
-
-InputReader reader_of_config(const ModelFolder& folder, const ModelConfig& config) {
-  if (const data::TokenizerPtr tokenizer = folder.tokenizer()) {
-    return text_reader(
-        tokenizer, max_tokens_of(folder, config).value_or(data::LabelledTextOptions().max_seq_len));
-  }
-  const std::optional<ImagePreprocessing> images = folder.image_preprocessing();
-  if (!images)
-    fail<UsageError>("the folder has neither a tokenizer nor a preprocessing for images");
-  data::ImageFolderOptions options = image_options_of(values_of(*images), std::nullopt);
-  options.resize_size = size_before_crop(images->size, images->crop_pct);
-  options.grayscale = config.takes_grayscale;
-  return image_reader(options);
-}
-
 }  // namespace
 
 struct ModelFolder::Impl {
   Impl(const std::string& path, Registry known) : location(path), registry(std::move(known)) {}
 
-  InputReader reader(const ModelFolder& folder) {
+  InputSettings inputs(const ModelFolder& folder) {
     const std::scoped_lock lock(mutex);
-    if (input_reader) return input_reader;
-    const std::optional<RunConfig> run = read_run_config(folder.directory());
-    const ModelConfig config =
-        run ? ModelConfig() : config_of(folder, architecture_with_values(folder, registry));
-    naming_source(folder.name(), [&] {
-      input_reader = run ? reader_of_run(folder, *run) : reader_of_config(folder, config);
-    });
-    return input_reader;
+    if (!input_settings) input_settings = input_settings_of(folder, registry);
+    if (input_settings) return *input_settings;
+    fail<UsageError>(
+        "{}: {}", folder.name(),
+        read_run_config(folder.directory())
+            ? "only the run's recipe knows how to prepare its inputs; use recipes::Recipe::of_run"
+            : "the folder has neither a tokenizer nor a preprocessing for images");
   }
 
   std::recursive_mutex mutex;  // For the location, and for what is read only once.
@@ -142,7 +82,7 @@ struct ModelFolder::Impl {
   std::unique_ptr<FolderLocation> base;  // Of an adapter of PEFT's.
   Registry registry;
   std::optional<data::TokenizerPtr> tokenizer;
-  InputReader input_reader;
+  std::optional<InputSettings> input_settings;
 };
 
 ModelFolder::ModelFolder(const std::string& path, Registry registry)
@@ -211,7 +151,7 @@ std::optional<ImagePreprocessing> ModelFolder::image_preprocessing() const {
 
 Batch ModelFolder::prepare(const std::vector<std::string>& inputs) const {
   require<UsageError>(!inputs.empty(), "there is nothing to predict: name an input");
-  return whole_batch(impl_->reader(*this)(inputs));
+  return whole_batch(prepared_inputs(inputs, impl_->inputs(*this)));
 }
 
 Component architecture_with_values(const ModelFolder& folder, const Registry& registry) {

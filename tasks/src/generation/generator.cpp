@@ -171,4 +171,6 @@ std::vector<Generation> TextGenerator::generate(const std::vector<std::vector<in
   return impl_->generate(prompts, options, false);
 }
 
+const Predictor& TextGenerator::predictor() const { return impl_->predictor; }
+
 }  // namespace stretto

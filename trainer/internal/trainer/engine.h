@@ -34,6 +34,8 @@ class Engine {
   data::Loader& training_loader();
   /// The number of batches in an epoch. It ends on all ranks when one runs out of data.
   int64_t training_batches(int64_t subset);
+  /// See Callback::after_fit.
+  void after_fit(const StateDict& weights);
   /// After a failure within a step.
   void abandon_step();
   const std::vector<AlgorithmPtr>& algorithms() const { return algorithms_; }

@@ -9,9 +9,12 @@
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "core/yielding.h"
+#include "guest/memory_meter.h"
 #include "interval.h"
 #include "io/uri.h"
 #include "placeholders.h"
+#include "stretto/autograd/shaping.h"
 
 namespace stretto {
 namespace {
@@ -25,10 +28,14 @@ double checked_magnitude(const Checkpoint& checkpoint,
   for (const auto& [path, tensor] : checkpoint.tensors) {
     if (!path.starts_with("model/") || !is_floating(tensor.dtype())) continue;
     const bool is_parameter = parameter_paths.contains(path);
-    for (const double value : tensor.to_vector<double>()) {
-      require(is_parameter ? std::isfinite(value) : !std::isnan(value),
-              "{} is not finite; try a lower learning rate", path);
-      if (is_parameter) squares += value * value;
+    constexpr int64_t piece = 1 << 16;
+    const Tensor values = flatten(tensor);
+    for (int64_t start = 0; start < values.numel(); start += piece) {
+      for (const double value : slice(values, 0, start, start + piece).to_vector<double>()) {
+        require(is_parameter ? std::isfinite(value) : !std::isnan(value),
+                "{} is not finite; try a lower learning rate", path);
+        if (is_parameter) squares += value * value;
+      }
     }
     count += is_parameter ? tensor.numel() : 0;
   }
@@ -158,6 +165,10 @@ void CheckpointSaver::save(bool is_for_pause) {
   run_.state.last_checkpoint = entry.path;
   writing_ = std::async(std::launch::async, &CheckpointSaver::write, this, entry,
                         std::move(checkpoint), keeping);
+  // A budget has no room for the copy beside a step.
+  while (MemoryMeter::current() != nullptr &&
+         writing_.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready)
+    yield_point();
 }
 
 void CheckpointSaver::join_save(Run& run, bool is_for_pause) {

@@ -195,8 +195,11 @@ void persist_run(Run& run, const StateArchive& archive) {
   }
   persist_generator(run.generator(), archive.within("rng"));
   persist_results(state, archive.within("metrics"));
-  if (run.options.device_train_microbatch_size.value_or(1).is_auto())
+  if (run.options.device_train_microbatch_size.value_or(1).is_auto()) {
     archive.keep("microbatch_size", state.device_train_microbatch_size);
+    if (!run.options.activation_checkpointing)
+      archive.keep("activation_checkpointing", state.activation_checkpointing);
+  }
   const auto keep_scaler = [](const StateArchive& in, const std::string& name, const auto& scaler) {
     StateDict tensors = scaler->state_dict();
     in.keep(name, tensors);

@@ -5,11 +5,18 @@
 #include "batches.h"
 #include "core/check.h"
 #include "core/collectives.h"
+#include "guest/memory_meter.h"
 #include "ranks/memory_vote.h"
+#include "stretto/nn/surgery.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/factories.h"
 
 namespace stretto {
+
+int64_t smallest_microbatch(const nn::Model& model) {
+  if (model.compares_samples()) return INT32_MAX;
+  return model.named_buffers().empty() || MemoryMeter::current() == nullptr ? 1 : 2;
+}
 
 StepResult AutoMicrobatching::run(const std::function<StepResult()>& attempt) {
   watch_for_thrashing();
@@ -22,17 +29,23 @@ StepResult AutoMicrobatching::run(const std::function<StepResult()>& attempt) {
     transfer(buffers, copy_of_buffers_);
   }
   while (true) {
+    bool is_cut = false;
     try {
+      const MemoryMeter::Step metered;
       return try_on_all_ranks(attempt);
     } catch (const OutOfMemory& error) {
       state_.batch = batch;
-      if (present_size() == 1)
-        fail<OutOfMemory>("even a microbatch of one sample does not fit: {}", error.what());
+      is_cut = !start_checkpointing();
+      if (is_cut && present_size() <= smallest_microbatch(*state_.model))
+        fail<OutOfMemory>(
+            "even a microbatch of {} does not fit: {}",
+            present_size() == 1 ? "one sample" : fmt::format("{} samples", present_size()),
+            error.what());
     }
     state_.set_outputs({});
     state_.loss = {};
     state_.optimizer->zero_grad();
-    halve("memory ran out");
+    if (is_cut) halve("memory ran out");
     if (buffers.defined()) transfer(copy_of_buffers_, buffers);
     buffers_.write_back();
     default_generator() = generator;
@@ -53,8 +66,24 @@ int64_t AutoMicrobatching::present_size() const {
                   reduced(*state_.communicator, samples, ReduceBy::max));
 }
 
+/// Returns whether it did so now.
+bool AutoMicrobatching::start_checkpointing() {
+  // The statistics of fewer samples would cost a batch norm more than the time that they save.
+  constexpr int64_t few_samples = 8;
+  const int64_t smallest = smallest_microbatch(*state_.model);
+  if (state_.activation_checkpointing ||
+      present_size() > std::max(smallest, smallest > 1 ? few_samples : 1) ||
+      !nn::checkpoint_blocks(*state_.model))
+    return false;
+  inform("memory ran out at batch {}, so activations are now checkpointed", state_.timestamp.batch);
+  state_.activation_checkpointing = true;
+  release_();
+  return true;
+}
+
 void AutoMicrobatching::halve(std::string_view reason) {
-  const int64_t size = std::max<int64_t>(present_size() / 2, 1);
+  const int64_t size =
+      std::max(present_size() / 2, std::min(present_size(), smallest_microbatch(*state_.model)));
   inform("{} at batch {}, so microbatches now have {} samples", reason, state_.timestamp.batch,
          size);
   state_.device_train_microbatch_size = size;

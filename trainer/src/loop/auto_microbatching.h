@@ -7,7 +7,11 @@
 
 namespace stretto {
 
-/// Halves the state's microbatch size until a step fits in memory, on every rank.
+/// A batch norm needs two samples, and a loss that compares samples needs them all.
+int64_t smallest_microbatch(const nn::Model& model);
+
+/// Halves the state's microbatch size until a step fits in memory, on every rank. Where that would
+/// not do, it checkpoints the model's blocks.
 class AutoMicrobatching {
  public:
   /// `release` frees whatever else was sized for larger microbatches.
@@ -20,6 +24,7 @@ class AutoMicrobatching {
  private:
   StepResult try_on_all_ranks(const std::function<StepResult()>& attempt) const;
   int64_t present_size() const;
+  bool start_checkpointing();
   void halve(std::string_view reason);
   void watch_for_thrashing();
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "batches.h"
+#include "core/check.h"
 #include "evaluation.h"
 #include "loop/begin_fit.h"
 #include "loop/learning_rates.h"
@@ -10,6 +11,7 @@
 #include "optimizers.h"
 #include "ranks/agreement.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/nn/surgery.h"
 
 namespace stretto {
 
@@ -200,6 +202,10 @@ void TrainingLoop::start() {
   set_initial_rates(run_);
   engine_.logger().reopen_loaded_record();
   engine_.run_with_surgery(Event::fit_start);
+  if (state_.activation_checkpointing && !nn::checkpoint_blocks(*state_.model))
+    warn(
+        "activation_checkpointing: the model has no numbered blocks; call set_checkpointed on its "
+        "parts");
   log_settings(run_);
   state_.model->to(state_.device);
   broadcast_model(run_);

@@ -34,6 +34,7 @@ inline std::string examples_for(const std::string& command) {
   stretto generate -m HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sky blue?"
 )"},
                                                       {"export", R"(
+  stretto export -m runs/photos --format onnx -o photos.onnx
   stretto export -m runs/shop --format gguf -o shop.gguf
 )"},
                                                       {"report", R"(

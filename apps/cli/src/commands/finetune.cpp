@@ -34,22 +34,6 @@ std::string known_task(const std::string& name, const Registry& registry) {
   return task->info.name;
 }
 
-/// The model itself, or the one of its family that has the task's head.
-Component model_for_task(const Component& own, const std::string& task, const Registry& registry) {
-  std::vector<std::string> possible = own.info.tasks;
-  if (std::ranges::count(possible, task) > 0) return own;
-  for (const Component& other : registry.models.components()) {
-    if (own.info.family.empty() || other.info.family != own.info.family ||
-        other.info.name == own.info.name)
-      continue;
-    if (std::ranges::count(other.info.tasks, task) > 0) return other;
-    possible.insert(possible.end(), other.info.tasks.begin(), other.info.tasks.end());
-  }
-  fail<UsageError>(
-      "a {} cannot be fine-tuned for {}, only for {}{}", own.info.name, task, join(possible),
-      task == "segmentation" ? "; start from a ResNet, such as timm/resnet18.a1_in1k" : "");
-}
-
 /// Patterns for all that comes before the middle one of the model's numbered blocks.
 std::vector<std::string> lower_half_of(const nn::Model& model) {
   std::vector<std::string> parts;
@@ -90,7 +74,7 @@ class Planner {
         choose_data(options_, reads_text_, Split::train,
                     arguments.task.empty() ? "" : known_task(arguments.task, options_.registry));
     options_.datadir = data_.datadir;
-    model_ = model_for_task(own, data_.task, options_.registry);
+    model_ = tasks::model_for_task(own, data_.task, options_.registry);
     config_ = tasks::config_of(folder, model_);
     tasks::set_values(model_.options, config_.options);
   }

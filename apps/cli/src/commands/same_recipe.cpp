@@ -1,11 +1,11 @@
 #include "commands/same_recipe.h"
 
-#include <charconv>
 #include <map>
 
 #include "core/check.h"
 #include "core/collectives.h"
 #include "core/text.h"
+#include "recipes/run_directory.h"
 #include "tasks/yaml.h"
 
 namespace stretto::recipes::commands {
@@ -23,12 +23,6 @@ void list_values(const yaml::Node& node, const std::string& path,
 }
 
 }  // namespace
-
-void set_default_seed(Recipe& recipe, const std::string& text) {
-  int64_t seed = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), seed).ec == std::errc())
-    recipe.set_default_seed(seed);
-}
 
 void require_same_recipe(Communicator& ranks, Recipe& recipe) {
   if (ranks.world_size() == 1) return;

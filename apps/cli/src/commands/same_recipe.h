@@ -6,9 +6,6 @@
 
 namespace stretto::recipes::commands {
 
-/// Does nothing unless `text` is a number.
-void set_default_seed(Recipe& recipe, const std::string& text);
-
 /// Throws a UsageError that names the first difference from rank 0's, whose seed is the default.
 /// Hosts may keep their data in different places.
 void require_same_recipe(Communicator& ranks, Recipe& recipe);

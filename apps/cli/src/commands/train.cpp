@@ -4,7 +4,6 @@
 #include <cmath>
 #include "commands/json_line.h"
 #include "commands/kernel_usage.h"
-#include "commands/run_directory.h"
 #include "commands/same_recipe.h"
 #include "commands/signals.h"
 #include "core/check.h"
@@ -12,6 +11,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "io/uri.h"
+#include "recipes/run_directory.h"
 #include "report/review.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/cli/report.h"

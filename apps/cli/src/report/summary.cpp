@@ -141,7 +141,11 @@ std::string differing_settings(const std::vector<RunHistory>& runs) {
   for (const RunHistory& run : runs) {
     for (const auto& [path, value] : run.settings) {
       const auto differs = [&, &own = path, &text = value](const RunHistory& other) {
-        return !other.settings.empty() && other.setting(own) != text;
+        // Of a component that the other run lacks, the name says enough.
+        const std::string component = own.substr(0, own.rfind('.') + 1);
+        const auto sibling = other.settings.lower_bound(component);
+        return sibling != other.settings.end() && sibling->first.starts_with(component) &&
+               other.setting(own) != text;
       };
       if (path != "run_name" && std::ranges::any_of(runs, differs)) paths.insert(path);
     }

@@ -79,6 +79,10 @@ class BertEncoder : public Module {
     return call(*this, batch, places);
   }
 
+  /// [B, hidden_size]: for the first token of each row, in a way that ties no trace to a batch
+  /// size.
+  Tensor encode_firsts(const Batch& batch);
+
   /// A batch on which `forward` reads nothing and has one of a few shapes, so that it can be
   /// captured in a graph. It then gives [places, hidden_size]; with `has_filler`, followed by a few
   /// more rows.

@@ -115,6 +115,11 @@ class Module {
   /// Whether each call of the module, with its children and hooks, runs as under `compile`.
   void set_compiled(bool compiled);
   bool is_compiled() const { return compile_warnings_ != nullptr; }
+  /// Whether a call with one tensor runs `forward` within a `checkpoint`, to save memory.
+  void set_checkpointed(bool checkpointed) {
+    if (std::exchange(is_checkpointed_, checkpointed) != checkpointed) note_change();
+  }
+  bool is_checkpointed() const { return is_checkpointed_; }
 
   /// Declares that this module's own code may run in a Graph: for given shapes and mode it always
   /// launches the same work, and it reads nothing from the device. Children declare for themselves,
@@ -159,6 +164,7 @@ class Module {
   std::shared_ptr<stretto::detail::CompileWarnings> compile_warnings_;
   mutable Metadata metadata_;  // Like the weights, it can be changed through a const module.
   bool training_ = true;
+  bool is_checkpointed_ = false;
   const std::type_info* capturable_as_ = nullptr;
   int64_t revision_ = 0;
 };

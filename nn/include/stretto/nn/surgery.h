@@ -29,6 +29,14 @@ std::vector<std::string> replace_modules(const Module& root,
   });
 }
 
+/// The parts that a network repeats: its outermost modules that are numbered and have children,
+/// such as "layer1.0" or "encoder.layer.3".
+Named<ModulePtr> blocks_of(const Module& root);
+
+/// Calls `set_checkpointed` on each of those, so that a backward pass computes their activations
+/// again. Returns whether there are any.
+bool checkpoint_blocks(const Module& root, bool checkpointed = true);
+
 }  // namespace stretto::nn
 
 #pragma GCC visibility pop

@@ -16,12 +16,18 @@
 
 namespace stretto::recipes {
 
+/// Is told what a dataset would be, and the values of that dataset's options.
+using DatasetMaker = std::function<data::DatasetPtr(const Context&, const tasks::OptionValues&)>;
+
 struct RecipeOptions {
   std::vector<std::string> overrides{};            ///< Each "dotted.key=YAML value".
   std::optional<std::filesystem::path> datadir{};  ///< For all datasets.
   Registry registry = builtin_registry();
   /// Those that divide its batches; by default `launched_ranks()`.
   CommunicatorPtr communicator{};
+  /// Gives the training data in place of any `train_dataset`, which still says how to prepare
+  /// inputs.
+  DatasetMaker make_train_dataset{};
 };
 
 /// Something to predict for.
@@ -105,6 +111,9 @@ class Recipe {
   optim::OptimizerPtr optimizer_for(const nn::Module& model) const;
   /// The model, with its surgery and the weights at `load_path`. No dataset is opened.
   Predictor predictor() const;
+  /// Writes `predictor()` as an ONNX model. It opens the data only if nothing else says what the
+  /// inputs are like.
+  void export_onnx(const std::filesystem::path& path) const;
   /// One batch of `inputs`, such as image files or texts, prepared as the validation data would be.
   Batch prepare(const std::vector<std::string>& inputs) const;
   /// The same, for one batch after another. It leaves truncated texts to its caller to count.

@@ -15,6 +15,7 @@ enum class ExportFormat : uint8_t {
   huggingface,  ///< A folder for `transformers`, in float32.
   peft,         ///< A folder with only the LoRA adapters.
   gguf,         ///< One file for llama.cpp.
+  onnx,         ///< As `Predictor::export_onnx` writes it.
 };
 std::vector<std::string> enum_names(ExportFormat);
 
@@ -29,8 +30,9 @@ struct ExportOptions {
 };
 
 /// Writes the model at `load_path` for another program. Adapters are merged into the weights,
-/// unless the format is theirs. A folder must be new or empty, and only a GGUF file is replaced. A
-/// model that the other program would compute differently is a UsageError that names the cause.
+/// unless the format is theirs. A folder must be new or empty, and only a file of the same format
+/// is replaced. A model that the other program would compute differently is a UsageError that names
+/// the cause.
 void export_model(const std::string& load_path, const std::filesystem::path& output,
                   const ExportOptions& options = {});
 

@@ -69,6 +69,8 @@ class TextGenerator {
   /// The ids that `complete` continues: those of the text, after any token that starts each text.
   std::vector<int64_t> encode_prompt(const std::string& text) const;
   const data::TokenizerPtr& tokenizer() const;
+  /// For the logits of the same model.
+  const Predictor& predictor() const;
 
  private:
   struct [[gnu::visibility("hidden")]] Impl;

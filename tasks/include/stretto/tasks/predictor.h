@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "stretto/program/onnx.h"
 #include "stretto/tasks/data_spec.h"
 #include "stretto/tasks/inference_method.h"
 #include "stretto/tasks/model_folder.h"
@@ -55,6 +56,12 @@ class Predictor {
 
   /// The task's answer for an image file or a text, which the model folder prepares.
   tasks::Prediction predict(const std::string& input, int64_t top = 5) const;
+
+  /// Writes what `named_outputs` computes as an ONNX model, with the class names and the
+  /// preprocessing in its metadata. The batch size is dynamic, and so is the length of a text. A
+  /// model folder, or one of Stretto's models for text, needs no `example`.
+  void export_onnx(const std::filesystem::path& path, const Batch& example = {},
+                   const OnnxOptions& options = {}) const;
 
   /// Copies in the weights of a model with the same layers, as `nn::load_state_dict` does. Calls
   /// that are under way finish first, so each sees either the old weights or the new. On a GPU that

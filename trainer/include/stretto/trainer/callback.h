@@ -70,6 +70,10 @@ class Callback : public Participant {
  public:
   virtual void run_event(Event event, State& state, Logger& logger) = 0;
 
+  /// After a fit has finished, with the weights that it leaves: the best ones if the trainer keeps
+  /// those, and under EMA the average.
+  virtual void after_fit(State& /*state*/, const StateDict& /*weights*/) {}
+
   /// When the trainer closes, each callback gets `close`, and then `post_close` unless that threw.
   virtual void close(State& /*state*/, Logger& /*logger*/) {}
   virtual void post_close() {}

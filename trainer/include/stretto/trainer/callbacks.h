@@ -102,6 +102,20 @@ struct ThresholdStopperOptions {
 /// Stops once a metric is past the threshold.
 CallbackPtr threshold_stopper(const ThresholdStopperOptions& options);
 
+struct ExportForInferenceOptions {
+  std::string save_format = "onnx";
+  std::string save_path = "model.onnx";
+  std::vector<std::string> input_names{};
+  std::vector<std::string> output_names{};
+  Batch sample_input{};  ///< By default the first samples of the data.
+
+  std::vector<Option> describe();
+};
+
+/// Writes the model that a fit leaves as `Predictor::export_onnx` does. A model that cannot be
+/// exported is refused when the fit starts.
+CallbackPtr export_for_inference(const ExportForInferenceOptions& options = {});
+
 }  // namespace stretto::callbacks
 
 #pragma GCC visibility pop

@@ -98,6 +98,8 @@ struct State {
   /// The most samples in a microbatch, if there is a limit. With "auto" it falls as memory runs
   /// out.
   std::optional<int64_t> device_train_microbatch_size{};
+  /// Whether the model's blocks are checkpointed, which "auto" turns on as a last resort.
+  bool activation_checkpointing = false;
   bool compute_training_metrics = false;
 
   std::optional<Time> max_duration{};

@@ -97,6 +97,7 @@ struct TrainerOptions {
 
   std::optional<Precision> precision{};
   bool compile = false;
+  bool activation_checkpointing = false;
   std::optional<bool> capture_graphs{};
   bool deterministic_mode = false;
   std::optional<bool> autotune{};

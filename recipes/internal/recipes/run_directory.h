@@ -7,9 +7,9 @@
 
 #include "stretto/recipes/recipe.h"
 
-namespace stretto::recipes::commands {
+namespace stretto::recipes {
 
-/// The files that the train command keeps for a run.
+/// The files that the train command and the C interface keep for a run.
 class RunDirectory {
  public:
   static constexpr const char* log_name = "metrics.jsonl";
@@ -53,4 +53,7 @@ class RunDirectory {
   bool is_claimed_ = false;
 };
 
-}  // namespace stretto::recipes::commands
+/// Does nothing unless `text` is a number.
+void set_default_seed(Recipe& recipe, const std::string& text);
+
+}  // namespace stretto::recipes

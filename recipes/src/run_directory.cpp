@@ -1,9 +1,10 @@
-#include "commands/run_directory.h"
+#include "recipes/run_directory.h"
 
 #include <fmt/chrono.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <ctime>
 
 #include "core/check.h"
@@ -15,7 +16,7 @@
 #include "tasks/models.h"
 #include "tasks/yaml.h"
 
-namespace stretto::recipes::commands {
+namespace stretto::recipes {
 namespace fs = std::filesystem;
 namespace {
 
@@ -193,4 +194,10 @@ void RunDirectory::clear_if_nothing_logged() const {
   fs::remove(path_ / log_name, ignored);
 }
 
-}  // namespace stretto::recipes::commands
+void set_default_seed(Recipe& recipe, const std::string& text) {
+  int64_t seed = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), seed).ec == std::errc())
+    recipe.set_default_seed(seed);
+}
+
+}  // namespace stretto::recipes
