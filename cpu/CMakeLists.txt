@@ -34,6 +34,12 @@ set_source_files_properties(
 target_compile_definitions(stretto_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 
+# Highway marks its NEON code as needing that extension, and GCC cannot inline it into constructors
+# that lack the mark. No instruction of the extension is used.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  target_compile_options(stretto_cpu PRIVATE -march=armv8-a+crypto)
+endif()
+
 if(STRETTO_HAS_MPI)
   set(mpi_sources communicator.cpp fellowship.cpp hosts.cpp launch.cpp library.cpp)
 else()
