@@ -14,6 +14,7 @@ option(STRETTO_INSTALL "Make the rules for installing and packaging" ${PROJECT_I
 option(STRETTO_WITH_CUDA "Build the CUDA back end, if nvcc and cuDNN are found" ON)
 option(STRETTO_WITH_ONEDNN "Use oneDNN, if it is found, for matmul and general convolution" ON)
 option(STRETTO_WITH_CURL "Use libcurl, if it is found, to download datasets" ON)
+option(STRETTO_WITH_GLOO "Use Gloo, if it is found, to train on several ranks without MPI" ON)
 option(STRETTO_WITH_MPI "Use Open MPI, if it is found, to train on several ranks" ON)
 option(STRETTO_STATIC_LIBARCHIVE "Link libarchive statically, which spares 30 MB of ICU" OFF)
 option(STRETTO_UNITY_BUILD "Compile files in batches, which is several times faster" ON)

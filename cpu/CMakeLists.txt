@@ -2,7 +2,8 @@ stretto_module(cpu
   USES core
   LINKS OpenMP::OpenMP_CXX hwy::hwy ${CMAKE_DL_LIBS}
   SOURCES
-    axis_taps.cpp backend.cpp processor_limits.cpp team.cpp threads.cpp widened.cpp
+    axis_taps.cpp backend.cpp host_processors.cpp launch.cpp processor_limits.cpp team.cpp threads.cpp widened.cpp
+    rendezvous/socket.cpp rendezvous/store_server.cpp
     reference/attention.cpp reference/batch_norm.cpp reference/batching.cpp reference/convolution.cpp
     reference/elementwise.cpp reference/indexing.cpp reference/matmul.cpp reference/optimizer.cpp
     reference/ordering.cpp reference/random.cpp reference/reduction.cpp reference/softmax.cpp
@@ -41,9 +42,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 
 if(STRETTO_HAS_MPI)
-  set(mpi_sources communicator.cpp fellowship.cpp hosts.cpp launch.cpp library.cpp)
+  set(mpi_sources communicator.cpp fellowship.cpp hosts.cpp library.cpp)
 else()
-  set(mpi_sources launch.cpp without_mpi.cpp)
+  set(mpi_sources without_mpi.cpp)
 endif()
 list(TRANSFORM mpi_sources PREPEND src/mpi/)
 target_sources(stretto_cpu PRIVATE ${mpi_sources})
@@ -51,6 +52,14 @@ if(STRETTO_HAS_MPI)
   set_source_files_properties(${mpi_sources} PROPERTIES
     COMPILE_OPTIONS "-isystem;${STRETTO_MPI_INCLUDE_DIR}"
     COMPILE_DEFINITIONS STRETTO_MPI_LIBRARY_DIR="${STRETTO_MPI_LIBRARY_DIR}")
+endif()
+
+if(STRETTO_HAS_GLOO)
+  target_sources(stretto_cpu PRIVATE src/rendezvous/gloo_collectives.cpp src/rendezvous/gloo_communicator.cpp
+    src/rendezvous/job.cpp src/rendezvous/store.cpp)
+  target_link_libraries(stretto_cpu PRIVATE stretto_deps::gloo)
+else()
+  target_sources(stretto_cpu PRIVATE src/rendezvous/without_gloo.cpp)
 endif()
 
 if(STRETTO_HAS_ONEDNN)

@@ -5,8 +5,10 @@ stretto_module(io
     stretto_deps::inih stretto_deps::pugixml stretto_deps::zstd ${CMAKE_DL_LIBS}
   SOURCES
     archives.cpp compression.cpp descriptor.cpp digests.cpp directory_lock.cpp free_space.cpp
-    hub.cpp ini.cpp uri.cpp
-    stores/azure.cpp stores/azure_address.cpp stores/credentials.cpp stores/known_hosts.cpp
+    hub.cpp ini.cpp spill_file.cpp uri.cpp
+    identity/aws.cpp identity/aws_machine.cpp identity/aws_profiles.cpp identity/google.cpp
+    identity/identity.cpp identity/services.cpp
+    stores/azure.cpp stores/azure_address.cpp stores/bucket_settings.cpp stores/known_hosts.cpp
     stores/local.cpp stores/object_store.cpp stores/s3.cpp stores/session.cpp stores/sftp.cpp
     stores/signature.cpp stores/web.cpp)
 target_include_directories(stretto_io SYSTEM PRIVATE ${STRETTO_XXHASH_INCLUDE_DIR})

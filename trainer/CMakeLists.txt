@@ -9,7 +9,7 @@ stretto_module(trainer
     peak_flops.cpp
     callbacks/answers.cpp callbacks/export.cpp callbacks/monitors.cpp callbacks/speed.cpp callbacks/stoppers.cpp
     checkpoint/claim.cpp checkpoint/file.cpp checkpoint/folder.cpp
-    checkpoint/loading.cpp checkpoint/local_store.cpp
+    checkpoint/loading.cpp checkpoint/local_store.cpp checkpoint/optimizer_state.cpp
     checkpoint/parts.cpp checkpoint/remote_store.cpp checkpoint/saver.cpp checkpoint/snapshot.cpp
     checkpoint/surgery.cpp
     guest/guest.cpp guest/memory_meter.cpp guest/needs.cpp guest/turns.cpp
@@ -23,4 +23,4 @@ stretto_module(trainer
     loop/training_clock.cpp loop/training_log.cpp loop/training_loop.cpp
     profiler/json_trace.cpp profiler/profiler.cpp profiler/recorder.cpp profiler/system_sampler.cpp
     profiler/trace_table.cpp
-    ranks/agreement.cpp ranks/deepspeed.cpp ranks/same_data.cpp)
+    ranks/agreement.cpp ranks/config_keys.cpp ranks/deepspeed.cpp ranks/fsdp.cpp ranks/same_data.cpp)

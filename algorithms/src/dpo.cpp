@@ -4,6 +4,7 @@
 #include "core/token_batch.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/decoders.h"
+#include "stretto/nn/lora.h"
 
 namespace stretto::algorithms {
 namespace {
@@ -94,6 +95,11 @@ class Dpo : public Algorithm {
 
   std::string name() const override { return "DPO"; }
   std::vector<Option> describe() override { return options_.describe(); }
+  std::string obstacle_to_sharding(const State& state) const override {
+    return nn::lora_parameters(*state.model).empty()
+               ? "without lora, its reference is a copy of the whole model"
+               : "";
+  }
   bool uses(Event event) const override {
     return event == Event::init || event == Event::fit_start;
   }

@@ -32,6 +32,9 @@ class EMA : public Algorithm {
     smoothing_ = options.smoothing.value_or(std::exp2(-interval_.value() / half_life.value()));
   }
 
+  std::string obstacle_to_sharding(const State& /*state*/) const override {
+    return "it keeps a copy of the whole model";
+  }
   bool uses(Event event) const override {
     return event == end_of(interval_) || event == Event::after_load || starts_work(event) ||
            event == Event::eval_start || event == Event::eval_end || event == Event::predict_end;

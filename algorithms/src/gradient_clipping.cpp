@@ -1,22 +1,24 @@
 #include "stretto/algorithms/gradient_clipping.h"
 
 #include "stretto/autograd/ops.h"
+#include "stretto/distributed/sharding.h"
 
 namespace stretto::algorithms {
 namespace {
 
-/// A vector counts as one row.
-Tensor row_norms(const Tensor& x) {
+/// Of `rows`, which are of `parameter` or its gradient. A vector counts as one row.
+Tensor row_norms(const Tensor& rows, const Tensor& parameter) {
   Shape dims;
-  for (int dim = 1; dim < x.dim(); ++dim) dims.push_back(dim);
-  return sqrt(sum(square(to(x, promote(x.dtype(), DType::float32))), dims, true));
+  for (int dim = 1; dim < rows.dim(); ++dim) dims.push_back(dim);
+  const Tensor squares = sum(square(to(rows, promote(rows.dtype(), DType::float32))), dims, true);
+  return sqrt(rows.dim() > 1 ? squares : distributed::sum_over_rows(parameter, squares));
 }
 
 void clip_adaptively(const Tensor& parameter, double threshold) {
-  const Tensor gradient = parameter.grad();
+  const auto [values, gradient] = distributed::own_rows(parameter);
   if (!gradient.defined()) return;
-  const Tensor limit = row_norms(parameter) * threshold;
-  const Tensor norm = row_norms(gradient);
+  const Tensor limit = row_norms(values, parameter) * threshold;
+  const Tensor norm = row_norms(gradient, parameter);
   gradient *= where(norm > limit, limit / norm, 1);
 }
 

@@ -17,6 +17,9 @@ class Lora : public Algorithm {
 
   std::string name() const override { return nn::lora_surgery_name; }
   std::vector<Option> describe() override { return options_.describe(); }
+  std::string obstacle_to_sharding(const State& /*state*/) const override {
+    return options_.frozen_bits == 8 ? "weights in 8 bits are widened all at once to be saved" : "";
+  }
   bool uses(Event event) const override {
     return event == Event::init || event == Event::after_load;
   }

@@ -50,6 +50,9 @@ class SAM : public Algorithm {
  public:
   explicit SAM(const SamOptions& options) : options_(checked("sam", options)) {}
 
+  std::string obstacle_to_sharding(const State& /*state*/) const override {
+    return "its uphill step needs all of a rank's own gradient";
+  }
   bool uses(Event event) const override {
     return event == Event::before_train_batch || event == Event::after_train_batch;
   }

@@ -38,6 +38,9 @@ class SWA : public Algorithm {
  public:
   explicit SWA(const SwaOptions& options) : options_(checked_swa(options)) {}
 
+  std::string obstacle_to_sharding(const State& /*state*/) const override {
+    return "it keeps a copy of the whole model";
+  }
   bool uses(Event event) const override {
     return event == Event::fit_start || event == Event::batch_end || event == Event::epoch_end ||
            event == Event::fit_end || (options_.schedule_swa_lr && event == Event::batch_start);

@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import openvino
-
 from program import BUILT, spread
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
@@ -36,7 +35,7 @@ Runner = Callable[[Feed], Any]
 
 
 def export_for_peers(name: str, folder: Path) -> None:
-    """From PyTorch, as their users would; and for texts, through ONNX Runtime's own optimizer too."""
+    """From PyTorch, as their users would; for texts, through ONNX Runtime's optimizer too."""
     import timm
     import torch
     import transformers
@@ -48,7 +47,9 @@ def export_for_peers(name: str, folder: Path) -> None:
         network = timm.create_model(name.removeprefix("timm/"), pretrained=True).eval()
         example = (torch.zeros(2, 3, 224, 224),)
         axes = {"input": {0: "batch"}}
-        torch.onnx.export(network, example, path, input_names=[*axes], dynamic_axes=axes, dynamo=False)
+        torch.onnx.export(
+            network, example, path, input_names=[*axes], dynamic_axes=axes, dynamo=False
+        )
         return
     embeds = name.startswith("sentence")
     kind = transformers.AutoModel if embeds else transformers.AutoModelForSequenceClassification
@@ -70,7 +71,9 @@ def export_for_peers(name: str, folder: Path) -> None:
     tokens = torch.ones(2, 9, dtype=torch.int64)
     mask = torch.tensor([[1] * 9, [1] * 5 + [0] * 4])
     axes = {key: {0: "batch", 1: "length"} for key in ("input", "attention_mask")}
-    torch.onnx.export(Whole().eval(), (tokens, mask), path, input_names=[*axes], dynamic_axes=axes, dynamo=False)
+    torch.onnx.export(
+        Whole().eval(), (tokens, mask), path, input_names=[*axes], dynamic_axes=axes, dynamo=False
+    )
     sizes = encoder.config.num_attention_heads, encoder.config.hidden_size
     optimize_model(path, "bert", *sizes).save_model_to_file(str(folder / "optimized.onnx"))
 
@@ -147,7 +150,9 @@ def compare(runners: dict[str, Runner], feeds: list[Feed], rounds: int) -> list[
             times[key].append(milliseconds(runners[key], feeds, 0.5))
     own = times["Stretto"]
     peers = [
-        min((values for key, values in times.items() if key.startswith(peer)), key=statistics.median)
+        min(
+            (values for key, values in times.items() if key.startswith(peer)), key=statistics.median
+        )
         for peer in ("ONNX Runtime", "OpenVINO")
     ]
     ratios = [min(theirs) / mine for mine, *theirs in zip(own, *peers, strict=True)]

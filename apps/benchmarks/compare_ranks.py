@@ -1,7 +1,4 @@
-"""Trains ResNet-56 on one and two ranks of one thread, by turns with PyTorch's over Gloo.
-
-Then it measures what ZeRO saves on four ranks.
-"""
+"""Trains ResNet-56 on one and two ranks of one thread, by turns with PyTorch's over Gloo."""
 
 import argparse
 import os
@@ -75,32 +72,12 @@ def print_speeds(stretto: Path, rounds: int) -> None:
         print(f"| {name} | {spread(values, 0)} | {spread(ratios, 2)} |")
 
 
-def megabytes_held(stretto: Path, stage: int, optimizer: str) -> float:
-    keys = ["model=resnet50", f"optimizers={optimizer}", f"zero_stage={stage}"]
-    run = on_ranks(stretto, 4).train(
-        "tutorial_baseline", *on_noise(8, 3), *keys, "callbacks=memory_monitor"
-    )
-    key = "memory/current_allocated_mem"
-    return 1000 * [row[key] for row in run.rows if key in row][-1]
-
-
-def print_memory(stretto: Path) -> None:
-    """SGD without momentum has no state, so the difference is AdamW's."""
-    print("\n| `zero_stage` | All tensors, MB | AdamW's state, MB |\n|---|---|---|")
-    for stage in range(3):
-        held = megabytes_held(stretto, stage, "{adamw: {lr: 0.001}}")
-        stateless = megabytes_held(stretto, stage, "{sgd: {lr: 0.001}}")
-        print(f"| {stage} | {held:.1f} | {held - stateless:.1f} |")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stretto", type=Path, default=BUILT)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    if arguments.rounds > 0:
-        print_speeds(arguments.stretto, arguments.rounds)
-    print_memory(arguments.stretto)
+    print_speeds(arguments.stretto, arguments.rounds)
 
 
 if __name__ == "__main__":

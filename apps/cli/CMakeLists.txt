@@ -2,7 +2,7 @@ stretto_module(cli
   USES recipes workshop
   LINKS nlohmann_json::nlohmann_json CLI11::CLI11
   SOURCES
-    command_line.cpp
+    command_line.cpp local_ranks.cpp
     commands/bench_cases.cpp commands/bench_costs.cpp commands/bench_count.cpp
     commands/bench_custom.cpp commands/bench_inputs.cpp commands/bench_ops.cpp
     commands/bench_step.cpp commands/bench_subject.cpp

@@ -1,4 +1,5 @@
-/* Inference from C99: it prints a model's answer for an image or a text, or a language model's reply.
+/* Inference from C99: it prints a model's answer for an image or a text, or a language model's
+ * reply.
  *
  *   ./predict timm/resnet18.a1_in1k cat.jpg
  *   ./predict HuggingFaceTB/SmolLM2-135M-Instruct "Where is Lisbon?" --generate */

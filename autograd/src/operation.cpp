@@ -7,6 +7,7 @@
 #include "core/active_trace.h"
 #include "core/check.h"
 #include "core/deferral.h"
+#include "core/memory/pager.h"
 #include "core/memory/storage.h"
 #include "ops/common.h"
 #include "stretto/autograd/autocast.h"
@@ -69,6 +70,7 @@ Tensors Operation::operator()(Tensors inputs) const {
     deferral->catch_up("an operation reads memory that the host program may change at any time");
   }
   const Undeferred now;
+  const PagingScope paging;
 
   const std::vector<TensorSpec> results = infer(inputs);
   if (Decomposing::is_on) {

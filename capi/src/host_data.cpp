@@ -110,6 +110,7 @@ data::DatasetPtr labelled_texts_of(const Arrays& arrays, const RowClasses& class
       classes.labels.empty() ? targets.to_vector<double>() : std::vector<double>();
   const std::vector<std::string>* pairs = texts_named(arrays, "pair");
   std::vector<data::Text> texts;
+  texts.reserve(arrays.rows);
   for (int64_t i = 0; i < arrays.rows; ++i) {
     texts.push_back(
         {arrays.texts.at("input")[i], pairs != nullptr ? (*pairs)[i] : "",

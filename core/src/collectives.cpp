@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/check.h"
 #include "core/memory/storage.h"
@@ -96,6 +97,24 @@ std::string timeout_message(int rank, double seconds, std::string_view work) {
       "rank {} has waited {:g} seconds for the others, in {}. One has died, frozen or lost its "
       "network; if it is only slow, raise dist_timeout",
       rank, seconds, work);
+}
+
+Ranks place_among(Communicator& ranks, int color) {
+  const std::vector<int64_t> all = gathered(ranks, {color, ranks.ranks().node_rank});
+  Ranks place{0, 0, 0, 0, 0};
+  std::set<int64_t> earlier_hosts;
+  for (size_t i = 0; i < all.size(); i += 2) {
+    if (all[i] != color) continue;
+    const int is_earlier = static_cast<int>(i / 2) < ranks.rank() ? 1 : 0;
+    ++place.world_size;
+    place.rank += is_earlier;
+    if (all[i + 1] < ranks.ranks().node_rank) earlier_hosts.insert(all[i + 1]);
+    if (all[i + 1] != ranks.ranks().node_rank) continue;
+    ++place.local_world_size;
+    place.local_rank += is_earlier;
+  }
+  place.node_rank = static_cast<int>(earlier_hosts.size());
+  return place;
 }
 
 }  // namespace stretto

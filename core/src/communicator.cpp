@@ -99,6 +99,10 @@ void Communicator::broadcast(const Tensor& x, int root) {
   start({.kind = Collective::Kind::broadcast, .input = x, .output = x, .root = root})->wait();
 }
 
+CommunicatorPtr Communicator::split(int /*color*/) {
+  fail<UsageError>("replicas of a sharded model need a communicator that overrides split");
+}
+
 void Communicator::barrier() { on_any_rank(*this, false); }
 
 CommunicatorPtr single_rank() {

@@ -189,11 +189,12 @@ Tensor read_tensor(const ByteSource& source, const Entry& entry) {
 }
 
 Safetensors read_content(const ByteSource& source, const std::string& file_name,
-                         SafetensorsPart part) {
+                         SafetensorsPart part,
+                         const std::function<Tensor(const Tensor&)>& keep = std::identity()) {
   Safetensors result;
   const std::vector<Entry> entries = read_entries(source, file_name, result.metadata);
   if (part == SafetensorsPart::metadata) return result;
-  for (const Entry& entry : entries) result.tensors[entry.name] = read_tensor(source, entry);
+  for (const Entry& entry : entries) result.tensors[entry.name] = keep(read_tensor(source, entry));
   char further = 0;
   require(source.read_some(&further, 1) == 0, "it goes on after its last tensor");
   return result;
@@ -204,14 +205,16 @@ struct MappedFile {
   size_t size = 0;
 };
 
-MappedFile map_file(const std::filesystem::path& path) {
+/// By default all of it.
+MappedFile map_file(const std::filesystem::path& path, int64_t offset = 0,
+                    std::optional<int64_t> bytes = {}) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return {};
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return {};
   struct stat status{};
-  const size_t size = ::fstat(descriptor, &status) == 0 ? status.st_size : 0;
-  void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  const size_t size = bytes.value_or(::fstat(descriptor, &status) == 0 ? status.st_size : 0);
+  void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, offset);
   ::close(descriptor);
   if (data == MAP_FAILED) return {};
   return {{static_cast<std::byte*>(data), [size](void* start) { ::munmap(start, size); }}, size};
@@ -223,6 +226,14 @@ struct MappedStorageDeleter {
 
   void operator()(Storage* storage) const { delete storage; }
 };
+
+Tensor view_of(const MappedFile& file, std::byte* first, const Shape& shape, DType dtype) {
+  const std::shared_ptr<Storage> storage(
+      new Storage(first, shape.numel() * size_of(dtype), [mapping = file.data](void*) {}),
+      MappedStorageDeleter{file.data.get()});
+  storage->make_read_only();
+  return {storage, dtype, shape, strides_for(shape)};
+}
 
 Safetensors map_content(const MappedFile& file, const std::string& file_name) {
   const std::span<std::byte> whole(file.data.get(), file.size);
@@ -236,11 +247,7 @@ Safetensors map_content(const MappedFile& file, const std::string& file_name) {
       result.tensors[entry.name] = read_tensor(source_of(bytes), entry);
       continue;
     }
-    const std::shared_ptr<Storage> storage(
-        new Storage(bytes.data(), std::ssize(bytes), [mapping = file.data](void*) {}),
-        MappedStorageDeleter{file.data.get()});
-    storage->make_read_only();
-    result.tensors[entry.name] = {storage, entry.dtype, entry.shape, strides_for(entry.shape)};
+    result.tensors[entry.name] = view_of(file, bytes.data(), entry.shape, entry.dtype);
   }
   return result;
 }
@@ -293,10 +300,26 @@ Safetensors load_safetensors(const std::filesystem::path& path) {
       path.string());
 }
 
-Safetensors map_safetensors(const std::filesystem::path& path) {
+Safetensors read_safetensors(const ByteSource& source, const std::string& name,
+                             const std::function<Tensor(const Tensor&)>& keep) {
+  return naming_file(name, [&] { return read_content(source, name, SafetensorsPart::all, keep); });
+}
+
+Safetensors map_safetensors(const std::filesystem::path& path, const std::string& name) {
   const MappedFile file = map_file(path);
   if (!file.data) return load_safetensors(path);  // It reads the file, or says why it cannot.
-  return naming_file(path.string(), [&] { return map_content(file, path.string()); });
+  return naming_file(name, [&] { return map_content(file, name); });
+}
+
+Safetensors map_safetensors(const std::filesystem::path& path) {
+  return map_safetensors(path, path.string());
+}
+
+Tensor map_tensor(const std::filesystem::path& path, int64_t offset, const Shape& shape,
+                  DType dtype) {
+  const MappedFile file = map_file(path, offset, shape.numel() * size_of(dtype));
+  require<IoError>(file.data != nullptr, "cannot map {}", path.string());
+  return view_of(file, file.data.get(), shape, dtype);
 }
 
 void release_mapped_pages(const Tensor& x) {
@@ -346,7 +369,10 @@ void write_safetensors(const Safetensors& content, const ByteSink& sink) {
   const auto length = std::bit_cast<std::array<char, length_bytes>>(uint64_t{text.size()});
   sink({length.data(), length.size()});
   sink(text);
-  for (const auto& [name, tensor] : ordered) sink(bytes_of(packed_on_host(tensor)));
+  for (const auto& [name, tensor] : ordered) {
+    sink(bytes_of(packed_on_host(tensor)));
+    release_mapped_pages(tensor);
+  }
 }
 
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,

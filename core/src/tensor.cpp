@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/deferral.h"
 #include "core/memory/host_copy.h"
+#include "core/memory/pager.h"
 #include "core/memory/storage.h"
 #include "core/memory/storage_watch.h"
 #include "core/memory/views.h"
@@ -101,6 +102,7 @@ const void* Tensor::raw_data(SourceLine caller) const {
   if (active_trace != nullptr) active_trace->refuse_read(*this, caller);
   settled("reads the values of", &caller);
   check_has_values(*this);
+  if (storage()->pager) storage()->pager->touch(storage(), false);
   if (storage_watcher != nullptr) (*storage_watcher)(storage());
   return storage()->data() + offset() * size_of(dtype());
 }
@@ -111,6 +113,7 @@ void* Tensor::mutable_raw_data() const {
   require(!storage()->is_read_only(),
           "a tensor of shape {} lies in read-only memory, and cannot be changed; clone it",
           shape());
+  if (storage()->pager) storage()->pager->touch(storage(), true);
   if (storage_watcher != nullptr) (*storage_watcher)(storage());
   return storage()->mutable_data() + offset() * size_of(dtype());
 }
@@ -161,11 +164,13 @@ void Tensor::set_data(const Tensor& other) const {
           "trace: set_data changes a tensor in place, which a Program cannot do");
   require(shape() == other.shape(), "set_data: shape {} cannot replace {}", other.shape(), shape());
   settled("calls set_data on");
+  const std::shared_ptr<Pager> pager = impl_->storage->pager;
   impl_->storage = other.storage();
   impl_->strides = other.strides();
   impl_->offset = other.offset();
   impl_->dtype = other.dtype();
   impl_->assignments = other.storage()->recorded_assignments;
+  if (pager && !is_paged(*this)) pager->follow(*this);
 }
 
 TapeLink& TapeLink::of(const Tensor& x) { return x.computed().link; }
@@ -214,7 +219,7 @@ Tensor placeholder(const Shape& shape, DType dtype, Device device) {
 
 bool is_placeholder(const Tensor& x) {
   const Storage& storage = *x.storage();
-  return storage.data() == nullptr && storage.bytes() > 0;
+  return storage.data() == nullptr && storage.bytes() > 0 && !storage.pager;
 }
 
 template <class T>

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/check.h"
+#include "core/memory/pager.h"
 #include "core/memory/storage.h"
 #include "core/rounding.h"
 #include "families.h"
@@ -41,8 +42,13 @@ class CountingBackend : public Backend {
 
   std::shared_ptr<Storage> allocate(int64_t bytes, Stream stream) override {
     const uintptr_t address = next_address_.fetch_add(round_up(bytes + 1, 256));
+    LaunchCounter* counter = &launch_counter();
+    counter->peak_bytes = std::max(counter->peak_bytes, counter->live_bytes += bytes);
+    const auto release = [counter, bytes](void* /*data*/) {
+      if (LaunchCounter::current == counter) counter->live_bytes -= bytes;
+    };
     // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing ever follows it.
-    return std::make_shared<Storage>(reinterpret_cast<void*>(address), bytes, nullptr,
+    return std::make_shared<Storage>(reinterpret_cast<void*>(address), bytes, release,
                                      stream.device, this);
   }
   void share(const Storage& /*storage*/, Stream /*other*/) override {}
@@ -76,16 +82,24 @@ class CountingBackend : public Backend {
   std::atomic<uintptr_t> next_address_ = uintptr_t{1} << 62U;  // No process can map these.
 };
 
+/// A sharded parameter is gathered when its address is taken, as a real call would do.
+int64_t touched_bytes(const KernelWork& work) {
+  for (const Tensor& x : work.tensors) {
+    if (x.defined() && is_paged(x)) x.raw_data();
+  }
+  return work.bytes();
+}
+
 }  // namespace
 
 Label::Label(const char* name, std::initializer_list<Tensor> tensors, double flops)
     : name_(name), flops_(flops) {
-  if (LaunchCounter::current != nullptr) bytes_ = KernelWork{tensors}.bytes();
+  if (LaunchCounter::current != nullptr) bytes_ = touched_bytes({tensors});
 }
 
 void Label::measure(const void* kernel) {
   const KernelWork work = work_of(name_, kernel).value_or(KernelWork());
-  bytes_ = work.bytes();
+  bytes_ = touched_bytes(work);
   flops_ = work.flops;
 }
 

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "gradient_averaging.h"
 #include "sharded_gradients.h"
+#include "sharding/gradient_scatter.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/runtime/transfer.h"
 
@@ -14,13 +15,24 @@ namespace stretto {
 
 void optim::Optimizer::distribute(const DistributionOptions& options) {
   require<UsageError>(options.communicator != nullptr, "optimizer: the communicator is null");
-  require<UsageError>(options.zero_stage >= 0 && options.zero_stage <= 2,
-                      "optimizer: zero_stage must be 0, 1 or 2, not {}", options.zero_stage);
+  require<UsageError>(options.zero_stage >= 0 && options.zero_stage <= 3,
+                      "optimizer: zero_stage must be from 0 to 3, not {}", options.zero_stage);
   require<UsageError>(options.bucket_mib > 0, "optimizer: bucket_mib must be above 0, not {}",
                       options.bucket_mib);
+  const auto shards_parameters = [](const DistributionOptions& one) {
+    return one.zero_stage == 3 && one.communicator->world_size() > 1;
+  };
+  if (flat_ && shards_parameters(options) != shards_parameters(distribution_)) {
+    require<UsageError>(!any(flat_->steps() > 0).item<bool>(),
+                        "optimizer: it cannot take its state to or from zero_stage 3; save a "
+                        "checkpoint, and load that with a new one");
+    flat_.reset();
+  }
   if (std::exchange(distribution_, options) == options) return;
   make_flat_ = nullptr;
-  if (options.communicator->world_size() > 1) {
+  if (shards_parameters(options)) {
+    make_flat_ = distributed::ShardedState::make;
+  } else if (options.communicator->world_size() > 1) {
     make_flat_ = [](const Optimizer& optimizer) -> std::unique_ptr<FlatState> {
       return std::make_unique<distributed::DistributedState>(optimizer.groups(),
                                                              optimizer.distribution());
@@ -30,12 +42,14 @@ void optim::Optimizer::distribute(const DistributionOptions& options) {
 }
 
 void optim::Optimizer::average_gradients(const Tensor& loss) {
-  if (distribution_.communicator->world_size() > 1) {
-    pack();
-    distributed::GradientAveraging(dynamic_cast<distributed::DistributedState&>(*flat_)).run(loss);
-  } else if (loss.defined()) {
-    loss.backward();
+  if (distribution_.communicator->world_size() == 1) {
+    if (loss.defined()) loss.backward();
+    return;
   }
+  pack();
+  if (const auto* sharded = dynamic_cast<distributed::ShardedState*>(flat_.get()))
+    return distributed::GradientScatter(*sharded, distribution_.reduce_in_bf16).run(loss);
+  distributed::GradientAveraging(dynamic_cast<distributed::DistributedState&>(*flat_)).run(loss);
 }
 
 namespace distributed {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autograd/gradient_buffers.h"
 #include "autograd/gradient_watch.h"
 #include "core/collectives.h"
 #include "core/memory/views.h"
@@ -27,6 +28,7 @@ GradientAveraging::GradientAveraging(const DistributedState& state)
       is_used_(layout_.places().size()),
       is_awaited_(is_used_.size()),
       unsent_parts_(is_used_.size()) {
+  if (!gradients_.is_whole()) dynamic_cast<ShardedGradients&>(gradients_).zero_cleared();
   cut_buckets();
 }
 
@@ -143,7 +145,7 @@ Tensor GradientAveraging::contribution_to(const Bucket& bucket) {
     const optim::FlatSpan part = place.span.within(bucket.span);
     copy_(part.of(copy, bucket.span.begin),
           part.of(views::flat(place.parameter.grad()), place.span.begin));
-    if (--unsent_parts_[i] == 0) place.parameter.clear_grad();
+    if (--unsent_parts_[i] == 0) drop_local_grad(place.parameter);
   }
   return copy;
 }

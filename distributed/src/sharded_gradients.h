@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <vector>
 
 #include "optim/flat_gradients.h"
@@ -23,6 +25,8 @@ class ShardedGradients final : public optim::FlatGradients {
 
   /// Adds averaged gradients for `span`, which lies in this rank's shard.
   void add_averaged(const optim::FlatSpan& span, const Tensor& averages) const;
+  /// Zeroes the averages of parameters whose `clear_grad` has been called without `clear`.
+  void zero_cleared();
   void mark_averaged(size_t parameter) { is_averaged_[parameter] = true; }
 
  private:
@@ -31,6 +35,8 @@ class ShardedGradients final : public optim::FlatGradients {
   optim::FlatSpan own_;
   Tensor shard_;
   std::vector<bool> is_averaged_;  // Whether the shards hold each parameter's gradient.
+  bool has_cleared_ = false;
+  std::vector<std::shared_ptr<std::function<void()>>> clearers_;
 };
 
 }  // namespace stretto::distributed

@@ -2,11 +2,14 @@
 
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
+#include <openssl/pem.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
+#include <memory>
 
 #include "core/check.h"
 #include "core/text.h"
@@ -57,6 +60,30 @@ std::string hmac(const char* hash, std::string_view key, std::string_view messag
                as_unsigned(code), &size) != nullptr,
           "OpenSSL cannot compute an HMAC");
   return code.substr(0, size);
+}
+
+std::string rsa_signature(const std::string& key, std::string_view message) {
+  const std::unique_ptr<BIO, int (*)(BIO*)> text(BIO_new_mem_buf(key.c_str(), -1), BIO_free);
+  const auto no_passphrase = [](char*, int, int, void*) { return 0; };
+  const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> pair(
+      PEM_read_bio_PrivateKey(text.get(), nullptr, no_passphrase, nullptr), EVP_PKEY_free);
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(),
+                                                                   EVP_MD_CTX_free);
+  if (!pair || EVP_DigestSignInit(context.get(), nullptr, EVP_sha256(), nullptr, pair.get()) != 1)
+    return "";
+  std::string signature(EVP_PKEY_size(pair.get()), '\0');
+  size_t size = signature.size();
+  const int status =
+      EVP_DigestSign(context.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
+                     reinterpret_cast<const unsigned char*>(message.data()), message.size());
+  return status == 1 ? signature.substr(0, size) : "";
+}
+
+std::string base64_digest(const char* hash, std::string_view bytes) {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned size = 0;
+  EVP_Digest(bytes.data(), bytes.size(), digest.data(), &size, EVP_get_digestbyname(hash), nullptr);
+  return to_base64({reinterpret_cast<const char*>(digest.data()), size});
 }
 
 std::string to_base64(std::string_view bytes) {

@@ -29,7 +29,8 @@ HttpReply reply_for(CURLcode code, std::string reason) {
                                              {CURLE_REMOTE_DISK_FULL, 413}};
   constexpr std::array hopeless{CURLE_UNSUPPORTED_PROTOCOL, CURLE_URL_MALFORMAT,
                                 CURLE_TOO_MANY_REDIRECTS,   CURLE_SSL_CACERT_BADFILE,
-                                CURLE_BAD_DOWNLOAD_RESUME,  CURLE_WRITE_ERROR};
+                                CURLE_BAD_DOWNLOAD_RESUME,  CURLE_WRITE_ERROR,
+                                CURLE_BAD_CONTENT_ENCODING};
   // A connection that breaks during a command has that step's code.
   const bool is_broken = reason.find("Unknown error in libssh2") != std::string::npos;
   return {.status = refusals.contains(code) && !is_broken ? refusals.at(code) : 0,
@@ -123,6 +124,8 @@ class Transfer {
         lowercase(request_.url).starts_with("https:") ? "https" : "http,https");
     set(CURLOPT_FOLLOWLOCATION, request_.follows_redirects ? 1L : 0L);
     set(CURLOPT_MAXREDIRS, most_redirects);
+    if (request_.avoids_proxy) set(CURLOPT_NOPROXY, "*");
+    if (request_.decodes) set(CURLOPT_ACCEPT_ENCODING, "identity");
     set(CURLOPT_USERAGENT, "stretto/" STRETTO_VERSION);
     set(CURLOPT_HEADERFUNCTION, take_header);
     set(CURLOPT_HEADERDATA, this);
@@ -163,7 +166,7 @@ class Transfer {
     curl().easy_getinfo(handle_.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
     curl().easy_getinfo(handle_.get(), CURLINFO_FILETIME_T, &modified);
     reply_.status = code != 0 ? code : 200;  // A file has none.
-    reply_.length = length;
+    reply_.length = request_.decodes && reply_.is_encoded() ? -1 : length;
     reply_.modified = modified;
   }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/memory/pager.h"
 #include "nn/fusion.h"
 #include "stretto/autograd/arithmetic.h"
 #include "stretto/nn/layers.h"
@@ -108,6 +109,10 @@ class LayerRun {
     } else {
       add(block->layers(), block->shortcut(finish()));
     }
+    // One operation needs all its weights at once.
+    if (!stages_.empty() && stages_.back().conv_weight.defined() &&
+        is_paged(stages_.back().conv_weight))
+      finish();
   }
 
   Tensor value_;

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "core/type_name.h"
+#include "nn/parameter_listener.h"
 #include "skip_init.h"
 #include "stretto/autograd/checkpointing.h"
 #include "stretto/autograd/conversion.h"
@@ -172,8 +173,9 @@ void Module::check_name(const std::string& name) const {
 
 Tensor Module::add_parameter(const std::string& name, const Tensor& value) {
   check_name(name);
-  if (value.defined())
-    parameters_.emplace_back(name, placed_for_loading(value).set_requires_grad());
+  if (!value.defined()) return value;
+  parameters_.emplace_back(name, placed_for_loading(value).set_requires_grad());
+  if (ParameterListener::current != nullptr) ParameterListener::current->hear(value);
   return value;
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "nn/parameter_listener.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/nn/initializers.h"
 
@@ -23,6 +24,11 @@ SkipInit::SkipInit(const SkipInitOptions& options) : options_(options), outer_(s
 SkipInit::~SkipInit() { skip_init_options = outer_; }
 
 bool is_skipping_init() { return skip_init_options != nullptr; }
+
+double share_on_host() {
+  if (is_skipping_init() && !skip_init_options->device.value_or(Device::cpu()).is_cpu()) return 0;
+  return ParameterListener::current != nullptr ? ParameterListener::current->share_on_host : 1;
+}
 
 Tensor unset_weight(const Shape& shape) {
   return full(shape, std::numeric_limits<double>::quiet_NaN(),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "core/memory/pager.h"
 #include "core/profiling.h"
 #include "nn/fusion.h"
 #include "stretto/autograd/operation.h"
@@ -14,12 +15,14 @@ namespace stretto::nn {
 namespace {
 
 /// Their outputs side by side, from one product; undefined if they cannot be joined. A GPU gains
-/// more from the larger product than it loses by copying the weights, and a CPU does not.
+/// more from the larger product than it loses by copying the weights, and a CPU does not. The tape
+/// would keep that copy of a sharded model's.
+
 Tensor joined_linears(std::initializer_list<Child> layers, const Tensor& x) {
   std::vector<const Linear*> plain;
   for (const Child& layer : layers) plain.push_back(as_fusable<Linear>(layer));
   const auto fits = [&](const Linear* one) {
-    return one != nullptr && one->bias().defined() &&
+    return one != nullptr && one->bias().defined() && !is_paged(one->weight()) &&
            one->weight().shape() == plain.front()->weight().shape();
   };
   if (x.device().is_cpu() || !std::ranges::all_of(plain, fits)) return {};

@@ -53,15 +53,6 @@ bool holds_nan(const Tensor& x) {
          });
 }
 
-void copy_in_pieces(const Tensor& destination, const Tensor& source) {
-  const std::vector<Tensor> to = pieces_of(destination);
-  const std::vector<Tensor> from = pieces_of(source);
-  for (size_t i = 0; i < to.size(); ++i) {
-    copy_(to[i], from[i]);
-    release_mapped_pages(from[i]);
-  }
-}
-
 /// A parameter or buffer that the file lacks keeps its value, which after SkipInit it does not
 /// have.
 void check_nothing_stays_unset(const Module& module, const StateDict& given) {
@@ -132,15 +123,23 @@ LoadReport load_content(Module& module, Safetensors file, const LoadOptions& opt
 
 }  // namespace
 
+void copy_in_pieces(const Tensor& destination, const Tensor& source) {
+  const std::vector<Tensor> to = pieces_of(destination);
+  const std::vector<Tensor> from = pieces_of(source);
+  for (size_t i = 0; i < to.size(); ++i) {
+    copy_(to[i], from[i]);
+    release_mapped_pages(from[i]);
+  }
+}
+
 StateDict unwrapped(const StateDict& state, const Module& module) {
   return module.adapt_weights(without_wrappers(state, module));
 }
 
-LoadReport load_state_dict(const Module& module, const StateDict& state,
-                           const LoadOptions& options) {
-  const StateDict given = unwrapped(state, module);
+StateDict checked_state(const Module& module, const StateDict& state, const LoadOptions& options,
+                        LoadReport& report) {
+  StateDict given = unwrapped(state, module);
   const StateDict own = module.state_dict();
-  LoadReport report;
   std::vector<std::string> misshapen;
   for (const auto& [name, value] : own) {
     const auto found = given.find(name);
@@ -173,9 +172,19 @@ LoadReport load_state_dict(const Module& module, const StateDict& state,
   for (const auto& [name, value] : given)
     require(!holds_nan(value), "the tensor {} holds NaN", in_quotes(name));
 
-  for (const auto& [name, value] : own) {
+  return given;
+}
+
+void copy_state(const Module& module, const StateDict& given) {
+  for (const auto& [name, value] : module.state_dict()) {
     if (given.contains(name)) copy_in_pieces(value, given.at(name));
   }
+}
+
+LoadReport load_state_dict(const Module& module, const StateDict& state,
+                           const LoadOptions& options) {
+  LoadReport report;
+  copy_state(module, checked_state(module, state, options, report));
   return report;
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/check.h"
+#include "core/memory/pager.h"
 #include "core/memory/storage.h"
 #include "core/memory/views.h"
 #include "stretto/runtime/factories.h"
@@ -39,6 +40,9 @@ FlatWeights::FlatWeights(const FlatLayout& layout)
   is_shared_.reserve(layout.places().size());
   for (const FlatLayout::Place& place : layout.places()) {
     const Tensor& parameter = place.parameter;
+    require<UsageError>(!is_paged(parameter),
+                        "optimizer: a parameter of shape {} is sharded, so zero_stage must be 3",
+                        parameter.shape());
     is_shared_.push_back(must_stay(parameter));
     require<UsageError>(parameter.numel() == 0 || starts.insert(parameter.raw_data()).second,
                         "optimizer: a parameter of shape {} has the same memory as another; to tie "

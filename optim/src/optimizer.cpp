@@ -84,7 +84,7 @@ std::vector<Tensor> Optimizer::all_parameters() const {
 }
 
 void Optimizer::pack() {
-  if (!flat_ || !flat_->weights().holds(all_parameters())) repack();
+  if (!flat_ || !flat_->holds(all_parameters())) repack();
 }
 
 void Optimizer::repack() {
@@ -145,21 +145,30 @@ void Optimizer::finish_muon_steps(const Tensor& was_taken, bool writes_narrow) c
                                 [rates = rates_](const Tensor& host) {
                                   std::ranges::copy(*rates, host.mutable_data<double>());
                                 });
-  std::map<std::pair<size_t, std::vector<int64_t>>, std::vector<kernels::MuonStep::Matrix>>
-      by_group_and_shape;
+  struct Alike {
+    std::vector<size_t> parameters;
+    std::vector<FlatState::Matrix> matrices;
+  };
+  std::map<std::pair<size_t, std::vector<int64_t>>, Alike> by_group_and_shape;
   for (size_t i = 0; i < flat_->layout().places().size(); ++i) {
     const size_t group = flat_->layout()[i].group;
     const UpdateRule& rule = groups_[group].rule;
     if (rule.muon() == nullptr || !flat_->owns(i) || !flat_->gradients().has(i)) continue;
     const Tensor weight = flat_->layout().view(flat_->weights().whole(), i);
-    by_group_and_shape[{group, {weight.shape().begin(), weight.shape().end()}}].push_back(
+    Alike& alike = by_group_and_shape[{group, {weight.shape().begin(), weight.shape().end()}}];
+    alike.parameters.push_back(i);
+    alike.matrices.push_back(
         {weight, flat_->own_gradient(i), flat_->state_of(i, rule.moment_names())["momentum_buffer"],
          writes_narrow ? flat_->weights().narrow()->place(i) : Tensor(),
          was_taken.defined() ? select(was_taken, 0, static_cast<int64_t>(i)) : Tensor()});
   }
-  for (const auto& [key, matrices] : by_group_and_shape)
-    step_by_muon(matrices, select(rates, 0, static_cast<int64_t>(key.first)),
-                 *groups_[key.first].rule.muon());
+  for (const auto& [key, alike] : by_group_and_shape) {
+    flat_->step_matrices(alike.parameters, alike.matrices,
+                         [&, group = key.first](const auto& whole) {
+                           step_by_muon(whole, select(rates, 0, static_cast<int64_t>(group)),
+                                        *groups_[group].rule.muon());
+                         });
+  }
 }
 
 Optimizer::Flat Optimizer::flat() {
@@ -169,7 +178,7 @@ Optimizer::Flat Optimizer::flat() {
 }
 
 void Optimizer::write_back_weights() const {
-  if (flat_) flat_->weights().write_shared([](size_t) { return true; });
+  if (flat_) flat_->write_back_weights();
 }
 
 void Optimizer::zero_grad() const {

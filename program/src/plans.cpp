@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <ranges>
 
 #include "core/check.h"
 #include "memory_plan.h"
@@ -33,12 +34,12 @@ class Plan {
     for (const ValueId id : outputs_) {
       if (id != no_value) is_used_later[id] = true;
     }
-    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-      for (const auto* ids : {&step->call.outputs, &step->call.inputs}) {
+    for (auto& step : steps_ | std::views::reverse) {
+      for (const auto* ids : {&step.call.outputs, &step.call.inputs}) {
         for (const ValueId id : *ids) {
           if (id == no_value || is_used_later[id]) continue;
           is_used_later[id] = true;
-          step->last_uses.push_back(id);
+          step.last_uses.push_back(id);
         }
       }
     }

@@ -15,6 +15,7 @@
 #include "stretto/algorithms/surgeries.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/autograd/tape.h"
+#include "stretto/distributed/sharding.h"
 #include "stretto/runtime/devices.h"
 #include "tasks/models.h"
 #include "text_setup.h"
@@ -218,6 +219,8 @@ TrainerOptions assemble_model(const Settings& settings, const Context& context, 
       resolve_precision(options.precision, *options.device);  // Before any data is read.
   seed_all(options.seed.value_or(0));
   options.model = while_doing("making the model", [&] {
+    const distributed::ShardedInit sharded(
+        options.zero_stage == 3 ? settings.ranks() : single_rank(), options.zero_replicas);
     return tasks::make_model(settings.model, settings.task, context);
   });
   options.algorithms = make_all<AlgorithmPtr>(settings.algorithms);

@@ -385,15 +385,32 @@ nlohmann::json as_json(const Node& node) {
   return all;
 }
 
-void update_deepspeed(Node& root) {
-  if (const auto old = take(root, "deepspeed")) put(root, "deepspeed_config", *old);
-  std::optional<Node> config = take(root, "deepspeed_config");
-  if (!config) return;
+/// Returns whether the key is there.
+bool put_as_json(Node& root, const std::string& key) {
+  std::optional<Node> config = take(root, key);
+  if (!config) return false;
   if (config->kind == Node::Kind::map) {
     config = scalar_like(
         *config, as_json(*config).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   }
-  put(root, "deepspeed_config", *config);
+  put(root, key, *config);
+  return true;
+}
+
+void update_fsdp(Node& root) {
+  if (std::optional<Node> parallelism = take(root, "parallelism_config")) {
+    if (const auto fsdp = take(*parallelism, "fsdp")) put(root, "fsdp_config", *fsdp);
+    for (const Node& other : parallelism->children) {
+      if (other.kind != Node::Kind::null)
+        other.reject("parallelism_config: only fsdp is supported");
+    }
+  }
+  put_as_json(root, "fsdp_config");
+}
+
+void update_deepspeed(Node& root) {
+  if (const auto old = take(root, "deepspeed")) put(root, "deepspeed_config", *old);
+  if (!put_as_json(root, "deepspeed_config")) return;
   // Composer has this precision for DeepSpeed alone.
   Node* precision = root.find("precision");
   if (precision != nullptr && lowercase(precision->text) == "fp16") precision->text = "amp_fp16";
@@ -413,6 +430,7 @@ Node with_present_spellings(Node root) {
   if (Node* device = root.find("device"); device != nullptr && device->children.size() == 1)
     drop(device->children[0], {"prefetch_in_cuda_stream"});
   update_deepspeed(root);
+  update_fsdp(root);
   update_model(root);
   update_algorithms(root);
   update_dataset(root, "train_dataset");

@@ -96,6 +96,7 @@ void save_model_folder(const Settings& settings, Trainer& trainer,
   const std::filesystem::path weights = directory / nn::weights_file_names.back();
   const State& state = trainer.state();
   trainer.save_weights(weights);
+  state.communicator->barrier();  // The others may have rows to send.
   if (state.communicator->rank() != 0) return;
 
   std::error_code error;

@@ -20,7 +20,7 @@
 #include "tasks/models.h"
 #include "tasks/preprocessing.h"
 #include "text_setup.h"
-#include "trainer/ranks/deepspeed.h"
+#include "trainer/ranks/foreign_configs.h"
 
 namespace stretto::recipes {
 namespace fs = std::filesystem;
@@ -56,10 +56,11 @@ void resolve(Settings& settings) {
     if (!model->empty() && !data::is_uri(*model) && !data::names_hub_model(*model))
       make_absolute(*model);
   }
-  if (!settings.trainer.deepspeed_config.empty()) {
+  if (!settings.trainer.deepspeed_config.empty() || !settings.trainer.fsdp_config.empty()) {
     try {
-      apply_deepspeed_config(settings.trainer, settings.train_batch_size,
-                             settings.ranks()->world_size());
+      const int ranks = settings.ranks()->world_size();
+      apply_deepspeed_config(settings.trainer, settings.train_batch_size, ranks);
+      apply_fsdp_config(settings.trainer, ranks);
     } catch (const UsageError& error) {
       fail<UsageError>("{}: {}", settings.origin, error.what());
     }

@@ -2,7 +2,9 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "runtime/launching.h"
 #include "stretto/cpu/ranks.h"
+#include "stretto/cpu/store_server.h"
 #include "stretto/runtime/launch.h"
 
 #ifdef STRETTO_HAS_CUDA
@@ -17,28 +19,35 @@ void refuse_other_launchers(int world_size) {
   const auto number_in = [](const char* variable) {
     return parse_number(environment(variable)).value_or(0);
   };
-  if (number_in("STRETTO_ALONE") != 0) return;
+  // An mpirun may itself run under one of these.
+  if (number_in("STRETTO_ALONE") != 0 || number_in("OMPI_COMM_WORLD_SIZE") > 0) return;
   const auto check = [&](const char* variable, const char* launcher) {
     require<UsageError>(number_in(variable) <= world_size,
-                        "{} is {}, as under {}, whose processes Stretto cannot join; launch with "
-                        "Open MPI's mpirun or srun --mpi=pmix, or set STRETTO_ALONE=1 for runs "
-                        "that are independent",
+                        "{} is {}, as under {}, whose processes Stretto cannot join; set RANK, "
+                        "WORLD_SIZE and MASTER_ADDR for each, or STRETTO_ALONE=1 for runs that are "
+                        "independent",
                         variable, environment(variable), launcher);
   };
-  if (!environment("RANK").empty() || !environment("LOCAL_RANK").empty())
-    check("WORLD_SIZE", "torchrun or composer");
-  // An mpirun may itself run under one of these.
-  if (number_in("OMPI_COMM_WORLD_SIZE") > 0) return;
   check("PMI_SIZE", "the mpiexec of MPICH or Intel MPI");
   check("MV2_COMM_WORLD_SIZE", "MVAPICH");
 }
 
 }  // namespace
 
-CommunicatorPtr launched_ranks() {
-  const int world_size = cpu::launch_of_process().world_size;
-  refuse_other_launchers(world_size);
-  return world_size > 1 ? cpu::mpi_world() : single_rank();
+CommunicatorPtr launched_ranks(double timeout) {
+  const cpu::Launch launch = cpu::launch_of_process();
+  refuse_other_launchers(launch.world_size);
+  if (launch.world_size == 1) return single_rank();
+  return launch.transport == cpu::Launch::Transport::mpi ? cpu::mpi_world()
+                                                         : cpu::gloo_world(timeout);
+}
+
+bool is_one_of_ranks() { return cpu::launch_of_process().world_size > 1; }
+
+LocalRankStore::LocalRankStore() {
+  const auto started = std::make_shared<cpu::StoreServer>("0", true);
+  port = started->port();
+  server = started;
 }
 
 CommunicatorPtr mpi_communicator(int handle) { return cpu::mpi_communicator(handle); }

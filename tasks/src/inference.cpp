@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "core/memory/host_source.h"
+#include "core/memory/pager.h"
 #include "core/token_batch.h"
 #include "stretto/autograd/tape.h"
 #include "stretto/nn/bert.h"
@@ -44,7 +45,7 @@ std::optional<Batch> without_mask(Batch batch) {
 }  // namespace
 
 Inference::Inference(nn::ModelPtr model, Device device) : model_(std::move(model)) {
-  if (!device.is_cpu()) return;
+  if (!device.is_cpu() || std::ranges::any_of(model_->parameters(), is_paged)) return;
   Tensors tensors;
   int64_t elements = 0;
   for (const auto& [name, value] : model_->state_dict())
@@ -73,7 +74,7 @@ nn::Outputs Inference::operator()(const Batch& batch) {
 std::optional<nn::Outputs> Inference::run_from_plan(const Batch& batch) {
   const bool is_bert = dynamic_cast<const nn::Bert*>(&network_of(*model_)) != nullptr;
   const std::optional<Batch> plain = is_bert ? without_mask(batch) : batch;
-  if (!plain) return std::nullopt;
+  if (!plain || !plans_) return std::nullopt;
   Tensors inputs{plain->inputs};
   std::string key;
   for (const auto& [name, extra] : plain->extras) {

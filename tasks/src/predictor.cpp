@@ -88,8 +88,8 @@ struct Predictor::Impl {
                            setup, methods);
     StateDict weights = model_tensors(file.checkpoint);
     tasks::start_adapters_afresh(*setup.model, methods, weights);
-    tasks::load_tensors(*setup.model, weights, options.load_strict, file.name,
-                        tasks::mismatch_advice);
+    nn::copy_state(*setup.model, tasks::checked_tensors(*setup.model, weights, options.load_strict,
+                                                        file.name, tasks::mismatch_advice));
     class_names = nn::recorded_classes(saved);
     nn::record_classes(class_names, setup.model->metadata());
   }

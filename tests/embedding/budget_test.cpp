@@ -41,7 +41,7 @@ Doubles weights_of(const GuestTrainer& guest) {
 
 TEST_CASE("without a limit on memory, a guest trains as a trainer does") {
   const ThreadLimit one(1);
-  TrainerOptions options = run_of_a_guest();
+  const TrainerOptions options = run_of_a_guest();
   Trainer(options).fit();
   GuestTrainer guest([] { return run_of_a_guest(); }, {});
   int64_t slices = 0;

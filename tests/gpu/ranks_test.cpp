@@ -20,16 +20,25 @@ bool skips_for_want_of_nccl() {
 class Lockstep : public CommunicatorWrapper {
  public:
   explicit Lockstep(const CommunicatorPtr& hosts)
-      : CommunicatorWrapper(communicator_for(Device::gpu(hosts->rank()), hosts)) {}
+      : Lockstep(communicator_for(Device::gpu(hosts->rank()), hosts), hosts) {}
+  Lockstep(CommunicatorPtr part, CommunicatorPtr all)
+      : CommunicatorWrapper(std::move(part)), all_(std::move(all)) {}
+
+  CommunicatorPtr split(int color) override {
+    return std::make_shared<Lockstep>(inner().split(color), all_);
+  }
 
  protected:
   std::unique_ptr<PendingCollective> launch(const Collective& collective) override {
     if (collective.input.device().is_cpu()) return inner().start(collective);
-    inner().barrier();
+    all_->barrier();
     auto pending = inner().start(collective);
-    inner().barrier();
+    all_->barrier();
     return pending;
   }
+
+ private:
+  CommunicatorPtr all_;
 };
 
 }  // namespace
@@ -59,7 +68,7 @@ TEST_CASE("ranks on GPUs match one process on the CPU, at each stage") {
   if (skips_for_want_of_nccl()) return;
   if (gpus_present() < 2) return skip("it needs two GPUs");
   const Doubles expected = losses_of(run_on(single_rank(), "4ba"));
-  for (const int stage : {0, 1, 2}) {
+  for (const int stage : {0, 1, 2, 3}) {
     on_threads(std::min(gpus_present(), 4), [&](const CommunicatorPtr& hosts) {
       TrainerOptions options = run_on(std::make_shared<Lockstep>(hosts), "4ba", DType::float32,
                                       Device::gpu(hosts->rank()));
@@ -71,31 +80,57 @@ TEST_CASE("ranks on GPUs match one process on the CPU, at each stage") {
   }
 }
 
+TEST_CASE("a sharded Llama on GPUs has the CPU's losses, in 16 bits too and with replicas") {
+  if (skips_for_want_of_nccl()) return;
+  if (gpus_present() < 2) return skip("it needs two GPUs");
+  const auto run = [](const CommunicatorPtr& ranks, Device device, Precision precision) {
+    TrainerOptions options = sharded_llama_run(ranks, 4);
+    options.device = device;
+    options.precision = precision;
+    options.max_duration = "3ba";
+    options.grad_clip_norm = 1;
+    if (precision == Precision::fp32 && ranks->world_size() > 1)
+      options.zero_replicas = ranks->world_size() / 2;
+    return tensor(losses_of(options));
+  };
+  const Tensor expected = run(single_rank(), Device::cpu(), Precision::fp32);
+  for (const Precision precision : {Precision::fp32, Precision::amp_bf16}) {
+    on_threads(gpus_present() < 4 ? 2 : 4, [&](const CommunicatorPtr& hosts) {
+      const Tensor losses =
+          run(std::make_shared<Lockstep>(hosts), Device::gpu(hosts->rank()), precision);
+      if (hosts->rank() == 0)
+        CHECK(relative_error(losses, expected) < (precision == Precision::fp32 ? 1e-4 : 0x1p-7));
+    });
+  }
+}
+
 TEST_CASE("ranks on GPUs agree in 16 bits, and resume from their parts") {
   if (skips_for_want_of_nccl()) return;
   if (gpus_present() < 2) return skip("it needs two GPUs");
-  const TempDir directory;
-  on_threads(2, [&](const CommunicatorPtr& hosts) {
-    const auto trained = [&](const std::string& from) {
-      TrainerOptions options = run_on(std::make_shared<Lockstep>(hosts), "2ba", DType::float32,
-                                      Device::gpu(hosts->rank()));
-      options.eval_dataloader = nullptr;
-      options.device_train_microbatch_size = "auto";
-      options.grad_clip_norm = 1;
-      options.precision = Precision::amp_fp16;
-      options.loss_scaler = {.init_scale = 16};
-      options.deterministic_mode = options.ddp_reduce_in_bf16 = options.save_overwrite = true;
-      options.zero_stage = 2;
-      options.save_folder = directory.path();
-      options.save_interval = "1ba";
-      options.load_path = from;
-      Trainer(options).fit();
-      CHECK(matches_first_rank(*options.model, *hosts));
-      return all_weights(*options.model).to_vector<double>();
-    };
-    const Doubles unbroken = trained("");
-    CHECK(trained(directory / "ep0-ba1-rank{rank}.safetensors") == unbroken);
-  });
+  for (const int stage : {2, 3}) {
+    const TempDir directory;
+    on_threads(2, [&](const CommunicatorPtr& hosts) {
+      const auto trained = [&](const std::string& from) {
+        TrainerOptions options = run_on(std::make_shared<Lockstep>(hosts), "2ba", DType::float32,
+                                        Device::gpu(hosts->rank()));
+        options.eval_dataloader = nullptr;
+        options.device_train_microbatch_size = "auto";
+        options.grad_clip_norm = 1;
+        options.precision = Precision::amp_fp16;
+        options.loss_scaler = {.init_scale = 16};
+        options.deterministic_mode = options.ddp_reduce_in_bf16 = options.save_overwrite = true;
+        options.zero_stage = stage;
+        options.save_folder = directory.path();
+        options.save_interval = "1ba";
+        options.load_path = from;
+        Trainer(options).fit();
+        CHECK(matches_first_rank(*options.model, *hosts));
+        return all_weights(*options.model).to_vector<double>();
+      };
+      const Doubles unbroken = trained("");
+      CHECK(trained(directory / "ep0-ba1-rank{rank}.safetensors") == unbroken);
+    });
+  }
 }
 
 }  // namespace stretto::testing

@@ -56,7 +56,10 @@ def main() -> int:
             check(folder)
         except Exception as error:
             failures += 1
-            print(f"{folder.name} {(folder / 'name').read_text()}: {' '.join(str(error).split())[:400]}")
+            print(
+                f"{folder.name} {(folder / 'name').read_text()}: "
+                f"{' '.join(str(error).split()):.400}"
+            )
     print(f"{len(folders) - failures} of {len(folders)} cases pass")
     return 1 if failures or not folders else 0
 

@@ -14,6 +14,8 @@
 
 // Within a namespace, a `main` is an ordinary function.
 #pragma GCC diagnostic ignored "-Wreturn-type"
+#pragma GCC diagnostic ignored "-Wunused-function"
+namespace {
 // NOLINTBEGIN(bugprone-suspicious-include)
 namespace actor_critic {
 #include "apps/examples/actor_critic.cpp"
@@ -43,6 +45,7 @@ namespace vae {
 #include "apps/examples/vae.cpp"
 }
 // NOLINTEND(bugprone-suspicious-include)
+}  // namespace
 
 namespace stretto::testing {
 namespace {

@@ -16,7 +16,7 @@ within() {
   local deadline=$((SECONDS + $1))
   until "${@:2}"; do
     ((SECONDS < deadline)) || fail "still not so after $1 seconds: ${*:2}"
-    sleep 0.05
+    sleep 0.02
   done
 }
 

@@ -3,7 +3,8 @@
 #include "testing/resuming.h"
 #include "testing/servers.h"
 
-// Real processes, under Open MPI's mpirun. tests/ranks/two_hosts does the same across a network.
+// Real processes, under Open MPI's mpirun and over Gloo. tests/ranks/two_hosts does the same across
+// a network.
 namespace stretto::testing {
 namespace {
 
@@ -13,6 +14,12 @@ const std::string stretto_program = this_program.parent_path() / "../bin/stretto
 bool skips_for_want_of_mpi() {
   const bool is_missing = !STRETTO_HAS_MPI || !fs::exists(stretto_program);
   if (is_missing) skip("this build has no Open MPI, or no stretto program");
+  return is_missing;
+}
+
+bool skips_for_want_of_gloo() {
+  const bool is_missing = !STRETTO_HAS_GLOO || !fs::exists(stretto_program);
+  if (is_missing) skip("this build has no Gloo, or no stretto program");
   return is_missing;
 }
 
@@ -29,6 +36,27 @@ class Job {
         ' ');
     words.insert(words.end(), command.begin(), command.end());
     return Process(words, directory / "log").wait();
+  }
+
+  /// As Kubernetes' operators start ranks: each by itself, with a few variables. `own` has a rank's
+  /// further ones, or replaces them. Returns each one's exit status.
+  std::vector<int> run_apart(const std::vector<Strings>& own, const Strings& command) const {
+    fs::remove(directory / "log");
+    const int port = free_port();
+    std::list<Process> ranks;
+    for (const Strings& variables : own) {
+      Strings words =
+          split(fmt::format("timeout 170 env ASAN_OPTIONS=detect_leaks=0 MASTER_ADDR=127.0.0.1 "
+                            "MASTER_PORT={} WORLD_SIZE={} RANK={}",
+                            port, own.size(), ranks.size()),
+                ' ');
+      words.insert(words.end(), variables.begin(), variables.end());
+      words.insert(words.end(), command.begin(), command.end());
+      ranks.emplace_back(words, directory / "log");
+    }
+    std::vector<int> statuses;
+    for (Process& rank : ranks) statuses.push_back(rank.wait());
+    return statuses;
   }
 
   Strings training(const Strings& more = {}) const {
@@ -73,7 +101,8 @@ TEST_CASE("the tests of parity pass over MPI") {
   for (const int ranks : {2, 3, 4}) {
     Job job;
     CHECK_MESSAGE(
-        job.run(ranks, {this_program, "--no-colors", "--source-file=*ranks/parity_test.cpp"}) == 0,
+        job.run(ranks, {this_program, "--no-colors",
+                        "--source-file=*ranks/parity_test.cpp,*ranks/sharding_test.cpp"}) == 0,
         job.log());
     CHECK(job.times_said("Status: SUCCESS") == ranks);
   }
@@ -131,33 +160,86 @@ TEST_CASE("a program that runs MPI itself trains on the ranks that it chooses") 
   CHECK_MENTIONS(job.log(), fmt::format("counted {} samples", 2 * (3 * 8) + 2 * (5 * 8)));
 }
 
-TEST_CASE("a launcher that MPI cannot use is refused") {
-  if (!fs::exists(stretto_program)) return;
+TEST_CASE("collectives and sharding work over Gloo") {
+  if (skips_for_want_of_gloo()) return;
+  for (const int ranks : {3, 4}) {
+    const Job job;
+    const Strings tests{
+        this_program, "--no-colors",
+        "--test-case=collectives give*,a sharded ResNet*,replicas of*,ranks may use different*"};
+    CHECK_MESSAGE(job.run_apart(std::vector<Strings>(ranks), tests) == std::vector(ranks, 0),
+                  job.log());
+  }
+}
+
+TEST_CASE("--ranks, plain srun and ranks that are started apart train as mpirun's do") {
+  if (skips_for_want_of_gloo()) return;
   const Job job;
-  Strings command = job.training();
-  command.insert(command.begin(), {"env", "SLURM_STEP_NUM_TASKS=4"});
-  CHECK(Process(command, job.directory / "log").wait() == 2);
-  CHECK_MENTIONS(job.log(), STRETTO_HAS_MPI ? "--mpi=pmix" : "libopenmpi-dev");
-  command.insert(command.begin() + 1, "STRETTO_ALONE=1");
+  const auto check_run = [&] {
+    CHECK(job.times_said("\"time/batch\": 10") == 1);
+    CHECK_MENTIONS(job.log(), "2 ranks");
+    CHECK(fs::exists(job.directory / "run/checkpoints/ep2-ba10-rank1.safetensors"));
+    fs::remove_all(job.directory / "run");
+  };
+  Strings command = job.training({"--ranks", "2", "zero_stage=3"});
+  command.insert(command.begin(), {"env", "ASAN_OPTIONS=detect_leaks=0"});
   CHECK(Process(command, job.directory / "log").wait() == 0);
+  check_run();
+  // Each is a host of its own, and so has a replica.
+  CHECK(job.run_apart({{"NODE_RANK=0"}, {"NODE_RANK=1"}},
+                      job.training({"zero_stage=3", "zero_replicas=auto"})) == std::vector{0, 0});
+  check_run();
+  const auto task = [](const char* number) {
+    return Strings{"RANK=", "MASTER_ADDR=", "SLURM_STEP_NUM_TASKS=2",
+                   "SLURM_STEP_NODELIST=127.0.0.[1-2,7],x", number};
+  };
+  CHECK(job.run_apart({task("SLURM_PROCID=0"), task("SLURM_PROCID=1")}, job.training()) ==
+        std::vector{0, 0});
+  check_run();
+}
+
+TEST_CASE("over Gloo, every fault ends all ranks with its cause") {
+  if (skips_for_want_of_gloo()) return;
+  const Job job;
+  const Strings brief = job.training({"dist_timeout=0.5"});
+  CHECK(job.run_apart({{"RANK=1", "WORLD_SIZE=2"}}, brief) == std::vector{1});
+  CHECK_MENTIONS(job.log(), "cannot reach the first rank", "MASTER_ADDR");
+  CHECK(job.run_apart({{"WORLD_SIZE=2"}}, brief) == std::vector{1});
+  CHECK_MENTIONS(job.log(), "rank 1 has not joined");
+  CHECK(job.run_apart({{"WORLD_SIZE=2", "MASTER_ADDR="}}, brief) == std::vector{2});
+  CHECK_MENTIONS(job.log(), "MASTER_ADDR", "STRETTO_ALONE=1");
+  CHECK(job.run_apart({{}, {"WORLD_SIZE=3"}}, job.training({"dist_timeout=2"})) ==
+        std::vector{2, 2});
+  CHECK_MENTIONS(job.log(), "the number of ranks is");
+
+  const auto second_does = [&](const std::string& script, const Strings& more) {
+    return job.run_apart({{"OMPI_COMM_WORLD_RANK=0"}, {}}, job.with_second_rank(script, more));
+  };
+  CHECK(second_does("exec \"$@\" no_such_key=1", {}) == std::vector{2, 2});
+  CHECK(job.times_said("error: rank 1: ") == 1);
+  const auto signalled = [&](const std::string& signal) {
+    return second_does(
+        fmt::format("\"$@\" & until grep -q 'training in' {0}; do sleep 0.1; done; kill -{1} $!; "
+                    "until grep -q 'error\\|saved' {0}; do sleep 0.1; done; kill -CONT $!; wait",
+                    shell_word(job.directory / "log"), signal),
+        {"max_duration=1000000ep", "autoresume=true", "dist_timeout=3", "zero_stage=3",
+         "save_num_checkpoints_to_keep=2"})[0];
+  };
+  CHECK(signalled("TERM") == 143);
+  CHECK(signalled("KILL") == 1);
+  CHECK_MENTIONS(job.log(), "resuming from", "rank 1 has died");
+  CHECK(signalled("STOP") == 1);
+  CHECK_MENTIONS(job.log(), "resuming from", "rank 0 has waited 3 seconds");
 }
 
 TEST_CASE("the processes of another launcher never train alone in silence") {
-  {
-    const Variable size("WORLD_SIZE", "2");
-    CHECK(launched_ranks()->world_size() == 1);  // No launcher sets only that.
-    const Variable rank("RANK", "0");
-    CHECK_REFUSED(launched_ranks(), "WORLD_SIZE is 2", "torchrun", "mpirun", "STRETTO_ALONE=1");
-    CHECK_REFUSED(Trainer(tiny_run("1ba")), "WORLD_SIZE is 2");
-    const Variable alone("STRETTO_ALONE", "1");
-    CHECK(launched_ranks()->world_size() == 1);
-  }
-  const Variable step("SLURM_STEP_NUM_TASKS", "1");
-  const Variable one("WORLD_SIZE", "1");
-  const Variable rank("RANK", "0");
-  CHECK(launched_ranks()->world_size() == 1);
-  const Variable size("PMI_SIZE", "4");
+  const Variable size("WORLD_SIZE", "2");
+  CHECK(launched_ranks()->world_size() == 1);  // No launcher sets only that.
+  const Variable others("PMI_SIZE", "4");
   CHECK_REFUSED(launched_ranks(), "PMI_SIZE is 4", "MPICH");
+  const Variable rank("RANK", "0");
+  const Variable alone("STRETTO_ALONE", "1");
+  CHECK(launched_ranks()->world_size() == 1);
 }
 
 }  // namespace stretto::testing

@@ -139,7 +139,7 @@ TEST_CASE("gradients that the ranks could not follow are errors") {
   on_threads(2, [](const CommunicatorPtr& ranks) {
     const std::vector<Tensor> weights = three_vectors();
     const auto optimizer = optim::sgd(weights);
-    CHECK_REFUSED(optimizer->distribute({.zero_stage = 3}), "0, 1 or 2");
+    CHECK_REFUSED(optimizer->distribute({.zero_stage = 4}), "from 0 to 3");
     optimizer->distribute({.communicator = ranks, .zero_stage = 2});
     const Tensor nested =
         record("nested", {weights[0]}, weights[0], [&](const Tensor& grad, const BackwardContext&) {

@@ -183,32 +183,34 @@ TEST_CASE("evaluation counts each sample once, also when a rank gets none") {
 }
 
 TEST_CASE("counters, training metrics and monitors are those of one process") {
-  const auto log_of = [](const CommunicatorPtr& ranks) {
+  const auto log_of = [](const CommunicatorPtr& ranks, int stage) {
     TrainerOptions options = run_on(ranks, "5ba", DType::float64);
     const auto log = in_memory_logger();
     options.optimizer = optim::adam(options.model->parameters(), {.eps = 1e-3});
     options.callbacks = {callbacks::optimizer_monitor({.batch_log_interval = 1})};
     options.loggers = {log};
     options.compute_training_metrics = true;
-    options.zero_stage = 2;
+    options.zero_stage = stage;
     Trainer(options).fit();
     return log->records();
   };
-  const std::vector<LogRecord> expected = log_of(single_rank());
-  on_ranks(4, [&](const CommunicatorPtr& ranks) {
-    const std::vector<LogRecord> records = log_of(ranks);
-    CHECK(records.size() == (ranks->rank() == 0 ? expected.size() : 0));
-    for (size_t i = 0; i < std::min(records.size(), expected.size()); ++i) {
-      for (const auto& [key, value] : expected[i].values) {
-        if (key != "trainer/device_train_microbatch_size")
-          CHECK_MESSAGE(std::abs(records[i].values.at(key) - value) < 1e-8, key);
+  const std::vector<LogRecord> expected = log_of(single_rank(), 0);
+  for (const int stage : {2, 3}) {
+    on_ranks(4, [&](const CommunicatorPtr& ranks) {
+      const std::vector<LogRecord> records = log_of(ranks, stage);
+      CHECK(records.size() == (ranks->rank() == 0 ? expected.size() : 0));
+      for (size_t i = 0; i < std::min(records.size(), expected.size()); ++i) {
+        for (const auto& [key, value] : expected[i].values) {
+          if (key != "trainer/device_train_microbatch_size")
+            CHECK_MESSAGE(std::abs(records[i].values.at(key) - value) < 1e-8, key);
+        }
       }
-    }
-  });
+    });
+  }
 }
 
 TEST_CASE("an overflow on one rank skips the step on all, even one with nothing to update") {
-  for (const int stage : {0, 1, 2}) {
+  for (const int stage : {0, 1, 2, 3}) {
     on_ranks(4, [&](const CommunicatorPtr& ranks) {
       TrainerOptions options = run_on(ranks, "3ba");
       const std::vector<Tensor> parameters = options.model->parameters();

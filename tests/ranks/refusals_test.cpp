@@ -154,7 +154,7 @@ TEST_CASE("what we cannot take of DeepSpeed's is refused by name") {
                 "'fp16.hysteresis'");
   CHECK_REFUSED(config("{bf16: {enabled: false}}\nprecision: amp_bf16"), "disabled", "amp_bf16");
   CHECK_REFUSED(config("{gradient_clipping: 0}\ngrad_clip_norm: 1"), "is 0", "grad_clip_norm");
-  CHECK_REFUSED(config("{zero_optimization: {stage: 3}}"), "zero_optimization.stage", "[0, 2]");
+  CHECK_REFUSED(config("{zero_optimization: {stage: 4}}"), "zero_optimization.stage", "[0, 3]");
   CHECK_REFUSED(config("{fp16: {enabled: true}, bf16: {enabled: true}}"), "both");
   CHECK_REFUSED(config("{fp16: {enabled: true}}\nprecision: fp32"), "amp_fp16", "fp32");
   CHECK_REFUSED(config("{train_batch_size: 8}\ntrain_batch_size: 16"), "is 8", "16");

@@ -1,11 +1,10 @@
 // What needs no real server: the local store, signatures, credentials, and the clouds' dialects.
 
-#include <list>
-
 #include "core/check.h"
 #include "io/digests.h"
 #include "io/ini.h"
 #include "stores/azure_address.h"
+#include "stores/clean_cloud.h"
 #include "stores/contract.h"
 #include "stores/signature.h"
 #include "testing/http_server.h"
@@ -14,29 +13,6 @@ namespace stretto::testing {
 namespace {
 
 using data::ObjectStore;
-
-/// Nothing of the machine's own settings, and every cloud at `endpoint`.
-struct CleanCloud {
-  explicit CleanCloud(const std::string& endpoint) {
-    for (const char* name :
-         {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE",
-          "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "GCS_KEY",
-          "GCS_SECRET", "AZURE_STORAGE_SAS_TOKEN", "AZURE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT",
-          "AWS_WEB_IDENTITY_TOKEN_FILE"})
-      variables.emplace_back(name, "");
-    for (const char* name : {"S3_ENDPOINT_URL", "GCS_ENDPOINT_URL", "AZURE_STORAGE_BLOB_ENDPOINT"})
-      variables.emplace_back(name, endpoint);
-    variables.emplace_back("AWS_CONFIG_FILE", home / "config");
-    variables.emplace_back("AWS_SHARED_CREDENTIALS_FILE", home / "credentials");
-  }
-
-  TempDir home;
-  std::list<Variable> variables;
-};
-
-Reply error_reply(int status, const std::string& code) {
-  return {status, "<Error><Code>" + code + "</Code><Message>sig=hidden</Message></Error>"};
-}
 
 }  // namespace
 
@@ -244,23 +220,23 @@ TEST_CASE("a profile that asks for another identity never signs with the keys be
   const HttpServer server(Reply{200, "x"});
   const CleanCloud cloud(server.url);
   const std::string keys = "aws_access_key_id = BASE\naws_secret_access_key = s\n";
-  for (const std::string key : {"role_arn", "web_identity_token_file", "sso_role_name",
-                                "sso_start_url", "credential_process"}) {
+  for (const std::string key :
+       {"role_arn", "web_identity_token_file", "sso_role_name", "sso_start_url"}) {
     cloud.home.write("config", fmt::format("[default]\n{} = x\n{}", key, keys));
-    CHECK_REFUSED(ObjectStore("s3://bucket"), key, "export-credentials");
+    CHECK_REFUSED(ObjectStore("s3://bucket"), key.starts_with("sso") ? key : "role_arn");
   }
-  // Amazon's clients prefer these keys to a process, but not to a role.
+  // Amazon's clients prefer these keys to signing in, but not to a role.
   cloud.home.write("credentials", "[default]\n" + keys);
   const ObjectStore store("s3://bucket");
   store.read("key", 1);
   CHECK_MENTIONS(server.requests().back().authorization, "Credential=BASE/");
   {
     const Variable role("AWS_WEB_IDENTITY_TOKEN_FILE", "token");
-    CHECK_REFUSED(ObjectStore("s3://bucket"), "AWS_WEB_IDENTITY_TOKEN_FILE");
+    CHECK_REFUSED(ObjectStore("s3://bucket"), "AWS_ROLE_ARN");
   }
   cloud.home.write("config", "[default]\nrole_arn = x\nsource_profile = default\n");
-  CHECK_REFUSED(store.read("key", 1), "role_arn");
-  CHECK(server.requests().size() == 1);
+  CHECK_REFUSED(ObjectStore("s3://bucket").read("key", 1), "the role x");
+  CHECK(server.requests().back().body.starts_with("Action=AssumeRole&"));
 }
 
 TEST_CASE("Azure's token goes only to its account, and Composer's URIs name a container") {

@@ -24,20 +24,16 @@ Request read_request(int client) {
     if (!read_more()) return {};
   }
   const size_t body = text.find("\r\n\r\n") + 4;
-  const auto header = [&](const std::string& name) {
-    const size_t at = text.find("\r\n" + name + ": ");
-    return at < body
-               ? text.substr(at + name.size() + 4, text.find('\r', at + 2) - at - name.size() - 4)
-               : "";
-  };
+  const Request first{.head = text.substr(0, body)};
   constexpr std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
-  if (!header("Expect").empty()) send(client, go_on.data(), go_on.size(), MSG_NOSIGNAL);
-  const double length = parse_number(header("Content-Length")).value_or(0);
+  if (!first.header("Expect").empty()) send(client, go_on.data(), go_on.size(), MSG_NOSIGNAL);
+  const double length = parse_number(first.header("Content-Length")).value_or(0);
   while (static_cast<double>(text.size() - body) < length) {
     if (!read_more()) return {};
   }
   const Strings words = split(text.substr(0, text.find('\r')), ' ');
-  return {words.at(0), words.at(1), header("Authorization"), text.substr(body), header("Range")};
+  return {words.at(0),       words.at(1),           first.header("Authorization"),
+          text.substr(body), first.header("Range"), first.head};
 }
 
 }  // namespace

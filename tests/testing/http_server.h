@@ -11,11 +11,19 @@
 namespace stretto::testing {
 
 struct Request {
-  std::string method;
-  std::string path;
-  std::string authorization;
-  std::string body;
+  std::string method{};
+  std::string path{};
+  std::string authorization{};
+  std::string body{};
   std::string range{};
+  std::string head{};
+
+  /// Empty if there is none.
+  std::string header(const std::string& name) const {
+    const size_t at = head.find("\r\n" + name + ": ");
+    const size_t value = at + name.size() + 4;
+    return at == std::string::npos ? "" : head.substr(value, head.find('\r', value) - value);
+  }
 };
 
 struct Reply {

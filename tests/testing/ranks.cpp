@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/collectives.h"
+#include "stretto/nn/decoders.h"
 #include "stretto/nn/residual.h"
 #include "stretto/runtime/ranks.h"
 #include "testing/training.h"
@@ -56,6 +57,7 @@ struct MeetingPlace {
   size_t arrived = 0;
   int64_t rounds = 0;
   std::string failure{};
+  std::map<std::pair<int, int>, std::shared_ptr<MeetingPlace>> parts{};  // By split, and by color.
 };
 
 class ThreadRank : public Communicator {
@@ -68,7 +70,16 @@ class ThreadRank : public Communicator {
     if (place_->failure.empty())
       place_->failure = fmt::format("rank {}: {}", rank(), reason.what());
     place_->changed.notify_all();
+    for (const auto& [key, part] : place_->parts) ThreadRank(part, 0, 1).abort(reason);
     return true;
+  }
+
+  CommunicatorPtr split(int color) override {
+    const Ranks own = place_among(*this, color);
+    const std::scoped_lock lock(place_->mutex);
+    std::shared_ptr<MeetingPlace>& part = place_->parts[{++splits_, color}];
+    if (!part) part = std::make_shared<MeetingPlace>(std::vector<Collective>(own.world_size));
+    return std::make_shared<ThreadRank>(part, own.rank, own.world_size);
   }
 
  protected:
@@ -94,6 +105,7 @@ class ThreadRank : public Communicator {
 
  private:
   std::shared_ptr<MeetingPlace> place_;
+  int splits_ = 0;
 };
 
 class Eavesdropper : public CommunicatorWrapper {
@@ -176,6 +188,28 @@ TrainerOptions run_on(const CommunicatorPtr& ranks, const Time& max_duration, DT
           .precision = Precision::fp32,
           .ddp_bucket_mib = 0.002,
           .sync_batch_norm = true};
+}
+
+TrainerOptions sharded_llama_run(const CommunicatorPtr& ranks, int64_t batch_size) {
+  seed_all(3);
+  const nn::ModelPtr model = nn::llama({.vocab_size = 51,
+                                        .hidden_size = 16,
+                                        .intermediate_size = 22,
+                                        .num_hidden_layers = 3,
+                                        .num_attention_heads = 2,
+                                        .num_key_value_heads = 1,
+                                        .tie_word_embeddings = true});
+  const Tensor tokens = label_pattern({60, 9}, 1, 51);
+  return {.model = model,
+          .train_dataloader =
+              data::loader(data::tensors(tokens.slice(1, 0, 8), tokens.slice(1, 1, 9)),
+                           {.batch_size = batch_size / ranks->world_size(), .num_workers = 0}),
+          .max_duration = "6ba",
+          .optimizer = optim::adamw(model->parameters(), {.lr = 0.01, .eps = 1e-5}),
+          .device = Device::cpu(),
+          .communicator = ranks,
+          .seed = 5,
+          .zero_stage = 3};
 }
 
 Doubles losses_of(TrainerOptions options) {

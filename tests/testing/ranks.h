@@ -27,6 +27,10 @@ CommunicatorPtr overheard(const CommunicatorPtr& ranks,
 TrainerOptions run_on(const CommunicatorPtr& ranks, const Time& max_duration,
                       DType dtype = DType::float32, Device device = {});
 
+/// At stage 3. Its head is tied to its embeddings, and five ranks divide none of its matrices
+/// evenly.
+TrainerOptions sharded_llama_run(const CommunicatorPtr& ranks, int64_t batch_size);
+
 /// Trains, and returns the loss of each batch as this rank sees it logged; on others, nothing.
 std::vector<double> losses_of(TrainerOptions options);
 /// Whether this rank's parameters and buffers have the bits of the first one's.

@@ -55,7 +55,8 @@ TEST_CASE("a decoder's folder loads, with the configuration that Stretto writes 
     nn::write_config(folder.path(), entry.key() == "gpt2"
                                         ? nn::config_of(nn::read_gpt2_config(folder.path()))
                                         : nn::config_of(nn::read_llama_config(folder.path())));
-    CHECK(relative_error(Predictor({.load_path = folder.path()})(tokens), Predictor({.model = model})(tokens)) == 0);
+    CHECK(relative_error(Predictor({.load_path = folder.path()})(tokens),
+                         Predictor({.model = model})(tokens)) == 0);
   }
 }
 

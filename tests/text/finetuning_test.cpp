@@ -23,13 +23,18 @@ TEST_CASE("full, LoRA and DPO training have TRL's losses, however the batches ar
       options.device_train_microbatch_size = microbatch;
       check(losses_of(options));
     }
-    on_threads(3, [&](const CommunicatorPtr& ranks) {
-      TrainerOptions options = finetuning_run(run.key(), 3);
-      options.communicator = ranks;
-      options.zero_stage = 2;
-      const Doubles losses = losses_of(options);
-      if (ranks->rank() == 0) check(losses);
-    });
+    for (const int stage : {2, 3}) {
+      const Strings errors = errors_on_threads(3, [&](const CommunicatorPtr& ranks) {
+        TrainerOptions options = finetuning_run(run.key(), 3);
+        options.communicator = ranks;
+        options.zero_stage = stage;
+        const Doubles losses = losses_of(options);
+        if (ranks->rank() == 0) check(losses);
+      });
+      const bool copies_model =
+          stage == 3 && run.key().starts_with("dpo") && !run.key().ends_with("lora");
+      CHECK_MESSAGE(errors[0].empty() != copies_model, errors[0]);
+    }
   }
 }
 

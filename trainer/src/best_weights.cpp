@@ -1,11 +1,11 @@
 #include "best_weights.h"
 
 #include <cmath>
+
 #include "checkpoint/parts.h"
 #include "checkpoint/saver.h"
 #include "core/check.h"
-#include "stretto/autograd/in_place.h"
-#include "stretto/autograd/tape.h"
+#include "distributed/loading.h"
 
 namespace stretto {
 namespace {
@@ -50,16 +50,10 @@ void restore_best(Run& run, CheckpointSaver* saver) {
   if (!file) return;
 
   const StateArchive archive(file->checkpoint, StateArchive::Direction::load);
-  StateDict saved;
-  archive.keep("model", saved);
-  const NoGrad no_grad;
+  const StateDict saved = model_tensors(file->checkpoint);
   // Under EMA these are two sets: the average, and the weights that are being trained.
-  for (const StateDict& weights : {exported_weights(run), state.model->state_dict()}) {
-    for (const auto& [name, value] : weights) {
-      if (saved.contains(name) && saved.at(name).shape() == value.shape())
-        copy_(value, saved.at(name));
-    }
-  }
+  for (const StateDict& weights : {exported_weights(run), state.model->state_dict()})
+    distributed::copy_from_first_rank(*state.communicator, weights, saved);
 
   const CheckpointLabel label = label_in(file->checkpoint);
   BestResult& best =

@@ -14,6 +14,7 @@
 #include "core/files.h"
 #include "core/out_of_memory.h"
 #include "core/text.h"
+#include "distributed/loading.h"
 #include "evaluation.h"
 #include "generator_scope.h"
 #include "io/digests.h"
@@ -109,6 +110,7 @@ struct Trainer::Impl : Locks, Run {
   ~Impl() {
     try {
       close_loop();
+      leave_sharding();
     } catch (const std::exception& error) {
       warn("the fit did not end cleanly: {}", error.what());
     } catch (...) {
@@ -124,10 +126,14 @@ struct Trainer::Impl : Locks, Run {
     if (options.seed) seed_all(*options.seed);
     engine.run_with_surgery(Event::init);
     engine.run_with_surgery(Event::before_load);
+    shard_model(*this);
     std::optional<LoadedFile> file;
+
     state.class_names = nn::recorded_classes(state.model->metadata());
     while_doing("loading the weights", [&] {
-      if (is_first_rank()) file = file_to_start_from(*this, saver ? &saver->folder() : nullptr);
+      together(*state.communicator, [&] {
+        if (is_first_rank()) file = file_to_start_from(*this, saver ? &saver->folder() : nullptr);
+      });
       broadcast_loaded_file(*state.communicator, file);
       if (file) load_model(*this, *file);
     });
@@ -237,6 +243,7 @@ struct Trainer::Impl : Locks, Run {
   void abort_ranks_on_error(const Work& work) const try {
     work();
   } catch (...) {
+    has_failed_ranks = true;
     abort_other_ranks(*state.communicator);
     throw;
   }
@@ -316,17 +323,24 @@ struct Trainer::Impl : Locks, Run {
     if (loop) run_and_flush([&] { std::exchange(loop, nullptr)->close_on_all_ranks(); });
   }
 
+  /// Another rank may still be reading a sharded model.
+  void leave_sharding() {
+    if (!has_failed_ranks && !engine.is_closed()) distributed::settle(*state.communicator);
+  }
+
+  mutable bool has_failed_ranks = false;
   std::unique_ptr<CheckpointSaver> saver;
   std::unique_ptr<TrainingLoop> loop;  ///< Between the steps of a fit.
 };
 
 Trainer::Trainer(TrainerOptions options) {
-  if (!options.communicator) options.communicator = launched_ranks();
+  if (!options.communicator) options.communicator = launched_ranks(options.dist_timeout);
   const CommunicatorPtr hosts = options.communicator;
   try {
     impl_ = std::make_unique<Impl>(std::move(options));
     impl_->set_up();
   } catch (...) {
+    if (impl_) impl_->has_failed_ranks = true;
     abort_other_ranks(impl_ ? *impl_->state.communicator : *hosts);
     throw;
   }
@@ -399,7 +413,7 @@ void Trainer::save_weights(const std::filesystem::path& path) {
   if (!impl_->is_first_rank()) return;
   impl_->abort_ranks_on_error([&] {
     write_checkpoint(expand_home(state().run_directory) / expand_home(path),
-                     snapshot_of_weights(*impl_));
+                     view_of_weights(*impl_));
   });
 }
 
@@ -409,6 +423,7 @@ void Trainer::close() {
   require<UsageError>(state().status != FitStatus::running,
                       "close: the trainer is in a fit; use should_pause");
   impl_->close_loop();
+  impl_->leave_sharding();
   impl_->engine.close();
   impl_->save_folder.reset();
   impl_->run_directory.reset();

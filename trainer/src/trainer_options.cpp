@@ -14,7 +14,7 @@
 #include "ranks/agreement.h"
 #include "stretto/runtime/devices.h"
 #include "tasks/metric_set.h"
-#include "trainer/ranks/deepspeed.h"
+#include "trainer/ranks/foreign_configs.h"
 
 namespace stretto {
 namespace {
@@ -112,7 +112,7 @@ std::vector<Option> describe_ranks(TrainerOptions& o) {
   return {
       {"ddp_sync_strategy", o.ddp_sync_strategy,
        "When ranks average their gradients: by default single_auto_sync, or multi_auto_sync with "
-       "zero_stage 2"},
+       "zero_stage 2 or 3"},
       {"ddp_bucket_mib",
        o.ddp_bucket_mib,
        "Send gradients in pieces of about this size",
@@ -121,10 +121,17 @@ std::vector<Option> describe_ranks(TrainerOptions& o) {
       {"sync_batch_norm", o.sync_batch_norm, "Batch norms take their statistics over all ranks"},
       {"zero_stage",
        o.zero_stage,
-       "1 divides the optimizer's state among the ranks, and 2 the gradients too",
-       {.range = Range::between(0, 2)}},
+       "1 divides the optimizer's state among the ranks, 2 the gradients too, and 3 the parameters "
+       "too",
+       {.range = Range::between(0, 3)}},
+      {"zero_replicas",
+       o.zero_replicas,
+       "At stage 3, the copies of the model that the ranks hold between them; auto for one on each "
+       "host",
+       {.range = Range::at_least(1)}},
       {"deepspeed_config", o.deepspeed_config,
        "DeepSpeed's JSON, or a file of it, for the stage, precision, clipping and batch sizes"},
+      {"fsdp_config", o.fsdp_config, "Composer's settings for FSDP, as a mapping or as JSON"},
       {"dist_timeout",
        o.dist_timeout,
        "Seconds that a rank waits for the others before the run fails",
@@ -138,6 +145,9 @@ void suit_to_ranks(TrainerOptions& o) {
   std::optional<int64_t> batch_size;
   if (o.train_dataloader) batch_size = o.train_dataloader->options().batch_size * world_size;
   apply_deepspeed_config(o, batch_size, world_size);
+  apply_fsdp_config(o, world_size);
+  require<UsageError>(o.zero_stage == 3 || o.zero_replicas.value_or(0) == 1,
+                      "zero_replicas needs zero_stage 3");
   o.load_path = with_first_rank(o.load_path);
   if (o.communicator->rank() == 0) return;
   o.loggers.clear();

@@ -19,6 +19,7 @@
 #include "core/check.h"
 #include "core/out_of_memory.h"
 #include "core/text.h"
+#include "local_ranks.h"
 #include "stretto/cli/report.h"
 #include "stretto/kernels/plugin.h"
 #include "stretto/runtime/devices.h"
@@ -203,6 +204,15 @@ class Program {
         ->type_name("DIR");
   }
 
+  /// The program acts on it before it parses the rest.
+  void add_ranks(CLI::App& command) {
+    command
+        .add_option("--ranks", local_ranks_,
+                    "Run as so many processes on this machine, such as one for each GPU")
+        ->type_name("N")
+        ->check(CLI::Range(1, most_local_ranks));
+  }
+
   void add_run_directory(CLI::App& command) {
     command
         .add_option("--run-dir", path_,
@@ -214,6 +224,7 @@ class Program {
     CLI::App* command = add_recipe_command("train", "Train a model from a recipe");
     add_overrides(*command);
     add_run_directory(*command);
+    add_ranks(*command);
     command->callback([this] {
       output_ = commands::train(Recipe::load(source_, recipe_options_), source_, path_);
     });
@@ -233,6 +244,7 @@ class Program {
         "--full", finetune_.is_full,
         "Train all the weights, and not only a transformer's upper half or LoRA's adapters");
     add_run_directory(*command);
+    add_ranks(*command);
     add_plugins(*command);
     add_overrides(*command);
     command->callback([this] {
@@ -243,6 +255,7 @@ class Program {
 
   void add_eval() {
     CLI::App* command = add_weights_command("eval", "Score a model on labelled data");
+    add_ranks(*command);
     add_overrides(*command);
     command->callback([this] {
       output_ = commands::eval(model_.empty() ? recipe_with_weights(recipe_options_)
@@ -332,8 +345,9 @@ class Program {
       return command->add_option(name, value, help)->check(CLI::Range(least, 1'000'000));
     };
     command
-        ->add_option("--model", bench_.model,
-                     "Such as resnet_56, resnet50, vit_base, bert_base, gpt2 or smollm2_135m")
+        ->add_option(
+            "--model", bench_.model,
+            "Such as resnet_56, resnet50, vit_base, bert_base, gpt2, smollm2_135m or llama_7b")
         ->type_name("NAME")
         ->required();
     add_count("--batch-size", bench_.batch_size, 1, "Samples in a step")->required();
@@ -363,6 +377,18 @@ class Program {
         ->check(CLI::IsMember(commands::card_names()))
         ->needs(count)
         ->capture_default_str();
+    add_count("--ranks", bench_.ranks, 1,
+              "With --count: GPUs, each of which takes a batch of that size")
+        ->needs(count);
+    command
+        ->add_option("--zero-stage", bench_.zero_stage, "With --count: as zero_stage in a recipe")
+        ->check(CLI::Range(0, 3))
+        ->needs(count);
+    add_count("--zero-replicas", bench_.zero_replicas, 1,
+              "With --count: as zero_replicas in a recipe")
+        ->needs(count);
+    command->add_flag("--activation-checkpointing", bench_.activation_checkpointing,
+                      "Compute each block again in the backward pass");
     command->add_flag("--profile", bench_.profile, "Also time each kernel of a step")
         ->excludes(count);
     command->callback(
@@ -399,6 +425,7 @@ class Program {
   std::string report_path_ = "report.html";
   std::string kind_;
   std::string name_;
+  int local_ranks_ = 1;
   bool as_markdown_ = false;
   bool as_overview_ = false;
   std::string output_;
@@ -438,7 +465,10 @@ int run_command_line(int argc, const char* const* argv, const Registry& registry
   const MessagePrinter printer(rank);
   CommunicatorPtr ranks = single_rank();
   try {
-    if (runs_on_all_ranks(argc, argv)) ranks = launched_ranks();
+    if (runs_on_all_ranks(argc, argv)) {
+      if (const std::optional<int> status = run_local_ranks(argc, argv)) return *status;
+      ranks = launched_ranks(timeout_to_join(argc, argv));
+    }
     rank = ranks->rank();
     const std::string result = while_doing(fmt::format("running {}", argc > 1 ? argv[1] : ""),
                                            [&] { return Program(registry).run(argc, argv); });

@@ -5,6 +5,7 @@
 #include "autograd/narrow_weights.h"
 #include "core/active_trace.h"
 #include "core/deferral.h"
+#include "core/memory/pager.h"
 #include "core/memory/views.h"
 #include "ops/common.h"
 #include "stretto/runtime/factories.h"
@@ -25,6 +26,11 @@ struct Convert {
   Specs infer(const Tensors& x) const { return {{x[0].shape(), dtype, device}}; }
 
   Tensors forward(const Tensors& x, const ForwardContext& context) const {
+    if (name() == narrowing_name && is_paged(x[0])) {
+      if (const Tensor paged = x[0].storage()->pager->narrow_copy(x[0], dtype, layout);
+          paged.defined())
+        return {paged};
+    }
     // Only training takes a kept copy, since several threads may predict with one model.
     if (name() == narrowing_name && context.needs_grad(0)) {
       if (const Tensor kept = NarrowWeights::copy_of(x[0], dtype, layout); kept.defined())

@@ -33,6 +33,11 @@ Tensor Leaf::grad(int /*output*/) const {
 }
 
 void Leaf::clear_grad(int /*output*/) {
+  drop_grad();
+  if (const auto action = on_clear.lock()) (*action)();
+}
+
+void Leaf::drop_grad() {
   LeafWriter::flush_current();
   if (!is_placed()) {
     buffer_ = {};
@@ -115,6 +120,12 @@ void place_grad(const Tensor& leaf, const Tensor& buffer) {
   Leaf& accumulator = leaf_of("place_grad", leaf, buffer.defined() ? buffer : leaf);
   buffer.defined() ? accumulator.place(buffer) : accumulator.leave_place();
 }
+
+void on_clear_grad(const Tensor& leaf, const std::shared_ptr<std::function<void()>>& action) {
+  leaf_of("on_clear_grad", leaf, leaf).on_clear = action;
+}
+
+void drop_local_grad(const Tensor& leaf) { leaf_of("drop_local_grad", leaf, leaf).drop_grad(); }
 
 void mark_grad_written(const Tensor& leaf) {
   Leaf& accumulator = leaf_of("mark_grad_written", leaf, leaf);

@@ -20,6 +20,7 @@ class Leaf : public TapeVertex {
   bool is_leaf() const override { return true; }
   Tensor grad(int output) const override;
   void clear_grad(int output) override;
+  void drop_grad();
 
   /// Converts as it copies, so a gradient in 16 bits costs no pass of its own.
   void accumulate(const Tensor& gradient, const Shape& strides, DType dtype,
@@ -37,6 +38,7 @@ class Leaf : public TapeVertex {
   void leave_place();
 
   GradientHooks hooks;
+  std::weak_ptr<std::function<void()>> on_clear;
   std::pair<std::weak_ptr<NarrowWeights>, size_t> narrow_place;  ///< With its index there.
 
  private:

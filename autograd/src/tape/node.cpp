@@ -6,6 +6,7 @@
 
 #include "autograd/fusible.h"
 #include "core/check.h"
+#include "core/memory/pager.h"
 #include "core/profiling.h"
 #include "ops/common.h"
 #include "stretto/autograd/conversion.h"
@@ -153,6 +154,7 @@ Gradients TapeNode::differentiate(Tensors grads, BackwardContext wanted,
   require(!is_released_,
           "an earlier backward pass released its activations; give that one retain_graph");
   if (recomputation && activations.empty()) recomputation->restore();
+  const PagingScope paging;
   const RunningModule running(module_);
   const GradientContext context(std::move(wanted), *this, grads, totals);
   // A node that keeps nothing, such as a view's, serves any number of passes.

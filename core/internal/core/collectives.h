@@ -27,6 +27,9 @@ std::string of_rank(Communicator& ranks, int root, std::string text);
 void require_same_on_all_ranks(Communicator& ranks, std::string_view what,
                                const std::map<std::string, std::string>& entries);
 
+/// This rank's place among those that give the same `color`.
+Ranks place_among(Communicator& ranks, int color);
+
 /// What an Error says when a rank has waited too long.
 std::string timeout_message(int rank, double seconds, std::string_view work);
 
@@ -45,7 +48,8 @@ class CommunicatorWrapper : public Communicator {
   }
   bool abort(const std::exception& reason) override { return inner_->abort(reason); }
 
- protected:
+  CommunicatorPtr split(int color) override { return inner_->split(color); }
+
   Communicator& inner() const { return *inner_; }
 
  private:

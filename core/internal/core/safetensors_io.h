@@ -22,11 +22,23 @@ inline constexpr const char* buffer_name = "the buffer";
 
 using ByteSink = std::function<void(std::string_view)>;
 
-enum class SafetensorsPart : uint8_t { metadata, all };
+enum class SafetensorsPart : uint8_t {
+  metadata,
+  all,
+  mapped,  ///< All, as read-only views of a file, if the reader has one.
+};
 
 /// Errors start with `name`. If the bytes are a PyTorch pickle, they say how to convert it.
 Safetensors read_safetensors(const ByteSource& source, const std::string& name,
                              SafetensorsPart part = SafetensorsPart::all);
+/// All of it, with `keep(tensor)` in place of each tensor.
+Safetensors read_safetensors(const ByteSource& source, const std::string& name,
+                             const std::function<Tensor(const Tensor&)>& keep);
+/// As the public one, with a name for messages.
+Safetensors map_safetensors(const std::filesystem::path& path, const std::string& name);
+/// Of any file. `offset` is a multiple of the size of a page.
+Tensor map_tensor(const std::filesystem::path& path, int64_t offset, const Shape& shape,
+                  DType dtype);
 void write_safetensors(const Safetensors& content, const ByteSink& sink);
 
 /// If `x` is a contiguous view of a tensor from `map_safetensors`, its pages stop counting toward

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/memory/pager.h"
 #include "core/memory/storage.h"
 #include "threads.h"
 
@@ -86,6 +87,7 @@ WeightCache& weight_cache() {
 
 simd::Scratch kept_weights(const Tensor& weight, int64_t positions,
                            const std::function<simd::Scratch()>& pack) {
+  if (is_paged(weight)) return pack();  // No rank may hold all of a sharded model.
   const void* address = weight.raw_data();
   if (const auto kept = weight_cache().find(address); kept && kept->serves(weight, positions))
     return kept->packed;

@@ -51,7 +51,8 @@ class Lookahead {
     auto& [address, bytes] = ranges_[next_];
     const Stretch stretch{address, step_};
     address += terms * step_;
-    if ((bytes -= terms * step_) <= 0) ++next_;
+    bytes -= terms * step_;
+    if (bytes <= 0) ++next_;
     return stretch;
   }
 

@@ -7,7 +7,7 @@
 
 #include "core/check.h"
 #include "core/collectives.h"
-#include "core/text.h"
+
 #include "mpi/fellowship.h"
 #include "mpi/hosts.h"
 #include "stretto/cpu/ranks.h"
@@ -94,6 +94,18 @@ class MpiCommunicator : public Communicator {
         all_(own_copy(given)),
         fellowship_(*new Fellowship(own_copy(given), ranks(), timeout())) {}
 
+  MpiCommunicator(const Ranks& place, MPI_Comm part, Fellowship& fellowship)
+      : Communicator(place), all_(part), fellowship_(fellowship) {}
+
+  CommunicatorPtr split(int color) override {
+    const Ranks place = place_among(*this, color);  // MPI's own call has no deadline.
+    MPI_Comm part = nullptr;
+    check(api().comm_split(all_, color, rank(), &part), "MPI_Comm_split");
+    auto result = std::make_shared<MpiCommunicator>(place, part, fellowship_);
+    result->set_timeout(timeout());
+    return result;
+  }
+
   void set_timeout(double seconds) override {
     Communicator::set_timeout(seconds);
     fellowship_.set_timeout(seconds);
@@ -143,11 +155,6 @@ std::jthread deadline_for_start() {
 
 CommunicatorPtr start_job() {
   if (says_yes(api().initialized)) return std::make_shared<MpiCommunicator>(api().world);
-  require<UsageError>(environment("SLURM_STEP_NUM_TASKS").empty() ||
-                          !environment("PMIX_RANK").empty() || !environment("PMI_FD").empty(),
-                      "srun has started {} tasks that cannot find each other; give it --mpi=pmix, "
-                      "or set STRETTO_ALONE=1 for runs that are independent",
-                      launch_of_process().world_size);
   const std::jthread deadline = deadline_for_start();
   int provided = 0;
   check(api().init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");

@@ -1,15 +1,12 @@
 #include "mpi/hosts.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <thread>
 #include <vector>
 
 #include "core/check.h"
 #include "core/text.h"
-#include "processor_limits.h"
-#include "threads.h"
+#include "host_processors.h"
 
 namespace stretto::cpu::mpi {
 namespace {
@@ -23,29 +20,14 @@ std::vector<T> from_each(MPI_Comm ranks, int count, const T& own) {
   return all;
 }
 
-/// A launcher may have given each rank its own processors, or several ranks the same.
-void share_processors(MPI_Comm host, const Ranks& place) {
-  const int ranks = place.local_world_size;
-  cpu_set_t own{};
-  sched_getaffinity(0, sizeof(own), &own);
-  cpu_set_t used{};
-  int sharers = 0;
-  for (const cpu_set_t& other : from_each(host, ranks, own)) {
-    cpu_set_t both{};
-    CPU_AND(&both, &own, &other);
-    CPU_OR(&used, &used, &other);
-    if (CPU_COUNT(&both) > 0) ++sharers;
-  }
-  const int share = sharers > 0 ? CPU_COUNT(&own) / sharers : usable_processors() / ranks;
-  lower_default_thread_count(std::min(share, cgroup_quota("/").value_or(INT32_MAX) / ranks));
-
+void share_host(MPI_Comm host, const Ranks& place) {
+  const int used = share_processors(from_each(host, place.local_world_size, own_processors()));
   const auto present = static_cast<int>(std::thread::hardware_concurrency());
-  if (place.rank == 0 && !environment("OMPI_MCA_orte_bound_at_launch").empty() &&
-      CPU_COUNT(&used) < present) {
+  if (place.rank == 0 && !environment("OMPI_MCA_orte_bound_at_launch").empty() && used < present) {
     inform(
         "mpirun has bound the ranks to {} of this host's {} processors; with --bind-to none they "
         "divide them all",
-        CPU_COUNT(&used), present);
+        used, present);
   }
 }
 
@@ -64,7 +46,7 @@ Ranks join_host(MPI_Comm all) {
   const std::vector<int> local_ranks = from_each(all, ranks.world_size, ranks.local_rank);
   ranks.node_rank =
       static_cast<int>(std::count(local_ranks.begin(), local_ranks.begin() + first_here, 0));
-  share_processors(host, ranks);
+  share_host(host, ranks);
   check(api().comm_free(&host), "MPI_Comm_free");
   return ranks;
 }

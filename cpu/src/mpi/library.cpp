@@ -47,6 +47,7 @@ Api load_api() {
   load(all.error_string, "MPI_Error_string");
   load(all.comm_from_handle, "MPI_Comm_f2c");
   load(all.comm_dup, "MPI_Comm_dup");
+  load(all.comm_split, "MPI_Comm_split");
   load(all.comm_split_type, "MPI_Comm_split_type");
   load(all.comm_free, "MPI_Comm_free");
   load(all.comm_rank, "MPI_Comm_rank");

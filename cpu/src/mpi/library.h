@@ -16,6 +16,7 @@ struct Api {
   decltype(&MPI_Error_string) error_string;
   decltype(&MPI_Comm_f2c) comm_from_handle;
   decltype(&MPI_Comm_dup) comm_dup;
+  decltype(&MPI_Comm_split) comm_split;
   decltype(&MPI_Comm_split_type) comm_split_type;
   decltype(&MPI_Comm_free) comm_free;
   decltype(&MPI_Comm_rank) comm_rank;

@@ -79,10 +79,17 @@ class NcclCommunicator : public CommunicatorWrapper {
   void set_timeout(double seconds) override {
     CommunicatorWrapper::set_timeout(seconds);
     connection_.set_timeout(seconds);
+    for (const auto& part : parts_) part->set_timeout(seconds);
   }
   bool abort(const std::exception& reason) override {
-    connection_.abort(reason.what());
+    abort_connections(reason.what());
     return inner().abort(reason);
+  }
+
+  // All share one stream, so their collectives run in the same order on every GPU.
+  CommunicatorPtr split(int color) override {
+    return parts_.emplace_back(
+        std::make_shared<NcclCommunicator>(stream_.device, inner().split(color)));
   }
 
  protected:
@@ -99,8 +106,14 @@ class NcclCommunicator : public CommunicatorWrapper {
   }
 
  private:
+  void abort_connections(const char* reason) {
+    connection_.abort(reason);
+    for (const auto& part : parts_) part->abort_connections(reason);
+  }
+
   Stream stream_;
   Connection connection_;
+  std::vector<std::shared_ptr<NcclCommunicator>> parts_;
 };
 
 /// By their identities, since a launcher may show each rank its own GPU as number 0.

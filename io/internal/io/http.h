@@ -26,6 +26,9 @@ struct HttpReply {
     return !is_untrusted && !is_hopeless &&
            (status == 0 || status == 408 || status == 429 || (status >= 500 && status != 501));
   }
+  bool is_encoded() const {
+    return !header("content-encoding").empty() && header("content-encoding") != "identity";
+  }
   std::string failure() const {
     return status == 0 ? body : "the server answered " + std::to_string(status);
   }
@@ -50,6 +53,9 @@ struct HttpRequest {
   std::string_view body{};  ///< For PUT and POST.
   int64_t offset = 0;       ///< The first byte that is wanted.
   bool follows_redirects = false;
+  bool avoids_proxy = false;
+  /// Undoes the compression of a server that compresses unasked. The length is then unknown.
+  bool decodes = false;
   /// Takes a successful reply piece by piece, with its whole length if that is known and else -1.
   /// Without this, the reply may have 64 MiB.
   std::function<void(std::string_view piece, int64_t length)> receive{};

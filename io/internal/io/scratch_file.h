@@ -14,10 +14,13 @@ namespace stretto {
 /// Has no name in any directory, so that a kill leaves nothing behind.
 class ScratchFile {
  public:
-  ScratchFile() {
-    std::string name = environment("TMPDIR", "/tmp") + "/stretto-XXXXXX";
+  /// By default it is among the temporary files.
+  explicit ScratchFile(const std::filesystem::path& folder = {}) {
+    std::string name =
+        (folder.empty() ? environment("TMPDIR", "/tmp") : folder.string()) + "/.stretto-XXXXXX";
     descriptor_ = mkostemp(name.data(), O_CLOEXEC);
-    require<UsageError>(descriptor_ >= 0, "cannot create {} for a transfer; set TMPDIR", name);
+    require<UsageError>(descriptor_ >= 0, "cannot create {} for a transfer{}", name,
+                        folder.empty() ? "; set TMPDIR" : "");
     unlink(name.c_str());
   }
   ScratchFile(const ScratchFile&) = delete;

@@ -2,7 +2,7 @@
 
 #include "core/check.h"
 #include "io/uri.h"
-#include "stores/credentials.h"
+#include "stores/bucket_settings.h"
 
 namespace stretto::data {
 namespace {

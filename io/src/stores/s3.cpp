@@ -1,10 +1,11 @@
+#include <algorithm>
 #include <set>
 #include <sstream>
 
 #include "io/digests.h"
 #include "io/uri.h"
 #include "stores/backend.h"
-#include "stores/credentials.h"
+#include "stores/bucket_settings.h"
 #include "stores/session.h"
 #include "stores/signature.h"
 #include "stores/xml.h"
@@ -27,12 +28,34 @@ bool is_region(std::string_view text) {
          text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos;
 }
 
+/// Empty if it names none.
+std::string region_named_in(const HttpReply& reply) {
+  const pugi::xml_document document = xml_in(reply);
+  const pugi::xml_node error = document.child("Error");
+  for (const std::string& region :
+       {reply.header("x-amz-bucket-region"), std::string(error.child_value("Region")),
+        region_in_address(error.child_value("Endpoint")), region_in_address(reply.redirect)}) {
+    if (!region.empty()) return region;
+  }
+  return "";
+}
+
+/// The answer to a HEAD has no code.
+bool may_have_expired(const HttpReply& reply, const Credentials& used) {
+  if (reply.status != 400 && reply.status != 403) return reply.status == 401;
+  const std::string code = error_code_in(reply);
+  return code.empty() || code.find("Token") != std::string::npos || code == "InvalidAccessKeyId" ||
+         (reply.status == 403 && used.is_anonymous());
+}
+
 /// Amazon's protocol, which Cloud Storage's XML interface speaks too.
 class S3Store : public ObjectStore::Backend {
  public:
   S3Store(const Location& location, const StoreOptions& options)
       : location_(location),
-        settings_(is_google() ? BucketSettings::of_cloud_storage() : BucketSettings::of_s3()),
+        settings_(is_google() ? BucketSettings::of_cloud_storage(options)
+                              : BucketSettings::of_s3(options)),
+        identity_(settings_.credentials),
         region_(settings_.region),
         session_(location.uri(""), options) {}
 
@@ -142,6 +165,7 @@ class S3Store : public ObjectStore::Backend {
                                                         (answer.succeeded() && !is_joined(answer) &&
                                                          error_code_in(answer).empty());
                                                },
+                                           .renews = once.renews,
                                            .slowness = 10});
     // An earlier attempt may have finished it, and lost only its answer.
     if (reply.status == 404 && attempts > 1 && size(name) == bytes) return;
@@ -157,16 +181,19 @@ class S3Store : public ObjectStore::Backend {
     warn("{}; a lifecycle rule can delete them", error.what());
   }
 
-  HttpRequest signed_request(const BucketRequest& wanted, const std::string& body_sha256) {
+  HttpRequest signed_request(const BucketRequest& wanted, const std::string& body_sha256,
+                             const Credentials& credentials) {
     const std::string region = this->region();
     const std::string& bucket = location_.host;
     // A certificate for a bucket's own host would not cover a name with dots.
-    const bool has_own_host = settings_.endpoint.empty() && is_region(bucket);
-    const std::string base =
-        !settings_.endpoint.empty()
-            ? settings_.endpoint
-            : fmt::format("https://{}s3.{}.amazonaws.com{}", has_own_host ? bucket + "." : "",
-                          region, region.starts_with("cn-") ? ".cn" : "");
+    const bool has_own_host =
+        settings_.is_virtual_hosted.value_or(settings_.endpoint.empty() && is_region(bucket));
+    require<UsageError>(!has_own_host || std::ranges::all_of(split(bucket, '.'), is_region),
+                        "the bucket {} cannot be named in a host; set addressing_style to path",
+                        in_quotes(bucket));
+    std::string base =
+        settings_.endpoint.empty() ? "https://" + amazon_host("s3", region) : settings_.endpoint;
+    if (has_own_host) base.insert(base.find("//") + 2, bucket + '.');
     const size_t host = base.find("//") + 2;
     const size_t slash = std::min(base.find('/', host), base.size());
     std::string path = base.substr(slash);
@@ -179,7 +206,6 @@ class S3Store : public ObjectStore::Backend {
                         .method = wanted.method,
                         .body = wanted.body,
                         .authorities = settings_.authorities};
-    const Credentials credentials = settings_.credentials();
     if (!credentials.key_id.empty()) {
       request.headers = signature_headers({wanted.method, base.substr(host, slash - host), path,
                                            wanted.query, body_sha256, region, std::time(nullptr)},
@@ -191,15 +217,24 @@ class S3Store : public ObjectStore::Backend {
   }
 
   Call call_for(const char* verb, const BucketRequest& request) {
+    const auto used = std::make_shared<Credentials>();
     return {fmt::format("{} {}", verb, uri(request.name.value_or(""))),
-            [this, request, hash = hex_digest("sha256", request.body)] {
-              return signed_request(request, hash);
+            [this, request, used, hash = hex_digest("sha256", request.body),
+             checksum = request.method == "PUT" ? base64_digest("md5", request.body) : ""] {
+              HttpRequest made = signed_request(request, hash, *used = identity_.current());
+              // The one checksum that every such service verifies, however a request is signed.
+              if (!checksum.empty()) made.headers.push_back("Content-MD5: " + checksum);
+              return made;
             },
             [is_post = request.method == "POST"](const HttpReply& reply) {
               if (reply.succeeded() && !is_post) return false;
               const std::string code = error_code_in(reply);
               return code == "RequestTimeout" || code == "InternalError" || code == "SlowDown" ||
-                     code == "IncompleteBody";
+                     code == "IncompleteBody" || code == "BadDigest" ||
+                     code == "XAmzContentSHA256Mismatch";
+            },
+            [this, used](const HttpReply& reply) {
+              return may_have_expired(reply, *used) && identity_.renew(*used);
             }};
   }
 
@@ -212,9 +247,14 @@ class S3Store : public ObjectStore::Backend {
     };
     const std::string assumed = region();
     HttpReply reply = send();
-    const std::string actual = reply.header("x-amz-bucket-region");
-    const bool is_misdirected = reply.status == 301 || reply.status == 307 || reply.status == 400;
-    if (!is_misdirected || !is_region(actual) || actual == assumed) return reply;
+    if (is_google() || (reply.status != 301 && reply.status != 307 && reply.status != 400))
+      return reply;
+    std::string actual = region_named_in(reply);
+    if (actual.empty() &&
+        (request.method == "HEAD" || error_code_in(reply) == "IllegalLocationConstraintException"))
+      actual = region_named_in(session_.send(
+          call_for("find", {"GET", std::nullopt, {{"list-type", "2"}, {"max-keys", "0"}}})));
+    if (!is_region(actual) || actual == assumed) return reply;
     std::unique_lock lock(mutex_);
     region_ = actual;
     lock.unlock();
@@ -242,12 +282,13 @@ class S3Store : public ObjectStore::Backend {
     if (code == "RequestTimeTooSkewed") return "this machine's clock is wrong";
     if (reply.status != 401 && reply.status != 403 && !code.ends_with("Token"))
       return reply.failure();
-    const Credentials credentials = settings_.credentials();
-    if (credentials.key_id.empty() && credentials.bearer_token.empty()) {
-      return fmt::format("it needs credentials, and there are none; set {}",
-                         is_google()
-                             ? "GCS_KEY and GCS_SECRET, or GCS_ACCESS_TOKEN"
-                             : "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE");
+    const Credentials credentials = identity_.current();
+    if (credentials.is_anonymous()) {
+      return fmt::format(
+          "it needs credentials, and there are none; set {}",
+          is_google()
+              ? "GOOGLE_APPLICATION_CREDENTIALS, GCS_KEY and GCS_SECRET, or GCS_ACCESS_TOKEN"
+              : "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE");
     }
     return fmt::format("the credentials from {} are wrong, have expired or do not allow it",
                        credentials.origin);
@@ -260,6 +301,7 @@ class S3Store : public ObjectStore::Backend {
 
   Location location_;
   BucketSettings settings_;
+  mutable Identity identity_;
   std::mutex mutex_;
   std::string region_;
   Session session_;

@@ -15,6 +15,7 @@ constexpr double first_pause = 0.25;
 constexpr double longest_pause = 15;
 // A server that has never answered is more likely misnamed than restarting.
 constexpr int64_t attempts_at_first_contact = 3;
+constexpr int most_renewals = 2;
 constexpr int64_t progress_that_counts = 1 << 14;
 
 struct ReceiverIsDone {};
@@ -36,8 +37,11 @@ class Download {
 
   HttpRequest next_request() {
     HttpRequest request = call_.request();
-    request.offset = received;
-    request.start = [this, is_sftp = request.ssh.has_value()](const HttpReply& head) {
+    // A range of a compressed reply could not be decoded.
+    request.offset = is_decoded_ ? 0 : received;
+    request.start = [this, is_sftp = request.ssh.has_value(),
+                     decodes = request.decodes](const HttpReply& head) {
+      is_decoded_ = decodes && head.is_encoded();
       start(head, is_sftp);
     };
     request.receive = [this](std::string_view piece, int64_t /*length*/) { take(piece); };
@@ -80,6 +84,7 @@ class Download {
   int64_t size_ = -1;
   std::string version_;
   int64_t repeated_ = 0;
+  bool is_decoded_ = false;
 };
 
 }  // namespace
@@ -108,12 +113,24 @@ HttpReply Session::send_once(HttpRequest request, double slowness) {
 HttpReply Session::persist(const Call& call, const std::function<HttpReply()>& attempt,
                            const int64_t& progress) {
   int64_t failures = 0;
+  int renewals = 0;
+
   for (int64_t attempts = 1;; ++attempts) {
     const int64_t before = progress;
-    HttpReply reply = attempt();
-    throw_if_cancelled();
-    if (reply.status != 0 || progress > 0) has_answered_ = true;
-    if (reply.succeeded() || progress > 0) has_succeeded_ = true;
+    HttpReply reply;
+    try {
+      reply = attempt();
+      throw_if_cancelled();
+      if (reply.status != 0 || progress > 0) has_answered_ = true;
+      if (reply.succeeded() || progress > 0) has_succeeded_ = true;
+      if (progress > before) renewals = 0;
+      if (call.renews && renewals < most_renewals && call.renews(reply)) {
+        ++renewals;
+        continue;
+      }
+    } catch (const CredentialOutage& outage) {
+      reply = {0, outage.what()};
+    }
     if (!reply.is_worth_retrying() && !(call.is_transient && call.is_transient(reply)))
       return reply;
     failures = progress - before >= progress_that_counts ? 0 : failures + 1;

@@ -12,12 +12,20 @@
 
 namespace stretto::data {
 
+/// The service that gives credentials cannot be reached. That counts as one failed attempt.
+class CredentialOutage : public StoreError {
+ public:
+  using StoreError::StoreError;
+};
+
 struct Call {
   std::string action{};  ///< Such as "read s3://bucket/key".
   /// For each attempt, since a signature goes stale.
   std::function<HttpRequest()> request{};
   /// For a service that has failures of its own that are worth another attempt.
   std::function<bool(const HttpReply&)> is_transient{};
+  /// Gets a refusal, and returns whether there are now other credentials to try.
+  std::function<bool(const HttpReply&)> renews{};
   bool may_repeat = true;
   double slowness = 1;  ///< Multiplies the timeout.
 };

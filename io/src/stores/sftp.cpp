@@ -8,7 +8,7 @@
 #include "core/check.h"
 #include "io/uri.h"
 #include "stores/backend.h"
-#include "stores/credentials.h"
+#include "stores/bucket_settings.h"
 #include "stores/known_hosts.h"
 #include "stores/session.h"
 

@@ -34,7 +34,8 @@ std::vector<std::string> signature_headers(const SignedRequest& request,
                                       canonical_fields, join(names, ";"), request.body_sha256},
                                      "\n");
 
-  const std::vector<std::string> scope{moment.substr(0, 8), request.region, "s3", "aws4_request"};
+  const std::vector<std::string> scope{moment.substr(0, 8), request.region, request.service,
+                                       "aws4_request"};
   std::string key = "AWS4" + credentials.secret;
   for (const std::string& step : scope) key = hmac("sha256", key, step);
   const std::string message =

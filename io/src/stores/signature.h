@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "stores/credentials.h"
+#include "identity/identity.h"
 
 namespace stretto::data {
 
@@ -22,6 +22,7 @@ struct SignedRequest {
   std::string body_sha256{};
   std::string region{};
   std::time_t time = 0;
+  std::string service = "s3";
 };
 
 /// The headers of Amazon's Signature Version 4. The oldest libcurl that we take cannot make

@@ -1,4 +1,5 @@
 #include "core/check.h"
+#include "io/compression.h"
 #include "io/uri.h"
 #include "stores/backend.h"
 #include "stores/session.h"
@@ -17,7 +18,7 @@ class WebStore : public ObjectStore::Backend {
   }
 
   std::optional<int64_t> size(const std::string& name) override {
-    const HttpReply reply = session_.send(call_for(name, "HEAD"));
+    const HttpReply reply = head_of(name);
     if (reply.status == 404 || reply.status == 410) return std::nullopt;
     check(reply, name);
     if (reply.length >= 0) return reply.length;
@@ -30,7 +31,7 @@ class WebStore : public ObjectStore::Backend {
   }
 
   std::optional<int64_t> modified(const std::string& name) override {
-    return modified_in(session_.send(call_for(name, "HEAD")));
+    return modified_in(head_of(name));
   }
 
   void read(const std::string& name, const ObjectStore::Receiver& receive) override {
@@ -42,9 +43,34 @@ class WebStore : public ObjectStore::Backend {
   void remove(const std::string& /*name*/) override { refuse(); }
 
  private:
+  /// Some servers refuse HEAD, as do URLs that are signed for GET.
+  HttpReply head_of(const std::string& name) {
+    HttpReply reply = session_.send(call_for(name, "HEAD"));
+    if (reply.succeeded() || reply.status == 404 || reply.status == 410) return reply;
+    struct HeadHasCome {};
+    const Call whole = call_for(name, "GET");
+    try {
+      return session_.send({whole.action, [&] {
+                              HttpRequest request = whole.request();
+                              request.start = [&](const HttpReply& head) { reply = head; };
+                              request.receive = [](std::string_view, int64_t) {
+                                throw HeadHasCome();
+                              };
+                              return request;
+                            }});
+    } catch (const HeadHasCome&) {
+      return reply;
+    }
+  }
+
   Call call_for(const std::string& name, const char* method) const {
-    return {"read " + uri(name), [url = uri_below(url_, name), method] {
-              return HttpRequest{.url = url, .method = method, .follows_redirects = true};
+    // Some servers give the compression of a file such as x.tar.gz as the encoding of their reply.
+    const std::filesystem::path file = uri(name);
+    const bool decodes = !names_compressed_file(file) && file.extension() != ".tgz" &&
+                         file.extension() != ".br" && file.extension() != ".zstd";
+    return {"read " + uri(name), [url = uri_below(url_, name), method, decodes] {
+              return HttpRequest{
+                  .url = url, .method = method, .follows_redirects = true, .decodes = decodes};
             }};
   }
 

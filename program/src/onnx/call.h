@@ -19,7 +19,7 @@ struct Translation {
     std::string wanted_name = "constant";
   };
 
-  explicit Translation(std::vector<FunctionTrace> probes);
+  explicit Translation(std::vector<FunctionTrace> traces);
   Name name_of(ValueId id);
   Series series_of(ValueId id, int dim) const;
 

@@ -73,8 +73,8 @@ void Graph::prune() {
   const auto is_idle = [&](const Node& node) {
     return std::ranges::none_of(node.outputs, [&](const Name& y) { return needed.contains(y); });
   };
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!is_idle(*node)) needed.insert(node->inputs.begin(), node->inputs.end());
+  for (const auto& node : nodes | std::views::reverse) {
+    if (!is_idle(node)) needed.insert(node.inputs.begin(), node.inputs.end());
   }
   std::erase_if(nodes, is_idle);
   std::erase_if(constants, [&](const auto& entry) { return !needed.contains(entry.first); });

@@ -29,7 +29,8 @@ bool is_fixed(const Series& series) {
 }
 
 void Sizes::note(const Series& series, const Name& value, int dim) {
-  if (is_fixed(series) || std::ranges::count(known_, series, [](auto& one) { return one.first; }))
+  if (is_fixed(series) ||
+      std::ranges::count(known_, series, [](auto& one) { return one.first; }) > 0)
     return;
   // A size that follows from the inputs' lets a runtime plan ahead.
   const std::optional<Name> computed = compute(series);

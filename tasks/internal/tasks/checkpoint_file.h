@@ -24,9 +24,6 @@ Checkpoint read_checkpoint(const std::filesystem::path& path, const std::string&
 Checkpoint read_checkpoint(const ByteSource& source, const std::string& name,
                            SafetensorsPart part = SafetensorsPart::all);
 
-/// As `read_checkpoint`, but with read-only views of the file, unless it is compressed.
-Checkpoint map_checkpoint(const std::filesystem::path& path);
-
 /// The tensors below "model/", by their names in the model.
 StateDict model_tensors(const Checkpoint& checkpoint);
 

@@ -23,7 +23,7 @@ struct SavedFile {
 };
 
 struct ReadOptions {
-  /// A file on the disk is mapped, unless it is compressed. Its tensors are then read-only.
+  /// Its tensors then take no memory until they are read, and are read-only.
   bool maps_file = false;
   int64_t piece_bytes = 1 << 20;  ///< Of a download.
   /// `size` is negative if the store does not say.
@@ -51,10 +51,10 @@ SavedFile read_weights(const ModelFolder& folder, const nn::Module& model,
                        const ReadOptions& options = {});
 SavedFile read_weights(std::span<const std::byte> buffer);
 
-/// As nn::load_state_dict, with warnings for what is missing or unused. An error starts with
+/// As nn::checked_state, with warnings for what is missing or unused. An error starts with
 /// `source`, and one about a mismatch ends with `advice`.
-void load_tensors(const nn::Module& model, const StateDict& weights, bool strict,
-                  const std::string& source, const std::string& advice);
+StateDict checked_tensors(const nn::Module& model, const StateDict& weights, bool strict,
+                          const std::string& source, const std::string& advice);
 inline constexpr const char* mismatch_advice =
     "\nThe model, its sizes and its num_classes must be those of the weights; a run's config.yaml "
     "has them";

@@ -5,6 +5,7 @@
 
 #include "builtin.h"
 #include "nn/decoder_configs.h"
+#include "nn/parameter_listener.h"
 #include "tasks/models.h"
 #include "tasks/options.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 /// A model is built on the host, in float32.
 void check_fits_in_memory(double parameters, int bytes_each = sizeof(float)) {
-  const double needed = parameters * bytes_each;
+  const double needed = parameters * bytes_each * nn::share_on_host();
   double memory =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
   if (double of_container = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> of_container)

@@ -10,6 +10,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "io/compression.h"
+#include "io/spill_file.h"
 #include "stretto/runtime/devices.h"
 
 namespace stretto {
@@ -50,6 +51,7 @@ std::string checksum_of(const std::string& name, const Tensor& tensor) {
   crc.add_line(safetensors_code(tensor.dtype()));
   crc.add_line(fmt::format("{}", fmt::join(tensor.shape().begin(), tensor.shape().end(), ",")));
   crc.add(bytes_of(packed_on_host(tensor)));
+  release_mapped_pages(tensor);
   return crc.digits();
 }
 
@@ -103,7 +105,6 @@ void check_seal(Safetensors& file, const std::string& name, SafetensorsPart part
     require(checksums.starts_with(checksum_of(key, tensor)),
             "{} is damaged: the checksum of the tensor {} is wrong", name, in_quotes(key));
     checksums.remove_prefix(checksum_digits);
-    release_mapped_pages(tensor);
   }
 }
 
@@ -143,18 +144,18 @@ void write_checkpoint(const std::filesystem::path& path, const Checkpoint& check
 
 Checkpoint read_checkpoint(const std::filesystem::path& path, const std::string& name,
                            SafetensorsPart part) {
-  return read_checkpoint(data::open_unpacked(path), name, part);
+  const ByteSource source = data::open_unpacked(path);
+  if (part != SafetensorsPart::mapped) return read_checkpoint(source, name, part);
+  if (source.size) return unsealed(map_safetensors(path, name), name, part);
+  SpillFile unpacked;  // It is compressed, or a pipe.
+  return unsealed(
+      read_safetensors(source, name, [&](const Tensor& x) { return unpacked.copy_of(x); }), name,
+      part);
 }
 
 Checkpoint read_checkpoint(const ByteSource& source, const std::string& name,
                            SafetensorsPart part) {
   return unsealed(read_safetensors(source, name, part), name, part);
-}
-
-Checkpoint map_checkpoint(const std::filesystem::path& path) {
-  const ByteSource source = data::open_unpacked(path);
-  if (!source.size) return read_checkpoint(source, path.string());  // It is compressed, or a pipe.
-  return unsealed(map_safetensors(path), path.string(), SafetensorsPart::all);
 }
 
 StateDict model_tensors(const Checkpoint& checkpoint) {

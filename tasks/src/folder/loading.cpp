@@ -19,6 +19,10 @@ bool is_peft_weights(const std::filesystem::path& file) {
   return file.filename() == adapter_weights_name;
 }
 
+SafetensorsPart part_for(const ReadOptions& options) {
+  return options.maps_file ? SafetensorsPart::mapped : SafetensorsPart::all;
+}
+
 /// The URI that a link of that name points to, if there is such a link.
 std::optional<std::string> target_of_link(const std::string& uri) try {
   if (uri.find('?') != std::string::npos) return std::nullopt;
@@ -50,7 +54,7 @@ SavedFile download_saved_file(const std::string& uri, const ReadOptions& options
     return object.uri();
   });
   try {
-    return {name, read_checkpoint(scratch.path(), name)};
+    return {name, read_checkpoint(scratch.path(), name, part_for(options))};
   } catch (const Error& error) {
     if (std::string_view(error.what()).find(name) != std::string_view::npos) throw;
     fail("{}: {}", name, error.what());
@@ -103,7 +107,7 @@ SavedFile read_saved_file(const std::string& file, const ReadOptions& options) {
   if (data::is_uri(file)) return download_saved_file(file, options);
   if (is_peft_weights(file))
     return {file, read_peft_adapter(std::filesystem::path(file).parent_path())};
-  return {file, options.maps_file ? map_checkpoint(file) : read_checkpoint(file, file)};
+  return {file, read_checkpoint(file, file, part_for(options))};
 }
 
 nn::Metadata read_metadata(const std::string& file) {
@@ -148,12 +152,13 @@ SavedFile read_weights(std::span<const std::byte> buffer) {
   return file;
 }
 
-void load_tensors(const nn::Module& model, const StateDict& weights, bool strict,
-                  const std::string& source, const std::string& advice) {
+StateDict checked_tensors(const nn::Module& model, const StateDict& weights, bool strict,
+                          const std::string& source, const std::string& advice) {
   nn::LoadReport report;
+  StateDict given;
   try {
     naming_source(source,
-                  [&] { report = nn::load_state_dict(model, weights, {.strict = strict}); });
+                  [&] { given = nn::checked_state(model, weights, {.strict = strict}, report); });
   } catch (const UsageError& error) {
     fail<UsageError>("{}{}", error.what(), advice);
   }
@@ -162,6 +167,7 @@ void load_tensors(const nn::Module& model, const StateDict& weights, bool strict
   if (!report.unexpected.empty())
     warn("{} also holds these, which are unused: {}", source,
          on_one_line(first_few(report.unexpected)));
+  return given;
 }
 
 }  // namespace stretto::tasks

@@ -10,6 +10,8 @@
 
 namespace stretto {
 
+class CheckpointStore;
+
 /// The loop's position, beyond what the timestamp says. It is saved in checkpoints.
 struct Progress {
   int64_t fit_number = 0;         ///< Of the current or the last fit, from 1.
@@ -58,6 +60,8 @@ struct Run {
   std::string label_digest;                 ///< Of the training data, if it lists its labels.
   std::optional<Safetensors> best_weights;  ///< With their results, when nothing is saved.
   std::optional<tasks::BaseWeights> base;   ///< The frozen weights, which are not saved.
+  /// Kept between saves, since a store is patient only with a server that has answered it.
+  std::shared_ptr<CheckpointStore> store_for_parts;
   bool has_autoresumed = false;
   int64_t fits_begun = 0;  ///< Including those that autoresume skipped.
 };

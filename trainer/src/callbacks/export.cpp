@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "core/check.h"
 #include "core/files.h"
 #include "io/scratch_file.h"
@@ -28,8 +30,7 @@ class SwappedWeights {
   // Backwards, since a shared tensor comes twice.
   ~SwappedWeights() noexcept(false) {
     const NoGrad no_grad;
-    for (auto one = originals_.rbegin(); one != originals_.rend(); ++one)
-      copy_(one->first, one->second);
+    for (const auto& [weight, original] : originals_ | std::views::reverse) copy_(weight, original);
   }
 
  private:
@@ -47,6 +48,9 @@ class ExportForInference : public Callback {
   }
 
   std::string name() const override { return "ExportForInferenceCallback"; }
+  std::string obstacle_to_sharding(const State& /*state*/) const override {
+    return "it needs the whole model; run stretto export afterwards";
+  }
   bool uses(Event event) const override { return event == Event::fit_start; }
 
   void run_event(Event /*event*/, State& state, Logger& /*logger*/) override {

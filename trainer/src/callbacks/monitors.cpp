@@ -2,6 +2,7 @@
 #include "core/collectives.h"
 #include "optimizers.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/distributed/sharding.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/trainer/callbacks.h"
 
@@ -69,7 +70,8 @@ class OptimizerMonitor : public Callback {
       const Tensor moment = (*kept++)["exp_avg"];
       if (!on_any_rank(*state.communicator, moment.defined())) continue;
       for (const auto& [name, own] : named) {
-        if (own.is(parameter)) before_[name] = {clone(parameter.detach()), moment};
+        if (own.is(parameter))
+          before_[name] = {clone(distributed::own_rows(parameter).values), moment};
       }
     }
   }
@@ -84,17 +86,21 @@ class OptimizerMonitor : public Callback {
     }
     Tensor total = zeros({}, {.device = state.device});
     for (const auto& [name, parameter] : state.model->named_parameters()) {
-      if (!parameter.grad().defined()) continue;
-      const Tensor squares = sum_of_squares(parameter.grad());
+      const auto [values, gradient] = distributed::own_rows(parameter);
+      if (!gradient.defined()) continue;
+      const auto squares_of = [&, &whole = parameter](const Tensor& rows) {
+        return distributed::sum_over_rows(whole, sum_of_squares(rows));
+      };
+      const Tensor squares = squares_of(gradient);
       total = total + squares;
       if (options_.log_layer_grad_norms) log("grad", name, squares);
       if (!before_.contains(name)) continue;
       const Tensor& moment = before_.at(name).moment;
-      const Tensor of_moment = moment.defined() ? sum_of_squares(moment) : zeros_like(squares);
-      if (zero_stage > 0) state.communicator->all_reduce(of_moment);
+      const Tensor of_moment = squares_of(moment.defined() ? moment : zeros_like(squares));
+      if (zero_stage == 1 || zero_stage == 2) state.communicator->all_reduce(of_moment);
       log("moment", name, of_moment);
-      log("param", name, sum_of_squares(parameter));
-      log("update", name, sum_of_squares(parameter.detach() - before_.at(name).weights));
+      log("param", name, squares_of(values));
+      log("update", name, squares_of(values - before_.at(name).weights));
     }
     log("grad", "global", total);
     before_.clear();

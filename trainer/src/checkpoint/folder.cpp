@@ -11,6 +11,7 @@
 #include "core/text.h"
 #include "io/compression.h"
 #include "placeholders.h"
+
 #include "stretto/io/object_store.h"
 
 namespace stretto {
@@ -116,16 +117,20 @@ bool CheckpointFolder::is_to_resume_from(const Entry& entry) const {
          only_run_name_.value_or(entry.label.run_name) == entry.label.run_name;
 }
 
-Checkpoint CheckpointFolder::read_whole(const fs::path& file) {
-  Checkpoint checkpoint = store_.read(file, SafetensorsPart::all);
-  merge_parts(checkpoint, file.string(), [&](const std::string& part) {
-    require(store_.has(path_ / part), "{} is incomplete: {} is missing", file.string(), part);
-    return store_.read(path_ / part, SafetensorsPart::all);
-  });
+Checkpoint CheckpointFolder::read_whole(const fs::path& file, SpillFile* spill) {
+  const SafetensorsPart how = spill != nullptr ? SafetensorsPart::mapped : SafetensorsPart::all;
+  Checkpoint checkpoint = store_.read(file, how);
+  merge_parts(
+      checkpoint, file.string(),
+      [&](const std::string& part) {
+        require(store_.has(path_ / part), "{} is incomplete: {} is missing", file.string(), part);
+        return store_.read(path_ / part, how);
+      },
+      spill);
   return checkpoint;
 }
 
-std::optional<CheckpointFolder::Found> CheckpointFolder::last_valid() {
+std::optional<CheckpointFolder::Found> CheckpointFolder::last_valid(SpillFile* spill) {
   for (const Unreadable& file : unreadable_)
     require<UsageError>(file.is_damaged, "autoresume: {}", file.reason);
   std::optional<Found> found;
@@ -133,7 +138,7 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::last_valid() {
     --entry;
     if (!is_to_resume_from(*entry) || !entry->label.resumes) continue;
     try {
-      found = {entry->path, read_whole(entry->path)};
+      found = {entry->path, read_whole(entry->path, spill)};
     } catch (const Error& error) {
       if (typeid(error) != typeid(Error)) throw;  // An I/O failure does not show damage.
       unreadable_.push_back({entry->path, error.what(), true});

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "io/spill_file.h"
 #include "monitored_metric.h"
 #include "trainer/checkpoint/snapshot.h"
 #include "trainer/checkpoint/store.h"
@@ -50,8 +51,8 @@ class CheckpointFolder {
   const Entry* best(const Policy& policy) const;
 
   /// The latest undamaged checkpoint. Damaged ones are set aside; if all are damaged, that is an
-  /// error.
-  std::optional<Found> last_valid();
+  /// error. With `spill`, it is mapped.
+  std::optional<Found> last_valid(SpillFile* spill);
   // Each throws a UsageError if the coming saves might replace a file.
   void check_nothing_is_ahead(const State& state) const;
   void check_best_name_is_free(const Policy& policy) const;
@@ -76,7 +77,7 @@ class CheckpointFolder {
   std::string name_of(const std::filesystem::path& file) const;
   bool is_original(const Entry& entry) const { return name_of(entry.path) == entry.label.name; }
   bool is_to_resume_from(const Entry& entry) const;
-  Checkpoint read_whole(const std::filesystem::path& file);
+  Checkpoint read_whole(const std::filesystem::path& file, SpillFile* spill);
   void remove_spare_parts();
   void link_latest(const std::filesystem::path& file, const std::string& name);
 

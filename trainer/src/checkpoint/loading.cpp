@@ -4,13 +4,19 @@
 
 #include "batches.h"
 #include "checkpoint/parts.h"
+#include "checkpoint/spilling.h"
 #include "checkpoint/surgery.h"
 #include "class_names.h"
 #include "core/check.h"
+#include "core/collectives.h"
 #include "core/files.h"
+#include "core/memory/storage.h"
 #include "core/text.h"
+#include "distributed/loading.h"
 #include "io/uri.h"
 #include "nn/saved_weights.h"
+#include "ranks/agreement.h"
+#include "stretto/autograd/conversion.h"
 #include "stretto/nn/weights.h"
 #include "tasks/classes.h"
 #include "tasks/loading.h"
@@ -29,7 +35,7 @@ tasks::ReadOptions read_options(const TrainerOptions& options) {
                fmt::format("{:.1f}{} MB", static_cast<double>(received) / 1e6, whole), is_last);
   };
   // What a run resumes from may stay in use, whereas weights alone are only copied.
-  tasks::ReadOptions result{.maps_file = options.load_weights_only,
+  tasks::ReadOptions result{.maps_file = options.load_weights_only || options.zero_stage == 3,
                             .piece_bytes = options.load_chunk_size};
   if (options.load_progress_bar) result.on_progress = show;
   return result;
@@ -79,8 +85,8 @@ std::string place_of_part(const std::string& path, const std::string& saved_name
   return data::uri_below(folder, part) + (query != std::string::npos ? path.substr(query) : "");
 }
 
-void read_given_parts(const TrainerOptions& options, const CheckpointLabel& label,
-                      LoadedFile& file) {
+void read_given_parts(const TrainerOptions& options, const CheckpointLabel& label, LoadedFile& file,
+                      SpillFile* spill) {
   const auto leaves_them_out = [](const std::string& key) {
     return matches_key(key, "optimizers/state");
   };
@@ -88,15 +94,18 @@ void read_given_parts(const TrainerOptions& options, const CheckpointLabel& labe
   require<UsageError>(label.parts.empty() || !options.load_buffer,
                       "the buffer is one of {} files of a sharded checkpoint; name it in load_path",
                       label.parts.size() + 1);
-  merge_parts(file.checkpoint, file.name, [&](const std::string& part) {
-    try {
-      return tasks::read_saved_file(place_of_part(options.load_path, label.name, part),
-                                    read_options(options))
-          .checkpoint;
-    } catch (const UsageError& error) {
-      fail<UsageError>("{} is incomplete: {}", file.name, error.what());
-    }
-  });
+  merge_parts(
+      file.checkpoint, file.name,
+      [&](const std::string& part) {
+        try {
+          return tasks::read_saved_file(place_of_part(options.load_path, label.name, part),
+                                        read_options(options))
+              .checkpoint;
+        } catch (const UsageError& error) {
+          fail<UsageError>("{} is incomplete: {}", file.name, error.what());
+        }
+      },
+      spill);
 }
 
 /// A key that one side lacks is of a component that has come or gone, or of another release.
@@ -135,44 +144,10 @@ void keep_microbatching(TrainerOptions& options, std::map<std::string, std::stri
   keep("accumulate_train_batch_on_tokens", options.accumulate_train_batch_on_tokens);
 }
 
-}  // namespace
-
-std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* folder) {
+/// `idle` has those of the `ignored` keys that have matched nothing so far.
+StateDict weights_to_load(Run& run, const LoadedFile& file, const std::vector<std::string>& ignored,
+                          std::vector<std::string> idle) {
   const TrainerOptions& options = run.options;
-  if (options.autoresume && folder != nullptr) {
-    if (std::optional<CheckpointFolder::Found> found = folder->last_valid()) {
-      if (!options.load_path.empty())
-        inform("autoresume has found a checkpoint, so load_path is not read");
-      tasks::add_base_weights(found->checkpoint, found->path.string(), *run.state.model);
-      return LoadedFile{found->path.string(), std::move(found->checkpoint), true, true};
-    }
-  }
-  if (options.load_path.empty() && !options.load_buffer) return std::nullopt;
-
-  LoadedFile file = read_given(run);
-  file.resumes = !options.load_weights_only;
-  CheckpointLabel label;
-  tasks::naming_source(file.name,
-                       [&] { label.persist({file.checkpoint, StateArchive::Direction::load}); });
-  require<UsageError>(
-      !file.checkpoint.metadata.contains(part_key),
-      "{} is one rank's part of a checkpoint; name that of rank 0, or write {{rank}}", file.name);
-  require<UsageError>(label.resumes || !file.resumes,
-                      "{} holds weights, and no optimizer state or time: set load_weights_only too",
-                      file.name);
-  if (file.resumes) read_given_parts(options, label, file);
-  return file;
-}
-
-void load_model(Run& run, LoadedFile& file) {
-  const TrainerOptions& options = run.options;
-  const std::vector<std::string> none;
-  const std::vector<std::string>& ignored =
-      file.is_from_folder ? options.save_ignore_keys : options.load_ignore_keys;
-  std::vector<std::string> idle = drop_keys(file.checkpoint, ignored);
-  repeat_surgery(run.engine, file.checkpoint.metadata,
-                 file.is_from_folder ? none : options.load_exclude_algorithms, file.name);
-
   run.state.class_names = nn::recorded_classes(file.checkpoint.metadata);
   StateDict weights = nn::unwrapped(model_tensors(file.checkpoint), *run.state.model);
   if (!file.resumes && run.state.train_dataloader) {
@@ -195,7 +170,6 @@ void load_model(Run& run, LoadedFile& file) {
   const std::vector<AlgorithmPtr>& algorithms = run.engine.algorithms();
   tasks::start_adapters_afresh(*run.state.model, {algorithms.begin(), algorithms.end()}, weights);
   note_base(run, file.checkpoint.metadata, weights);
-  nn::record_classes(run.state.class_names, run.state.model->metadata());
 
   std::string advice = tasks::mismatch_advice;
   if (run.state.train_dataloader) {
@@ -203,8 +177,63 @@ void load_model(Run& run, LoadedFile& file) {
         ".\nTo leave some out, such as a head, name them in load_ignore_keys. If surgery has added "
         "parameters, set load_strict to false";
   }
-  tasks::load_tensors(*run.state.model, weights, options.load_strict || file.is_from_folder,
-                      file.name, file.is_from_folder ? "" : advice);
+  return tasks::checked_tensors(*run.state.model, weights,
+                                options.load_strict || file.is_from_folder, file.name,
+                                file.is_from_folder ? "" : advice);
+}
+
+}  // namespace
+
+std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* folder) {
+  const TrainerOptions& options = run.options;
+  const std::unique_ptr<SpillFile> spill = spill_file_for(options, run.state);
+  if (options.autoresume && folder != nullptr) {
+    if (std::optional<CheckpointFolder::Found> found = folder->last_valid(spill.get())) {
+      if (!options.load_path.empty())
+        inform("autoresume has found a checkpoint, so load_path is not read");
+      tasks::add_base_weights(found->checkpoint, found->path.string(), *run.state.model);
+      return LoadedFile{found->path.string(), std::move(found->checkpoint), true, true};
+    }
+  }
+  if (options.load_path.empty() && !options.load_buffer) return std::nullopt;
+
+  LoadedFile file = read_given(run);
+  file.resumes = !options.load_weights_only;
+  CheckpointLabel label;
+  tasks::naming_source(file.name,
+                       [&] { label.persist({file.checkpoint, StateArchive::Direction::load}); });
+  require<UsageError>(
+      !file.checkpoint.metadata.contains(part_key),
+      "{} is one rank's part of a checkpoint; name that of rank 0, or write {{rank}}", file.name);
+  require<UsageError>(label.resumes || !file.resumes,
+                      "{} holds weights, and no optimizer state or time: set load_weights_only too",
+                      file.name);
+  if (file.resumes) read_given_parts(options, label, file, spill.get());
+  return file;
+}
+
+void load_model(Run& run, LoadedFile& file) {
+  const TrainerOptions& options = run.options;
+  const std::vector<std::string> none;
+  const std::vector<std::string>& ignored =
+      file.is_from_folder ? options.save_ignore_keys : options.load_ignore_keys;
+  const std::vector<std::string> idle = drop_keys(file.checkpoint, ignored);
+  repeat_surgery(run.engine, file.checkpoint.metadata,
+                 file.is_from_folder ? none : options.load_exclude_algorithms, file.name);
+
+  check_same_model(run.state);
+  Communicator& ranks = *run.state.communicator;
+  const nn::Module& model = *run.state.model;
+  const StateDict weights =
+      ranks.rank() == 0 ? weights_to_load(run, file, ignored, idle) : StateDict();
+  distributed::copy_from_first_rank(ranks, model.state_dict(), weights);
+  nn::Metadata of_first;
+  nn::record_classes(run.state.class_names, of_first);
+  of_first["classes"] = of_rank(ranks, 0, of_first["classes"]);
+  if (ranks.rank() > 0)
+    run.state.class_names =
+        of_first["classes"].empty() ? std::vector<std::string>() : nn::recorded_classes(of_first);
+  nn::record_classes(run.state.class_names, model.metadata());
 }
 
 void check_resumed_fit(Run& run, const Resumption& resumption) {
@@ -233,6 +262,10 @@ void resume(Run& run, LoadedFile& file) {
   // A fit may yet bring the loader, and the default optimizer must then have its state.
   if (!state.optimizer && archive.contains("optimizers") && !state.model->parameters().empty()) {
     state.optimizer = optim::decoupled_sgdw(state.model->parameters());
+  }
+  for (auto& [path, x] : file.checkpoint.tensors) {
+    if (!is_of_parameters(path) && x.storage()->is_read_only())
+      x = clone(x);  // The run may keep it.
   }
   tasks::naming_source(file.name, [&] { restore_run(run, file.checkpoint); });
   std::map<std::string, std::string> saved;

@@ -17,7 +17,7 @@ struct LoadedFile {
 /// What `autoresume` or else `load_path` asks for, read and verified. `folder` may be null.
 std::optional<LoadedFile> file_to_start_from(const Run& run, CheckpointFolder* folder);
 
-/// Applies the surgery that the weights need, and loads them.
+/// Applies the surgery that the weights need, and loads them from the first rank's `file`.
 void load_model(Run& run, LoadedFile& file);
 /// Loads all the rest, and says how this run differs from the saved one.
 void resume(Run& run, LoadedFile& file);

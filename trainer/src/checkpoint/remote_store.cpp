@@ -49,7 +49,7 @@ class RemoteCheckpointStore : public CheckpointStore {
       return tasks::read_remote_header(store_, name_of(file), file.string());
     const ScratchFile scratch;
     tasks::download(store_, name_of(file), scratch);
-    return read_checkpoint(scratch.path(), file.string());
+    return read_checkpoint(scratch.path(), file.string(), part);
   }
 
   void write(const Path& file, const Checkpoint& checkpoint) override {

@@ -6,6 +6,7 @@
 
 #include "best_weights.h"
 #include "checkpoint/parts.h"
+#include "checkpoint/spilling.h"
 #include "core/check.h"
 #include "core/files.h"
 #include "core/text.h"
@@ -37,6 +38,7 @@ double checked_magnitude(const Checkpoint& checkpoint,
         if (is_parameter) squares += value * value;
       }
     }
+    release_mapped_pages(tensor);
     count += is_parameter ? tensor.numel() : 0;
   }
   return std::sqrt(squares / static_cast<double>(std::max<int64_t>(count, 1)));
@@ -108,7 +110,7 @@ void CheckpointSaver::note_parameters() {
 std::optional<Checkpoint> CheckpointSaver::read_best() {
   const CheckpointFolder::Entry* best = folder_.best(policy());
   if (best == nullptr) return std::nullopt;
-  return store_->read(best->path, SafetensorsPart::all);
+  return store_->read(best->path, how_to_read(run_.options));
 }
 
 void CheckpointSaver::prune() { folder_.prune(policy()); }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "checkpoint/optimizer_state.h"
+#include "checkpoint/spilling.h"
 #include "core/check.h"
 #include "core/memory/host_copy.h"
 #include "core/memory/views.h"
@@ -20,14 +22,12 @@ namespace {
 using Direction = StateArchive::Direction;
 
 /// All downloads are queued before the first is waited for.
-void copy_to_host(StateDict& tensors) {
+void download_all(StateDict& tensors) {
   std::vector<std::pair<Tensor*, std::unique_ptr<Download>>> downloads;
   for (auto& [name, x] : tensors) {
-    if (x.device().is_cpu() || x.numel() == 0) {
-      const Tensor copy = Tensor::on_host(x.shape(), x.dtype());
-      if (x.numel() > 0) host_copy(x, copy);
-      x = copy;
-    } else {
+    if (x.numel() == 0) {
+      x = Tensor::on_host(x.shape(), x.dtype());
+    } else if (!x.device().is_cpu()) {
       const int64_t bytes = views::extent(x.shape(), x.strides()) * size_of(x.dtype());
       downloads.emplace_back(
           &x, backend_for(x.device()).download(x.raw_data(), bytes, current_stream(x.device())));
@@ -35,6 +35,20 @@ void copy_to_host(StateDict& tensors) {
   }
   for (const auto& [x, download] : downloads)
     *x = {download->wait(), x->dtype(), x->shape(), x->strides()};
+}
+
+void copy_to_host(const Run& run, StateDict& tensors) {
+  const std::unique_ptr<SpillFile> spill = spill_file_for(run.options, run.state);
+  for (auto& [name, x] : tensors) {
+    if (spill) {
+      x = spill->copy_of(x);
+    } else if (x.device().is_cpu() && x.numel() > 0) {
+      const Tensor copy = Tensor::on_host(x.shape(), x.dtype());
+      host_copy(x, copy);
+      x = copy;
+    }
+  }
+  download_all(tensors);
 }
 
 void save_model(Run& run, Checkpoint& checkpoint) {
@@ -101,74 +115,11 @@ void persist_results(State& state, const StateArchive& archive) {
   archive.keep("eval_seconds", state.eval_seconds);
 }
 
-/// The names of the optimized parameters. One that is not the model's is named by its position.
-std::vector<std::string> parameter_names(const State& state) {
-  const nn::Named<Tensor> named = state.model->named_parameters();
-  std::vector<std::string> names;
-  for (const Tensor& parameter : optimized_parameters(state)) {
-    const auto own =
-        std::ranges::find_if(named, [&](const auto& entry) { return entry.second.is(parameter); });
-    names.push_back(own != named.end() ? own->first : fmt::format("#{}", names.size()));
-  }
-  return names;
-}
-
-void save_parameter_states(Run& run, const StateArchive& archive) {
-  std::vector<StateDict> states = optimizer_states(run.state);
-  const std::vector<std::string> names = parameter_names(run.state);
-  for (size_t i = 0; i < names.size(); ++i) {
-    states[i].erase("first_row");
-    archive.within("state").keep(names[i], states[i]);
-  }
-}
-
-void save_optimizer(Run& run, const StateArchive& archive) {
-  save_parameter_states(run, archive);
+void save_rates(Run& run, const StateArchive& archive) {
   std::vector<double> rates = run.scheduled_rates();
   archive.keep("scheduled_rates", rates);
   std::ranges::transform(groups_of(run.state), rates.begin(), &OptimizerGroup::lr);
   archive.keep("rates", rates);
-}
-
-/// Takes this rank's rows of what was saved, if all of that fits.
-bool load_parameter_state(const Tensor& parameter, StateDict own, StateDict saved) {
-  const auto first_row = own.extract("first_row");
-  const auto fits = [&](const auto& entry) {
-    const Tensor& whole = saved[entry.first];
-    return whole.defined() &&
-           whole.shape() == (entry.first == "step" ? Shape() : parameter.shape());
-  };
-  if (!std::ranges::all_of(own, fits)) return false;
-  for (const auto& [name, rows] : own) {
-    const Tensor& whole = saved[name];
-    copy_(rows, first_row && rows.dim() > 0
-                    ? views::narrow(whole, 0, first_row.mapped().item<int64_t>(), rows.size(0))
-                    : whole);
-  }
-  return true;
-}
-
-/// A parameter gets all of its state, or starts without any.
-void load_optimizer(Run& run, Checkpoint& checkpoint, Resumption& resumption) {
-  const StateArchive root(checkpoint, Direction::load);
-  const StateArchive archive = root.within("optimizers");
-  archive.keep("rates", resumption.rates);
-  archive.keep("scheduled_rates", resumption.scheduled_rates);
-  if (!archive.contains("state")) return;
-  const std::vector<StateDict> states = optimizer_states(run.state);
-  const std::vector<std::string> names = parameter_names(run.state);
-  const std::vector<Tensor> parameters = optimized_parameters(run.state);
-  std::vector<std::string> fresh;
-  for (size_t i = 0; i < names.size(); ++i) {
-    StateDict saved;
-    archive.within("state").keep(names[i], saved);
-    const bool was_loaded = names[i].starts_with('#') || root.within("model").contains(names[i]);
-    if (!was_loaded || !load_parameter_state(parameters[i], states[i], saved))
-      fresh.push_back(names[i]);
-  }
-  if (fresh.empty()) return;
-  warn("the checkpoint has no state for this optimizer, which starts afresh for {}",
-       fresh.size() == names.size() ? "every parameter" : first_few(fresh));
 }
 
 void persist_members(Run& run, const StateArchive& archive, std::string_view only_group) {
@@ -253,17 +204,22 @@ StateDict exported_weights(const Run& run) {
   return weights;
 }
 
-Checkpoint snapshot_of_weights(Run& run) {
+Checkpoint view_of_weights(Run& run) {
   Checkpoint checkpoint;
   save_model(run, checkpoint);
-  copy_to_host(checkpoint.tensors);
   return checkpoint;
 }
 
-Checkpoint snapshot_of_optimizer(Run& run) {
+Checkpoint view_of_optimizer(Run& run) {
   Checkpoint checkpoint;
-  save_parameter_states(run, StateArchive(checkpoint, Direction::save).within("optimizers"));
-  copy_to_host(checkpoint.tensors);
+  save_parameter_states(run.state, checkpoint);
+  download_all(checkpoint.tensors);
+  return checkpoint;
+}
+
+Checkpoint snapshot_of_weights(Run& run) {
+  Checkpoint checkpoint = view_of_weights(run);
+  copy_to_host(run, checkpoint.tensors);
   return checkpoint;
 }
 
@@ -276,21 +232,28 @@ Checkpoint snapshot_of_run(Run& run) {
   Checkpoint checkpoint;
   const StateArchive archive(checkpoint, Direction::save);
   save_model(run, checkpoint);
-  if (run.state.optimizer) save_optimizer(run, archive.within("optimizers"));
+  if (run.state.optimizer) {
+    save_parameter_states(run.state, checkpoint);
+    save_rates(run, archive.within("optimizers"));
+  }
   persist_run(run, archive);
   archive.within("progress").keep("max_duration", run.state.max_duration);
   std::map<std::string, std::string> settings = run.settings();
   archive.keep("settings", settings);
   CheckpointLabel{.resumes = true, .run_id = run.state.run_id, .batch = run.state.timestamp.batch}
       .persist(archive);
-  copy_to_host(checkpoint.tensors);
+  copy_to_host(run, checkpoint.tensors);
   return checkpoint;
 }
 
 void restore_run(Run& run, Checkpoint& checkpoint) {
   const StateArchive archive(checkpoint, Direction::load, run.state.device);
   Resumption& resumption = run.resumption.emplace();
-  if (run.state.optimizer) load_optimizer(run, checkpoint, resumption);
+  if (run.state.optimizer) {
+    archive.within("optimizers").keep("rates", resumption.rates);
+    archive.within("optimizers").keep("scheduled_rates", resumption.scheduled_rates);
+    load_parameter_states(run.state, checkpoint);
+  }
   persist_run(run, archive);
   load_own_generator(run, archive);
   archive.within("progress").keep("max_duration", resumption.max_duration);

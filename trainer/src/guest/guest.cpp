@@ -116,7 +116,7 @@ struct GuestTrainer::Impl {
       return wants_pause || (given && given());
     };
     can_save = !options.save_folder.empty();
-    trainer.emplace(options);
+    trainer = std::make_unique<Trainer>(options);
     if (meter) check_budget(trainer->state(), options, budget, *meter);
   }
 
@@ -169,7 +169,7 @@ struct GuestTrainer::Impl {
   int threads = 1;
   std::shared_ptr<MemoryMeter> meter;
   std::shared_ptr<LatestValues> latest = std::make_shared<LatestValues>();
-  std::optional<Trainer> trainer;
+  std::unique_ptr<Trainer> trainer;
   bool can_save = false;
   bool has_unsaved_work = false;
   bool wants_pause = false;

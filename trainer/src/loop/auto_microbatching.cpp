@@ -5,6 +5,7 @@
 #include "batches.h"
 #include "core/check.h"
 #include "core/collectives.h"
+#include "distributed/loading.h"
 #include "guest/memory_meter.h"
 #include "ranks/memory_vote.h"
 #include "stretto/nn/surgery.h"
@@ -45,6 +46,7 @@ StepResult AutoMicrobatching::run(const std::function<StepResult()>& attempt) {
     state_.set_outputs({});
     state_.loss = {};
     state_.optimizer->zero_grad();
+    distributed::settle(*state_.communicator);
     if (is_cut) halve("memory ran out");
     if (buffers.defined()) transfer(copy_of_buffers_, buffers);
     buffers_.write_back();
@@ -53,7 +55,7 @@ StepResult AutoMicrobatching::run(const std::function<StepResult()>& attempt) {
 }
 
 StepResult AutoMicrobatching::try_on_all_ranks(const std::function<StepResult()>& attempt) const {
-  auto* vote = dynamic_cast<MemoryVote*>(state_.communicator.get());
+  auto* vote = dynamic_cast<MemoryVote*>(distributed::without_sharding(state_.communicator).get());
   if (vote == nullptr) return attempt();
   StepResult result;
   vote->run([&] { result = attempt(); });

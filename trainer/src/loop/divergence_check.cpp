@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/distributed/sharding.h"
 
 namespace stretto {
 
@@ -38,7 +39,7 @@ void DivergenceCheck::check(bool waits) {
 
 void DivergenceCheck::check_weights() const {
   for (const auto& [name, parameter] : state_.model->named_parameters()) {
-    require(all(is_finite(parameter)).item<bool>(),
+    require(all(is_finite(distributed::own_rows(parameter).values)).item<bool>(),
             "the parameter {} is not finite after batch {}; try a lower learning rate", name,
             state_.timestamp.batch - 1);
   }

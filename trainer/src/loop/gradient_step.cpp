@@ -154,8 +154,9 @@ int64_t GradientStep::weight_of(const Batch& batch) const {
 
 /// With several gradient passes, as under SAM, only the last is averaged over the ranks.
 bool GradientStep::averages_with(DdpSyncStrategy strategy) const {
-  // At stage 2, gradients that waited for the last microbatch would take the memory that it saves.
-  const DdpSyncStrategy usual = options_.zero_stage == 2 ? DdpSyncStrategy::multi_auto_sync
+  // From stage 2 on, gradients that waited for the last microbatch would take the memory that it
+  // saves.
+  const DdpSyncStrategy usual = options_.zero_stage >= 2 ? DdpSyncStrategy::multi_auto_sync
                                                          : DdpSyncStrategy::single_auto_sync;
   return options_.ddp_sync_strategy.value_or(usual) == strategy &&
          state_.gradient_pass + 1 >= state_.gradient_passes;

@@ -7,10 +7,12 @@
 #include "core/check.h"
 #include "core/collectives.h"
 #include "core/text.h"
+#include "distributed/loading.h"
 #include "optimizers.h"
 #include "ranks/memory_vote.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/distributed/broadcast.h"
+#include "stretto/distributed/sharding.h"
 #include "stretto/runtime/ranks.h"
 
 namespace stretto {
@@ -46,13 +48,23 @@ std::map<std::string, std::string> shapes_of_model(const State& state) {
 }  // namespace
 
 CommunicatorPtr join_ranks(const TrainerOptions& options, Device device) {
-  const CommunicatorPtr& hosts = options.communicator;
+  const CommunicatorPtr hosts = distributed::without_sharding(options.communicator);
   if (hosts->world_size() == 1) return single_rank();
   hosts->set_timeout(options.dist_timeout);
   require_same_on_all_ranks(*hosts, "devices", {{"it", device.is_cpu() ? "the CPU" : "a GPU"}});
   CommunicatorPtr ranks = communicator_for(device, hosts);
   const bool is_auto = options.device_train_microbatch_size.value_or(1).is_auto();
-  if (is_auto) return std::make_shared<MemoryVote>(ranks);
+  if (is_auto) ranks = std::make_shared<MemoryVote>(ranks);
+  require_same_on_all_ranks(
+      *hosts, "settings",
+      {{"zero_stage", std::to_string(options.zero_stage)},
+       {"zero_replicas", options.zero_replicas.is_auto()
+                             ? "auto"
+                             : std::to_string(options.zero_replicas.value_or(0))}});
+  if (options.zero_stage == 3)
+    return distributed::sharding_communicator(*options.model, ranks, options.zero_replicas);
+  require<UsageError>(std::ranges::none_of(options.model->parameters(), distributed::is_sharded),
+                      "the model is sharded, so zero_stage must be 3");
   return ranks;
 }
 
@@ -76,12 +88,31 @@ std::vector<Generator> gather_generators(Communicator& ranks, const Generator& o
   return generators;
 }
 
+void check_same_model(const State& state) {
+  if (state.communicator->world_size() > 1)
+    require_same_on_all_ranks(*state.communicator, "models", shapes_of_model(state));
+}
+
+void shard_model(Run& run) {
+  const State& state = run.state;
+  if (run.options.zero_stage != 3 || state.communicator->world_size() == 1) return;
+  for (const auto& [group, name, participant] : run.engine.members()) {
+    const std::string obstacle = participant->obstacle_to_sharding(state);
+    require<UsageError>(obstacle.empty(), "{} cannot be combined with zero_stage 3: {}", name,
+                        obstacle);
+  }
+  check_same_model(state);
+  distributed::shard_parameters(*state.model, *state.communicator);
+}
+
 void broadcast_model(Run& run) {
   Communicator& ranks = *run.state.communicator;
   if (ranks.world_size() == 1) return;
-  require_same_on_all_ranks(ranks, "models", shapes_of_model(run.state));
+  check_same_model(run.state);
   require_same_on_all_ranks(ranks, "settings", common_settings(run));
-  distributed::broadcast_weights(*run.state.model, ranks);
+  if (run.options.zero_stage != 3) return distributed::broadcast_weights(*run.state.model, ranks);
+  shard_model(run);
+  distributed::shard(*run.state.model, run.state.communicator);
 }
 
 void sync_flags(Run& run) {
@@ -104,6 +135,13 @@ void wait_for_all_ranks(Communicator& ranks, const std::future<void>* work) {
   };
   while (on_any_rank(ranks, is_busy())) {
   }
+}
+
+void together(Communicator& ranks, const std::function<void()>& work) {
+  if (ranks.world_size() == 1) return work();
+  std::future<void> working = std::async(std::launch::async, work);
+  wait_for_all_ranks(ranks, &working);
+  working.get();
 }
 
 void average_over_ranks(Communicator& ranks, std::map<std::string, Tensor>& values,

@@ -18,6 +18,10 @@ Generator generator_for_rank(const Communicator& ranks, const Generator& first);
 /// Every rank's generator, in the order of the ranks.
 std::vector<Generator> gather_generators(Communicator& ranks, const Generator& own);
 
+/// Throws a UsageError that names a tensor in which the ranks' models differ.
+void check_same_model(const State& state);
+/// At ZeRO's stage 3, refuses what cannot work there, and shards the parameters that are whole.
+void shard_model(Run& run);
 /// Gives every rank the first one's weights. Throws a UsageError if their settings or models
 /// differ.
 void broadcast_model(Run& run);
@@ -28,6 +32,9 @@ void abort_other_ranks(Communicator& ranks);
 /// Returns once every rank's `work` has ended. The ranks exchange heartbeats meanwhile, so the
 /// timeout catches only a rank that has died or frozen.
 void wait_for_all_ranks(Communicator& ranks, const std::future<void>* work);
+
+/// The same, for work that may take long on some ranks, as an upload does. It must not use `ranks`.
+void together(Communicator& ranks, const std::function<void()>& work);
 
 /// A callback may stop training or change the weights on one rank alone, and only the first rank
 /// knows when to save. This makes each of those decisions hold for all.

@@ -1,17 +1,12 @@
-#include "trainer/ranks/deepspeed.h"
+#include "trainer/ranks/foreign_configs.h"
 
-#include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "core/check.h"
-#include "core/files.h"
-#include "core/text.h"
+#include "ranks/config_keys.h"
 
 namespace stretto {
 namespace {
-
-constexpr int64_t largest_config = 1 << 20;
 
 /// What we take of DeepSpeed's keys.
 struct DeepSpeedKeys {
@@ -25,11 +20,10 @@ struct DeepSpeedKeys {
   std::optional<int64_t> batch_size;
   std::optional<int64_t> microbatch_size;
   std::optional<int64_t> accumulation_steps;
-  std::vector<std::string> unsupported;
 
   std::vector<Option> describe() {
     const OptionRules count{.range = Range::between(1, 1e9)};
-    return {{"zero_optimization.stage", stage, "", {.range = Range::between(0, 2)}},
+    return {{"zero_optimization.stage", stage, "", {.range = Range::between(0, 3)}},
             {"fp16.enabled", fp16, ""},
             {"fp16.loss_scale", loss_scale, "", {.range = Range::between(0, 1e30)}},
             {"fp16.initial_scale_power", initial_scale_power, "", {.range = Range::between(0, 64)}},
@@ -42,76 +36,35 @@ struct DeepSpeedKeys {
   }
 };
 
-nlohmann::json parse_config(const std::string& source) {
-  const bool is_text = trimmed(source).starts_with('{');
-  const std::string text = is_text ? source : read_file(expand_home(source), largest_config);
-  const std::string name = is_text ? "its text" : source;
-  const auto keep_shallow = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
-    require<UsageError>(depth < 16, "{} is nested too deeply", name);
-    return true;
-  };
-  try {
-    nlohmann::json config = nlohmann::json::parse(without_byte_order_mark(text, name), keep_shallow,
-                                                  true, /*ignore_comments=*/true);
-    require<UsageError>(config.is_object(), "{} is not a JSON object", name);
-    return config;
-  } catch (const nlohmann::json::exception& error) {
-    const std::string_view reason = error.what();
-    fail<UsageError>("{} is not JSON: {}", name, on_one_line(reason.substr(reason.find(' ') + 1)));
-  }
-}
-
-void read_key(const std::string& key, const nlohmann::json& value, DeepSpeedKeys& keys) {
-  const std::vector<Option> options = keys.describe();
-  const auto option = std::ranges::find(options, key, &Option::name);
-  if (option == options.end()) {
-    keys.unsupported.push_back(in_quotes(key));
-    return;
-  }
-  if (value.is_null() || value == "auto") return;  // Hugging Face's way to leave it to the trainer.
-  try {
-    option->set({value.is_string() ? value.get<std::string>() : value.dump()});
-  } catch (const UsageError& error) {
-    fail<UsageError>("{}: {}", key, error.what());
-  }
+/// Such a key changes neither the result nor, by much, what a rank holds.
+bool only_tunes(const std::string& key) {
+  return key.starts_with("stage3_") || key.starts_with("allgather_") || key == "overlap_comm" ||
+         key == "contiguous_gradients" || key == "reduce_scatter" || key == "reduce_bucket_size" ||
+         key == "sub_group_size";
 }
 
 DeepSpeedKeys read_keys(const nlohmann::json& config) {
   DeepSpeedKeys keys;
+  std::vector<std::string> unsupported;
+  const auto read = [&](const std::string& key, const nlohmann::json& value) {
+    if (!read_key(key, value, keys.describe())) unsupported.push_back(key);
+  };
   for (const auto& entry : config.items()) {
     const std::string key = entry.key() == "bfloat16" ? "bf16" : entry.key();
     const bool is_section = key == "zero_optimization" || key == "fp16" || key == "bf16";
     if (!is_section) {
-      read_key(key, entry.value(), keys);
+      read(key, entry.value());
       continue;
     }
     require<UsageError>(entry.value().is_object(), "{} must be an object", key);
-    for (const auto& inner : entry.value().items())
-      read_key(key + "." + inner.key(), inner.value(), keys);
+    for (const auto& inner : entry.value().items()) {
+      if (!only_tunes(inner.key())) read(key + "." + inner.key(), inner.value());
+    }
   }
-  std::vector<std::string> known;
-  std::ranges::transform(keys.describe(), std::back_inserter(known), &Option::name);
-  require<UsageError>(
-      keys.unsupported.empty(),
-      "{} {} not supported. Delete what only tunes DeepSpeed, and give an optimizer "
-      "or a scheduler in the recipe. The keys that are: {}",
-      join(keys.unsupported), keys.unsupported.size() == 1 ? "is" : "are", join(known));
+  refuse_keys(
+      unsupported, keys.describe(),
+      "Delete what only tunes DeepSpeed, and give an optimizer or a scheduler in the recipe");
   return keys;
-}
-
-/// The option may have that value already, but no other than its default.
-void set_option(TrainerOptions& options, const std::string& name, const std::string& value,
-                std::string_view key) {
-  const auto find_in = [&](TrainerOptions& all) {
-    const std::vector<Option> list = all.describe();
-    return *std::ranges::find(list, name, &Option::name);
-  };
-  TrainerOptions defaults;
-  const Option option = find_in(options);
-  const std::vector<std::string> before = option.get();
-  option.set({value});
-  require<UsageError>(before == find_in(defaults).get() || before == option.get(),
-                      "{} asks for {}: {}, but that is {}", key, name, value, join(before));
 }
 
 void apply_precision(const DeepSpeedKeys& keys, TrainerOptions& options) {

@@ -12,7 +12,7 @@ namespace stretto {
 ///
 /// Within `run`, the ranks vote before each collective. One that has run out casts a last vote, and
 /// so the others throw in place of starting a collective that it would never join.
-class MemoryVote : public CommunicatorWrapper {
+class MemoryVote : public CommunicatorWrapper, public std::enable_shared_from_this<MemoryVote> {
  public:
   using CommunicatorWrapper::CommunicatorWrapper;
 
@@ -29,6 +29,10 @@ class MemoryVote : public CommunicatorWrapper {
     throw;
   }
 
+  CommunicatorPtr split(int color) override {
+    return std::make_shared<Part>(inner().split(color), shared_from_this());
+  }
+
  protected:
   std::unique_ptr<PendingCollective> launch(const Collective& collective) override {
     vote_to_go_on();
@@ -36,6 +40,22 @@ class MemoryVote : public CommunicatorWrapper {
   }
 
  private:
+  /// Every part starts as many collectives, so all ranks can vote before each.
+  class Part : public CommunicatorWrapper {
+   public:
+    Part(CommunicatorPtr part, std::shared_ptr<MemoryVote> whole)
+        : CommunicatorWrapper(std::move(part)), whole_(std::move(whole)) {}
+
+   protected:
+    std::unique_ptr<PendingCollective> launch(const Collective& collective) override {
+      whole_->vote_to_go_on();
+      return inner().start(collective);
+    }
+
+   private:
+    std::shared_ptr<MemoryVote> whole_;
+  };
+
   void vote_to_go_on() {
     if (!is_open_ || !on_any_rank(inner(), false)) return;
     is_open_ = false;

@@ -22,6 +22,7 @@
 #include "stretto/data/transforms.h"
 #include "stretto/data/vision.h"
 #include "stretto/distributed/broadcast.h"
+#include "stretto/distributed/sharding.h"
 #include "stretto/nn/bert.h"
 #include "stretto/nn/containers.h"
 #include "stretto/nn/convolutions.h"

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "commands/bench_subject.h"
+#include "commands/counting_ranks.h"
 #include "core/check.h"
 #include "core/kernels/counting.h"
 #include "stretto/core/kernel_policy.h"
@@ -77,11 +79,18 @@ std::string report_count(const BenchStepOptions& options, const Registry& regist
   LaunchCounter counter;
   const BenchTarget target(counting_gpu, options.flags);
   const KernelPolicyScope policy({.tf32 = target.precision == Precision::tf32});
-  BenchSubject subject(options, registry, target, options.capture_graphs);
+  require<UsageError>(options.zero_replicas == 1 || options.zero_stage == 3,
+                      "--zero-replicas needs --zero-stage 3");
+  const auto traffic = std::make_shared<Traffic>();
+  BenchSubject subject(
+      options, registry, target, options.capture_graphs,
+      std::make_shared<CountingRanks>(options.ranks, options.zero_replicas, traffic));
   // The first steps also make the optimizer's buffers and the 16-bit weights.
   for (int step = 0; step < 3; ++step) {
     counter.launches.clear();
     counter.uploads = 0;
+    counter.peak_bytes = counter.live_bytes;
+    *traffic = {};
     subject.step();
   }
 
@@ -107,14 +116,25 @@ std::string report_count(const BenchStepOptions& options, const Registry& regist
   Json result = subject.description();
   result["card"] = card.name;
   result.update(total.figures());
-  result["uploads"] = counter.uploads;
+  result.update({{"uploads", counter.uploads},
+                 {"ranks", options.ranks},
+                 {"zero_stage", options.zero_stage},
+                 {"held_bytes", counter.live_bytes},
+                 {"peak_bytes", counter.peak_bytes},
+                 {"collectives", traffic->collectives},
+                 {"sent_bytes", std::llround(traffic->bytes)},
+                 {"sent_bytes_between_replicas", std::llround(traffic->bytes_between_replicas)}});
   for (const KernelCount& tally : by_kernel) {
     text += tally.row() + '\n';
     Json entry{{"kernel", tally.kernel}, {"library", tally.library}};
     entry.update(tally.figures());
     result["by_kernel"].push_back(entry);
   }
-  inform("{}{}", text, total.row());
+  inform(
+      "{}{}\nEach GPU holds {:.2f} GB between steps and {:.2f} GB at the peak, and sends {:.2f} GB "
+      "in a step.",
+      text, total.row(), static_cast<double>(counter.live_bytes) / 1e9,
+      static_cast<double>(counter.peak_bytes) / 1e9, traffic->bytes / 1e9);
   return json_line(result);
 }
 

@@ -35,6 +35,17 @@ Component model_of(const Registry& registry, const Recipe& recipe) {
   return model;
 }
 
+/// The sizes of Llama 2's smallest.
+Component llama_7b(Component llama) {
+  const std::map<std::string, std::string> sizes{
+      {"vocab_size", "32000"},         {"hidden_size", "4096"},
+      {"intermediate_size", "11008"},  {"num_hidden_layers", "32"},
+      {"num_attention_heads", "32"},   {"num_key_value_heads", "32"},
+      {"tie_word_embeddings", "false"}};
+  for (const auto& [name, value] : sizes) find_option(llama.options, name)->set({value});
+  return llama;
+}
+
 }  // namespace
 
 Component find_model(const Registry& registry, const std::string& name) {
@@ -42,10 +53,11 @@ Component find_model(const Registry& registry, const std::string& name) {
     std::erase_if(text, [](char letter) { return letter == '_' || letter == '-'; });
     return lowercase(text);
   };
-  std::vector<std::string> known{"cifar10_fast", "smollm2_135m", "vit_base"};
+  std::vector<std::string> known{"cifar10_fast", "smollm2_135m", "vit_base", "llama_7b"};
   if (plain(known[0]) == plain(name)) return find_model(registry, "airbench");
   if (plain(known[1]) == plain(name)) return find_model(registry, "llama");
   if (plain(known[2]) == plain(name)) return find_model(registry, "vit");
+  if (plain(known[3]) == plain(name)) return llama_7b(find_model(registry, "llama"));
   if (name == "gpt2") return model_of(registry, Recipe::load("gpt2_124m"));
   for (Component& model : registry.models.components()) {
     if (plain(known.emplace_back(model.info.name)) == plain(name)) return std::move(model);

@@ -4,12 +4,16 @@
 
 #include "commands/bench_inputs.h"
 #include "core/check.h"
+#include "core/kernels/counting.h"
 #include "core/memory/views.h"
 #include "core/token_batch.h"
 #include "nn/losses.h"
 #include "stretto/algorithms/blurpool.h"
 #include "stretto/autograd/ops.h"
+#include "stretto/distributed/sharding.h"
+#include "stretto/nn/initializers.h"
 #include "stretto/nn/lora.h"
+#include "stretto/nn/surgery.h"
 #include "stretto/runtime/devices.h"
 
 namespace stretto::recipes::commands {
@@ -27,7 +31,12 @@ void check_sizes(nn::Model& model, const Batch& batch) try {
 void adapt_with_lora(const nn::Model& model) {
   nn::apply_lora(model);
   for (const Tensor& parameter : model.parameters()) {
-    if (!parameter.requires_grad()) copy_(parameter, to(parameter, DType::bfloat16));
+    if (parameter.requires_grad()) continue;
+    if (parameter.device().is_cpu()) {
+      copy_(parameter, to(parameter, DType::bfloat16));
+    } else if (parameter.dim() == 2) {
+      parameter.set_data(to(parameter, DType::bfloat16));  // It has no values to look at.
+    }
   }
   nn::narrow_frozen_weights(model);
   empty_cache(Device::cpu());
@@ -45,12 +54,19 @@ optim::OptimizerPtr usual_optimizer(const Component& component, const nn::Model&
 }  // namespace
 
 BenchSubject::BenchSubject(const BenchStepOptions& options, const Registry& registry,
-                           const BenchTarget& target, bool for_graph)
+                           const BenchTarget& target, bool for_graph, const CommunicatorPtr& ranks)
     : options_(options), precision_(target.precision), scaler_(target.device) {
   const Component component = find_model(registry, options.model);
   make_room_for(options.seq_length, component);
   seed_all(0);
-  model_ = std::any_cast<nn::ModelPtr>(component.make({}));
+  {
+    // A Llama may be larger than this machine's memory, and a count needs no values.
+    std::optional<nn::SkipInit> unset;
+    if (target.device == counting_gpu && component.info.name == "llama")
+      unset.emplace(nn::SkipInitOptions{.device = counting_gpu});
+    model_ = std::any_cast<nn::ModelPtr>(component.make({}));
+  }
+  if (options.activation_checkpointing) nn::checkpoint_blocks(*model_);
   if (options.blurpool) algorithms::apply_blurpool(*model_);
   if (options.lora) adapt_with_lora(*model_);
   model_->train(!options.inference);
@@ -67,6 +83,9 @@ BenchSubject::BenchSubject(const BenchStepOptions& options, const Registry& regi
   if (const auto bucketed = for_graph ? model_->bucketed(batch_) : std::nullopt)
     batch_ = bucketed->batch;
   optimizer_ = usual_optimizer(component, *model_);
+  optimizer_->distribute(
+      {options.zero_stage == 3 ? distributed::shard(*model_, ranks, options.zero_replicas) : ranks,
+       options.zero_stage});
 }
 
 void BenchSubject::step() {
@@ -78,7 +97,7 @@ void BenchSubject::step() {
   }
   optimizer_->zero_grad();
   const Tensor loss = nn::loss_to_train(model_->named_losses((*model_)(batch_), batch_));
-  (precision_ == Precision::amp_fp16 ? scaler_.scale(loss) : loss).backward();
+  optimizer_->average_gradients(precision_ == Precision::amp_fp16 ? scaler_.scale(loss) : loss);
   precision_ == Precision::amp_fp16 ? scaler_.step(*optimizer_) : optimizer_->step();
 }
 

@@ -12,7 +12,7 @@ class BenchSubject {
  public:
   /// With `for_graph`, the batch has the form that the trainer would capture.
   BenchSubject(const BenchStepOptions& options, const Registry& registry, const BenchTarget& target,
-               bool for_graph);
+               bool for_graph, const CommunicatorPtr& ranks = single_rank());
 
   void step();
   /// The settings, as the first keys of a result.

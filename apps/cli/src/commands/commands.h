@@ -59,6 +59,11 @@ struct BenchStepOptions {
   bool profile = false;
   bool count = false;
   std::string card = "h100";
+  bool activation_checkpointing = false;
+  // For a count.
+  int64_t ranks = 1;
+  int64_t zero_stage = 0;
+  int64_t zero_replicas = 1;
 };
 
 /// Returns a line of JSON. A profile is printed before that.

@@ -112,9 +112,6 @@ Recipe language_model_recipe(const FinetuneArguments& arguments, const tasks::Mo
   const DataSurvey data =
       survey(expand_home(options.datadir.value_or("")), file_options_among(options.overrides));
   const bool is_on_gpu = will_use_gpu(options);
-  // A weight, its gradient and Adam's two moments.
-  if (arguments.is_full && !is_on_gpu)
-    tasks::check_decoder_fits(folder.directory(), 4 * sizeof(float));
   algorithms::LoraOptions lora{{.r = 16, .lora_alpha = 32}};
   bool has_adapters = false;
   for (const tasks::SavedComponent& surgery : tasks::recorded_surgeries(folder.metadata())) {
@@ -143,6 +140,9 @@ Recipe language_model_recipe(const FinetuneArguments& arguments, const tasks::Mo
                recipe);
 
   const Recipe result = Recipe::parse(recipe.dump(2), "finetune", options);
+  // A weight, its gradient and Adam's two moments.
+  if (arguments.is_full && !is_on_gpu && result.get("zero_stage") != "3")
+    tasks::check_decoder_fits(folder.directory(), 4 * sizeof(float));
   inform(
       "fine-tuning {} on {}, {}{}, for {} in batches of {} rows; the run's config.yaml has the "
       "whole recipe",

@@ -15,6 +15,7 @@
 #include "report/review.h"
 #include "stretto/autograd/shaping.h"
 #include "stretto/cli/report.h"
+#include "stretto/distributed/sharding.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/ranks.h"
 #include "stretto/trainer/callbacks.h"
@@ -70,7 +71,9 @@ CallbackPtr rate_logger() {
 /// The run has succeeded, whatever has been done to its log.
 void write_report_of(const std::filesystem::path& run, const Recipe& recipe, const State& state) {
   try {
-    write_review(run, recipe, state);
+    // That loads the whole model.
+    if (std::ranges::none_of(state.model->parameters(), distributed::is_sharded))
+      write_review(run, recipe, state);
   } catch (const Error& error) {
     warn("the report shows no mistakes: {}", error.what());
   }
@@ -135,7 +138,7 @@ std::string train(Recipe recipe, const std::string& source, const std::string& r
   const State& state = trainer.state();
   signals.start();
   Json result{{"run_directory", state.run_directory.string()}};
-  if (on_any_rank(ranks, directory && !directory->prepare(state, recipe))) {
+  if (on_any_rank(*state.communicator, directory && !directory->prepare(state, recipe))) {
     inform(
         "the run is already finished; to train on other data or settings, name another directory");
     return json_line(result);
@@ -152,7 +155,8 @@ std::string train(Recipe recipe, const std::string& source, const std::string& r
   if (state.status == FitStatus::paused) {
     inform("stopped after {} batches, and saved {}; to go on, {}", state.timestamp.batch,
            state.last_checkpoint.string(), how_to_go_on(recipe, state));
-    throw Interrupted(static_cast<int>(reduced(ranks, SignalWatch::received(), ReduceBy::max)));
+    throw Interrupted(
+        static_cast<int>(reduced(*state.communicator, SignalWatch::received(), ReduceBy::max)));
   }
   recipe.save_model(trainer, path);
   if (directory) {

@@ -82,6 +82,9 @@ class Communicator {
   /// Makes the other ranks' collectives throw, with this rank's number and message. None succeeds
   /// afterwards. Returns whether all ranks are known to have heard, which may take some seconds.
   virtual bool abort(const std::exception& /*reason*/) { return false; }
+  /// Joins the ranks that give the same `color`, in their order. Every rank must call it. Only
+  /// replicas of a sharded model need it, and by default it is a UsageError.
+  virtual std::shared_ptr<Communicator> split(int color);
 
  protected:
   /// Gets only collectives that are well-formed, and not empty. Null means that it is done.

@@ -32,7 +32,9 @@ class LaunchCounter {
   static inline thread_local LaunchCounter* current = nullptr;
 
   std::vector<CountedLaunch> launches;
-  int64_t uploads = 0;  ///< Copies from the host, which are not launches.
+  int64_t uploads = 0;     ///< Copies from the host, which are not launches.
+  int64_t live_bytes = 0;  ///< Of its tensors.
+  int64_t peak_bytes = 0;
 
  private:
   LaunchCounter* outer_;

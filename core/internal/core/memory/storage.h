@@ -13,6 +13,7 @@
 namespace stretto {
 
 class Backend;
+class Pager;
 
 /// A block of memory that any number of tensors view.
 class Storage {
@@ -63,6 +64,7 @@ class Storage {
   }
 
   uint32_t recorded_assignments = 0;  ///< See TapeLink::assign.
+  std::shared_ptr<Pager> pager;       ///< If there is one, `data` is null while it is paged out.
 
  private:
   std::byte* data_;

@@ -33,6 +33,8 @@ struct DistributionOptions {
   CommunicatorPtr communicator = single_rank();  ///< It must serve the parameters' device.
   /// With 1, each rank keeps the state of its own shard of the parameters, and updates that. With
   /// 2 it also keeps only that shard of the averaged gradients, so that `grad()` is undefined.
+  /// With 3 the parameters are sharded too, and the communicator is `distributed::shard`'s.
+
   int64_t zero_stage = 0;
   double bucket_mib = 25;       ///< Gradients are sent in pieces of about this size,
   bool reduce_in_bf16 = false;  ///< and in half the bytes.
@@ -98,7 +100,7 @@ class Optimizer {
   };
   /// All parameters and all gradients as two vectors in one order, with gaps of zeros. Writing to
   /// them changes the originals. At ZeRO's stage 2, every rank then has all gradients until
-  /// `zero_grad`.
+  /// `zero_grad`. At stage 3, they have only this rank's rows.
   Flat flat();
   /// Call this after writing to `flat().weights`. It holds only a copy of a parameter that is part
   /// of a larger tensor, or that lies in the host program's memory.

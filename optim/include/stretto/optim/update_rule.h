@@ -107,14 +107,14 @@ class UpdateRule {
   double initial_lr() const;
   /// Whether it updates each element by itself. Muon needs whole matrices.
   bool is_elementwise() const { return muon() == nullptr; }
+  /// PyTorch's name for what it keeps in each of the kernel's moments; empty for an unused one.
+  const std::vector<std::string>& moment_names() const;
 
  private:
   friend class Optimizer;
   struct Description;
 
   kernels::ParameterUpdate update_at(double lr) const;
-  /// PyTorch's name for what it keeps in each of the kernel's moments; empty for an unused one.
-  const std::vector<std::string>& moment_names() const;
   /// Null for the rules that the kernel does alone. For this one it only keeps the momentum.
   const MuonOptions* muon() const;
 

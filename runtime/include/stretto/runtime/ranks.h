@@ -6,9 +6,10 @@
 
 namespace stretto {
 
-/// The ranks that `mpirun` or `srun` has started, joined by MPI. Without a launcher it is
-/// `single_rank()`, and nothing of MPI is loaded.
-CommunicatorPtr launched_ranks();
+/// The ranks that a launcher has started. Those of `mpirun` and `srun --mpi=pmix` are joined by
+/// MPI. Those of `torchrun`, plain `srun` and their like are joined by Gloo, and have `timeout`
+/// seconds to find each other. Without a launcher it is `single_rank()`.
+CommunicatorPtr launched_ranks(double timeout = 300);
 
 /// For a host program that runs Open MPI itself: `mpi_communicator(MPI_Comm_c2f(ranks))`. Each of
 /// those ranks must call it.

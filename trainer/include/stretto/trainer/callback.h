@@ -63,6 +63,9 @@ class Participant {
   /// work must launch the same kernels for the same shapes, and read and log nothing, because a
   /// replayed step does not call it. This is ignored if it uses none of those events.
   virtual bool allows_capture() const { return false; }
+  /// Why a trainer must refuse it at ZeRO's stage 3, such as that it copies all the weights; empty
+  /// if it works there.
+  virtual std::string obstacle_to_sharding(const State& /*state*/) const { return {}; }
 };
 
 /// Sees the events, and may change the state.

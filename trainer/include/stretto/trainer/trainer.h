@@ -109,7 +109,9 @@ struct TrainerOptions {
   bool ddp_reduce_in_bf16 = false;
   bool sync_batch_norm = false;
   int64_t zero_stage = 0;
+  CountOrAuto zero_replicas = 1;
   std::string deepspeed_config{};
+  std::string fsdp_config{};
   double dist_timeout = 300;
 
   std::string save_folder{};

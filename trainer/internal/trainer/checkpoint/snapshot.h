@@ -27,13 +27,15 @@ struct CheckpointLabel {
 
 // These copy this rank's state to the host, so that training can continue while it is written.
 Checkpoint snapshot_of_weights(Run& run);
-Checkpoint snapshot_of_optimizer(Run& run);
 Checkpoint snapshot_of_run(Run& run);
+// These last only until training goes on. Any thread may read the second.
+Checkpoint view_of_weights(Run& run);
+Checkpoint view_of_optimizer(Run& run);
 
 /// `all` has one for each rank.
 void save_other_generators(std::vector<Generator> all, Checkpoint& checkpoint);
 
-/// Loads all but the model, which must fit already.
+/// Loads all but the model, which must fit already. Every rank must call it.
 void restore_run(Run& run, Checkpoint& checkpoint);
 
 /// A run's origin is its id, its name and the positions in its logs. A run that is killed before

@@ -12,4 +12,7 @@ namespace stretto {
 void apply_deepspeed_config(TrainerOptions& options, std::optional<int64_t>& batch_size,
                             int world_size);
 
+/// The same for `options.fsdp_config`.
+void apply_fsdp_config(TrainerOptions& options, int world_size);
+
 }  // namespace stretto
