@@ -24,6 +24,10 @@ bool retry_for(double seconds, const std::function<bool()>& is_done) {
   return true;
 }
 
+std::string death_message(std::string_view rank, const char* during) {
+  return fmt::format("rank {} has died, while the others still need it for {}", rank, during);
+}
+
 }  // namespace
 
 Job::Job(const Launch& launch, double seconds) : timeout(seconds), launch_(launch) {
@@ -107,6 +111,7 @@ std::string Job::get(const std::string& key, int rank) {
     if (value) return true;
     if (launch_.rank == 0 && key.starts_with("joined/")) answer_tickets();
     throw_any_failure();
+    throw_any_death("connecting");
     return store_->is_lost();
   });
   if (value) return *value;
@@ -128,6 +133,12 @@ void Job::throw_any_failure() {
   if (failure_) std::rethrow_exception(failure_);
 }
 
+// Gloo does not always notice that a connection has closed, but the store does.
+void Job::throw_any_death(const char* during) {
+  if (const std::optional<std::string> dead = store_->find(std::string(lost_suffix.substr(1))))
+    give_up(death_message(on_one_line(*dead), during));
+}
+
 void Job::give_up(const std::string& message) {
   all_have_heard_ = false;
   if (!generation_.empty() && store_->add("failures", 1) == 1)
@@ -137,16 +148,15 @@ void Job::give_up(const std::string& message) {
 }
 
 void Job::explain_broken_link(const char* name, std::string_view reason) {
-  std::optional<std::string> lost;
   retry_for(0.5, [&] {
     throw_any_failure();
-    return (lost = store_->find(std::string(lost_suffix.substr(1)))) || store_->is_lost();
+    throw_any_death(name);
+    return store_->is_lost();
   });
-  if (store_->is_lost() && !launch_.launcher_has_store) lost.emplace("0");
-  give_up(lost ? fmt::format("rank {} has died, while the others still need it for {}",
-                             on_one_line(*lost), name)
-               : fmt::format("rank {} has lost another rank during {}: {}", launch_.rank, name,
-                             reason));
+  give_up(
+      store_->is_lost() && !launch_.launcher_has_store
+          ? death_message("0", name)
+          : fmt::format("rank {} has lost another rank during {}: {}", launch_.rank, name, reason));
 }
 
 int64_t Job::admit() {
@@ -163,6 +173,7 @@ void Job::await(const std::shared_future<void>& done, int64_t number, const char
     if (left.size() == 2 && parse_number(left[1]) < static_cast<double>(number))
       give_up(fmt::format("rank {} has ended, while the others still need it for {}",
                           on_one_line(left[0]), name));
+    if (left.size() != 2) throw_any_death(name);
     if (waited.seconds() > timeout) give_up(timeout_message(launch_.rank, timeout, name));
   }
   try {

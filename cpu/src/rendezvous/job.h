@@ -42,6 +42,7 @@ class Job {
   void answer_tickets();
   void check_agreement();
   void throw_any_failure();
+  void throw_any_death(const char* during);
   /// For a failure that the others may never hear of.
   [[noreturn]] void give_up(const std::string& message);
   [[noreturn]] void explain_broken_link(const char* name, std::string_view reason);
