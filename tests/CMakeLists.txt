@@ -3,7 +3,7 @@ find_package(doctest 2.4 REQUIRED)
 function(stretto_test_target target)
   target_include_directories(${target} PRIVATE . ..)
   target_link_libraries(${target} PRIVATE
-    stretto_cli stretto_cpu doctest::doctest nlohmann_json::nlohmann_json)
+    stretto_cli stretto_cpu stretto_cpu_internal doctest::doctest nlohmann_json::nlohmann_json)
   target_compile_definitions(${target} PRIVATE
     DOCTEST_CONFIG_SUPER_FAST_ASSERTS STRETTO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   stretto_use_internals(${target} cli)

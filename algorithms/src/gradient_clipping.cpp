@@ -59,7 +59,7 @@ void apply_gradient_clipping(optim::Optimizer& optimizer, const GradientClipping
   } else if (type == ClippingType::value) {
     const Tensor gradients = optimizer.flat().gradients;
     copy_(gradients,
-          where(is_finite(gradients), clamp(gradients, -threshold, threshold), gradients));
+          where(isfinite(gradients), clamp(gradients, -threshold, threshold), gradients));
   } else {
     if (optimizer.distribution().zero_stage == 2) optimizer.flat();  // Brings back each grad().
     for (const optim::ParameterGroup& group : optimizer.groups()) {

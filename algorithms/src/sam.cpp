@@ -18,7 +18,7 @@ class Ascent {
     original_ = clone(weights);
     norm_ = sqrt(sum(square(to(gradients, promote(gradients.dtype(), DType::float32)))));
     // Weights that were not finite would spoil the batch norms' statistics.
-    weights += where(is_finite(norm_), gradients * (options.rho / (norm_ + options.epsilon)), 0);
+    weights += where(isfinite(norm_), gradients * (options.rho / (norm_ + options.epsilon)), 0);
     optimizer.write_back_weights();
   }
 

@@ -6,11 +6,11 @@
 #include "core/token_batch.h"
 #include "nn/config_file.h"
 #include "nn/folder_files.h"
+#include "nn/outline.h"
 #include "recipes/usual_datasets.h"
 #include "status.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/data/conversations.h"
-#include "stretto/nn/initializers.h"
 #include "tasks/models.h"
 #include "tasks/options.h"
 
@@ -154,7 +154,7 @@ void plan_head(const tasks::ModelFolder& folder, const tasks::Component& own, co
     recipe["precision"] = "fp32";
   }
 
-  const nn::SkipInit skip;
+  const nn::Outline outline;
   const nn::ModelPtr network = tasks::make_model(
       model, std::nullopt, {.tokenizer = folder.tokenizer(), .model_folder = folder.directory()});
   const bool has_batch_norms = !network->named_buffers().empty();

@@ -345,21 +345,23 @@ Safetensors load_safetensors(std::span<const std::byte> buffer) {
   return read_safetensors(source_of(buffer), buffer_name);
 }
 
-void write_safetensors(const Safetensors& content, const ByteSink& sink) {
-  const auto& [tensors, metadata] = content;
+namespace {
+
+void write_lazily(const LazyTensors& tensors, const std::map<std::string, std::string>& metadata,
+                  const ByteSink& sink) {
   require(!tensors.contains(metadata_key), "no tensor may be called {}", metadata_key);
   // The widest types go first, so that each tensor is aligned for readers that map the file.
-  std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
+  std::vector<std::pair<std::string, LazyTensor>> ordered(tensors.begin(), tensors.end());
   std::ranges::stable_sort(ordered, {},
-                           [](const auto& item) { return -size_of(item.second.dtype()); });
+                           [](const auto& item) { return -size_of(item.second.dtype); });
 
   json header = json::object();
   if (!metadata.empty()) header[metadata_key] = metadata;
   int64_t position = 0;
   for (const auto& [name, tensor] : ordered) {
-    const int64_t end = position + tensor.numel() * size_of(tensor.dtype());
-    header[name] = {{"dtype", safetensors_code(tensor.dtype())},
-                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+    const int64_t end = position + tensor.shape.numel() * size_of(tensor.dtype);
+    header[name] = {{"dtype", safetensors_code(tensor.dtype)},
+                    {"shape", std::vector(tensor.shape.begin(), tensor.shape.end())},
                     {"data_offsets", {position, end}}};
     position = end;
   }
@@ -370,16 +372,34 @@ void write_safetensors(const Safetensors& content, const ByteSink& sink) {
   sink({length.data(), length.size()});
   sink(text);
   for (const auto& [name, tensor] : ordered) {
-    sink(bytes_of(packed_on_host(tensor)));
-    release_mapped_pages(tensor);
+    const Tensor values = tensor.compute();
+    sink(bytes_of(packed_on_host(values)));
+    release_mapped_pages(values);
   }
+}
+
+LazyTensors as_lazy(const StateDict& tensors) {
+  LazyTensors lazy;
+  for (const auto& [name, x] : tensors) lazy.emplace(name, LazyTensor::of(x));
+  return lazy;
+}
+
+}  // namespace
+
+void write_safetensors(const Safetensors& content, const ByteSink& sink) {
+  write_lazily(as_lazy(content.tensors), content.metadata, sink);
+}
+
+void save_lazy_safetensors(const std::filesystem::path& path, const LazyTensors& tensors,
+                           const std::map<std::string, std::string>& metadata) {
+  AtomicFile file(path);
+  write_lazily(tensors, metadata, [&](std::string_view bytes) { file.write(bytes); });
+  file.commit();
 }
 
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors,
                       const std::map<std::string, std::string>& metadata) {
-  AtomicFile file(path);
-  write_safetensors({tensors, metadata}, [&](std::string_view bytes) { file.write(bytes); });
-  file.commit();
+  save_lazy_safetensors(path, as_lazy(tensors), metadata);
 }
 
 }  // namespace stretto

@@ -1,4 +1,4 @@
-#include "stretto/cpu/backend.h"
+#include "cpu/backend.h"
 
 #include <malloc.h>
 #include <unistd.h>

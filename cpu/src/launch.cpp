@@ -1,5 +1,5 @@
 #include "core/text.h"
-#include "stretto/cpu/ranks.h"
+#include "cpu/ranks.h"
 
 namespace stretto::cpu {
 namespace {

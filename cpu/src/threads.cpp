@@ -13,8 +13,8 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "cpu/backend.h"
 #include "processor_limits.h"
-#include "stretto/cpu/backend.h"
 #include "team.h"
 
 namespace stretto::cpu {

@@ -8,11 +8,11 @@
 #include "core/memory/caching_allocator.h"
 #include "core/memory/storage.h"
 #include "counting.h"
+#include "cuda/backend.h"
 #include "devices.h"
 #include "platform.h"
 #include "status.h"
 #include "streams.h"
-#include "stretto/cuda/backend.h"
 #include "transfers.h"
 
 namespace stretto::cuda {

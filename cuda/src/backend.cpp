@@ -1,4 +1,4 @@
-#include "stretto/cuda/backend.h"
+#include "cuda/backend.h"
 
 #include <array>
 #include <mutex>

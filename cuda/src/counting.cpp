@@ -7,8 +7,8 @@
 #include "core/memory/pager.h"
 #include "core/memory/storage.h"
 #include "core/rounding.h"
+#include "cuda/backend.h"
 #include "families.h"
-#include "stretto/cuda/backend.h"
 
 namespace stretto::cuda {
 namespace {

@@ -41,7 +41,7 @@ std::shared_ptr<Convolution> convolution_layer(std::string_view name, const Opti
 }
 
 template <class Size>
-TransposedGeometry<Size> transposed_geometry(const ConvTransposeOptions<Size>& o) {
+TransposedConvOptions<Size> transposed_geometry(const TransposedConvLayerOptions<Size>& o) {
   return {o.stride, o.padding, o.output_padding, o.groups, o.dilation};
 }
 
@@ -56,26 +56,28 @@ Convolution::Convolution(const Shape& weight_shape, int64_t bias_size, Function 
 }
 
 std::shared_ptr<Convolution> conv1d(const ConvLayerOptions<int64_t>& o) {
-  return convolution_layer("conv1d", o, Conv1dGeometry{o.stride, o.padding, o.dilation, o.groups},
+  return convolution_layer("conv1d", o,
+                           BasicConvOptions<int64_t>{o.stride, o.padding, o.dilation, o.groups},
                            stretto::conv1d);
 }
 
 std::shared_ptr<Convolution> conv3d(const ConvLayerOptions<Size3d>& o) {
-  return convolution_layer("conv3d", o, Conv3dGeometry{o.stride, o.padding, o.dilation, o.groups},
+  return convolution_layer("conv3d", o,
+                           BasicConvOptions<Size3d>{o.stride, o.padding, o.dilation, o.groups},
                            stretto::conv3d);
 }
 
-std::shared_ptr<Convolution> conv_transpose1d(const ConvTransposeOptions<int64_t>& options) {
+std::shared_ptr<Convolution> conv_transpose1d(const TransposedConvLayerOptions<int64_t>& options) {
   return convolution_layer("conv_transpose1d", options, transposed_geometry(options),
                            stretto::conv_transpose1d);
 }
 
-std::shared_ptr<Convolution> conv_transpose2d(const ConvTransposeOptions<Size2d>& options) {
+std::shared_ptr<Convolution> conv_transpose2d(const TransposedConvLayerOptions<Size2d>& options) {
   return convolution_layer("conv_transpose2d", options, transposed_geometry(options),
                            stretto::conv_transpose2d);
 }
 
-std::shared_ptr<Convolution> conv_transpose3d(const ConvTransposeOptions<Size3d>& options) {
+std::shared_ptr<Convolution> conv_transpose3d(const TransposedConvLayerOptions<Size3d>& options) {
   return convolution_layer("conv_transpose3d", options, transposed_geometry(options),
                            stretto::conv_transpose3d);
 }

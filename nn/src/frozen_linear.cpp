@@ -81,9 +81,13 @@ Tensor FrozenLinear::merged_weight() const {
   return has_adapter() ? matrix + matmul(up_, down_) * factor_ : matrix;
 }
 
-ModulePtr FrozenLinear::merged() const {
+Tensor FrozenLinear::merged_parameter() const {
   const NoGrad no_grad;
-  weight_.set_data(contiguous(as_stored(merged_weight())));
+  return contiguous(as_stored(merged_weight()));
+}
+
+ModulePtr FrozenLinear::merged() const {
+  weight_.set_data(merged_parameter());
   return plain_;
 }
 

@@ -40,6 +40,8 @@ class FrozenLinear : public Module {
   void add_adapter(const LoraOptions& options);
   /// The layer that it stood in for, with the adapter in its weight.
   ModulePtr merged() const;
+  /// That layer's weight.
+  Tensor merged_parameter() const;
 
  private:
   Tensor merged_weight() const;

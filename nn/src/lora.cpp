@@ -15,6 +15,10 @@ namespace {
 
 bool is_decoder_head(const std::string& name) { return ends_in_part(name, "lm_head"); }
 
+bool is_adapter(const std::string& name) {
+  return ends_in_part(name, "lora_A.weight") || ends_in_part(name, "lora_B.weight");
+}
+
 Named<std::shared_ptr<FrozenLinear>> frozen_layers_of(const Module& model) {
   Named<std::shared_ptr<FrozenLinear>> layers;
   for (const auto& [name, module] : model.named_modules()) {
@@ -92,15 +96,32 @@ std::vector<std::string> apply_lora(const Module& model, const LoraOptions& opti
 
 Named<Tensor> lora_parameters(const Module& model) {
   Named<Tensor> all = model.named_parameters();
-  std::erase_if(all, [](const auto& entry) {
-    return !ends_in_part(entry.first, "lora_A.weight") &&
-           !ends_in_part(entry.first, "lora_B.weight");
-  });
+  std::erase_if(all, [](const auto& entry) { return !is_adapter(entry.first); });
   return all;
 }
 
 void merge_lora(const Module& model) {
   replace_modules<FrozenLinear>(model, [](FrozenLinear& layer) { return layer.merged(); });
+}
+
+LazyTensors merged_state(const Module& model) {
+  std::map<const void*, std::shared_ptr<FrozenLinear>> layers;  // A shared one has several names.
+  for (const auto& [name, layer] : frozen_layers_of(model))
+    layers[layer->weight().values.raw_data()] = layer;
+  LazyTensors state;
+  for (const auto& [name, x] : model.state_dict()) {
+    if (is_adapter(name)) continue;
+    const DType dtype = is_floating(x.dtype()) ? DType::float32 : x.dtype();
+    const auto found = layers.find(x.raw_data());
+    const auto compute = [stored = x, dtype,
+                          layer = found == layers.end() ? nullptr : found->second] {
+      Tensor values = layer ? layer->merged_parameter() : clone(to(stored, dtype));
+      release_mapped_pages(stored);
+      return values;
+    };
+    state.emplace(name, LazyTensor{x.shape(), dtype, compute});
+  }
+  return state;
 }
 
 void narrow_frozen_weights(const Module& model, int bits) {

@@ -194,7 +194,7 @@ Tensor Optimizer::clip_grad_norm(double max_norm) {
   const Tensor squares = sum(square(to(gradients, promote(gradients.dtype(), DType::float32))));
   flat_->complete_sum(squares);
   Tensor norm = sqrt(squares);
-  gradients *= where(is_finite(norm), minimum(max_norm / (norm + 1e-6), 1), 1);
+  gradients *= where(isfinite(norm), minimum(max_norm / (norm + 1e-6), 1), 1);
   return norm;
 }
 

@@ -4,14 +4,14 @@
 
 #include "core/check.h"
 #include "core/deferral.h"
+#include "cpu/backend.h"
+#include "cpu/ranks.h"
 #include "stretto/core/version.h"
-#include "stretto/cpu/backend.h"
-#include "stretto/cpu/ranks.h"
 #include "stretto/runtime/launch.h"
 
 #ifdef STRETTO_HAS_CUDA
 #include "core/kernels/counting.h"
-#include "stretto/cuda/backend.h"
+#include "cuda/backend.h"
 #endif
 
 namespace stretto {

@@ -2,13 +2,13 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "cpu/ranks.h"
+#include "cpu/store_server.h"
 #include "runtime/launching.h"
-#include "stretto/cpu/ranks.h"
-#include "stretto/cpu/store_server.h"
 #include "stretto/runtime/launch.h"
 
 #ifdef STRETTO_HAS_CUDA
-#include "stretto/cuda/backend.h"
+#include "cuda/backend.h"
 #endif
 
 namespace stretto {

@@ -42,7 +42,7 @@ TEST_CASE("an overflow in either of SAM's passes skips the step, whatever clips 
       trainer.fit();
       CHECK(trainer.state().loss_scaler->skipped_steps().item() == 1);
       CHECK(relative_error(options.model->parameters().at(2), before) == 0);
-      CHECK(all(is_finite(all_weights(*options.model))).item<bool>());
+      CHECK(all(isfinite(all_weights(*options.model))).item<bool>());
     }
   }
 }

@@ -27,7 +27,7 @@ OpCase gradients_as_case(const OpCase& op) {
             }
             const Tensor output = op.run(inputs);
             const Tensor weights =
-                pattern(output.shape(), 7) + sin(where(is_finite(output), output, 0) / 4);
+                pattern(output.shape(), 7) + sin(where(isfinite(output), output, 0) / 4);
             Tensors parts = grad(output, variables, {.gradient = weights, .create_graph = true});
             for (Tensor& part : parts) part = flatten(part);
             return concatenate(parts) + 0 * sum(variables[0]);

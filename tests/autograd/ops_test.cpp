@@ -2,7 +2,7 @@
 #include <set>
 
 #include "autograd/evaluation.h"
-#include "stretto/cpu/backend.h"
+#include "cpu/backend.h"
 #include "testing/checks.h"
 #include "testing/golden.h"
 #include "workshop/src/gradient_check.h"
@@ -69,7 +69,7 @@ TEST_CASE("16-bit types are right to within a few roundings, and get gradients o
           op.expression == "a @ b")
         check_agreement(results, expected, 4 * rounding);
       for (size_t i = 1; i < results.size(); ++i) {
-        CHECK((results[i].dtype() == dtype && all(is_finite(results[i])).item<bool>()));
+        CHECK((results[i].dtype() == dtype && all(isfinite(results[i])).item<bool>()));
       }
     }
   }

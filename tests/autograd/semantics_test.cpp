@@ -72,7 +72,7 @@ TEST_CASE("extreme values stay finite, and a NaN is never hidden") {
   const Tensor loss = binary_cross_entropy(certain, ones({2}), Reduction::sum);
   loss.backward();
   CHECK(loss.item() == 100);
-  CHECK(all(is_finite(certain.grad())).item<bool>());
+  CHECK(all(isfinite(certain.grad())).item<bool>());
 
   const Tensor spoiled = tensor({1.0F, NAN, 3.0F, 2.0F}, {1, 1, 2, 2});
   const BatchNormArguments identity{

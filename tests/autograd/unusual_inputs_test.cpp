@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/backend.h"
 #include "stretto/core/kernel_policy.h"
-#include "stretto/cpu/backend.h"
 #include "testing/golden.h"
 
 namespace stretto::testing {

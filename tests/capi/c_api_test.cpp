@@ -245,4 +245,26 @@ TEST_CASE(
   CHECK(answer_of(c_model(folder / "run")) != answer_of(c_model(name)));
 }
 
+TEST_CASE("a C host sets the threads, and gets the version and the messages") {
+  CHECK(stretto_version() == version());
+  const int threads = num_threads();
+  REQUIRE(stretto_set_threads(3) == STRETTO_OK);
+  CHECK(num_threads() == 3);
+  CHECK_STATUS(stretto_set_threads(0), STRETTO_INVALID_ARGUMENT, "stretto_set_threads");
+  set_num_threads(threads);
+
+  std::string heard;
+  const MessageHandler before = set_message_handler({});
+  const auto hear = [](int32_t is_warning, const char* text, void* user) {
+    static_cast<std::string*>(user)->append(is_warning != 0 ? "! " : "").append(text);
+  };
+  REQUIRE(stretto_set_message_handler(hear, &heard) == STRETTO_OK);
+  send_message(Severity::info, "a");
+  send_message(Severity::warning, "b");
+  REQUIRE(stretto_set_message_handler(nullptr, nullptr) == STRETTO_OK);
+  send_message(Severity::info, "c");
+  CHECK(heard == "a! b");
+  set_message_handler(before);
+}
+
 }  // namespace stretto::testing

@@ -1,6 +1,6 @@
+#include "cpu/backend.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/kernels/convolution.h"
-#include "stretto/cpu/backend.h"
 #include "stretto/runtime/launch.h"
 #include "testing/checks.h"
 

@@ -1,10 +1,10 @@
 #include <cmath>
 
+#include "cpu/backend.h"
 #include "stretto/autograd/ops.h"
 #include "stretto/core/kernel_policy.h"
 #include "stretto/core/kernels/convolution.h"
 #include "stretto/core/kernels/elementwise.h"
-#include "stretto/cpu/backend.h"
 #include "stretto/nn/models.h"
 #include "stretto/runtime/launch.h"
 #include "testing/checks.h"

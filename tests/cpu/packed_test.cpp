@@ -2,7 +2,7 @@
 
 #include "core/check.h"
 #include "core/profiling.h"
-#include "stretto/cpu/backend.h"
+#include "cpu/backend.h"
 #include "stretto/stretto.h"
 #include "testing/checks.h"
 #include "testing/language.h"

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "autograd/evaluation.h"
+#include "cpu/backend.h"
 #include "stretto/core/random.h"
-#include "stretto/cpu/backend.h"
 #include "stretto/nn/recurrent.h"
 #include "stretto/program/compile.h"
 

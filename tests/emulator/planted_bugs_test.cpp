@@ -102,7 +102,7 @@ TEST_CASE("an overrun by one element is caught, in global and in shared memory")
 
 TEST_CASE("fresh memory and what lies past a tensor read as NaN") {
   gpu_ones({100});
-  CHECK(!any(is_finite(empty({100}, {.device = gpu}))).item<bool>());
+  CHECK(!any(isfinite(empty({100}, {.device = gpu}))).item<bool>());
   const Tensor total = empty({}, {.device = gpu});
   run_block(sum_kernel, in<float>(gpu_ones({block_size - 1})), true, out<float>(total));
   CHECK(std::isnan(total.item()));

@@ -78,7 +78,7 @@ TEST_CASE("NaN and infinity spread as on the CPU") {
         values, {[](X a) { return relu(a); }, [](X a) { return maximum(a, flip(a, 0)); },
                  [](X a) { return min(a); }, [](X a) { return argmax(a, 0); },
                  [](X a) { return argsort(a); }, [](X a) { return argsort(a, 0, true); },
-                 [](X a) { return is_finite(a); },
+                 [](X a) { return isfinite(a); },
                  [](X a) { return max_pool2d(reshape(a, {1, 1, 2, 4}), {.kernel_size = {1, 2}}); },
                  [](X a) { return softmax(reshape(slice(a, 0, 0, 4), {2, 2}), 1); },
                  [](X a) {

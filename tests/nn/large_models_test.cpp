@@ -8,8 +8,9 @@
 #include "stretto/nn/initializers.h"
 #include "stretto/nn/layers.h"
 #include "stretto/nn/weights.h"
+#include "stretto/tasks/export.h"
 #include "testing/checks.h"
-#include "testing/files.h"
+#include "testing/finetuning.h"
 
 namespace stretto::testing {
 namespace {
@@ -96,6 +97,37 @@ TEST_CASE("a model built without initialization loads from shards with no second
   CHECK(resident_bytes(shard) >= wide * wide * 4);
   nn::load_state_dict(*original, mapped.tensors, {.strict = false});
   CHECK(resident_bytes(shard) < wide * wide * 2);
+}
+
+TEST_CASE("an export merges adapters into 16-bit weights, a few tensors at a time") {
+  const TempDir folder;
+  write_tiny_chat_model(folder);
+  json config = json::parse(folder.read("config.json"));
+  config.update({{"num_hidden_layers", 40}, {"intermediate_size", 1024}});
+  folder.write("config.json", config.dump());
+  json definition = json::parse(folder.read("tokenizer.json"));
+  definition["pre_tokenizer"] = {{"type", "ByteLevel"}, {"add_prefix_space", false}};
+  folder.write("tokenizer.json", definition.dump());
+  const nn::ModelPtr model = tiny_decoder(config);
+  const int64_t bytes = bytes_of_weights(*model);
+  Trainer trainer(
+      {.model = model, .algorithms = {algorithms::lora({{.r = 2}})}, .device = Device::cpu()});
+  for (const auto& [name, x] : nn::lora_parameters(*model)) nn::normal_(x, 0, 0.1);
+  model->to(DType::bfloat16);
+  nn::save_weights(*model, folder / "model.safetensors");
+
+  for (const auto format : {tasks::ExportFormat::huggingface, tasks::ExportFormat::gguf}) {
+    const auto output = folder / enum_names(format).at(static_cast<size_t>(format));
+    CHECK(peak_bytes_of([&] { tasks::export_model(folder.path(), output, {format}); }) < bytes / 2);
+  }
+  model->to(DType::float32);
+  nn::merge_lora(*model);
+  const StateDict exported = load_safetensors(folder / "huggingface/model.safetensors").tensors;
+  CHECK(exported.size() == model->state_dict().size());
+  for (const auto& [name, x] : model->state_dict()) {
+    CHECK(exported.at(name).dtype() == DType::float32);
+    CHECK(all(exported.at(name) == x).item<bool>());
+  }
 }
 
 TEST_CASE("a weight that SkipInit left unset cannot be missing from a file") {

@@ -1,6 +1,6 @@
 #include "autograd/evaluation.h"
 #include "core/profiling.h"
-#include "stretto/cpu/backend.h"
+#include "cpu/backend.h"
 #include "stretto/program/compile.h"
 #include "testing/random_programs.h"
 

@@ -211,7 +211,7 @@ TEST_CASE(
     if (state.timestamp.batch == 3) state.batch.inputs = state.batch.inputs * NAN;
   })};
   CHECK_FAILS(Trainer(options).fit(), "NaN", "batch 3");
-  CHECK(all(is_finite(all_weights(*options.model))).item<bool>());
+  CHECK(all(isfinite(all_weights(*options.model))).item<bool>());
   CHECK(log->get_timeseries("loss/train/total").at("batch").size() == 4);
 }
 

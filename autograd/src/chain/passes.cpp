@@ -154,13 +154,7 @@ class ChainBackward {
       const RunningModule running(stage.module);
       if (!flow.sums.defined()) flow = reduce(stage, flow.grad);
       stage.output = stage.residual = {};
-      gradients[input_index(i, norm_bias_input)] = views::select(flow.sums, 0, 0);
-      gradients[input_index(i, norm_weight_input)] = views::select(flow.sums, 0, 1);
-      if (context.needs[input_index(i, conv_bias_input)])
-        gradients[input_index(i, conv_bias_input)] =
-            offset_gradient(flow.sums, stage.norm, stage.batch_statistics);
-      if (context.needs[input_index(i, residual_input)])
-        gradients[input_index(i, residual_input)] = flow.grad;
+      set_stage_gradients(gradients, context, i, stage, flow);
       // Behind a ReLU the gradient is our own tensor, and only this stage's convolution reads it.
       if (stage.shortcut > 0)
         bypass = {flow.grad, i + 1 - stage.shortcut, stage.relu && stage.shortcut > 1};

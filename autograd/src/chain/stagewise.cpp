@@ -158,13 +158,7 @@ Gradients run_stagewise_backward(const Tensor& grad_output, const GradientContex
     const RunningModule running(stage.module);
     const NormFlow flow =
         reduce_stage(stage, std::exchange(grad, {}), std::exchange(bypasses[i + 1], {}));
-    gradients[input_index(i, norm_bias_input)] = views::select(flow.sums, 0, 0);
-    gradients[input_index(i, norm_weight_input)] = views::select(flow.sums, 0, 1);
-    if (context.needs[input_index(i, conv_bias_input)])
-      gradients[input_index(i, conv_bias_input)] =
-          offset_gradient(flow.sums, stage.norm, stage.batch_statistics);
-    if (context.needs[input_index(i, residual_input)])
-      gradients[input_index(i, residual_input)] = flow.grad;
+    set_stage_gradients(gradients, context, i, stage, flow);
     if (stage.shortcut > 0) bypasses[i + 1 - stage.shortcut] = flow.grad;
     if (first_wanted > input_index(i)) return gradients;
 

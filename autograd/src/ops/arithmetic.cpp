@@ -146,7 +146,7 @@ Tensor logical_or(const Tensor& a, const Tensor& b) {
 }
 Tensor logical_not(const Tensor& x) { return x == false; }
 
-Tensor is_finite(const Tensor& x) {
+Tensor isfinite(const Tensor& x) {
   return abs(x.detach()) < std::numeric_limits<double>::infinity();
 }
 

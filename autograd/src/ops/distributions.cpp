@@ -28,7 +28,7 @@ Tensor checked_weights(std::string_view op, const Tensor& weights) {
   require(weights.dim() > 0 && weights.size(-1) > 0, "{}: shape {} has no classes", op,
           weights.shape());
   return provided_that(
-      weights, all((weights >= 0) & is_finite(weights), -1) & any(weights, -1),
+      weights, all((weights >= 0) & isfinite(weights), -1) & any(weights, -1),
       fmt::format("{}: the weights must be finite and at least 0, and not all 0", op));
 }
 

@@ -62,7 +62,7 @@ Tensor with_bias(const Tensor& y, const Tensor& bias) {
 }
 
 Tensor transposed_convolution(const Tensor& x, const Tensor& weight,
-                              const TransposedGeometry<Size2d>& o) {
+                              const TransposedConvOptions<Size2d>& o) {
   if (is_empty_batch(x))
     return of_empty_batch(
         x, [&](const Tensor& one) { return transposed_convolution(one, weight, o); });
@@ -89,7 +89,7 @@ Tensor transposed_convolution(const Tensor& x, const Tensor& weight,
 }  // namespace
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
-              const Conv1dGeometry& options) {
+              const BasicConvOptions<int64_t>& options) {
   const ConvOptions geometry{
       {1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
   return as_convolution("conv1d", x, weight, 3, [&] {
@@ -98,7 +98,8 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
 }
 
 // Each depth of the result is an image, whose channels are the taps of each of the input's.
-Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Conv3dGeometry& o) {
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const BasicConvOptions<Size3d>& o) {
   return as_convolution("conv3d", x, weight, 5, [&] {
     const int64_t taps = weight.size(2);
     const int64_t room = x.size(2) + 2 * o.padding.depth - o.dilation.depth * (taps - 1);
@@ -119,7 +120,7 @@ Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
 }
 
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const TransposedGeometry<int64_t>& o) {
+                        const TransposedConvOptions<int64_t>& o) {
   return as_convolution("conv_transpose1d", x, weight, 3, [&] {
     const Tensor y = transposed_convolution(
         unsqueeze(x, 2), unsqueeze(weight, 2),
@@ -129,7 +130,7 @@ Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bia
 }
 
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const TransposedGeometry<Size2d>& options) {
+                        const TransposedConvOptions<Size2d>& options) {
   return as_convolution("conv_transpose2d", x, weight, 4, [&] {
     return with_bias(transposed_convolution(x, weight, options), bias);
   });
@@ -137,7 +138,7 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
 
 // The steps of conv3d, each transposed, in reverse.
 Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                        const TransposedGeometry<Size3d>& o) {
+                        const TransposedConvOptions<Size3d>& o) {
   return as_convolution("conv_transpose3d", x, weight, 5, [&] {
     const int64_t taps = weight.size(2);
     const int64_t depth = transposed_length(x.size(2), taps, o.stride.depth, o.padding.depth,

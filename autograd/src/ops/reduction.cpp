@@ -219,7 +219,7 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
   const Reduced reduced("logsumexp", x.shape(), dims);
   if (reduced.count == 0) return log(sum(x, dims, keepdim));
   const Tensor highest = max(x.detach(), dims, true);
-  const Tensor shift = where(is_finite(highest), highest, 0);
+  const Tensor shift = where(isfinite(highest), highest, 0);
   return reshape(log(sum(exp(x - shift), dims, true)) + shift, reduced.shape(keepdim));
 }
 

@@ -55,7 +55,7 @@ Tensor histc(const Tensor& x, int64_t bins, double low, double high) {
   Tensor last = full({}, high, options_of(values));
   if (low == high) {
     first =
-        provided_that(min(values), is_finite(values), "histc: the elements have no finite range");
+        provided_that(min(values), isfinite(values), "histc: the elements have no finite range");
     last = max(values);
     const Tensor margin = to(first == last, values.dtype());
     first = first - margin;

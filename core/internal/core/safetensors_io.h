@@ -41,6 +41,21 @@ Tensor map_tensor(const std::filesystem::path& path, int64_t offset, const Shape
                   DType dtype);
 void write_safetensors(const Safetensors& content, const ByteSink& sink);
 
+/// A tensor that is computed only as it is written, so that a file's are never all in memory.
+struct LazyTensor {
+  Shape shape;
+  DType dtype;
+  std::function<Tensor()> compute;
+
+  static LazyTensor of(const Tensor& x) {
+    return {x.shape(), x.dtype(), [x] { return x; }};
+  }
+};
+using LazyTensors = std::map<std::string, LazyTensor>;
+
+void save_lazy_safetensors(const std::filesystem::path& path, const LazyTensors& tensors,
+                           const std::map<std::string, std::string>& metadata);
+
 /// If `x` is a contiguous view of a tensor from `map_safetensors`, its pages stop counting toward
 /// the process's memory until they are read again. Any other tensor is left alone.
 void release_mapped_pages(const Tensor& x);

@@ -8,9 +8,9 @@
 #include "core/check.h"
 #include "core/collectives.h"
 
+#include "cpu/ranks.h"
 #include "mpi/fellowship.h"
 #include "mpi/hosts.h"
-#include "stretto/cpu/ranks.h"
 
 namespace stretto::cpu {
 namespace mpi {

@@ -1,5 +1,5 @@
 #include "core/check.h"
-#include "stretto/cpu/ranks.h"
+#include "cpu/ranks.h"
 
 namespace stretto::cpu {
 

@@ -7,10 +7,10 @@
 
 #include "core/check.h"
 #include "core/memory/storage.h"
+#include "cpu/backend.h"
 #include "families.h"
 #include "onednn/library.h"
 #include "onednn/library_threads.h"
-#include "stretto/cpu/backend.h"
 
 namespace stretto::cpu::onednn {
 namespace {

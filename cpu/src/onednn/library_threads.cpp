@@ -8,8 +8,8 @@
 #include <optional>
 #include <utility>
 
+#include "cpu/backend.h"
 #include "onednn/imports.h"
-#include "stretto/cpu/backend.h"
 #include "team.h"
 #include "threads.h"
 

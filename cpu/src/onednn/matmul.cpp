@@ -6,10 +6,10 @@
 
 #include "core/check.h"
 #include "core/kernels/matrix_layout.h"
+#include "cpu/backend.h"
 #include "families.h"
 #include "onednn/library.h"
 #include "onednn/library_threads.h"
-#include "stretto/cpu/backend.h"
 #include "threads.h"
 
 namespace stretto::cpu::onednn {

@@ -13,10 +13,10 @@
 #include "core/check.h"
 #include "core/collectives.h"
 #include "core/text.h"
+#include "cpu/ranks.h"
 #include "host_processors.h"
 #include "rendezvous/gloo_collectives.h"
 #include "rendezvous/job.h"
-#include "stretto/cpu/ranks.h"
 
 namespace stretto::cpu {
 namespace rendezvous {

@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
+#include "cpu/ranks.h"
+#include "cpu/store_server.h"
 #include "rendezvous/store.h"
-#include "stretto/cpu/ranks.h"
-#include "stretto/cpu/store_server.h"
 
 namespace stretto::cpu::rendezvous {
 

@@ -1,4 +1,4 @@
-#include "stretto/cpu/store_server.h"
+#include "cpu/store_server.h"
 
 #include <poll.h>
 #include <sys/socket.h>

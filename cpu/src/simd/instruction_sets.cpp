@@ -3,7 +3,7 @@
 #include "convolution/kept_weights.h"
 #include "core/check.h"
 #include "core/text.h"
-#include "stretto/cpu/backend.h"
+#include "cpu/backend.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/instruction_sets.cpp"

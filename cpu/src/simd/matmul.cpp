@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "cpu/backend.h"
 #include "families.h"
 #include "simd/product.h"
 #include "simd/scratch.h"
-#include "stretto/cpu/backend.h"
 #include "threads.h"
 
 // Divides products between the threads.

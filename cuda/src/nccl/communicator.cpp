@@ -4,10 +4,10 @@
 
 #include "capture.h"
 #include "core/check.h"
+#include "cuda/backend.h"
 #include "devices.h"
 #include "nccl/connection.h"
 #include "status.h"
-#include "stretto/cuda/backend.h"
 
 namespace stretto::cuda {
 namespace nccl {

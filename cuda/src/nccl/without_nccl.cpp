@@ -1,5 +1,5 @@
 #include "core/check.h"
-#include "stretto/cuda/backend.h"
+#include "cuda/backend.h"
 
 namespace stretto::cuda {
 

@@ -9,8 +9,10 @@
 #include "io/uri.h"
 #include "nn/config_file.h"
 #include "nn/frozen_weights.h"
+#include "nn/outline.h"
 #include "stretto/nn/decoders.h"
 #include "stretto/tasks/predictor.h"
+#include "tasks/loading.h"
 #include "tasks/models.h"
 #include "tasks/surgery.h"
 
@@ -43,6 +45,28 @@ std::optional<nn::LoraOptions> only_surgery_of(const ModelFolder& folder) {
   return lora;
 }
 
+nn::ModelPtr outline_of(const ModelFolder& folder) {
+  const nn::Outline outline;
+  return folder.make_model();
+}
+
+/// Makes the parameters of an outline views of the folder's files, which need not fit in memory.
+void map_weights(const ModelFolder& folder, const nn::Module& model) {
+  const SavedFile file = read_weights(folder, model, {.maps_file = true});
+  const StateDict given =
+      checked_tensors(model, model_tensors(file.checkpoint), true, file.name, mismatch_advice);
+  for (const auto& [name, x] : model.named_parameters()) {
+    // `adapt_weights` may fill a gap with the model's own tensor.
+    require<UsageError>(given.at(name).storage() != x.storage(), "{} lacks {}", file.name, name);
+    x.set_data(given.at(name));
+  }
+  for (const auto& [name, x] : model.named_buffers()) {
+    if (given.contains(name)) x.set_data(given.at(name));
+  }
+  for (const auto& [name, x] : nn::lora_parameters(model))
+    x.set_data(x.detach().to(DType::float32));
+}
+
 void copy_description(const ModelFolder& folder, const Registry& registry, const fs::path& output) {
   const auto copy = [&](const fs::path& directory, const std::string& name) {
     if (nn::is_file(directory / name))
@@ -57,7 +81,8 @@ void copy_description(const ModelFolder& folder, const Registry& registry, const
 
 void write_whole_folder(const ModelFolder& folder, const nn::Module& model,
                         const fs::path& output) {
-  save_safetensors(output / nn::weights_file_names.front(), model.state_dict(), {{"format", "pt"}});
+  save_lazy_safetensors(output / nn::weights_file_names.front(), nn::merged_state(model),
+                        {{"format", "pt"}});
   nn::Config config = nn::read_config(folder.directory() / nn::config_name, std::identity());
   for (const char* key : {"model_type", "architecture"}) {
     const std::string_view prefix = nn::changed_layers_prefix;
@@ -90,7 +115,7 @@ void export_model(const std::string& load_path, const fs::path& output,
   require<UsageError>(nn::describes_model(folder.directory()),
                       "{} has no config.json, so no other program could build its model",
                       folder.name());
-  const nn::ModelPtr model = folder.make_model();
+  const nn::ModelPtr model = outline_of(folder);
   require<UsageError>(
       options.format == ExportFormat::huggingface || std::dynamic_pointer_cast<nn::Decoder>(model),
       "only a language model can be exported as {}",
@@ -100,19 +125,16 @@ void export_model(const std::string& load_path, const fs::path& output,
                       "{} was not trained with LoRA on a published model or an exported one; "
                       "export it as huggingface",
                       folder.name());
-  const Predictor loaded({.model = model,
-                          .load_path = load_path,
-                          .device = Device::cpu(),
-                          .registry = options.registry});
+  if (lora) nn::apply_lora(*model, *lora);
+  map_weights(folder, *model);
 
-  if (options.format != ExportFormat::peft) nn::merge_lora(*model);
   make_directories(options.format == ExportFormat::gguf ? fs::absolute(target).parent_path()
                                                         : target);
   if (options.format == ExportFormat::gguf)
-    return write_gguf(folder, model->state_dict(), options.gguf_type, target);
+    return write_gguf(folder, nn::merged_state(*model), options.gguf_type, target);
   require<UsageError>(
       options.format != ExportFormat::peft ||
-          model_tensors(read_own_weights(folder, *model).checkpoint).size() ==
+          model_tensors(read_own_weights(folder, *model, {.maps_file = true}).checkpoint).size() ==
               nn::lora_parameters(*model).size(),
       "{} differs from its base in more than its adapters; export it as huggingface",
       folder.name());

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/safetensors_io.h"
 #include "stretto/tasks/export.h"
 #include "stretto/tasks/model_folder.h"
 
@@ -19,8 +20,8 @@ class GgufFile {
   void add_list(const std::string& key, const std::vector<std::string>& values);
   void add_list(const std::string& key, const std::vector<int32_t>& values);
   void add_list(const std::string& key, const std::vector<float>& values);
-  /// `values` are float32. They are converted only as the file is written.
-  void add_tensor(const std::string& name, const Tensor& values, GgufType type);
+  /// `values` are float32.
+  void add_tensor(const std::string& name, const LazyTensor& values, GgufType type);
 
   void write(const std::filesystem::path& path) const;
 
@@ -28,7 +29,7 @@ class GgufFile {
   enum class Kind : uint8_t { uint32 = 4, int32, float32, boolean, string, array };
   struct Entry {
     std::string name;
-    Tensor values;
+    LazyTensor values;
     GgufType type;
   };
 
@@ -45,7 +46,7 @@ bool is_gguf_file(const std::filesystem::path& path);
 /// `rows` is the size of the embeddings, up to which the tokens are filled.
 void add_tokenizer(GgufFile& file, const ModelFolder& folder, int64_t rows);
 /// `weights` are those of the decoder that `folder` describes.
-void write_gguf(const ModelFolder& folder, const StateDict& weights, GgufType type,
+void write_gguf(const ModelFolder& folder, const LazyTensors& weights, GgufType type,
                 const std::filesystem::path& path);
 
 }  // namespace stretto::tasks

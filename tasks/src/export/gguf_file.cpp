@@ -34,16 +34,17 @@ uint32_t code_of(GgufType type) {
   return std::array{0U, 1U, 30U, 8U}.at(static_cast<size_t>(type));
 }
 
-int64_t stored_size(const Tensor& x, GgufType type) {
-  if (type == GgufType::q8_0) return x.numel() / q8_block * (q8_block + size_of(DType::float16));
-  return x.numel() * size_of(type == GgufType::f32 ? DType::float32 : DType::float16);
+int64_t stored_size(const Shape& shape, GgufType type) {
+  if (type == GgufType::q8_0)
+    return shape.numel() / q8_block * (q8_block + size_of(DType::float16));
+  return shape.numel() * size_of(type == GgufType::f32 ? DType::float32 : DType::float16);
 }
 
 /// Each block is its float16 scale, and then its levels.
 std::string in_8_bit_blocks(const Tensor& x) {
   const std::vector<float> values = x.to_vector();
   std::string bytes;
-  bytes.reserve(stored_size(x, GgufType::q8_0));
+  bytes.reserve(stored_size(x.shape(), GgufType::q8_0));
   for (auto block = values.begin(); block != values.end(); block += q8_block) {
     const auto [lowest, highest] = std::minmax_element(block, block + q8_block);
     const float scale = std::max(-*lowest, *highest) / 127;
@@ -54,7 +55,10 @@ std::string in_8_bit_blocks(const Tensor& x) {
   return bytes;
 }
 
-std::string stored_bytes(const Tensor& x, GgufType type) {
+std::string stored_bytes(const std::string& name, const Tensor& x, GgufType type) {
+  constexpr double largest_float16 = 65504;
+  require<UsageError>(type != GgufType::f16 || abs(x).max().item() <= largest_float16,
+                      "{} has values that are too large for f16; export it as bf16 or f32", name);
   if (type == GgufType::q8_0) return in_8_bit_blocks(x);
   constexpr std::array types{DType::float32, DType::float16, DType::bfloat16};
   return std::string(bytes_of(packed_on_host(to(x, types.at(static_cast<size_t>(type))))));
@@ -110,11 +114,9 @@ void GgufFile::add_list(const std::string& key, const std::vector<float>& values
   for (const float value : values) put(values_, value);
 }
 
-void GgufFile::add_tensor(const std::string& name, const Tensor& values, GgufType type) {
-  if (type == GgufType::q8_0 && values.size(-1) % q8_block != 0) type = GgufType::f16;
-  constexpr double largest_float16 = 65504;
-  require<UsageError>(type != GgufType::f16 || abs(values).max().item() <= largest_float16,
-                      "{} has values that are too large for f16; export it as bf16 or f32", name);
+void GgufFile::add_tensor(const std::string& name, const LazyTensor& values, GgufType type) {
+  if (type == GgufType::q8_0 && values.shape[values.shape.size() - 1] % q8_block != 0)
+    type = GgufType::f16;
   tensors_.push_back({name, values, type});
 }
 
@@ -127,11 +129,11 @@ void GgufFile::write(const std::filesystem::path& path) const {
   int64_t offset = 0;
   for (const auto& [name, values, type] : tensors_) {
     put_text(header, name);
-    put<uint32_t>(header, values.dim());
-    for (int dim = values.dim() - 1; dim >= 0; --dim) put(header, values.size(dim));
+    put<uint32_t>(header, values.shape.size());
+    for (int dim = values.shape.size() - 1; dim >= 0; --dim) put(header, values.shape[dim]);
     put(header, code_of(type));
     put(header, offset);
-    offset += round_up(stored_size(values, type), gguf_alignment);
+    offset += round_up(stored_size(values.shape, type), gguf_alignment);
   }
   AtomicFile file(path);
   const auto write_aligned = [&](std::string bytes) {
@@ -139,7 +141,8 @@ void GgufFile::write(const std::filesystem::path& path) const {
     file.write(bytes);
   };
   write_aligned(header);
-  for (const Entry& entry : tensors_) write_aligned(stored_bytes(entry.values, entry.type));
+  for (const auto& [name, values, type] : tensors_)
+    write_aligned(stored_bytes(name, values.compute(), type));
   file.commit();
 }
 

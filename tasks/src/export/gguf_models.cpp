@@ -22,7 +22,19 @@ std::string gguf_name(const std::string& name, const std::string& blocks, const 
                      layers.at(name.substr(layer, last - layer)), name.substr(last));
 }
 
-void add_gpt2(GgufFile& file, const nn::Gpt2Options& o, const StateDict& weights, GgufType type) {
+LazyTensor transposed(const LazyTensor& x) {
+  return {{x.shape[1], x.shape[0]}, x.dtype, [x] { return x.compute().transpose(); }};
+}
+
+/// llama.cpp's Llama turns neighbouring channels together, and not those half a head apart.
+LazyTensor with_halves_interleaved(const LazyTensor& x, int64_t head_size) {
+  return {
+      x.shape, x.dtype, [x, head_size] {
+        return x.compute().unflatten(0, {-1, 2, head_size / 2}).transpose(1, 2).reshape(x.shape);
+      }};
+}
+
+void add_gpt2(GgufFile& file, const nn::Gpt2Options& o, const LazyTensors& weights, GgufType type) {
   static const Renamings layers{{"transformer.wte", "token_embd"},
                                 {"transformer.wpe", "position_embd"},
                                 {"transformer.ln_f", "output_norm"},
@@ -41,8 +53,8 @@ void add_gpt2(GgufFile& file, const nn::Gpt2Options& o, const StateDict& weights
   file.add_number("gpt2.attention.layer_norm_epsilon", o.layer_norm_epsilon);
   for (const auto& [name, x] : weights) {
     const std::string renamed = gguf_name(name, "transformer.h.", layers);
-    const bool is_multiplied = x.dim() == 2 && !renamed.starts_with("position_embd");
-    file.add_tensor(renamed, is_multiplied && renamed.starts_with("blk.") ? x.transpose() : x,
+    const bool is_multiplied = x.shape.size() == 2 && !renamed.starts_with("position_embd");
+    file.add_tensor(renamed, is_multiplied && renamed.starts_with("blk.") ? transposed(x) : x,
                     is_multiplied ? type : GgufType::f32);
   }
 }
@@ -56,8 +68,8 @@ void add_rotary(GgufFile& file, const std::string& prefix, const nn::RotaryOptio
     require<UsageError>(prefix.starts_with("llama."),
                         "llama.cpp has the rope_type llama3 only for Llama");
     file.add_tensor("rope_freqs.weight",
-                    tensor(nn::rotary_frequencies(head_size, {o.rope_theta})) /
-                        tensor(nn::rotary_frequencies(head_size, o)),
+                    LazyTensor::of(tensor(nn::rotary_frequencies(head_size, {o.rope_theta})) /
+                                   tensor(nn::rotary_frequencies(head_size, o))),
                     GgufType::f32);
   }
   if (o.rope_type != linear && o.rope_type != yarn) return;
@@ -71,7 +83,8 @@ void add_rotary(GgufFile& file, const std::string& prefix, const nn::RotaryOptio
   file.add_count(prefix + "scaling.original_context_length", o.original_max_position_embeddings);
 }
 
-void add_llama(GgufFile& file, const nn::LlamaOptions& o, const StateDict& weights, GgufType type) {
+void add_llama(GgufFile& file, const nn::LlamaOptions& o, const LazyTensors& weights,
+               GgufType type) {
   static const Renamings layers{{"model.embed_tokens", "token_embd"},
                                 {"model.norm", "output_norm"},
                                 {"lm_head", "output"},
@@ -110,19 +123,17 @@ void add_llama(GgufFile& file, const nn::LlamaOptions& o, const StateDict& weigh
   file.add_number(kind + ".attention.layer_norm_rms_epsilon", o.rms_norm_eps);
   add_rotary(file, kind + ".rope.", o.rotary, head_size);
   for (const auto& [name, x] : weights) {
-    // Its Llama turns neighbouring channels together, and not those that lie half a head apart.
     const bool is_turned = kind == "llama" && (name.find(".q_proj.") != std::string::npos ||
                                                name.find(".k_proj.") != std::string::npos);
-    file.add_tensor(
-        gguf_name(name, "model.layers.", layers),
-        is_turned ? x.unflatten(0, {-1, 2, head_size / 2}).transpose(1, 2).reshape(x.shape()) : x,
-        x.dim() == 2 ? type : GgufType::f32);
+    file.add_tensor(gguf_name(name, "model.layers.", layers),
+                    is_turned ? with_halves_interleaved(x, head_size) : x,
+                    x.shape.size() == 2 ? type : GgufType::f32);
   }
 }
 
 }  // namespace
 
-void write_gguf(const ModelFolder& folder, const StateDict& weights, GgufType type,
+void write_gguf(const ModelFolder& folder, const LazyTensors& weights, GgufType type,
                 const std::filesystem::path& path) {
   GgufFile file;
   if (join(config_value(folder.directory(), "model_type")).ends_with("gpt2")) {

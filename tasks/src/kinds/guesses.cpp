@@ -20,7 +20,7 @@ double rounded_share(double share) {
 }
 
 void require_finite(const Tensor& outputs, const PredictionContext& context) {
-  require(all(is_finite(outputs)).item<bool>(), "the model's outputs for {} are not finite",
+  require(all(isfinite(outputs)).item<bool>(), "the model's outputs for {} are not finite",
           on_one_line(context.input));
 }
 

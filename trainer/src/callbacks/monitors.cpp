@@ -122,7 +122,7 @@ class NaNMonitor : public Callback {
 
  private:
   static bool all_finite(const Tensor& x) {
-    return !x.defined() || !is_floating(x.dtype()) || all(is_finite(x.detach())).item<bool>();
+    return !x.defined() || !is_floating(x.dtype()) || all(isfinite(x.detach())).item<bool>();
   }
 
   static std::string cause(const State& state) {

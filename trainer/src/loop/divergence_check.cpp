@@ -39,7 +39,7 @@ void DivergenceCheck::check(bool waits) {
 
 void DivergenceCheck::check_weights() const {
   for (const auto& [name, parameter] : state_.model->named_parameters()) {
-    require(all(is_finite(distributed::own_rows(parameter).values)).item<bool>(),
+    require(all(isfinite(distributed::own_rows(parameter).values)).item<bool>(),
             "the parameter {} is not finite after batch {}; try a lower learning rate", name,
             state_.timestamp.batch - 1);
   }

@@ -125,7 +125,7 @@ void add_logic(OpCases& cases) {
       {"torch.logical_or(a, b)", digits, [](Args x) { return logical_or(x[0], x[1]); }});
   cases.push_back(
       {"torch.logical_not(a * b)", digits, [](Args x) { return logical_not(x[0] * x[1]); }});
-  cases.push_back({"(a / b).isfinite()", digits, [](Args x) { return is_finite(x[0] / x[1]); }});
+  cases.push_back({"(a / b).isfinite()", digits, [](Args x) { return isfinite(x[0] / x[1]); }});
   cases.push_back({"torch.where(a > 0, b, c)",
                    {{{5, 1}, 0, 2, Role::index}, {{3, 5, 7}}, {{7}}},
                    [](Args x) { return where(x[0] > 0, x[1], x[2]); }});

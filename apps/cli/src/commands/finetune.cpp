@@ -9,7 +9,7 @@
 #include "commands/data_facts.h"
 #include "core/check.h"
 #include "core/text.h"
-#include "stretto/nn/initializers.h"
+#include "nn/outline.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/runtime/ranks.h"
 #include "tasks/models.h"
@@ -225,7 +225,7 @@ class Planner {
       recipe_["model"][model_.info.name]["num_classes"] = outputs;
     if (!reads_text_)
       tasks::set_values(model_.options, {{"num_classes", {std::to_string(outputs)}}});
-    const nn::SkipInit skip;
+    const nn::Outline outline;
     network_ =
         tasks::make_model(model_, std::nullopt,
                           {.tokenizer = folder_.tokenizer(), .model_folder = folder_.directory()});

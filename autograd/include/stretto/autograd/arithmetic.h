@@ -63,8 +63,7 @@ Tensor operator>=(const Operand& a, const Operand& b);
 Tensor logical_and(const Tensor& a, const Tensor& b);
 Tensor logical_or(const Tensor& a, const Tensor& b);
 Tensor logical_not(const Tensor& x);
-Tensor is_finite(const Tensor& x);
-inline Tensor isfinite(const Tensor& x) { return is_finite(x); }
+Tensor isfinite(const Tensor& x);
 Tensor isinf(const Tensor& x);
 Tensor isnan(const Tensor& x);
 

@@ -75,8 +75,8 @@ Tensor kl_div(const Tensor& log_probabilities, const Tensor& targets,
 
 struct CtcOptions {
   int64_t blank = 0;
-  Reduction reduction =
-      Reduction::mean;         ///< A mean first divides each loss by its target's length.
+  /// A mean first divides each loss by its target's length.
+  Reduction reduction = Reduction::mean;
   bool zero_infinity = false;  ///< The loss is 0, and not infinite, if the input is too short.
 };
 

@@ -85,8 +85,8 @@ struct MDSWriterOptions {
   std::map<std::string, std::string> columns{};  ///< The encoding of each.
   std::string compression{};                     ///< Such as "zstd" or "gz:6".
   std::vector<std::string> hashes{"xxh64"};      ///< Without one, a changed byte goes unseen.
-  int64_t size_limit =
-      1 << 26;  ///< For a shard before compression. With 0 it is the format's 4 GiB.
+  /// For a shard before compression. With 0 it is the format's 4 GiB.
+  int64_t size_limit = 1 << 26;
   std::vector<std::string> class_names{};  ///< By label. The Python library passes over them.
   StoreOptions store{};
 };

@@ -20,8 +20,8 @@ struct StreamSource {
   std::string remote{};
   std::string local{};
   std::string split{};
-  std::optional<double>
-      proportion{};                 ///< Of an epoch, relative to the others', which all need one.
+  /// Of an epoch, relative to the others', which all need one.
+  std::optional<double> proportion{};
   std::optional<double> repeat{};   ///< How often each sample comes in an epoch.
   std::optional<int64_t> choose{};  ///< How many samples come in an epoch.
 };

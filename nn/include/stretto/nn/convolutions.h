@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "stretto/core/shape.h"
-#include "stretto/nn/module.h"
+#include "stretto/nn/layers.h"
 
 #pragma GCC visibility push(default)
 
@@ -13,19 +13,7 @@
 namespace stretto::nn {
 
 template <class Size>
-struct ConvLayerOptions {
-  int64_t in_channels = 0;
-  int64_t out_channels = 0;
-  Size kernel_size = 0;
-  Size stride = 1;
-  Size padding = 0;
-  Size dilation = 1;
-  int64_t groups = 1;
-  bool bias = true;
-};
-
-template <class Size>
-struct ConvTransposeOptions {
+struct TransposedConvLayerOptions {
   int64_t in_channels = 0;
   int64_t out_channels = 0;
   Size kernel_size = 0;
@@ -57,9 +45,9 @@ class Convolution : public Module {
 
 std::shared_ptr<Convolution> conv1d(const ConvLayerOptions<int64_t>& options);
 std::shared_ptr<Convolution> conv3d(const ConvLayerOptions<Size3d>& options);
-std::shared_ptr<Convolution> conv_transpose1d(const ConvTransposeOptions<int64_t>& options);
-std::shared_ptr<Convolution> conv_transpose2d(const ConvTransposeOptions<Size2d>& options);
-std::shared_ptr<Convolution> conv_transpose3d(const ConvTransposeOptions<Size3d>& options);
+std::shared_ptr<Convolution> conv_transpose1d(const TransposedConvLayerOptions<int64_t>& options);
+std::shared_ptr<Convolution> conv_transpose2d(const TransposedConvLayerOptions<Size2d>& options);
+std::shared_ptr<Convolution> conv_transpose3d(const TransposedConvLayerOptions<Size3d>& options);
 
 }  // namespace stretto::nn
 

@@ -33,16 +33,18 @@ class Linear : public Module {
   Tensor bias_;
 };
 
-struct Conv2dOptions {
+template <class Size>
+struct ConvLayerOptions {
   int64_t in_channels = 0;
   int64_t out_channels = 0;
-  Size2d kernel_size = 0;
-  Size2d stride = 1;
-  Size2d padding = 0;
-  Size2d dilation = 1;
+  Size kernel_size = 0;
+  Size stride = 1;
+  Size padding = 0;
+  Size dilation = 1;
   int64_t groups = 1;
   bool bias = true;
 };
+using Conv2dOptions = ConvLayerOptions<Size2d>;
 
 class Conv2d : public Module {
  public:

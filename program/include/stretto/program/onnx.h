@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "stretto/core/tensor.h"
+#include "stretto/core/safetensors.h"
 
 #pragma GCC visibility push(default)
 
@@ -22,7 +22,7 @@ struct OnnxOptions {
   std::optional<std::vector<std::map<int, std::string>>> dynamic_axes{};
   std::map<std::string, std::string> metadata{};
   /// The names of the tensors that the function captures, such as a module's `state_dict()`.
-  std::map<std::string, Tensor> weights{};
+  StateDict weights{};
   /// Whether the weights go into a second file, with ".data" added to the name. By default they do
   /// only if one file could not hold them.
   std::optional<bool> external_data{};

@@ -31,8 +31,8 @@ struct ExportOptions {
 
 /// Writes the model at `load_path` for another program. Adapters are merged into the weights,
 /// unless the format is theirs. A folder must be new or empty, and only a file of the same format
-/// is replaced. A model that the other program would compute differently is a UsageError that names
-/// the cause.
+/// is replaced. But for ONNX, it needs memory for only one tensor at a time. A model that the other
+/// program would compute differently is a UsageError that names the cause.
 void export_model(const std::string& load_path, const std::filesystem::path& output,
                   const ExportOptions& options = {});
 

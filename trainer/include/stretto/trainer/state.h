@@ -131,8 +131,8 @@ struct State {
 
   std::map<std::string, LateScalar> train_metrics{};   ///< Of the last batch.
   std::map<std::string, MetricValues> eval_metrics{};  ///< Of the last evaluation with each label.
-  std::map<std::string, StateDict>
-      eval_tables{};  ///< Its metrics that are not numbers, on the host.
+  /// Its metrics that are not numbers, on the host.
+  std::map<std::string, StateDict> eval_tables{};
 
   /// A fit ends with the weights for which this was best: `save_best_metric`, or an early
   /// stopper's.
