@@ -1,6 +1,6 @@
 # Fine-tunes a pre-trained BERT to classify your texts
-# Set load_path to a Hugging Face model folder or a run directory, and give --datadir: a CSV, TSV or
-# JSON Lines file with the columns text and label.
+# Set load_path to a name on the hub, a model folder or a run directory, and give --datadir: a CSV, TSV
+# or JSON Lines file with the columns text and label.
 model:
   bert_classification: {}
 load_path: bert-base-uncased

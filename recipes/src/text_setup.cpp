@@ -43,10 +43,10 @@ data::TokenizerPtr tokenizer_in(const Settings& settings, const std::filesystem:
   if (nn::has_config(folder)) tasks::architecture_of(settings.model).read_config(folder);
   const std::string& weights = settings.trainer.load_path;
   std::error_code ignored;
-  require<UsageError>(
-      data::is_uri(weights) || std::filesystem::exists(weights, ignored),
-      "{}: there are no weights at {}; load_path names a model's folder on the disk",
-      settings.origin, weights);
+  require<UsageError>(data::is_uri(weights) || std::filesystem::exists(weights, ignored),
+                      "{}: there are no weights at {}; load_path names a model's folder, or a "
+                      "model on the hub such as google-bert/bert-base-uncased",
+                      settings.origin, weights);
   fail<UsageError>("{}: there is no tokenizer beside {}; set tokenizer.vocab", settings.origin,
                    data::without_secrets(weights));
 }

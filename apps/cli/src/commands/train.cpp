@@ -88,9 +88,10 @@ void say_what_is_where(const std::filesystem::path& run, const Recipe& recipe) {
   const std::string name = yaml::parse_document(recipe.get("model"), "model").children.at(0).key;
   const bool generates =
       recipe.registry().models.find(name).value_or(Component()).info.is_language_model;
-  inform("report:  {}\nweights: {}\nuse:     stretto {} -m {} {}", (run / "report.html").string(),
-         (run / RunDirectory::weights_name).string(), generates ? "generate" : "predict",
-         shell_word(run.string()), generates ? "PROMPT" : "INPUT...");
+  inform("report:  {}\nweights: {}\nuse:     {} {} -m {} {}", (run / "report.html").string(),
+         (run / RunDirectory::weights_name).string(), program_invocation_short_name,
+         generates ? "generate" : "predict", shell_word(run.string()),
+         generates ? "PROMPT" : "INPUT...");
 }
 
 std::string how_to_go_on(const Recipe& recipe, const State& state) {
