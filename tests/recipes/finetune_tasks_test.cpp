@@ -289,6 +289,22 @@ TEST_CASE("a ResNet becomes a U-Net, which writes a mask of each image's own siz
   CHECK_MENTIONS(
       shell.run({"predict", "-m", "run", "--masks", "streets/masks", "streets/images"}).err,
       "not predicted masks");
+  CHECK_MENTIONS(shell.run({"export", "-m", "run", "--format", "huggingface", "-o", "new"}).err,
+                 "export it as onnx");
+}
+
+TEST_CASE("an encoder with a new head takes adapters, which an export merges") {
+  const TaskShell shell;
+  shell.write_table("rows.csv", "text,label", [](int row) { return row % 2 == 0 ? ",a" : ",b"; });
+  const Outcome outcome =
+      shell.finetune("bert", "rows.csv",
+                     {"algorithms=lora", "max_duration=3ba",
+                      "load_ignore_keys=[model/bert.encoder.layer.0.output.*]"});
+  REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
+  REQUIRE(shell.run({"export", "-m", "run", "--format", "huggingface", "-o", "merged"}).status ==
+          0);
+  CHECK(shell.predicted("fine so", "merged")["probability"].get<double>() ==
+        doctest::Approx(shell.predicted("fine so")["probability"].get<double>()));
 }
 
 }  // namespace stretto::testing

@@ -123,6 +123,16 @@ TEST_CASE("a run from a name on the hub records its commit, and finds its base a
   CHECK(answer_of("me/tiny2@" + hub_commit) == expected);
 }
 
+TEST_CASE("a rank downloads a model that its host could not hold alone") {
+  if (skips_for_want_of_curl()) return;
+  const Hub hub;
+  hub.files.write("config.json", R"({"model_type": "llama", "num_hidden_layers": 4000})");
+  const Variable rank("RANK", "0");
+  const Variable ranks("WORLD_SIZE", "8");
+  const Variable first("MASTER_ADDR", "127.0.0.1");
+  CHECK(tasks::ModelFolder("me/tiny").weight_files().size() == 1);
+}
+
 TEST_CASE("a download from the hub goes on where it broke, and is checked") {
   if (skips_for_want_of_curl()) return;
   Hub hub;

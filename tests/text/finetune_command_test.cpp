@@ -89,6 +89,20 @@ TEST_CASE("a fine-tuned run keeps only its adapters, and every export gives its 
   CHECK_REFUSED(logits_from("preferred"), "are others");
 }
 
+TEST_CASE("a run that held nothing out is scored on the data that it is given") {
+  const FinetuningShell shell;
+  const json rows = read_golden("finetuning")["conversations"];
+  shell.directory.write("few.jsonl", as_json_lines(json::array({rows[0], rows[1]})));
+  CHECK_MENTIONS(shell.finetune("base", "few.jsonl", "run", {"max_duration=1ba"}).err,
+                 "too few examples");
+  const auto loss_of = [&](const char* data) {
+    const Outcome outcome = shell.run({"eval", "-m", "run", "--datadir", data});
+    REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
+    return json::parse(outcome.out)["metrics/eval/LanguagePerplexity"].get<double>();
+  };
+  CHECK(loss_of("few.jsonl") != loss_of("sft.jsonl"));
+}
+
 TEST_CASE("a fine-tuning that has stopped goes on to the same bits") {
   const FinetuningShell shell;
   int count = 0;

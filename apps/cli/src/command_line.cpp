@@ -226,7 +226,8 @@ class Program {
     add_run_directory(*command);
     add_ranks(*command);
     command->callback([this] {
-      output_ = commands::train(Recipe::load(source_, recipe_options_), source_, path_);
+      output_ =
+          commands::train(app_.get_name(), Recipe::load(source_, recipe_options_), source_, path_);
     });
   }
 
@@ -248,8 +249,9 @@ class Program {
     add_plugins(*command);
     add_overrides(*command);
     command->callback([this] {
-      output_ = commands::train(commands::finetuning_recipe(finetune_, recipe_options_), "finetune",
-                                path_, true);
+      output_ =
+          commands::train(app_.get_name(), commands::finetuning_recipe(finetune_, recipe_options_),
+                          "finetune", path_, true);
     });
   }
 

@@ -45,11 +45,6 @@ std::optional<nn::LoraOptions> only_surgery_of(const ModelFolder& folder) {
   return lora;
 }
 
-nn::ModelPtr outline_of(const ModelFolder& folder) {
-  const nn::Outline outline;
-  return folder.make_model();
-}
-
 /// Makes the parameters of an outline views of the folder's files, which need not fit in memory.
 void map_weights(const ModelFolder& folder, const nn::Module& model) {
   const SavedFile file = read_weights(folder, model, {.maps_file = true});
@@ -110,12 +105,16 @@ void export_model(const std::string& load_path, const fs::path& output,
     return Predictor(
                {.load_path = load_path, .device = Device::cpu(), .registry = options.registry})
         .export_onnx(target);
+  const nn::Outline outline;
   const ModelFolder folder(load_path, options.registry);
   const std::optional<nn::LoraOptions> lora = only_surgery_of(folder);
   require<UsageError>(nn::describes_model(folder.directory()),
                       "{} has no config.json, so no other program could build its model",
                       folder.name());
-  const nn::ModelPtr model = outline_of(folder);
+  require<UsageError>(task_name_of(folder, options.registry) != "segmentation",
+                      "neither transformers nor timm has the network of {}; export it as onnx",
+                      folder.name());
+  const nn::ModelPtr model = folder.make_model();
   require<UsageError>(
       options.format == ExportFormat::huggingface || std::dynamic_pointer_cast<nn::Decoder>(model),
       "only a language model can be exported as {}",

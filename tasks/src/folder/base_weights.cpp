@@ -93,9 +93,12 @@ void start_adapters_afresh(const nn::Module& model, const std::vector<InferenceM
                            StateDict& weights) {
   for (const InferenceMethodPtr& method : methods) {
     const nn::Named<Tensor> adapters = method->adapter_parameters(model);
-    if (std::ranges::any_of(adapters,
-                            [&](const auto& entry) { return weights.contains(entry.first); }))
-      continue;
+    // One that is ignored, as those of a new head are, stands there as the model's own.
+    const auto is_saved = [&](const auto& entry) {
+      const auto found = weights.find(entry.first);
+      return found != weights.end() && found->second.storage() != entry.second.storage();
+    };
+    if (std::ranges::any_of(adapters, is_saved)) continue;
     for (const auto& [name, parameter] : adapters) weights[name] = parameter.detach();
   }
 }

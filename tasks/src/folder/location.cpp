@@ -11,6 +11,7 @@
 #include "io/hub.h"
 #include "io/uri.h"
 #include "nn/folder_files.h"
+#include "runtime/launching.h"
 #include "stretto/io/object_store.h"
 #include "tasks/models.h"
 
@@ -86,8 +87,8 @@ fs::path fetch_description(data::HubModel& model, const Registry& registry) {
 }
 
 std::vector<fs::path> fetch_weights(data::HubModel& model, const std::string& name) {
-  if (model.fetch(nn::config_name))
-    check_decoder_fits(model.folder());  // Before hours of downloading.
+  // Before hours of downloading. Ranks may shard it, and learn their share only as they build it.
+  if (model.fetch(nn::config_name) && !is_one_of_ranks()) check_decoder_fits(model.folder());
   const auto* found = std::ranges::find_if(nn::weights_file_names,
                                            [&](const char* file) { return model.fetch(file); });
   require<UsageError>(found != nn::weights_file_names.end(),

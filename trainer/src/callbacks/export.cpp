@@ -102,7 +102,7 @@ class ExportForInference : public Callback {
 std::vector<Option> ExportForInferenceOptions::describe() {
   return {
       {"save_format", save_format, "Only onnx"},
-      {"save_path", save_path, "A file, from the run directory, or a URI"},
+      {"save_path", save_path, "A file, from the run directory"},
       {"input_names", input_names, "By default input, or for text input_ids and attention_mask"},
       {"output_names", output_names, "By default output, and the model's named outputs"}};
 }

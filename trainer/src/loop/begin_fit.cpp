@@ -46,7 +46,7 @@ bool begin_fit(Run& run, const FitOptions& fit) {
            next.device_train_microbatch_size.value_or(INT64_MAX) >=
                next.train_dataloader->options().batch_size),
       "the model's loss compares the samples of a batch, so it cannot be divided "
-      "among ranks or into microbatches; lower the batch size instead");
+      "among ranks or into microbatches; use one rank, and a batch size that fits");
   const bool unpauses = next.status == FitStatus::paused && !fit.duration && !fit.reset_time;
   const int64_t number = unpauses ? run.fits_begun : run.fits_begun + 1;
   const bool was_begun = unpauses || (run.has_autoresumed && number <= progress.fit_number);

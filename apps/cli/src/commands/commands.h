@@ -14,8 +14,8 @@ using Print = std::function<void(const std::string&)>;
 
 /// A run without a name gets one from the recipe's `source`.
 /// With `ends_lean`, the checkpoints that it was not asked for go once the weights are saved.
-std::string train(Recipe recipe, const std::string& source, const std::string& run_directory,
-                  bool ends_lean = false);
+std::string train(const std::string& program, Recipe recipe, const std::string& source,
+                  const std::string& run_directory, bool ends_lean = false);
 /// Of the weights at the recipe's load_path.
 std::string eval(Recipe recipe);
 

@@ -100,7 +100,7 @@ void plan_batches(const DataSurvey& data, int64_t context, bool is_on_gpu, nlohm
   if (data.kind == DataKind::conversations) dataset["packed_tokens"] = row_tokens;
   const char* name = is_running ? "packed_text" : "conversations";
   recipe["train_dataset"][name] = dataset;
-  if (!data.can_hold_out) return;
+  if (!data.can_hold_out) return inform("there are too few examples to hold any out for scoring");
   recipe["val_dataset"][name] = nlohmann::json::object();
   if (!is_running) recipe["callbacks"].push_back("sample_answers");
 }

@@ -16,6 +16,8 @@ Recipe scoring_recipe(const std::string& model, RecipeOptions options) {
   require_datadir(options);
   const std::string own = dataset_name_of(usual);
   const bool is_general = own == "image_folder" || own == "image_table" || own == "labelled_text";
+  if (usual.get("val_dataset").empty())  // The run held nothing out.
+    options.overrides.insert(options.overrides.begin(), "val_dataset=" + own);
   if (is_run && !is_general) return Recipe::of_model(model, options);  // Such as cifar10.
   // A run's dataset knows its columns.
   RecipeOptions with_columns = options;

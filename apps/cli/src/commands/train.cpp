@@ -84,14 +84,14 @@ void write_report_of(const std::filesystem::path& run, const Recipe& recipe, con
   }
 }
 
-void say_what_is_where(const std::filesystem::path& run, const Recipe& recipe) {
+void say_what_is_where(const std::string& program, const std::filesystem::path& run,
+                       const Recipe& recipe) {
   const std::string name = yaml::parse_document(recipe.get("model"), "model").children.at(0).key;
   const bool generates =
       recipe.registry().models.find(name).value_or(Component()).info.is_language_model;
   inform("report:  {}\nweights: {}\nuse:     {} {} -m {} {}", (run / "report.html").string(),
-         (run / RunDirectory::weights_name).string(), program_invocation_short_name,
-         generates ? "generate" : "predict", shell_word(run.string()),
-         generates ? "PROMPT" : "INPUT...");
+         (run / RunDirectory::weights_name).string(), program, generates ? "generate" : "predict",
+         shell_word(run.string()), generates ? "PROMPT" : "INPUT...");
 }
 
 std::string how_to_go_on(const Recipe& recipe, const State& state) {
@@ -104,8 +104,8 @@ std::string how_to_go_on(const Recipe& recipe, const State& state) {
 
 }  // namespace
 
-std::string train(Recipe recipe, const std::string& source, const std::string& run_directory,
-                  bool ends_lean) {
+std::string train(const std::string& program, Recipe recipe, const std::string& source,
+                  const std::string& run_directory, bool ends_lean) {
   SignalWatch signals;  // It outlasts the loggers, which may take a while to close.
   Communicator& ranks = *launched_ranks();
   const bool autoresume = recipe.get("autoresume") == "true";
@@ -163,7 +163,7 @@ std::string train(Recipe recipe, const std::string& source, const std::string& r
   if (directory) {
     if (ends_lean) directory->remove_checkpoints();
     write_report_of(directory->path(), recipe, state);
-    say_what_is_where(directory->path(), recipe);
+    say_what_is_where(program, directory->path(), recipe);
   }
   result["time/batch"] = state.timestamp.batch;
   result["time/total"] = state.timestamp.total_wct + state.eval_seconds;
