@@ -24,6 +24,8 @@ namespace stretto::recipes {
 namespace {
 
 constexpr double seconds_after_failure = 10;  // For the other ranks to end by themselves.
+// The cause is known then, and ranks that are still joining could not learn of it.
+constexpr double seconds_after_death = 2;
 
 /// Removes the flag and its value. A wrong one stays, for the parser to explain.
 std::optional<int> take_rank_count(std::vector<std::string>& words) {
@@ -71,10 +73,11 @@ int wait_for_ranks(std::map<pid_t, int> running, const sigset_t& signals) {
   int result = 0;
   int passed_on = 0;
   std::optional<Stopwatch> since_failure;
+  double grace = seconds_after_failure;
   while (!running.empty()) {
     const timespec tick{0, 200'000'000};
     int signal = sigtimedwait(&signals, nullptr, &tick);
-    if (since_failure && since_failure->seconds() > seconds_after_failure) signal = SIGKILL;
+    if (since_failure && since_failure->seconds() > grace) signal = SIGKILL;
     if (signal > 0 && signal != SIGCHLD) {
       passed_on = signal;
       for (const auto& [process, rank] : running) kill(process, signal);
@@ -83,9 +86,11 @@ int wait_for_ranks(std::map<pid_t, int> running, const sigset_t& signals) {
       int status = 0;
       if (waitpid(entry.first, &status, WNOHANG) == 0) return false;
       const int by = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-      if (by != 0 && by != passed_on)
+      if (by != 0 && by != passed_on) {
         fmt::print(stderr, "error: rank {} was ended by signal {} ({})\n", entry.second, by,
                    strsignal(by));
+        grace = seconds_after_death;
+      }
       if (result == 0) result = by == 0 ? WEXITSTATUS(status) : by == passed_on ? 128 + by : 1;
       return true;
     });
