@@ -110,7 +110,7 @@ TEST_CASE("an export merges adapters into 16-bit weights, a few tensors at a tim
   folder.write("tokenizer.json", definition.dump());
   const nn::ModelPtr model = tiny_decoder(config);
   const int64_t bytes = bytes_of_weights(*model);
-  Trainer trainer(
+  const Trainer trainer(
       {.model = model, .algorithms = {algorithms::lora({{.r = 2}})}, .device = Device::cpu()});
   for (const auto& [name, x] : nn::lora_parameters(*model)) nn::normal_(x, 0, 0.1);
   model->to(DType::bfloat16);
