@@ -18,7 +18,8 @@ set_property(SOURCE gpu/ranks_test.cpp PROPERTY COMPILE_DEFINITIONS
   STRETTO_HAS_NCCL=$<BOOL:${STRETTO_NCCL_INCLUDE_DIR}>)
 
 add_executable(stretto_gpu_tests gpu/main.cpp)
-target_link_libraries(stretto_gpu_tests PRIVATE stretto_gpu_cases ${helpers})
+stretto_link_as_host(stretto_gpu_tests)
+target_link_libraries(stretto_gpu_tests PRIVATE stretto_gpu_cases stretto_third_party ${helpers})
 stretto_test_target(stretto_gpu_tests)
 add_test(NAME gpu COMMAND stretto_gpu_tests)
 set_tests_properties(gpu PROPERTIES LABELS gpu)

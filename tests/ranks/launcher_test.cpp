@@ -1,3 +1,6 @@
+#include <dlfcn.h>
+#include <sys/auxv.h>
+
 #include "core/check.h"
 #include "stretto/runtime/ranks.h"
 #include "testing/resuming.h"
@@ -180,9 +183,17 @@ TEST_CASE("--ranks, plain srun and ranks that are started apart train as mpirun'
     CHECK_MENTIONS(job.log(), "2 ranks");
     CHECK(fs::exists(job.directory / "run/checkpoints/ep2-ba10-rank1.safetensors"));
     fs::remove_all(job.directory / "run");
+    fs::remove(job.directory / "log");
   };
   Strings command = job.training({"--ranks", "2", "zero_stage=3"});
   command.insert(command.begin(), {"env", "ASAN_OPTIONS=detect_leaks=0"});
+  CHECK(Process(command, job.directory / "log").wait() == 0);
+  check_run();
+  // The bundle starts its program through the dynamic loader.
+  Dl_info loader{};
+  REQUIRE(dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) !=
+          0);  // NOLINT(*-int-to-ptr)
+  command.insert(command.begin() + 2, loader.dli_fname);
   CHECK(Process(command, job.directory / "log").wait() == 0);
   check_run();
   // Each is a host of its own, and so has a replica.

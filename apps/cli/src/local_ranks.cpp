@@ -8,7 +8,9 @@
 #include <cmath>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -39,6 +41,19 @@ std::optional<int> take_rank_count(std::vector<std::string>& words) {
   if (count < 2 || count > most_local_ranks || count != std::floor(count)) return std::nullopt;
   words.erase(flag, last + 1);
   return static_cast<int>(count);
+}
+
+/// The words that stood before the program's `arguments` when the process began. They are more than
+/// its name if it was started through the dynamic loader, which /proc/self/exe then is.
+std::vector<std::string> words_before(std::span<const char* const> arguments, const char* name) {
+  std::ifstream file("/proc/self/cmdline");
+  std::vector<std::string> words;
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  if (words.size() <= arguments.size() ||
+      !std::ranges::equal(arguments, std::span(words).last(arguments.size())))
+    return {name};  // The program has made up its arguments.
+  words.resize(words.size() - arguments.size());
+  return words;
 }
 
 std::vector<char*> pointers_to(std::vector<std::string>& texts) {
@@ -102,9 +117,13 @@ int wait_for_ranks(std::map<pid_t, int> running, const sigset_t& signals) {
 }  // namespace
 
 std::optional<int> run_local_ranks(int argc, const char* const* argv) {
-  std::vector<std::string> words(argv, argv + argc);
+  if (argc < 2) return std::nullopt;
+  const std::span arguments(argv + 1, argv + argc);
+  std::vector<std::string> words(arguments.begin(), arguments.end());
   const std::optional<int> count = take_rank_count(words);
   if (!count) return std::nullopt;
+  const std::vector<std::string> start = words_before(arguments, argv[0]);
+  words.insert(words.begin(), start.begin(), start.end());
   require<UsageError>(!is_one_of_ranks(),
                       "--ranks starts the ranks itself, so use it without another launcher");
   sigset_t signals{};
