@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "stretto/distributed/sharding.h"
+#include "stretto/nn/residual.h"
 #include "stretto/recipes/recipe.h"
 #include "stretto/runtime/devices.h"
 #include "stretto/trainer/callbacks.h"
@@ -146,6 +147,12 @@ TEST_CASE("every method gives its result of stage 0 at stage 3, or is refused be
         TrainerOptions options = run_with_methods({active_method(method.key())}, "2ep");
         options.communicator = ranks;
         options.zero_stage = stage;
+        // A fused chain rounds to 16 bits only at its ends, and at stage 3 it ends with each block.
+        // A hook ends it there at stage 0 too.
+        for (const auto& [name, module] : options.model->named_modules()) {
+          if (options.precision != Precision::fp32 && dynamic_cast<nn::ResidualBlock*>(&*module))
+            module->register_forward_hook([](auto&&...) {});
+        }
         Trainer trainer(options);
         trainer.fit();
         if (ranks->rank() == 0) weights.at(stage / 3) = all_weights(*trainer.state().model);
