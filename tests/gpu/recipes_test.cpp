@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <random>
+
 #include "gpu/gpu.h"
 #include "stretto/cli/command_line.h"
 #include "stretto/recipes/recipe.h"
@@ -8,6 +11,17 @@
 
 namespace stretto::testing {
 namespace {
+
+/// Whitening and batch norm would enlarge the rounding errors of images with almost no variance.
+void write_noise_as_cifar10(const TempDir& data) {
+  std::mt19937 draws(1);  // NOLINT(*-msc51-cpp, *-msc32-c)
+  for (const char* name : {"data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4",
+                           "data_batch_5", "test_batch"}) {
+    std::string record(3073, '\0');
+    std::generate(record.begin() + 1, record.end(), [&] { return static_cast<char>(draws()); });
+    data.write(fmt::format("cifar-10-batches-bin/{}.bin", name), record);
+  }
+}
 
 void use_pets(recipes::Recipe& recipe, const std::string& dataset, const std::string& folder) {
   for (const char* key : {"train_dataset", "val_dataset"}) {
@@ -45,7 +59,7 @@ void use_small_gpt(recipes::Recipe& recipe, const TempDir& data) {
 
 TEST_CASE("every bundled recipe trains and evaluates on the GPU") {
   const TempDir data;
-  write_cifar10(data, "cifar-10-batches-bin", 1);
+  write_noise_as_cifar10(data);
   write_mnist(data, 4);
   write_photos(data, "pets", 1);
   data.write("reviews.csv", labelled_reviews(20));
