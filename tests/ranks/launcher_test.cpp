@@ -191,8 +191,9 @@ TEST_CASE("--ranks, plain srun and ranks that are started apart train as mpirun'
   check_run();
   // The bundle starts its program through the dynamic loader.
   Dl_info loader{};
-  REQUIRE(dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) !=
-          0);  // NOLINT(*-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const auto* base = reinterpret_cast<const void*>(getauxval(AT_BASE));
+  REQUIRE(dladdr(base, &loader) != 0);
   command.insert(command.begin() + 2, loader.dli_fname);
   CHECK(Process(command, job.directory / "log").wait() == 0);
   check_run();
